@@ -44,7 +44,8 @@ ALL_CPPFLAGS = -I. -D_GNU_SOURCE -DAGENTRUN_VERSION='"$(VERSION)"' $(PACKAGE_CFL
 ALL_CFLAGS = -std=gnu11 $(WARNINGS) $(HARDENING) -ffunction-sections -fdata-sections $(CFLAGS)
 ALL_LDFLAGS = -Wl,--as-needed,--gc-sections,-z,relro,-z,now $(LDFLAGS)
 
-FOLDERS = base policy netns overlay evidence router launcher library include
+FOLDERS = base protocol policy store netns evidence seccomp init router library overlay gateway \
+	launcher cli include
 C_SOURCES := $(sort $(shell find $(wildcard $(FOLDERS)) -name '*.c'))
 C_HEADERS := $(sort $(shell find $(wildcard $(FOLDERS)) -name '*.h'))
 
@@ -93,27 +94,28 @@ define link
 	@chmod 755 $@
 endef
 
-LAUNCHER_ARCHIVES = $(call archives,launcher library evidence overlay netns policy base)
+LAUNCHER_ARCHIVES = $(call archives,cli launcher overlay library seccomp evidence store netns policy \
+	protocol base)
 
-$(BUILD)/bin/agentrun: $(OBJ)/launcher/main.o $(LAUNCHER_ARCHIVES)
+$(BUILD)/bin/agentrun: $(OBJ)/cli/main.o $(LAUNCHER_ARCHIVES)
 	$(call link,$(SANITIZERS) -pthread $(call embedded,$(LAUNCHER_PACKAGES)))
 
-$(LIBEXEC)/agentrun-tools: $(OBJ)/launcher/tools_main.o $(LAUNCHER_ARCHIVES)
+$(LIBEXEC)/agentrun-tools: $(OBJ)/cli/tools_main.o $(LAUNCHER_ARCHIVES)
 	$(call link,$(SANITIZERS) -pthread -lm $(call libs,$(TOOLS_PACKAGES)))
 
-$(LIBEXEC)/agentrun-router: $(OBJ)/router/main.o $(call archives,router policy base)
+$(LIBEXEC)/agentrun-router: $(OBJ)/router/main.o $(call archives,router policy protocol base)
 	$(call link,$(SANITIZERS) $(call embedded,$(ROUTER_PACKAGES)))
 
 $(OBJ)/llhttp/%.o: $(SYSROOT)/usr/share/llhttp/%.c
 	@mkdir -p $(@D)
 	@$(CC) $(LLHTTP_CPPFLAGS) $(ALL_CFLAGS) $(SANITIZERS) -w -c -o $@ $<
 
-$(OBJ)/router.a: $(patsubst $(SYSROOT)/usr/share/%.c,$(OBJ)/%.o,$(LLHTTP_SOURCES))
+$(OBJ)/gateway.a: $(patsubst $(SYSROOT)/usr/share/%.c,$(OBJ)/%.o,$(LLHTTP_SOURCES))
 
-$(LIBEXEC)/agentrun-gateway: $(OBJ)/router/gateway/main.o $(call archives,router policy base)
+$(LIBEXEC)/agentrun-gateway: $(OBJ)/gateway/main.o $(call archives,gateway router policy protocol base)
 	$(call link,$(SANITIZERS) $(call embedded,$(GATEWAY_PACKAGES)))
 
-$(LIBEXEC)/agentrun-seccomp: $(OBJ)/launcher/seccomp/main.o $(call archives,launcher/seccomp base)
+$(LIBEXEC)/agentrun-seccomp: $(OBJ)/seccomp/main.o $(call archives,seccomp base)
 	$(call link,$(SANITIZERS) $(call libs,$(SECCOMP_PACKAGES)))
 
 # The library never exits, so of base/ it takes only what does not allocate.
@@ -133,9 +135,8 @@ $(BUILD)/include/%: include/%
 	@install -D -m 644 $< $@
 
 # Init runs in roots that may hold no library at all. So it is static, which rules ASan out.
-INIT_SOURCES = $(filter launcher/init/%,$(C_SOURCES)) \
-	$(patsubst %,base/%.c,alloc buf credentials cursor error io msg path strv text transfer) \
-	overlay/tree.c
+INIT_SOURCES = $(filter init/%,$(C_SOURCES)) protocol/init_list.c \
+	$(patsubst %,base/%.c,alloc buf cursor error io msg path secret_patterns strv text transfer tree)
 INIT_SANITIZERS = $(if $(SANITIZE),-fsanitize=undefined -fsanitize-undefined-trap-on-error)
 
 $(OBJ)/static/%.o: %.c
@@ -164,7 +165,7 @@ install: all
 UNITS = $(patsubst tests/unit/test_%.c,unit/%,$(wildcard tests/unit/test_*.c))
 .PHONY: $(UNITS)
 
-$(BUILD)/unit/test_%: $(OBJ)/tests/unit/test_%.o $(call archives,router) $(LAUNCHER_ARCHIVES)
+$(BUILD)/unit/test_%: $(OBJ)/tests/unit/test_%.o $(call archives,gateway router init) $(LAUNCHER_ARCHIVES)
 	$(call link,$(SANITIZERS) -pthread $(call libs,$(PACKAGES) cmocka))
 
 $(UNITS): unit/%: $(BUILD)/unit/test_% all

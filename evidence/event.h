@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "evidence/record.h"
-#include "policy/decide.h"
+#include "policy/decide/decide.h"
 
 bool event_is(const json_t *event, const char *key, const char *value);
 

@@ -5,20 +5,20 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "launcher/builder.h"
 #include "launcher/control/control.h"
 #include "launcher/credentials/credentials.h"
-#include "launcher/detach.h"
-#include "launcher/doctor.h"
-#include "launcher/environment.h"
-#include "launcher/inference.h"
+#include "launcher/doctor/doctor.h"
+#include "launcher/limits/model_usage.h"
 #include "launcher/replay/recipe.h"
-#include "launcher/signals.h"
-#include "launcher/streams.h"
+#include "launcher/runtime/builder.h"
+#include "launcher/runtime/environment.h"
+#include "launcher/streams/detach.h"
+#include "launcher/streams/signals.h"
+#include "launcher/streams/streams.h"
 #include "launcher/supervisor.h"
 #include "launcher/workspace.h"
 #include "netns/netns.h"
-#include "overlay/trust.h"
+#include "overlay/trust/trust.h"
 
 void launch_record(struct launch *l, json_t *event)
 {

@@ -8,11 +8,11 @@
 #include "evidence/record.h"
 #include "evidence/result.h"
 #include "evidence/runs.h"
-#include "launcher/router_start.h"
-#include "launcher/seccomp/profile.h"
+#include "launcher/links/router_start.h"
 #include "launcher/summary.h"
-#include "overlay/root.h"
-#include "policy/flags.h"
+#include "overlay/mount/root.h"
+#include "policy/parse/flags.h"
+#include "seccomp/profile.h"
 
 struct launch_options {
 	struct policy_flags policy;

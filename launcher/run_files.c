@@ -6,12 +6,12 @@
 #include <sys/file.h>
 
 #include "base/alloc.h"
+#include "base/fs.h"
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "base/tree.h"
 #include "evidence/index.h"
-#include "overlay/kernel.h"
-#include "overlay/tree.h"
 
 #define TRASH "trash"
 

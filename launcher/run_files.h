@@ -2,7 +2,7 @@
 #pragma once
 
 #include "evidence/runs.h"
-#include "overlay/changes.h"
+#include "overlay/changes/changes.h"
 
 /* The changes of what the user calls RUN; `inside` as for layers_open(). `id` may be NULL. */
 MUST_CHECK int run_changes_open(struct changes *changes, const char *what, const char *inside,

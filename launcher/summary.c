@@ -13,7 +13,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "policy/decide.h"
+#include "policy/decide/decide.h"
 
 #define DENIALS_SHOWN 5
 #define FIELD_MAX 280 /* the longest name, with a scheme and a port */

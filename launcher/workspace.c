@@ -1,9 +1,9 @@
 #include "launcher/workspace.h"
 
 #include "base/alloc.h"
+#include "base/progress.h"
 #include "base/text.h"
 #include "launcher/run_files.h"
-#include "overlay/progress.h"
 
 int workspace_open_earlier(struct launch *l, struct error *err)
 {

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/msg.h"
-#include "launcher/control/protocol.h"
+#include "protocol/control.h"
 
 #define REQUEST_MAX 4096
 

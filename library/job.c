@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "launcher/init/protocol.h"
+#include "protocol/init.h"
 
 #define KNOWN_FLAGS (AGENTRUN_STDIN | AGENTRUN_MERGE_OUTPUT | AGENTRUN_TERMINAL)
 #define TERMINAL_BACKLOG_MAX (256 << 10)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "policy/types.h"
+#include "policy/keys/types.h"
 
 static bool same_lists(const struct strv *a, const struct strv *b)
 {

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "policy/key.h"
-#include "policy/load.h"
-#include "policy/syntax.h"
+#include "policy/keys/key.h"
+#include "policy/parse/load.h"
+#include "policy/parse/syntax.h"
 
 static const struct policy_limits default_limits = {
 	.wall_ms = 3600000,

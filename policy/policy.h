@@ -7,12 +7,12 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/strv.h"
-#include "policy/env.h"
-#include "policy/files.h"
-#include "policy/limits.h"
-#include "policy/network.h"
-#include "policy/service.h"
-#include "policy/watch.h"
+#include "policy/decide/service.h"
+#include "policy/keys/env.h"
+#include "policy/keys/files.h"
+#include "policy/keys/limits.h"
+#include "policy/keys/monitor.h"
+#include "policy/keys/network.h"
 
 #define POLICY_HASH_MAX 68 /* "v1:", 64 hex digits and a NUL */
 

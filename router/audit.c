@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "base/json.h"
+#include "protocol/router.h"
 #include "router/channel.h"
-#include "router/protocol.h"
 
 static char batch[ROUTER_BATCH_MAX];
 static size_t batch_len;

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
-#include "policy/decide.h"
+#include "policy/decide/decide.h"
 
 /* "udp://", a name, a colon and a port. */
 #define AUDIT_TARGET_MAX (NAME_TEXT_MAX + 16)
@@ -20,7 +20,8 @@ struct audit_wait {
 	TAILQ_ENTRY(audit_wait) link;
 };
 
-/* A new event. launcher/router_events.c lists the kinds and fields that the supervisor takes. */
+/* A new event. launcher/links/router_events.c lists the kinds and fields that the supervisor takes.
+ */
 json_t *audit_event(const char *kind);
 json_t *audit_decision(const char *kind, const char *target, const struct verdict *verdict);
 

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "router/protocol.h"
+#include "protocol/router.h"
 
 /* What may queue up for a supervisor that is not reading. Past this, the run ends. */
 #define CHANNEL_BACKLOG_MAX (32u << 20)

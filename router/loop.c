@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "router/channel.h"
-#include "router/orders.h"
+#include "router/commands.h"
 
 static struct event_base *new_base(void)
 {

@@ -14,10 +14,10 @@
 #include <event2/event.h>
 #include <stdint.h>
 
-#include "policy/decide.h"
-#include "router/protocol.h"
+#include "policy/decide/decide.h"
+#include "protocol/router.h"
 
-/* Reasons for a denial, beside those of policy/decide.h. */
+/* Reasons for a denial, beside those of policy/decide/decide.h. */
 #define REASON_SNI "sni"	   /* a ClientHello names another host */
 #define REASON_HOST "host"	   /* an HTTP request does */
 #define REASON_BAD_NAME "bad-name" /* a look-up of something that is no host name */
@@ -31,7 +31,7 @@
 
 struct flow;
 
-/* What router/gateway/ adds: it takes the connections to a [service], in place of dial and relay.
+/* What gateway/ adds: it takes the connections to a [service], in place of dial and relay.
  */
 struct gateway {
 	int (*open)(struct error *err); /* before the lockdown */

@@ -10,8 +10,8 @@
 #include "launcher/control/discard.h"
 #include "launcher/control/jobs.h"
 #include "launcher/control/phases.h"
-#include "launcher/control/protocol.h"
 #include "launcher/control/requests.h"
+#include "protocol/control.h"
 
 #define CLIENTS_MAX 1024
 #define RETRY_ACCEPT_US 100000

@@ -6,8 +6,8 @@
 
 #include "base/cursor.h"
 #include "base/json.h"
-#include "launcher/control/protocol.h"
-#include "launcher/init/protocol.h"
+#include "protocol/control.h"
+#include "protocol/init.h"
 
 /* Of a longer list, the record gets this much and the hash of the arguments. */
 #define RECORDED_MAX 65536

@@ -9,12 +9,12 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/path.h"
-#include "launcher/agent.h"
 #include "launcher/control/job_list.h"
-#include "launcher/init/list.h"
-#include "launcher/init_link.h"
+#include "launcher/runtime/agent.h"
+#include "launcher/runtime/init_link.h"
 #include "launcher/watch/quarantine.h"
-#include "policy/quantity.h"
+#include "policy/parse/quantity.h"
+#include "protocol/init_list.h"
 
 #define TIMEOUT_MAX_MS (UINT64_C(1) << 48)
 

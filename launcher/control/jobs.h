@@ -2,7 +2,7 @@
 #pragma once
 
 #include "launcher/control/requests.h"
-#include "launcher/init/protocol.h"
+#include "protocol/init.h"
 
 MUST_CHECK int jobs_exec(const struct request *request, struct error *err);
 MUST_CHECK int jobs_signal(const struct request *request, struct error *err);

@@ -6,13 +6,13 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/json.h"
-#include "launcher/attest.h"
-#include "launcher/inference.h"
-#include "launcher/outbox.h"
+#include "launcher/attest/attest.h"
+#include "launcher/limits/model_usage.h"
+#include "launcher/links/outbox.h"
 #include "launcher/watch/inventory.h"
-#include "policy/compare.h"
+#include "policy/compare/compare.h"
 #include "policy/phase.h"
-#include "router/protocol.h"
+#include "protocol/router.h"
 
 #define POLICY_TEXT_MAX (64U << 20)
 #define PHASES_MAX 4096

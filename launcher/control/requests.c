@@ -7,10 +7,10 @@
 #include "launcher/control/discard.h"
 #include "launcher/control/jobs.h"
 #include "launcher/control/phases.h"
-#include "launcher/control/protocol.h"
-#include "launcher/peers.h"
+#include "launcher/links/peers.h"
 #include "launcher/watch/inventory.h"
 #include "launcher/watch/quarantine.h"
+#include "protocol/control.h"
 
 int request_number(const struct request *request, const char *key, uint64_t max, uint64_t *out,
 		   struct error *err)

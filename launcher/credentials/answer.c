@@ -8,8 +8,8 @@
 #include "base/strv.h"
 #include "base/text.h"
 #include "launcher/credentials/secret.h"
-#include "policy/service.h"
-#include "router/protocol.h"
+#include "policy/decide/service.h"
+#include "protocol/router.h"
 
 #define BASIC "Basic "
 

@@ -1,4 +1,4 @@
-/* The items of a ROUTER_CREDENTIAL message: see router/protocol.h. */
+/* The items of a ROUTER_CREDENTIAL message: see protocol/router.h. */
 #pragma once
 
 #include "base/buf.h"

@@ -9,7 +9,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/io.h"
-#include "launcher/spawn.h"
+#include "base/subprocess.h"
 
 struct command {
 	command_done *done;

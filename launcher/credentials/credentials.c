@@ -15,8 +15,8 @@
 #include "launcher/credentials/command.h"
 #include "launcher/credentials/secret.h"
 #include "launcher/credentials/token.h"
-#include "launcher/outbox.h"
-#include "router/protocol.h"
+#include "launcher/links/outbox.h"
+#include "protocol/router.h"
 
 /* A shorter secret may be part of a variable by chance. */
 #define SEARCHED_MIN 8

@@ -10,7 +10,7 @@
 #include "base/json.h"
 #include "launcher/credentials/command.h"
 #include "launcher/credentials/token.h"
-#include "policy/limits.h"
+#include "policy/keys/limits.h"
 
 #define SPACE " \t\r\n"
 

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
-#include "policy/network.h"
+#include "policy/keys/network.h"
 
 #define SECRET_MAX 8192
 #define SECRET_FILE_REFRESH_MS 1000

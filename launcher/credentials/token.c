@@ -7,7 +7,7 @@
 #include "base/base64.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "policy/dest.h"
+#include "policy/parse/dest.h"
 
 #define TOKEN_ID_SIZE 16
 

@@ -8,10 +8,10 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "base/tree_entry.h"
 #include "evidence/locate.h"
-#include "launcher/replay/ending.h"
-#include "overlay/entry.h"
-#include "overlay/import/digest.h"
+#include "launcher/replay/run_summary.h"
+#include "store/image/import/digest.h"
 
 #define MOUNTS_MAX 1024
 

@@ -3,8 +3,8 @@
 
 #include "evidence/runs.h"
 #include "launcher/replay/recipe.h"
-#include "overlay/snapshot.h"
-#include "policy/flags.h"
+#include "policy/parse/flags.h"
+#include "store/snapshot.h"
 
 struct original {
 	struct run run; /* not open, for a bundle */

@@ -6,8 +6,8 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "launcher/replay/original.h"
-#include "policy/key.h"
-#include "policy/syntax.h"
+#include "policy/keys/key.h"
+#include "policy/parse/syntax.h"
 
 enum use {
 	FOREIGN_OFFLINE = 1 << 0,

@@ -5,16 +5,16 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
-#include "base/credentials.h"
 #include "base/io.h"
 #include "base/json.h"
 #include "base/path.h"
+#include "base/secret_patterns.h"
 #include "base/text.h"
 #include "evidence/event.h"
 #include "launcher/credentials/credentials.h"
 #include "launcher/launch.h"
-#include "launcher/replay/ending.h"
-#include "launcher/streams.h"
+#include "launcher/replay/run_summary.h"
+#include "launcher/streams/streams.h"
 
 #define MISSED_MAX 300
 

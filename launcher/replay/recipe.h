@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/strv.h"
 #include "evidence/recording.h"
-#include "router/taping.h"
+#include "router/relay/record_mode.h"
 
 struct launch;
 struct streams_options;

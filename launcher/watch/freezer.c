@@ -14,7 +14,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/msg.h"
-#include "launcher/kernel_text.h"
+#include "base/procfs.h"
 
 #define PATIENCE_MS 10000
 #define REFUSALS_MAX 20 /* sweeps that could hold nothing: ptrace is then forbidden */

@@ -10,11 +10,11 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/subprocess.h"
 #include "base/text.h"
-#include "launcher/outbox.h"
-#include "launcher/spawn.h"
+#include "launcher/links/outbox.h"
 #include "launcher/watch/quarantine.h"
-#include "router/protocol.h"
+#include "protocol/router.h"
 
 #define ORDER_MAX 4096
 #define FEED_BYTES (1U << 20)

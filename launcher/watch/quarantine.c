@@ -7,14 +7,14 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/subprocess.h"
 #include "base/text.h"
-#include "launcher/init_link.h"
-#include "launcher/limits.h"
-#include "launcher/outbox.h"
-#include "launcher/spawn.h"
+#include "launcher/limits/limits.h"
+#include "launcher/links/outbox.h"
+#include "launcher/runtime/init_link.h"
 #include "launcher/watch/freezer.h"
 #include "launcher/watch/monitor.h"
-#include "router/protocol.h"
+#include "protocol/router.h"
 
 /* An agent should not get to react to the cut. But one that is slow to stop must not keep talking.
  */

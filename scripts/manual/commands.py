@@ -77,7 +77,7 @@ class Command:
 
 def read_commands(emulator: str, build: str) -> list[Command]:
     # agentrun-tools is called directly, since an emulated agentrun could not execute it.
-    table = (TOP / "launcher/cmd/commands.def").read_text()
+    table = (TOP / "cli/commands.def").read_text()
     tools = re.findall(r'(?m)^TOOL\("(\w+)"', table)
 
     def help_of(*words: str) -> str:

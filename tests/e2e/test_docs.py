@@ -110,7 +110,7 @@ def section(lab, page, title):
     "name", ["policy", "sandbox", "files", "env", "limits", "network", "service", "monitor"]
 )
 def test_the_policy_page_has_every_key(lab, name):
-    source = (lab.source / f"policy/keys_{name}.c").read_text()
+    source = (lab.source / f"policy/keys/{name}.c").read_text()
     keys = set(re.findall(r'(?m)^\t\{ "(\w+)", &type_', source))
     title = "[service NAME]" if name == "service" else f"[{name}]"
     assert keys and keys - table_terms(section(lab, "policy", title)) == set()

@@ -8,7 +8,7 @@ import pytest
 
 @pytest.fixture(scope="module")
 def helps(lab):
-    table = (lab.source / "launcher/cmd/commands.def").read_text()
+    table = (lab.source / "cli/commands.def").read_text()
     return {
         name: subprocess.check_output([lab.agentrun, name, "--help"], text=True)
         for name in re.findall(r'(?m)^[A-Z]+\("(\w+)"', table)
@@ -43,7 +43,7 @@ def test_help_takes_a_command(user, helps, name):
 
 def test_every_flag_that_a_command_takes_is_in_a_help(lab, helps):
     described = flags_in("".join(helps.values())) | {"--help"}
-    for source in (lab.source / "launcher/cmd").glob("*.c"):
+    for source in (lab.source / "cli").glob("*.c"):
         taken = re.findall(r'\{ "([a-z-]+)", \w+_argument,', source.read_text())
         assert {f"--{name}" for name in taken} <= described, source
 

@@ -3,10 +3,10 @@
 #include "base/json.h"
 #include "base/msg.h"
 #include "launcher/control/job_list.h"
-#include "launcher/router_events.h"
+#include "launcher/links/router_events.h"
 #include "launcher/summary.h"
 #include "router/credential.h"
-#include "router/tickets.h"
+#include "router/relay/tickets.h"
 #include "tests/fuzz/fuzz.h"
 
 static void require_harmless_summary(const struct summary *summary)

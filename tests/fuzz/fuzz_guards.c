@@ -1,10 +1,10 @@
 /* The model and MCP guards. An input is a line "SERVICE PATH" and a JSON body. */
 #include "base/json.h"
 #include "base/text.h"
+#include "gateway/mcp/mcp_message.h"
+#include "gateway/model/check.h"
+#include "gateway/model/dialect.h"
 #include "policy/policy.h"
-#include "router/gateway/mcp_message.h"
-#include "router/gateway/model/check.h"
-#include "router/gateway/model/dialect.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MODEL(name, kind, keys) "[service " name "]\nhost = " name ".test\nkind = " kind "\n" keys

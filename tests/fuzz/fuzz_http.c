@@ -1,9 +1,9 @@
 /* The gateway's HTTP/1: what it reads, scrubs and sends on. Each input is tried in both directions.
  */
 #include "base/text.h"
-#include "router/gateway/http1.h"
-#include "router/gateway/scrub.h"
-#include "router/sniff.h"
+#include "gateway/exchange/scrub.h"
+#include "gateway/http1/http1.h"
+#include "router/sniff/sniff.h"
 #include "tests/fuzz/fuzz.h"
 
 struct relay {

@@ -1,8 +1,8 @@
 /* base/jdoc against jansson, and the functions that make any bytes safe to show. */
 #include "base/base64.h"
-#include "base/credentials.h"
 #include "base/jdoc.h"
 #include "base/json.h"
+#include "base/secret_patterns.h"
 #include "base/text.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -2,8 +2,8 @@
 #include <ares.h>
 #include <netinet/in.h>
 
-#include "router/dns_wire.h"
-#include "router/packet.h"
+#include "router/dns/wire.h"
+#include "router/packet/packet.h"
 #include "tests/fuzz/fuzz.h"
 
 static uint32_t sum_of(const uint8_t *bytes, size_t len)

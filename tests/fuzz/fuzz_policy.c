@@ -1,7 +1,7 @@
 /* Policy files. After a form feed comes a second file, which the first may extend. */
 #include <iconv.h>
 
-#include "policy/compare.h"
+#include "policy/compare/compare.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/scratch.h"
 

@@ -2,9 +2,9 @@
 #include <seccomp.h>
 
 #include "base/io.h"
-#include "launcher/seccomp/compile.h"
-#include "launcher/seccomp/names.h"
-#include "launcher/seccomp/profile.h"
+#include "seccomp/compile.h"
+#include "seccomp/names.h"
+#include "seccomp/profile.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/scratch.h"
 

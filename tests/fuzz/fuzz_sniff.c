@@ -3,7 +3,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
-#include "router/guard.h"
+#include "router/sniff/name_check.h"
 #include "tests/fuzz/fuzz.h"
 
 #define ALLOWED "a.test"

@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "router/gateway/blank.h"
-#include "router/gateway/gunzip.h"
-#include "router/gateway/model/meter.h"
-#include "router/gateway/range.h"
+#include "gateway/exchange/decompress.h"
+#include "gateway/exchange/range.h"
+#include "gateway/exchange/redact.h"
+#include "gateway/model/meter.h"
 #include "tests/fuzz/fuzz.h"
 
 #define INFLATED_MAX (1u << 18)

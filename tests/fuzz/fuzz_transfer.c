@@ -6,7 +6,7 @@
 #include "base/io.h"
 #include "base/strv.h"
 #include "base/transfer.h"
-#include "overlay/tree.h"
+#include "base/tree.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/scratch.h"
 

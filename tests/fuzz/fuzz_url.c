@@ -2,10 +2,10 @@
 #include <arpa/inet.h>
 
 #include "base/text.h"
-#include "policy/dest.h"
-#include "policy/name.h"
-#include "policy/pattern.h"
-#include "policy/route.h"
+#include "policy/compare/pattern.h"
+#include "policy/decide/name.h"
+#include "policy/decide/route.h"
+#include "policy/parse/dest.h"
 #include "tests/fuzz/fuzz.h"
 
 static void require_no_dot_segment(const char *path)

@@ -1,4 +1,4 @@
-/* Apart from fuzz.c, since policy/ and launcher/seccomp/ cannot be linked together. */
+/* Apart from fuzz.c, since policy/ and seccomp/ cannot be linked together. */
 #include "policy/policy.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -8,7 +8,7 @@
 #include <time.h>
 
 #include "base/io.h"
-#include "overlay/tree.h"
+#include "base/tree.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/userns.h"
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "policy/load.h"
+#include "policy/parse/load.h"
 #include "tests/unit/unit.h"
 
 /* As if the bytes were /conf/p.ini, read from /project by a user whose HOME is /home/me. */

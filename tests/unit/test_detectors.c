@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "base/credentials.h"
+#include "base/secret_patterns.h"
 #include "tests/unit/unit.h"
 
 #define RANDOM "q7Zr0Lk9xAq7Zr0Lk9xAq7Zr0Lk9xAq7Zr0Lk9xA"

@@ -1,9 +1,9 @@
 /* The gateway's pure parts, with their input cut at every length. */
 #include <string.h>
 
-#include "router/gateway/blank.h"
-#include "router/gateway/http1.h"
-#include "router/gateway/scrub.h"
+#include "gateway/exchange/redact.h"
+#include "gateway/exchange/scrub.h"
+#include "gateway/http1/http1.h"
 #include "tests/unit/unit.h"
 
 static void on_body(const char *data, size_t len, void *out)

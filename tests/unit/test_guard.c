@@ -9,8 +9,8 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "router/guard.h"
 #include "router/router.h"
+#include "router/sniff/name_check.h"
 
 #define REQUEST(host) "GET / HTTP/1.1\r\nHost: " host "\r\n\r\n"
 

@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "launcher/init/landlock.h"
+#include "init/landlock.h"
 #include "tests/unit/unit.h"
 
 struct setting {

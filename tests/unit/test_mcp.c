@@ -1,5 +1,5 @@
-#include "policy/service.h"
-#include "router/gateway/mcp_message.h"
+#include "gateway/mcp/mcp_message.h"
+#include "policy/decide/service.h"
 #include "tests/unit/policy_helpers.h"
 
 #define HEAD "[service tools]\nhost = mcp.test\nkind = mcp\n"

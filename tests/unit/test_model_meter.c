@@ -1,8 +1,8 @@
 /* Replies cut at every length, and the ledger's queue. Requests are tested end to end. */
 #include <string.h>
 
-#include "router/gateway/model/ledger.h"
-#include "router/gateway/model/meter.h"
+#include "gateway/model/ledger.h"
+#include "gateway/model/meter.h"
 #include "tests/unit/unit.h"
 
 #define TEXT_CHUNK                                                                                 \

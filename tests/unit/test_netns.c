@@ -23,7 +23,7 @@
 #include "netns/batch.h"
 #include "netns/netns.h"
 #include "netns/rules.h"
-#include "router/capture.h"
+#include "router/packet/capture.h"
 #include "tests/unit/userns.h"
 
 #define PATIENCE_MS 30000

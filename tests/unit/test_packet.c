@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "router/packet.h"
+#include "router/packet/packet.h"
 
 /* The answers are judged by the kernel itself, in test_netns.c. */
 

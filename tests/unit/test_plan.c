@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "base/path.h"
-#include "overlay/guard.h"
+#include "overlay/mount/mask.h"
 #include "tests/unit/scratch.h"
 
 struct planned {

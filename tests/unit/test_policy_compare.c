@@ -1,6 +1,6 @@
 /* policy_compare(): worked examples, and seeded random policies against the verdicts themselves. */
 #include "base/text.h"
-#include "policy/compare.h"
+#include "policy/compare/compare.h"
 #include "tests/unit/policy_helpers.h"
 
 #define NET "[network]\n"

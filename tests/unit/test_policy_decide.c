@@ -1,7 +1,7 @@
 /* Verdicts are pure: the addresses here are only compared, and nothing is sent. */
 #include "tests/unit/policy_helpers.h"
 
-#include "policy/decide.h"
+#include "policy/decide/decide.h"
 
 static struct addr address(const char *text)
 {

@@ -1,7 +1,7 @@
 #include "tests/unit/policy_helpers.h"
 
 #include "base/buf.h"
-#include "policy/types.h"
+#include "policy/keys/types.h"
 
 #define NET "[network]\n"
 #define LIMITS "[limits]\n"

@@ -1,5 +1,5 @@
 #include "base/io.h"
-#include "overlay/progress.h"
+#include "base/progress.h"
 #include "tests/unit/unit.h"
 
 /* What a copy of two files prints, if it is `slow`. To be freed. */

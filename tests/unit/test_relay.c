@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "router/relay.h"
+#include "router/relay/relay.h"
 #include "router/router.h"
 
 #define PATIENCE_MS 30000

@@ -11,8 +11,8 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "router/hosts.h"
-#include "router/names.h"
+#include "router/dns/stand_ins.h"
+#include "router/upstream/hosts.h"
 
 static const char hosts[] = "# 192.0.2.9 mirror.test\n"
 			    "192.0.2.8 other.test # mirror.test\n"

@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "launcher/seccomp/compile.h"
-#include "launcher/seccomp/profile.h"
+#include "seccomp/compile.h"
+#include "seccomp/profile.h"
 #include "tests/unit/unit.h"
 
 #define SHIPPED "configs/seccomp"

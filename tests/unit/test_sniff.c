@@ -10,7 +10,7 @@
 
 #include "base/buf.h"
 #include "base/cleanup.h"
-#include "router/sniff.h"
+#include "router/sniff/sniff.h"
 
 /* A literal with its length, since some hold NULs. */
 #define BYTES(text) text, sizeof(text) - 1

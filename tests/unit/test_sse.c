@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "router/gateway/sse.h"
+#include "gateway/exchange/sse.h"
 #include "tests/unit/unit.h"
 
 static void splits_alike_in_pieces_of_any_size(void **state)

@@ -1,0 +1,151 @@
+/* agentrun attest */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/buf.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "launcher/launch.h"
+
+static const char help[] =
+	"usage: agentrun attest [OPTIONS] [--json]\n\n"
+	"Builds the sandbox that agentrun run would, probes it from inside, and prints its\n"
+	"boundary class, the reasons for it, and what is within reach.\n\n" POLICY_OPTIONS_HELP
+	"      --json               print one JSON object\n\n"
+	"Exit status: 0; 1 if the class is looser than policy.expect or a canary did not hold;\n"
+	"125 if agentrun failed.\n";
+
+static void add_words(struct buf *line, const json_t *words)
+{
+	const json_t *word;
+	size_t i;
+
+	json_array_foreach(words, i, word)
+		buf_printf(line, "%s%s", i ? ", " : "", json_string_value(word));
+}
+
+static void show_text(struct buf *line, const json_t *item)
+{
+	buf_add_str(line, json_string_value(item));
+}
+
+static void show_reason(struct buf *line, const json_t *item)
+{
+	buf_printf(line, "%s: %s", json_get_text(item, "class", ""),
+		   json_get_text(item, "text", ""));
+}
+
+static void show_service(struct buf *line, const json_t *item)
+{
+	const json_t *operations = json_object_get(item, "operations");
+
+	buf_printf(line, "%s (%s%s) at ", json_get_text(item, "name", ""),
+		   json_get_text(item, "kind", ""),
+		   json_is_true(json_object_get(item, "credential")) ? ", with a credential" : "");
+	add_words(line, json_object_get(item, "hosts"));
+	buf_add_str(line, json_array_size(operations) ? "; " : "");
+	add_words(line, operations);
+}
+
+static void show_mount(struct buf *line, const json_t *item)
+{
+	buf_printf(line, "%s (%s)", json_get_text(item, "path", ""),
+		   json_get_text(item, "access", ""));
+}
+
+static const struct row {
+	const char *key;
+	void (*show)(struct buf *line, const json_t *item);
+} rows[] = {
+	{ "class", show_text },
+	{ "reasons", show_reason },
+	{ "live_authority", show_text },
+	{ "inference", show_text },
+	{ "kernel", show_text },
+	{ "destinations", show_text },
+	{ "services", show_service },
+	{ "published", show_text },
+	{ "data", show_mount },
+	{ "host_sockets", show_text },
+	{ "credentials", show_text },
+	{ "egress_hash", show_text },
+	{ "run", show_text },
+};
+
+static void print_line(const char *label, const struct row *row, const json_t *item)
+{
+	AUTO_BUF struct buf line = { 0 };
+	AUTO_FREE char *shown = NULL;
+
+	if (item)
+		row->show(&line, item);
+	shown = text_escape(buf_str(&line), line.len);
+	printf("%-15s %s\n", label, item ? shown : "none");
+}
+
+static void print_attestation(json_t *all)
+{
+	const json_t *state;
+	const char *name, *label = "canaries";
+
+	for (const struct row *row = rows; row < rows + ARRAY_LEN(rows); row++) {
+		const json_t *value = json_object_get(all, row->key);
+
+		print_line(row->key, row, json_is_array(value) ? json_array_get(value, 0) : value);
+		for (size_t i = 1; i < json_array_size(value); i++)
+			print_line("", row, json_array_get(value, i));
+	}
+	json_object_foreach(json_object_get(all, "canaries"), name, state) {
+		printf("%-15s %s: %s\n", label, name, json_string_value(state));
+		label = "";
+	}
+}
+
+static int attest(struct launch_options *options, int argc, char **argv)
+{
+	static const struct option table[] = {
+		POLICY_OPTIONS,
+		{ "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	bool json = false;
+	int status;
+
+	for (int opt;
+	     (opt = getopt_long(argc, argv, ":h" POLICY_SHORT_OPTIONS, table, NULL)) != -1;) {
+		if (opt == 'h')
+			return fputs(help, stdout) < 0;
+		if (opt == 'j')
+			json = true;
+		else if (!policy_flags_take(&options->policy, opt, optarg))
+			return command_bad_option("attest", opt, argv);
+	}
+	if (optind < argc)
+		return command_misuse("attest", "it runs no command; a policy goes after -p");
+	options->command = argv + argc;
+	status = launch(options);
+	if (status > 1 || !*options->attestation)
+		return status;
+	if (json) {
+		(void)json_dumpf(*options->attestation, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
+		putchar('\n');
+	} else {
+		print_attestation(*options->attestation);
+		if (status != 0 && fflush(stdout) == 0)
+			say("not attested: the policy expects %s, and every canary to hold",
+			    json_get_text(*options->attestation, "expect", ""));
+	}
+	return status;
+}
+
+int cmd_attest(int argc, char **argv)
+{
+	AUTO_JSON json_t *attestation = NULL;
+	struct launch_options options = { .quiet = true, .attestation = &attestation };
+	int status = attest(&options, argc, argv);
+
+	policy_flags_free(&options.policy);
+	return status;
+}

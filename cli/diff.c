@@ -1,0 +1,181 @@
+/* agentrun diff */
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/selection.h"
+#include "evidence/result.h"
+#include "overlay/changes/held_back.h"
+#include "overlay/changes/patch.h"
+
+static const char usage[] =
+	"usage: agentrun diff [RUN [PATH...]] [--stat | --patch | --json]\n"
+	"\n"
+	"Prints what a run changed in its workspace: a summary, then a patch. `git apply` takes\n"
+	"the output as it is. RUN is 'last' by default; PATHs start at the workspace's top.\n"
+	"\n"
+	"      --stat    print only the summary\n"
+	"  -p, --patch   print only the patch\n"
+	"      --json    print the summary as JSON\n";
+
+static bool is_listed(const struct selection *s, size_t i)
+{
+	return s->chosen[i] && change_counts(&s->changes, &s->changes.v[i]);
+}
+
+static bool is_branch(const struct change *change)
+{
+	return change_in_git(change) && strstr(change->path, "/refs/heads/") &&
+	       !strstr(change->path, "/logs/refs/");
+}
+
+static bool may_be_packed(const struct changes *changes, const struct change *branch)
+{
+	const int len = (int)(strstr(branch->path, "/refs/heads/") - branch->path);
+	AUTO_FREE char *packed = xasprintf("%.*s/packed-refs", len, branch->path);
+
+	return !branch->new_mode && changes_find(changes, packed);
+}
+
+static const char *remark_on(const struct changes *changes, const struct change *change,
+			     const char *hazard)
+{
+	if (change->flags & CHANGE_STALE)
+		return "the host changed it too";
+	if (!hazard && is_branch(change) && may_be_packed(changes, change))
+		return "or moved to packed-refs";
+	return selection_has_setid(change) ? "setuid or setgid" : hazard;
+}
+
+static void print_summary(const struct selection *s, const struct hazards *hazards)
+{
+	size_t counts[3] = { 0 }, in_git = 0;
+
+	for (size_t i = 0; i < s->changes.n; i++) {
+		const struct change *c = &s->changes.v[i];
+		const char *hazard;
+
+		if (!is_listed(s, i))
+			continue;
+		counts[change_kind(c)]++;
+		hazard = hazard_of(hazards, c);
+		if (hazard == hazard_history || (change_in_git(c) && !hazard && !is_branch(c)))
+			in_git++;
+		else
+			selection_print(change_kind_names[change_kind(c)], c,
+					remark_on(&s->changes, c, hazard));
+	}
+	if (in_git)
+		printf("and %zu of git's own files, such as commits\n", in_git);
+	if (counts[CHANGE_ADDED] || counts[CHANGE_MODIFIED] || counts[CHANGE_DELETED])
+		printf("%zu added, %zu modified, %zu deleted\n", counts[CHANGE_ADDED],
+		       counts[CHANGE_MODIFIED], counts[CHANGE_DELETED]);
+	else
+		say("run %s changed nothing", s->run);
+}
+
+static void print_json(const struct selection *s, const struct hazards *hazards)
+{
+	json_t *list = json_array();
+	AUTO_JSON json_t *all =
+		json_pack("{ss ss so}", "run", s->run, "base",
+			  s->changes.layers.v[0].digest ?: "live directory", "changes", list);
+
+	for (size_t i = 0; i < s->changes.n; i++) {
+		const struct change *c = &s->changes.v[i];
+		json_t *item = is_listed(s, i) ? selection_describe(c) : NULL;
+
+		if (!item)
+			continue;
+		json_object_update_new(item, json_pack("{ss? sb}", "held", hazard_of(hazards, c),
+						       "stale", c->flags & CHANGE_STALE));
+		json_array_append_new(list, item);
+	}
+	command_print_json(all);
+}
+
+/* On a terminal, the agent's bytes must not be able to hide a part of the patch. */
+static void print_safely(const struct buf *patch)
+{
+	for (size_t start = 0, i = 0; i < patch->len; i++) {
+		if (patch->data[i] == '\n' || patch->data[i] == '\t') {
+			AUTO_FREE char *text = text_escape(patch->data + start, i - start);
+
+			printf("%s%c", text, patch->data[i]);
+			start = i + 1;
+		}
+	}
+}
+
+static int print_patch(const struct selection *s, const char *separator)
+{
+	const bool terminal = isatty(STDOUT_FILENO);
+	AUTO_BUF struct buf patch = { 0 };
+	struct error err;
+	int status = 0;
+
+	for (size_t i = 0; i < s->changes.n && !ferror(stdout); i++) {
+		buf_truncate(&patch, 0);
+		if (s->chosen[i] && patch_add(&s->changes, &s->changes.v[i], &patch, &err) < 0) {
+			say("%s", err.text);
+			status = STATUS_FAILED;
+		} else if (patch.len) {
+			(void)fputs(separator, stdout);
+			separator = "";
+			if (terminal)
+				print_safely(&patch);
+			else
+				(void)fwrite(patch.data, 1, patch.len, stdout);
+		}
+	}
+	return status;
+}
+
+static int print_diff(char **operands, int view)
+{
+	AUTO_SELECTION struct selection s = SELECTION_INIT;
+	AUTO_HAZARDS struct hazards hazards = { 0 };
+	struct error err;
+
+	if (selection_open(&s, operands, &err) < 0) {
+		say("%s", err.text);
+		return STATUS_FAILED;
+	}
+	if (!s.changes.at_rest)
+		say("run %s is still running", s.run);
+	if (view == 'p')
+		return print_patch(&s, "");
+	hazards_open(&hazards, &s.changes, s.changes.layers.v[0].source);
+	if (view == 'j')
+		print_json(&s, &hazards);
+	else
+		print_summary(&s, &hazards);
+	return view ? 0 : print_patch(&s, "\n");
+}
+
+int cmd_diff(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "stat", no_argument, NULL, 's' },
+		{ "patch", no_argument, NULL, 'p' },
+		{ "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	int view = 0;
+
+	for (int opt; (opt = getopt_long(argc, argv, ":hp", options, NULL)) != -1; view = opt) {
+		if (opt == 'h')
+			return command_finish(fputs(usage, stdout) < 0);
+		if (opt == '?')
+			return command_bad_option("diff", opt, argv);
+		if (view && view != opt)
+			return command_misuse("diff", "give one of --stat, --patch and --json");
+	}
+	return command_finish(print_diff(argv + optind, view));
+}

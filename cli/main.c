@@ -1,0 +1,76 @@
+/* agentrun: finds the command. Arguments that name none are those of `run`. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/install.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "evidence/result.h"
+
+static const struct command {
+	const char *name;
+	int (*function)(int argc, char **argv); /* NULL: it is in agentrun-tools */
+	const char *arguments, *summary;
+} commands[] = {
+#define LAUNCH(name, function, arguments, summary) { name, function, arguments, summary },
+#define TOOL(name, function, arguments, summary) { name, NULL, arguments, summary },
+#include "cli/commands.def"
+	{ 0 },
+};
+
+static void print_help(FILE *out)
+{
+	fputs("usage: agentrun [OPTIONS] -- COMMAND...\n"
+	      "       agentrun SUBCOMMAND ...\n\n"
+	      "Runs a command in a sandbox, under one policy, and records what happened.\n\n",
+	      out);
+	for (const struct command *c = commands; c->name; c++)
+		fprintf(out, "  %s %-*s  %s\n", c->name, 30 - (int)strlen(c->name), c->arguments,
+			c->summary);
+	fputs("\nEach takes --help; agentrun run --help lists the OPTIONS.\n", out);
+}
+
+static int exec_helper(const char *helper, char **argv)
+{
+	AUTO_FREE char *path = NULL;
+	struct error err;
+
+	if (install_path(helper, &path, &err) == 0) {
+		execv(path, argv);
+		(void)fail_errno(&err, "cannot execute %s", path);
+	}
+	say("%s", err.text);
+	return STATUS_FAILED;
+}
+
+int main(int argc, char **argv)
+{
+	const char *word = argc > 1 ? argv[1] : NULL;
+
+	if (!word) {
+		print_help(stderr);
+		return STATUS_FAILED;
+	}
+	if (strcmp(word, "help") == 0 && argc == 3) {
+		word = argv[1] = argv[2];
+		argv[2] = (char *)"--help";
+	}
+	if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+		print_help(stdout);
+		return command_finish(0);
+	}
+	if (strcmp(word, "--version") == 0) {
+		puts("agentrun " AGENTRUN_VERSION);
+		return command_finish(0);
+	}
+	if (strcmp(word, "--complete") == 0)
+		return exec_helper(INSTALL_LIBEXEC "agentrun-complete", argv);
+	for (const struct command *c = commands; c->name; c++)
+		if (strcmp(c->name, word) == 0)
+			return c->function ? command_finish(c->function(argc - 1, argv + 1)) :
+					     exec_helper(INSTALL_LIBEXEC "agentrun-tools", argv);
+	if (word[0] == '-')
+		return cmd_run(argc, argv);
+	say("\"%s\" is not a subcommand; to run it in a sandbox: agentrun -- %s", word, word);
+	return STATUS_FAILED;
+}

@@ -1,0 +1,310 @@
+/* agentrun replay */
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/replay/bundle.h"
+#include "evidence/event.h"
+#include "launcher/launch.h"
+#include "launcher/replay/run_summary.h"
+#include "launcher/run_files.h"
+
+static const char help[] =
+	"usage: agentrun replay [OPTIONS] RUN|FILE [-- COMMAND...]\n\n"
+	"Starts a run again from the same files, with no network, and serves what it recorded.\n"
+	"FILE is from agentrun export. COMMAND takes the place of the run's own.\n\n"
+	"      --live               use the real network\n"
+	"      --shell[=first|last] open a shell on the files as the run found or left them\n"
+	"      --json               print the comparison; the agent's output goes to stderr\n"
+	"  -q, --quiet              print only the comparison\n" POLICY_OPTIONS_HELP
+	"\nA bundle gets no host path, secret, host command or network but by these options.\n"
+	"Exit status: 0 if the replay is the same as the run; 1 if not; 125 if agentrun failed.\n";
+
+static char *shell[] = { "/bin/sh", "-c", "test -x /bin/bash && exec /bin/bash; exec /bin/sh",
+			 NULL };
+
+struct replay {
+	struct policy_flags flags;
+	char **command; /* or NULL */
+	enum { SHELL_NO, SHELL_FIRST, SHELL_LAST } shell;
+	bool live, json, quiet;
+	struct state state;
+	struct original original;
+	char id[RUN_ID_LEN + 1]; /* of the latest launch */
+};
+
+/* As with policies, a word that could be a run's name is one, if there is such a run. */
+static int open_original(struct replay *r, const char *what, struct error *err)
+{
+	AUTO_CLOSE int fd = -1;
+	struct run run = RUN_INIT;
+	int code = run_find(&run, &r->state, what, err);
+
+	run_close(&run);
+	if (code == 0 || (access(what, F_OK) < 0 && !strpbrk(what, "/.")))
+		return original_open(&r->original, &r->state, what, err);
+	fd = open(what, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	if (fd < 0)
+		return fail_errno(err, "%s is not a run, and cannot be opened", what);
+	code = bundle_read(&r->original, &r->state, fd, err);
+	if (code < 0)
+		error_prefix(err, "cannot replay %s", what);
+	return code;
+}
+
+static bool is_mounted(const struct policy_files *files, const char *path)
+{
+	const struct policy_mounts *lists[] = { &files->read, &files->cache, &files->write };
+
+	for (size_t i = 0; i < ARRAY_LEN(lists); i++)
+		for (size_t k = 0; k < lists[i]->n; k++)
+			if (strcmp(lists[i]->v[k].inside, path) == 0)
+				return true;
+	return files->workspace.source && strcmp(files->workspace.inside, path) == 0;
+}
+
+static void say_what_is_lacking(const struct replay *r, const struct policy *policy)
+{
+	const struct original *o = &r->original;
+	const json_t *mounts = json_object_get(o->recipe, "mounts");
+	const json_t *withheld = json_object_get(o->recipe, "withheld");
+
+	for (size_t i = 0; i < json_array_size(mounts); i++) {
+		AUTO_FREE char *path =
+			json_to_exact(json_object_get(json_array_get(mounts, i), "path"));
+
+		if (!is_mounted(&policy->files, path))
+			say("the run had %s from its host; if it needs that, add --read 'DIR -> %s'",
+			    path, path);
+	}
+	if (json_object_get(o->recipe, "root") && !policy->sandbox.root)
+		say("the run's root was %s on its host, and this machine's system folders take its "
+		    "place; --set sandbox.root=DIR names another",
+		    json_get_text(o->recipe, "root", ""));
+	for (size_t i = 0; r->live && i < json_array_size(withheld); i++)
+		say("%s looked like a credential, and was not kept; --env passes it",
+		    json_string_value(json_array_get(withheld, i)) ?: "");
+	if (o->foreign && r->live && r->flags.n == 0)
+		say("a bundle's network rules do not apply live; give yours with -p or --allow");
+	if (!original_is_recorded(o))
+		say("the run had no --record: it starts from the files as they are now%s",
+		    r->live ? "" : ", and no request has an answer");
+}
+
+static int check_image(const struct replay *r, const struct policy *policy, struct error *err)
+{
+	const char *digest = text_after(policy->sandbox.root ?: "", POLICY_IMAGE "sha256:");
+	AUTO_SNAPSHOT struct snapshot image = SNAPSHOT_INIT;
+
+	if (!digest || snapshot_open(&image, r->state.path, digest - strlen("sha256:"), NULL) == 0)
+		return 0;
+	return fail(err, ENOENT,
+		    "the run's image sha256:%s is not here; add it with agentrun image import, or "
+		    "name another with --set sandbox.root=image:NAME",
+		    digest);
+}
+
+/* Returns the launch's exit status. The recorded input is the agent's, unless @interactive. */
+static int start(struct replay *r, char **command, bool interactive, struct error *err)
+{
+	const struct original *o = &r->original;
+	const bool recorded = original_is_recorded(o);
+	AUTO_POLICY struct policy *policy = NULL;
+	AUTO_CLOSE int input = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	struct encore encore = { .recipe = o->recipe,
+				 .of = o->foreign ? NULL : o->run.id,
+				 .files = r->live ? NULL : o->files,
+				 .same_streams = recorded && !interactive,
+				 .id = r->id };
+	const struct launch_options options = { .command = command,
+						.from = json_get_text(o->recipe, "from", NULL),
+						.record = r->live && recorded && !interactive,
+						.quiet = r->quiet,
+						.encore = &encore };
+	int status = original_policy(o, r->live, &r->flags, &policy, err);
+
+	status = status ?: check_image(r, policy, err);
+	if (status < 0)
+		return status;
+	if (!r->quiet)
+		say_what_is_lacking(r, policy);
+	if (encore.same_streams && dup2(o->files[RECORDING_STDIN], STDIN_FILENO) < 0)
+		return fail_errno(err, "cannot give the agent its recorded input");
+	encore.policy = policy;
+	r->id[0] = '\0';
+	status = launch(&options);
+	(void)dup2(input, STDIN_FILENO);
+	return status;
+}
+
+static int repeat(struct replay *r, char **command, struct error *err)
+{
+	const struct original *o = &r->original;
+	const json_t *streams = json_object_get(o->ending, "recording");
+	AUTO_STRV struct strv own = { 0 };
+
+	recipe_texts(json_object_get(o->recipe, "command"), &own);
+	if (!command && own.n == 0)
+		return fail(err, EINVAL,
+			    "that sandbox had no command, and its exec jobs are not replayed; "
+			    "put a command after --, or use --shell");
+	json_object_set_new(o->recipe, "joined",
+			    json_boolean(json_is_true(json_object_get(streams, "joined"))));
+	/* What is piped to this command is not meant for the agent. */
+	return start(r, command ?: own.v,
+		     json_is_true(json_object_get(streams, "terminal")) && isatty(STDIN_FILENO),
+		     err);
+}
+
+/* Makes the workspace what the run with this id left of it. */
+static int advance(struct replay *r, const char *id, struct error *err)
+{
+	struct original *o = &r->original;
+	json_t *workspace = original_workspace(o);
+	const char *frozen = json_get_text(workspace, "digest", NULL);
+	AUTO_CHANGES struct changes changes = CHANGES_INIT;
+	AUTO_SNAPSHOT struct snapshot first = SNAPSHOT_INIT;
+	struct snapshot last = SNAPSHOT_INIT;
+	int code = run_changes_open(&changes, id, NULL, NULL, err);
+
+	if (code == 0 && frozen && !changes.layers.v[0].digest &&
+	    (code = snapshot_open(&first, r->state.path, frozen, err)) == 0) {
+		free(changes.layers.v[0].source); /* the host's folder has moved on */
+		changes.layers.v[0].source = xstrdup(first.tree);
+		changes.layers.v[0].digest = xstrdup(frozen);
+	}
+	code = code ?: snapshot_commit(&last, r->state.path, NULL, &changes, err);
+	if (code < 0)
+		return code;
+	ARRAY_PUSH(o->trees, o->n_trees, last);
+	json_object_set_new(workspace, "digest", json_string(last.digest));
+	json_object_del(o->recipe, "from");
+	return 0;
+}
+
+/* The last state is reached by a replay, unless a run here has its changes to the first. */
+static int open_shell(struct replay *r, struct error *err)
+{
+	const struct original *o = &r->original;
+	const bool replays = o->foreign || json_object_get(o->recipe, "inherited");
+	int code = 0;
+
+	if (r->shell == SHELL_LAST && replays)
+		code = repeat(r, NULL, err);
+	if (r->shell == SHELL_LAST && code >= 0)
+		code = replays && !r->id[0] ? fail(err, ECANCELED, "the replay did not start") :
+					      advance(r, replays ? r->id : o->run.id, err);
+	return code < 0 ? code : start(r, r->command ?: shell, true, err);
+}
+
+static int repeat_and_compare(struct replay *r, struct error *err)
+{
+	__attribute__((cleanup(run_close))) struct run run = RUN_INIT;
+	AUTO_CLOSE int output = r->json ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3) : -1;
+	AUTO_JSON json_t *verdict = NULL, *result = NULL;
+	int code;
+
+	if (r->json && dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+		return fail_errno(err, "cannot move the agent's output");
+	code = repeat(r, r->command, err);
+	if (r->json)
+		(void)dup2(output, STDOUT_FILENO);
+	if (code < 0 || !r->id[0])
+		return code;
+	code = run_open(&run, &r->state, r->id, err);
+	code = code ?: run_load(&run, "result.json", RESULT_FORMAT, &result, err);
+	if (code == 0 && event_is(result, "outcome", "error") &&
+	    event_number(result, "exit_code") == STATUS_FAILED)
+		return STATUS_FAILED;
+	code = code ?: ending_compare(&r->original, &run, &verdict, err);
+	if (code < 0)
+		return code;
+	if (r->json)
+		command_print_json(verdict);
+	else
+		ending_print(verdict);
+	return !json_is_true(json_object_get(verdict, "same"));
+}
+
+/* Frees the trees of a bundle that no run came of. */
+static void discard_bundle(struct replay *r)
+{
+	size_t freed = 0;
+
+	if (!r->original.foreign || r->original.n_trees == 0 || r->id[0])
+		return;
+	original_close(&r->original);
+	(void)!snapshot_sweep(r->state.path, &freed, NULL);
+}
+
+static int replay(struct replay *r, const char *what)
+{
+	struct error err;
+	int code = state_open(&r->state, true, &err) ?: open_original(r, what, &err);
+
+	if (code == 0)
+		code = r->shell ? open_shell(r, &err) : repeat_and_compare(r, &err);
+	discard_bundle(r);
+	return code < 0 ? command_conclude(code, &err) : code;
+}
+
+static int parse_and_replay(struct replay *r, int argc, char **argv)
+{
+	static const struct option table[] = {
+		POLICY_OPTIONS,
+		{ "live", no_argument, NULL, 'l' },
+		{ "shell", optional_argument, NULL, 's' },
+		{ "json", no_argument, NULL, 'j' },
+		{ "quiet", no_argument, NULL, 'q' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	const char *what = NULL;
+
+	for (int opt;
+	     (opt = getopt_long(argc, argv, "-:hq" POLICY_SHORT_OPTIONS, table, NULL)) != -1;) {
+		if (opt == 'h') {
+			fputs(help, stdout);
+			return 0;
+		}
+		if (opt == 1 && what)
+			return command_misuse(
+				"replay",
+				r->shell ?
+					"name one run or file, and write --shell=last with its =" :
+					"name one run or file; a command goes after --");
+		if (opt == 's' && optarg && strcmp(optarg, "first") != 0 &&
+		    strcmp(optarg, "last") != 0)
+			return command_misuse("replay", "--shell takes first or last");
+		if (opt == 1)
+			what = optarg;
+		else if (opt == 's')
+			r->shell = optarg && strcmp(optarg, "last") == 0 ? SHELL_LAST : SHELL_FIRST;
+		else if (opt == 'l' || opt == 'j' || opt == 'q')
+			*(opt == 'l' ? &r->live : opt == 'j' ? &r->json : &r->quiet) = true;
+		else if (!policy_flags_take(&r->flags, opt, optarg))
+			return command_bad_option("replay", opt, argv);
+	}
+	if (!what)
+		return command_misuse("replay", "name a run, or a file from agentrun export");
+	r->command = optind < argc ? argv + optind : NULL;
+	return replay(r, what);
+}
+
+int cmd_replay(int argc, char **argv)
+{
+	struct replay r = { .state = STATE_INIT };
+	int status;
+
+	original_init(&r.original);
+	status = parse_and_replay(&r, argc, argv);
+	original_close(&r.original);
+	state_close(&r.state);
+	policy_flags_free(&r.flags);
+	return status;
+}

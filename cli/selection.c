@@ -1,0 +1,97 @@
+#include "cli/selection.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "base/text.h"
+
+/* From the top of the workspace, without "." and spare slashes. */
+static char *clean_path(const struct layer *top, const char *operand)
+{
+	const char *below = path_below(operand, top->inside) ?: path_below(operand, top->source);
+	AUTO_FREE char *copy = xstrdup(below ?: operand);
+	struct buf path = { 0 };
+
+	if (*operand == '/' && !below)
+		return xstrdup(operand);
+	for (char *rest = copy, *name; (name = strsep(&rest, "/"));)
+		if (*name && strcmp(name, ".") != 0)
+			buf_printf(&path, "%s%s", path.len ? "/" : "", name);
+	return buf_take(&path);
+}
+
+/* A path brings along the new folders on the way to it. */
+static int choose(struct selection *s, const char *operand, struct error *err)
+{
+	AUTO_FREE char *path = clean_path(&s->changes.layers.v[0], operand);
+	bool any = !*path;
+
+	for (size_t i = 0; i < s->changes.n; i++) {
+		const struct change *c = &s->changes.v[i];
+		bool within = !*path || path_below(c->path, path);
+
+		any |= within;
+		s->chosen[i] |= within || (S_ISDIR(c->new_mode) && !S_ISDIR(c->old_mode) &&
+					   path_below(path, c->path));
+	}
+	return any ? 0 :
+		     fail(err, ENOENT,
+			  "run %s changed nothing at '%.400s'; paths start at the workspace's top",
+			  s->run, operand);
+}
+
+int selection_open(struct selection *s, char **operands, struct error *err)
+{
+	int r = run_changes_open(&s->changes, *operands ?: "last", NULL, s->run, err);
+
+	if (r < 0)
+		return r;
+	s->chosen = xcalloc(s->changes.n + 1, sizeof(*s->chosen));
+	if (!operands[0] || !operands[1])
+		return choose(s, ".", err);
+	while (r == 0 && *++operands)
+		r = choose(s, *operands, err);
+	return r;
+}
+
+void selection_close(struct selection *s)
+{
+	changes_close(&s->changes);
+	free(s->chosen);
+}
+
+void selection_print(const char *word, const struct change *change, const char *remark)
+{
+	AUTO_FREE char *path = text_escape(change->path, strlen(change->path));
+
+	printf("%-9s %s%s", word, path, S_ISDIR(change->new_mode ?: change->old_mode) ? "/" : "");
+	if (remark)
+		printf("  (%s)", remark);
+	putchar('\n');
+}
+
+static json_t *describe_mode(mode_t mode)
+{
+	return mode ? json_sprintf("%04o", mode & ALLPERMS) : json_null();
+}
+
+json_t *selection_describe(const struct change *change)
+{
+	mode_t mode = change->new_mode ?: change->old_mode;
+	const char *type = S_ISREG(mode) ? "file" : "special";
+
+	if (S_ISDIR(mode) || S_ISLNK(mode))
+		type = S_ISDIR(mode) ? "directory" : "symlink";
+	return json_pack("{so ss ss so so}", "path", json_from_text(change->path), "change",
+			 change_kind_names[change_kind(change)], "type", type, "old_mode",
+			 describe_mode(change->old_mode), "new_mode",
+			 describe_mode(change->new_mode));
+}
+
+bool selection_has_setid(const struct change *change)
+{
+	return S_ISREG(change->new_mode) && (change->new_mode & (S_ISUID | S_ISGID));
+}

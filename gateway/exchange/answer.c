@@ -1,0 +1,182 @@
+/* An exchange's events, and the answers that the gateway gives in place of an origin. */
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/json.h"
+#include "gateway/exchange/private.h"
+#include "gateway/model/model_guard.h"
+#include "router/denial.h"
+#include "router/router.h"
+
+/* The most of a path, a query or an error that goes into the record. */
+#define RECORDED_MAX 2048
+
+static void set_clipped(json_t *event, const char *key, const char *text)
+{
+	AUTO_FREE char *clipped = NULL;
+
+	if (strnlen(text, RECORDED_MAX + 1) > RECORDED_MAX)
+		text = clipped = xasprintf("%.*s...", RECORDED_MAX, text);
+	if (*text)
+		audit_set_text(event, key, text);
+}
+
+static const char *judged_method(const struct exchange *x)
+{
+	return x->request.websocket ? METHOD_WEBSOCKET : x->request.method;
+}
+
+json_t *exchange_notes(struct exchange *x)
+{
+	struct exchange_turn *now = &x->private->now;
+
+	now->notes = now->notes ?: json_object();
+	return now->notes;
+}
+
+json_t *exchange_event(const struct exchange *x, const char *kind, const struct verdict *verdict)
+{
+	char target[AUDIT_TARGET_MAX];
+	json_t *event = audit_decision(kind, audit_target(&x->target, target), verdict);
+
+	if (x->service)
+		audit_set_text(event, "service", x->service->name);
+	audit_set_text(event, "method", judged_method(x));
+	set_clipped(event, "path", buf_str(&x->request.path.sent));
+	if (strcmp(kind, "http") == 0 && x->request.query.len > 0)
+		set_clipped(event, "query", x->request.query.data + 1);
+	/* With ids, no two denials would be alike enough to fold. */
+	if (verdict->allow) {
+		audit_set_number(event, "flow", x->flow);
+		audit_set_number(event, "request", x->id);
+	}
+	return event;
+}
+
+static bool is_over(const struct exchange *x)
+{
+	return x->private->now.phase >= PHASE_COMPLETE;
+}
+
+static void note_error(struct exchange *x, const char *why)
+{
+	struct exchange_turn *now = &x->private->now;
+
+	now->error = now->error ?: xstrdup(why);
+}
+
+void exchange_answer(struct exchange *x, unsigned status, const char *content_type,
+		     const void *body, size_t len)
+{
+	struct exchange_turn *now = &x->private->now;
+	/* Both may be borrowed from what is about to be replaced. */
+	AUTO_FREE char *type = content_type ? xstrdup(content_type) : NULL;
+	struct buf answer = { 0 };
+
+	if (is_over(x))
+		return;
+	note_error(x, "the gateway answered in the origin's place");
+	exchange_wake(x);
+	if (now->head_sent) {
+		now->phase = PHASE_BROKEN;
+		return;
+	}
+	buf_add(&answer, body, len);
+	buf_free(&now->answer);
+	now->answer = answer;
+	now->phase = PHASE_ANSWERING;
+	x->response.status = status;
+	x->response.length = len;
+	fields_clear(&x->response.fields);
+	if (type)
+		fields_add(&x->response.fields, "Content-Type", type);
+}
+
+bool exchange_step_answer(struct exchange *x)
+{
+	struct exchange_private *p = x->private;
+
+	p->now.phase = PHASE_COMPLETE;
+	p->now.head_sent = true;
+	p->front->head(p->arg);
+	if (p->now.answer.len > 0)
+		p->front->data(p->now.answer.data, p->now.answer.len, p->arg);
+	return true;
+}
+
+static void answer_text(struct exchange *x, unsigned status, const char *reason, struct buf *text)
+{
+	if (x->service && service_is_model(x->service)) {
+		model_answer(x, status, reason, text);
+		return;
+	}
+	buf_add_char(text, '\n');
+	exchange_answer(x, status, "text/plain; charset=utf-8", text->data, text->len);
+	fields_add(&x->response.fields, "X-Content-Type-Options", "nosniff");
+}
+
+void exchange_refuse(struct exchange *x, unsigned status, const struct verdict *verdict,
+		     const char *detail)
+{
+	json_t *event = exchange_event(x, "http", verdict);
+	AUTO_BUF struct buf text = { 0 };
+
+	if (x->private->now.notes)
+		json_object_update(event, x->private->now.notes);
+	audit_set_number(event, "status", status);
+	set_clipped(event, "error", detail ?: "");
+
+	buf_add_str(&text, "agentrun refused ");
+	if (x->request.method && x->request.path.sent.len > 0)
+		buf_printf(&text, "%s %s", judged_method(x), json_get_text(event, "path", ""));
+	else
+		buf_add_str(&text, "a request");
+	if (x->service && x->service->name)
+		buf_printf(&text, " to [service %s]", x->service->name);
+	if (!detail && strcmp(verdict->reason, REASON_NOT_ALLOWED) == 0)
+		detail = "no rule allows it";
+	buf_printf(&text, ": %s\nrule: %s", detail ?: verdict->reason, verdict->rule);
+	denial_record(event);
+	note_error(x, detail ?: verdict->reason);
+	answer_text(x, status, verdict->reason, &text);
+}
+
+/* An event that follows the `http` event of an allowed request. */
+static json_t *sequel(const struct exchange *x, const char *kind)
+{
+	char target[AUDIT_TARGET_MAX];
+	json_t *event = audit_event(kind);
+
+	audit_set_text(event, "target", audit_target(&x->target, target));
+	audit_set_number(event, "flow", x->flow);
+	audit_set_number(event, "request", x->id);
+	return event;
+}
+
+void exchange_record_response(const struct exchange *x)
+{
+	json_t *event = sequel(x, "response");
+
+	audit_set_number(event, "status", x->response.status);
+	audit_record(event, NULL);
+}
+
+void exchange_fail(struct exchange *x, unsigned status, const char *why)
+{
+	AUTO_BUF struct buf text = { 0 };
+	char target[AUDIT_TARGET_MAX];
+	json_t *event;
+
+	if (is_over(x) || x->private->now.phase == PHASE_ANSWERING)
+		return;
+	event = sequel(x, "failure");
+	if (!x->private->now.head_sent)
+		audit_set_number(event, "status", status);
+	set_clipped(event, "error", why);
+	audit_record(event, NULL);
+
+	buf_printf(&text, "agentrun could not serve a request to %s: %s",
+		   audit_target(&x->target, target), why);
+	note_error(x, why);
+	answer_text(x, status, "failure", &text);
+}

@@ -1,0 +1,6 @@
+/* The hook that holds each request until the monitor approves it. It comes after the guard. */
+#pragma once
+
+#include "gateway/exchange/exchange.h"
+
+extern const struct exchange_hook approver;

@@ -1,0 +1,476 @@
+/* A request's way from its verdict to its origin. */
+#include <string.h>
+
+#include "base/alloc.h"
+#include "gateway/exchange/hooks.h"
+#include "gateway/exchange/private.h"
+#include "gateway/exchange/scrub.h"
+#include "gateway/http1/upstream.h"
+#include "gateway/recording/recording.h"
+#include "router/relay/record_mode.h"
+#include "router/router.h"
+#include "router/upstream/host_addresses.h"
+
+/* With this much of a body awaiting the origin, the client waits. */
+#define UPLOAD_BACKLOG 32768
+/* A larger buffer is not kept for the next request. */
+#define UPLOAD_KEPT (256u << 10)
+
+static uint64_t last_id;
+static size_t held_total;
+
+struct exchange *exchange_new(struct flow *flow, const struct exchange_front *front, void *arg)
+{
+	struct exchange *x = xmalloc(sizeof(*x));
+	struct exchange_private *private = xmalloc(sizeof(*private));
+
+	*private = (struct exchange_private){ .flow = flow, .front = front, .arg = arg };
+	*x = (struct exchange){ .flow = flow->id, .target = flow->target, .private = private };
+	return x;
+}
+
+void exchange_wake(struct exchange *x)
+{
+	x->private->front->wake(x->private->arg);
+}
+
+static void enter(struct exchange *x, enum exchange_phase phase)
+{
+	x->private->now.phase = phase;
+	x->private->now.next = 0;
+}
+
+static void refuse(struct exchange *x, unsigned status, const char *reason, const char *why)
+{
+	struct verdict verdict = router_refusal(reason);
+
+	exchange_refuse(x, status, &verdict, why);
+}
+
+/* The policy may have changed since the client connected, so the connection is judged again. */
+static struct verdict open_turn(struct exchange *x)
+{
+	struct verdict verdict = decide_connect(
+		router.policy, &x->target, x->target.name ? NULL : own_addrs_near(&x->target.addr));
+
+	x->id = ++last_id;
+	x->policy = policy_hold(router.policy);
+	x->service = verdict.service ?: verdict.allow && taping.mode ? &tape_service : NULL;
+	x->verdict = verdict;
+	x->origin = &upstream_origin;
+	x->private->now.upstream = verdict.upstream;
+	enter(x, PHASE_REQUEST);
+	return verdict;
+}
+
+/* The port says nothing that the connection does not. */
+static bool names_target(const char *authority, const struct target *target)
+{
+	bool bracketed = *authority == '[';
+	const char *host = authority + bracketed;
+	size_t len = strcspn(host, bracketed ? "]" : ":");
+	char text[NAME_TEXT_MAX];
+	struct addr addr;
+
+	if (!*authority)
+		return true;
+	if (strchr(authority, '@') || len >= sizeof(text))
+		return false;
+	if (target->name)
+		return name_normalise(host, len, text) && strcmp(text, target->name) == 0;
+	*(char *)mempcpy(text, host, len) = '\0';
+	return addr_parse(text, &addr) && addr_equal(&addr, &target->addr);
+}
+
+static void judge(struct exchange *x)
+{
+	struct exchange_turn *now = &x->private->now;
+	struct request *request = &x->request;
+	bool one_method = scrub_request(request, x->service);
+
+	if (x->service != &tape_service)
+		x->verdict = decide_request(x->service,
+					    request->websocket ? METHOD_WEBSOCKET : request->method,
+					    &request->path);
+	if (!names_target(buf_str(&request->authority), &x->target))
+		refuse(x, 403, REASON_HOST, "the request names another host than its connection");
+	else if (request->websocket && service_is_model(x->service)) /* at 426, clients fall back */
+		refuse(x, 426, REASON_NOT_ALLOWED,
+		       "a model's WebSocket cannot be checked; use HTTP");
+	else if (!x->verdict.allow)
+		exchange_refuse(x, 403, &x->verdict, NULL);
+	else if (!one_method)
+		refuse(x, 403, REASON_MALFORMED, "the request overrides its own method");
+	else if (strcmp(request->method, "TRACE") == 0 && service_has_credential(x->service))
+		refuse(x, 403, REASON_NOT_ALLOWED, "TRACE would send the credential back");
+	else if ((now->n_hooks = hooks_select(x, now->hooks)) < 0)
+		refuse(x, 403, REASON_NOT_ALLOWED, "there is no guard for this kind of service");
+}
+
+void exchange_begin(struct exchange *x)
+{
+	struct verdict verdict = open_turn(x);
+
+	x->upload_done = x->request.length == 0;
+	if (x->service) {
+		judge(x);
+		return;
+	}
+	buf_truncate(&x->request.query, 0);
+	if (verdict.allow)
+		refuse(x, 403, REASON_NOT_ALLOWED, "the policy has changed; connect again");
+	else
+		exchange_refuse(x, 403, &verdict, NULL);
+}
+
+void exchange_reject(struct exchange *x, unsigned status, const char *reason, const char *why)
+{
+	if (x->private->now.phase == PHASE_IDLE) {
+		open_turn(x);
+		buf_truncate(&x->request.query, 0); /* it has not been scrubbed */
+	}
+	refuse(x, status, reason, why);
+}
+
+static void refuse_body(struct exchange *x)
+{
+	AUTO_FREE char *why = xasprintf("the body is larger than the %zu bytes that can be checked",
+					x->private->now.hold_max);
+
+	refuse(x, 413, REASON_TOO_LARGE, why);
+}
+
+void exchange_hold_body(struct exchange *x, size_t max)
+{
+	struct exchange_turn *now = &x->private->now;
+
+	now->hold_max = now->holds_body ? MIN(now->hold_max, max) : max;
+	now->holds_body = true;
+}
+
+void exchange_hold_plain_body(struct exchange *x, size_t max)
+{
+	exchange_hold_body(x, max);
+	x->private->now.decodes_body = true;
+}
+
+void exchange_pause(struct exchange *x)
+{
+	x->private->now.paused = true;
+}
+
+void exchange_resume(struct exchange *x)
+{
+	x->private->now.paused = false;
+	exchange_wake(x);
+}
+
+bool exchange_wants_upload(const struct exchange *x)
+{
+	enum exchange_phase phase = x->private->now.phase;
+
+	return !x->upload_done && (phase == PHASE_HOLDING ||
+				   (phase == PHASE_ORIGIN && x->upload.len < UPLOAD_BACKLOG));
+}
+
+static void show_upload(struct exchange *x, const char *data, size_t len)
+{
+	struct exchange_turn *now = &x->private->now;
+
+	for (int i = 0; i < now->n_hooks && len > 0 && !x->request.websocket; i++)
+		if (now->hooks[i]->upload)
+			now->hooks[i]->upload(x, &now->states[i], data, len);
+}
+
+void exchange_upload(struct exchange *x, const char *data, size_t len)
+{
+	struct exchange_turn *now = &x->private->now;
+
+	if (now->phase == PHASE_ORIGIN) {
+		show_upload(x, data, len);
+		buf_add(&x->upload, data, len);
+	} else if (now->phase != PHASE_HOLDING) {
+		return;
+	} else if (len > now->hold_max - now->held) {
+		refuse_body(x);
+	} else if (len > EXCHANGE_HELD_MAX - held_total) {
+		refuse(x, 503, REASON_OVERLOAD,
+		       "too many large requests are being checked at once");
+	} else {
+		buf_add(&x->upload, data, len);
+		now->held += len;
+		held_total += len;
+	}
+}
+
+/* What comes out is held in place of what came, and so under the same limits. */
+static void decode_with(struct exchange *x, struct gunzip *gunzip)
+{
+	struct exchange_turn *now = &x->private->now;
+	struct cursor piece;
+	bool sound = true;
+
+	gunzip_add(gunzip, x->upload.data, x->upload.len);
+	buf_truncate(&x->upload, 0);
+	held_total -= now->held;
+	now->held = 0;
+	while (now->phase == PHASE_HOLDING && gunzip_busy(gunzip) &&
+	       (sound = gunzip_next(gunzip, &piece)))
+		exchange_upload(x, (const char *)piece.at, cursor_left(&piece));
+	if (now->phase == PHASE_HOLDING && (!sound || !gunzip_complete(gunzip)))
+		refuse(x, 400, REASON_MALFORMED, "the compressed body is damaged or cut short");
+}
+
+static void decode_body(struct exchange *x)
+{
+	struct fields *fields = &x->request.fields;
+	const char *encoding = fields_encoding(fields);
+	struct gunzip *gunzip = encoding ? gunzip_new(encoding) : NULL;
+
+	if (gunzip)
+		decode_with(x, gunzip);
+	else if (encoding)
+		refuse(x, 415, REASON_MALFORMED,
+		       "its Content-Encoding must be one of gzip, deflate and zstd");
+	gunzip_free(gunzip);
+	fields_remove_like(fields, (const char *const[]){ "Content-Encoding", NULL });
+}
+
+static bool step_holding(struct exchange *x)
+{
+	if (!x->upload_done)
+		return false;
+	if (x->private->now.decodes_body)
+		decode_body(x);
+	if (x->private->now.phase == PHASE_HOLDING)
+		enter(x, PHASE_BODY);
+	return true;
+}
+
+static void on_recorded(void *arg)
+{
+	struct exchange *x = arg;
+
+	if (x->private->now.phase == PHASE_RECORDING)
+		enter(x, PHASE_RECORDED);
+	exchange_wake(x);
+}
+
+static void record(struct exchange *x)
+{
+	struct exchange_turn *now = &x->private->now;
+	json_t *event;
+
+	if (x->origin == &upstream_origin && !x->request.tls && service_needs_tls(x->service)) {
+		refuse(x, 403, REASON_CLEARTEXT, "this service has a credential; use https://");
+		return;
+	}
+	event = exchange_event(x, "http", &x->verdict);
+	if (now->notes)
+		json_object_update(event, now->notes);
+	now->record = (struct audit_wait){ .recorded = on_recorded, .arg = x };
+	audit_record(event, &now->record);
+	enter(x, PHASE_RECORDING);
+}
+
+bool exchange_blanks(const struct exchange *x)
+{
+	const struct credential *credential = x->private->now.credential;
+
+	return credential && credential->blank.n > 0;
+}
+
+static void start_origin(struct exchange *x)
+{
+	struct exchange_turn *now = &x->private->now;
+
+	if (x->read_response || exchange_blanks(x)) {
+		fields_set(&x->request.fields, "Accept-Encoding", "identity");
+		fields_remove(&x->request.fields, "Sec-WebSocket-Extensions");
+	}
+	if (exchange_blanks(x))
+		range_widen(&now->range, &x->request, blank_margin(&now->credential->blank));
+	enter(x, PHASE_ORIGIN);
+	now->origin_started = true;
+	show_upload(x, x->upload.data, x->upload.len);
+}
+
+static void on_credential(struct credential *credential, void *arg)
+{
+	struct exchange *x = arg;
+
+	x->private->now.credential = credential;
+	exchange_wake(x);
+}
+
+static void seek_credential(struct exchange *x)
+{
+	struct exchange_turn *now = &x->private->now;
+
+	router_note_waiting(&now->waiting, true);
+	if (x->origin != &upstream_origin || !service_header(x->service, 0)) {
+		start_origin(x);
+		return;
+	}
+	now->credential_wait = (struct credential_wait){ .arrived = on_credential, .arg = x };
+	now->credential = credential_get(x->service->name, &now->credential_wait);
+	enter(x, PHASE_CREDENTIAL);
+}
+
+static bool step_credential(struct exchange *x)
+{
+	const struct credential *credential = x->private->now.credential;
+
+	if (!credential)
+		return false;
+	if (credential->error)
+		exchange_fail(x, 502, credential->error);
+	else
+		start_origin(x);
+	return true;
+}
+
+static void leave_hooks(struct exchange *x)
+{
+	struct exchange_turn *now = &x->private->now;
+
+	if (now->phase == PHASE_RECORDED) {
+		seek_credential(x);
+	} else if (now->phase == PHASE_BODY) {
+		x->request.length = x->upload.len;
+		x->request.has_body |= x->upload.len > 0;
+		record(x);
+	} else if (!now->holds_body) {
+		record(x);
+	} else if (x->request.length != LENGTH_UNKNOWN && x->request.length > now->hold_max) {
+		refuse_body(x);
+	} else {
+		enter(x, PHASE_HOLDING);
+	}
+}
+
+static void step_hooks(struct exchange *x)
+{
+	struct exchange_turn *now = &x->private->now;
+	const struct exchange_hook *hook;
+	void (*call)(struct exchange *, void **);
+
+	if (now->next == now->n_hooks) {
+		leave_hooks(x);
+		return;
+	}
+	hook = now->hooks[now->next++];
+	now->reached = MAX(now->reached, now->next);
+	call = now->phase == PHASE_REQUEST ? hook->request :
+	       now->phase == PHASE_BODY	   ? hook->body :
+					     hook->recorded;
+	if (call)
+		call(x, &now->states[now->next - 1]);
+}
+
+bool exchange_step(struct exchange *x)
+{
+	const struct exchange_turn *now = &x->private->now;
+
+	if (now->paused && now->phase != PHASE_ANSWERING)
+		return false;
+	switch (now->phase) {
+	case PHASE_REQUEST:
+	case PHASE_BODY:
+	case PHASE_RECORDED:
+		step_hooks(x);
+		return true;
+	case PHASE_HOLDING:
+		return step_holding(x);
+	case PHASE_CREDENTIAL:
+		return step_credential(x);
+	case PHASE_ORIGIN:
+		return exchange_step_response(x) || (!now->origin_ended && x->origin->step(x));
+	case PHASE_ANSWERING:
+		return exchange_step_answer(x);
+	default:
+		return false;
+	}
+}
+
+bool exchange_outlives(const struct exchange *x)
+{
+	return x->outlive && x->upload_done && x->private->now.phase == PHASE_ORIGIN;
+}
+
+enum exchange_outcome exchange_outcome(const struct exchange *x)
+{
+	enum exchange_phase phase = x->private->now.phase;
+
+	if (phase == PHASE_BROKEN)
+		return EXCHANGE_BROKEN;
+	return phase == PHASE_COMPLETE ? EXCHANGE_COMPLETE : EXCHANGE_RUNNING;
+}
+
+static void release_turn(struct exchange_turn *now)
+{
+	router_note_waiting(&now->waiting, false);
+	audit_cancel(&now->record);
+	credential_cancel(&now->credential_wait);
+	credential_release(now->credential);
+	held_total -= now->held;
+	for (int i = 0; i < now->n_hooks; i++)
+		buf_free(&now->pieces[i]);
+	json_decref(now->notes);
+	gunzip_free(now->gunzip);
+	buf_free(&now->frames.control);
+	buf_free(&now->answer);
+	free(now->error);
+	*now = (struct exchange_turn){ 0 };
+}
+
+static void clear_messages(struct exchange *x)
+{
+	x->request.method = NULL;
+	x->request.websocket = false;
+	buf_truncate(&x->request.authority, 0);
+	buf_truncate(&x->request.path.sent, 0);
+	buf_truncate(&x->request.query, 0);
+	fields_clear(&x->request.fields);
+	x->response.status = 0;
+	fields_clear(&x->response.fields);
+	buf_truncate(&x->upload, 0);
+	if (x->upload.size > UPLOAD_KEPT)
+		buf_free(&x->upload);
+}
+
+void exchange_finish(struct exchange *x, const char *why)
+{
+	struct exchange_turn *now = &x->private->now;
+
+	if (now->phase == PHASE_IDLE)
+		return;
+	if (now->error || now->phase == PHASE_COMPLETE)
+		why = now->error;
+	enter(x, PHASE_BROKEN); /* nothing that a hook does now has an effect */
+	if (now->origin_started && x->origin->release)
+		x->origin->release(x);
+	for (int i = now->reached; i-- > 0;)
+		if (now->hooks[i]->end)
+			now->hooks[i]->end(x, &now->states[i], why);
+	release_turn(now);
+	clear_messages(x);
+	x->private->blanker.held = 0;
+	x->upload_done = x->read_response = x->outlive = false;
+	x->origin_state = NULL;
+	x->service = NULL;
+	policy_free((struct policy *)take_ptr(x->policy));
+}
+
+void exchange_free(struct exchange *x)
+{
+	buf_free(&x->request.authority);
+	url_path_free(&x->request.path);
+	buf_free(&x->request.query);
+	fields_free(&x->request.fields);
+	fields_free(&x->response.fields);
+	buf_free(&x->upload);
+	buf_free(&x->private->blanker.text);
+	free(x->private);
+	free(x);
+}

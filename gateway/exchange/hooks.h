@@ -1,0 +1,9 @@
+/* The hooks that an exchange passes. */
+#pragma once
+
+#include "gateway/exchange/exchange.h"
+
+/* Stores those that take part in @x, in order, and returns how many; -1 if its kind has no guard.
+ */
+int hooks_select(const struct exchange *x,
+		 const struct exchange_hook *out[static EXCHANGE_HOOKS_MAX]);

@@ -1,0 +1,64 @@
+/* What exchange.c, exchange_answer.c, exchange_response.c and upstream.c share. */
+#pragma once
+
+#include "gateway/exchange/decompress.h"
+#include "gateway/exchange/front.h"
+#include "gateway/exchange/range.h"
+#include "gateway/exchange/redact.h"
+#include "router/credential.h"
+
+enum exchange_phase {
+	PHASE_IDLE,
+	PHASE_REQUEST, /* passing hook.request */
+	PHASE_HOLDING,
+	PHASE_BODY, /* passing hook.body */
+	PHASE_RECORDING,
+	PHASE_RECORDED, /* passing hook.recorded */
+	PHASE_CREDENTIAL,
+	PHASE_ORIGIN,
+	PHASE_ANSWERING, /* the gateway's own answer is ready */
+	PHASE_COMPLETE,
+	PHASE_BROKEN,
+};
+
+/* What one request and its response need. Zeroed between requests. */
+struct exchange_turn {
+	enum exchange_phase phase;
+	bool paused, holds_body, decodes_body, origin_started, origin_ended, head_sent, waiting;
+	struct target upstream; /* from the verdict on the connection */
+
+	const struct exchange_hook *hooks[EXCHANGE_HOOKS_MAX];
+	void *states[EXCHANGE_HOOKS_MAX];
+	struct buf pieces[EXCHANGE_HOOKS_MAX]; /* what each hook.data gave */
+	int n_hooks, reached, next;
+
+	size_t hold_max, held;
+	json_t *notes;
+	struct audit_wait record;
+	struct credential_wait credential_wait;
+	struct credential *credential;
+
+	struct gunzip *gunzip;
+	struct frames frames;
+	struct range range;
+	struct buf answer;
+	char *error; /* why the origin's whole response did not come */
+};
+
+struct exchange_private {
+	struct flow *flow;
+	const struct exchange_front *front;
+	void *arg;
+	struct blanker blanker;
+	struct exchange_turn now;
+};
+
+/* Whether there are secrets to keep out of the response. */
+bool exchange_blanks(const struct exchange *x);
+
+/* Records the status of the origin's response. */
+void exchange_record_response(const struct exchange *x);
+
+/* These return whether they did anything, as exchange_step() does. */
+bool exchange_step_response(struct exchange *x);
+bool exchange_step_answer(struct exchange *x);

@@ -1,0 +1,374 @@
+#include "gateway/http1/client.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "gateway/exchange/front.h"
+#include "gateway/http1/http1.h"
+#include "gateway/tls/connection.h"
+#include "gateway/tls/tls.h"
+#include "router/router.h"
+
+#define TLS_HANDSHAKE_RECORD 0x16
+
+enum state {
+	CLIENT_NEW,
+	CLIENT_HEAD,	  /* between requests, or within a head */
+	CLIENT_EXCHANGE,  /* a later request waits in the wire meanwhile */
+	CLIENT_CLOSING,	  /* sending the rest of the last response */
+	CLIENT_LINGERING, /* dropping what still comes: a reset could overtake that response */
+	CLIENT_BREAKING,  /* sending what there is of a response, before a reset */
+	CLIENT_DONE,
+};
+
+/* What the client is being waited for, and for how long. */
+enum patience { FOR_EVER, FOR_HEAD, FOR_BODY, FOR_CLOSE, FOR_HALF_CLOSED, FOR_WIND_DOWN };
+static const unsigned patience_ms[] = {
+	[FOR_HEAD] = CLIENT_HEAD_MS,
+	[FOR_BODY] = CLIENT_BODY_MS,
+	[FOR_CLOSE] = 5000,
+	/* Only a write tells a client that has left from one that has merely finished sending. */
+	[FOR_HALF_CLOSED] = 2000,
+	[FOR_WIND_DOWN] = 100,
+};
+
+struct client {
+	struct flow *flow;
+	enum state state;
+	struct wire wire;
+	struct http1_reader reader;
+	struct exchange *x;
+
+	struct event *soon, *deadline;
+	enum patience patience;
+	bool pumping, woken, winding_down;
+	bool clean;	   /* it ends without a reset */
+	const char *error; /* static text, for the `close` event */
+
+	struct client_turn {
+		bool request_read, continued, responding, bodiless, chunked, upgraded, last;
+	} turn;
+};
+
+static size_t client_count;
+
+static void wake(void *arg)
+{
+	struct client *c = arg;
+
+	c->woken = true;
+	if (!c->pumping)
+		event_active(c->soon, EV_TIMEOUT, 0);
+}
+
+static bool congested(void *arg)
+{
+	return wire_congested(&((struct client *)arg)->wire);
+}
+
+static void send_head(void *arg)
+{
+	struct client *c = arg;
+	const struct response *response = &c->x->response;
+	struct client_turn *turn = &c->turn;
+	struct buf *out = &c->wire.out;
+	bool counted = response->length != LENGTH_UNKNOWN;
+
+	turn->responding = true;
+	turn->upgraded = response->status == 101;
+	turn->bodiless = !turn->upgraded && (!status_has_body(response->status) ||
+					     strcmp(c->x->request.method ?: "", "HEAD") == 0);
+	turn->chunked = !counted && !turn->bodiless && !turn->upgraded && !c->reader.old_version;
+	turn->last |= !turn->request_read || !c->reader.keep_alive || turn->upgraded ||
+		      (c->reader.old_version && !counted);
+
+	http1_write_status(out, response->status);
+	http1_write_fields(out, &response->fields);
+	if (turn->chunked || (counted && !turn->upgraded && response->status != 204))
+		http1_write_framing(out, response->length);
+	if (turn->last)
+		buf_add_str(out, turn->upgraded ? HTTP1_UPGRADE : HTTP1_CLOSE);
+	else if (c->reader.old_version)
+		http1_write_field(out, "Connection", "keep-alive");
+	buf_add_str(out, "\r\n");
+}
+
+static void send_data(const char *data, size_t len, void *arg)
+{
+	struct client *c = arg;
+
+	if (c->turn.chunked)
+		http1_write_chunk(&c->wire.out, data, len);
+	else if (!c->turn.bodiless)
+		buf_add(&c->wire.out, data, len);
+}
+
+static void on_body(const char *data, size_t len, void *arg)
+{
+	exchange_upload(((struct client *)arg)->x, data, len);
+}
+
+static bool end(struct client *c, bool clean, const char *error)
+{
+	c->state = CLIENT_DONE;
+	c->clean = clean;
+	c->error = error;
+	return true;
+}
+
+static void await_request(struct client *c)
+{
+	c->state = CLIENT_HEAD;
+	c->turn = (struct client_turn){ 0 };
+	http1_expect(&c->reader, HTTP1_REQUEST);
+}
+
+/* Nothing more is read from this client. */
+static void reject(struct client *c, unsigned status, const char *why)
+{
+	const char *reason = status == 408		    ? REASON_TOO_SLOW :
+			     status == 414 || status == 431 ? REASON_TOO_LARGE :
+							      REASON_MALFORMED;
+
+	c->state = CLIENT_EXCHANGE;
+	c->turn.last = true;
+	exchange_reject(c->x, status, reason, why);
+}
+
+static bool step_new(struct client *c)
+{
+	int first = wire_peek(&c->wire);
+
+	if (first == -EAGAIN)
+		return false;
+	c->x->request.tls = first == TLS_HANDSHAKE_RECORD;
+	if (c->x->request.tls)
+		wire_secure(&c->wire, tls_accept(&c->flow->target));
+	await_request(c);
+	return true;
+}
+
+static void read_body(struct client *c)
+{
+	enum http1_status status = http1_read(&c->reader, &c->wire.in);
+
+	if (status == HTTP1_END)
+		c->turn.request_read = c->x->upload_done = true;
+	else if (status == HTTP1_ERROR)
+		reject(c, c->reader.status, c->reader.why);
+}
+
+static bool step_head(struct client *c)
+{
+	enum http1_status status;
+
+	if (cursor_left(&c->wire.in) == 0) {
+		if (!c->wire.ended)
+			return false;
+		if (c->reader.begun && !c->wire.error)
+			reject(c, 400, "the request's head is cut short");
+		else
+			c->state = CLIENT_CLOSING;
+		if (wire_in_handshake(&c->wire))
+			c->error = c->wire.error;
+		return true;
+	}
+	if (wire_congested(&c->wire))
+		return false;
+	status = http1_read(&c->reader, &c->wire.in);
+	if (status == HTTP1_MORE)
+		return true;
+	c->patience = FOR_EVER;
+	if (status == HTTP1_ERROR || !http1_take_request(&c->reader, &c->x->request)) {
+		reject(c, c->reader.status, c->reader.why);
+		return true;
+	}
+	c->state = CLIENT_EXCHANGE;
+	exchange_begin(c->x);
+	if (c->x->request.length == 0)
+		read_body(c);
+	return true;
+}
+
+static bool step_upload(struct client *c)
+{
+	size_t len = cursor_left(&c->wire.in);
+
+	if (!exchange_wants_upload(c->x))
+		return false;
+	if (c->reader.expects_continue && !c->turn.continued && !c->turn.responding)
+		buf_add_str(&c->wire.out, "HTTP/1.1 100 Continue\r\n\r\n");
+	c->turn.continued = true;
+	if (len == 0) {
+		if (!c->wire.ended || c->turn.upgraded)
+			return false;
+		exchange_fail(c->x, 400, "the request's body is cut short");
+	} else if (c->turn.upgraded) {
+		exchange_upload(c->x, (const char *)c->wire.in.at, len);
+		(void)!cursor_skip(&c->wire.in, len);
+	} else {
+		read_body(c);
+	}
+	return true;
+}
+
+static bool step_exchange(struct client *c)
+{
+	enum exchange_outcome outcome = exchange_outcome(c->x);
+
+	if (outcome == EXCHANGE_RUNNING) {
+		if ((c->wire.error || c->wire.unwritable) && !exchange_outlives(c->x))
+			return end(c, false, "the agent gave up");
+		return step_upload(c) || exchange_step(c->x);
+	}
+	exchange_finish(c->x, NULL);
+	if (outcome == EXCHANGE_BROKEN) {
+		c->state = CLIENT_BREAKING;
+		return true;
+	}
+	if (c->turn.chunked)
+		http1_write_chunk(&c->wire.out, "", 0);
+	if (c->turn.last || c->wire.unwritable)
+		c->state = CLIENT_CLOSING;
+	else
+		await_request(c);
+	return true;
+}
+
+static bool step_ending(struct client *c)
+{
+	size_t len = cursor_left(&c->wire.in);
+
+	/* A client may not read until it has written all of its body. */
+	if (len > 0)
+		return cursor_skip(&c->wire.in, len);
+	if (wire_unsent(&c->wire) > 0)
+		return false;
+	if (c->state == CLIENT_BREAKING)
+		return end(c, false, "the response broke off");
+	if (c->state == CLIENT_CLOSING)
+		wire_shut_down(&c->wire);
+	c->state = CLIENT_LINGERING;
+	return c->wire.ended && end(c, true, c->error);
+}
+
+static bool step(struct client *c)
+{
+	bool filled;
+
+	if (c->state == CLIENT_NEW)
+		return step_new(c);
+	if (c->state == CLIENT_DONE)
+		return false;
+	filled = wire_fill(&c->wire);
+	if (c->state == CLIENT_HEAD)
+		return step_head(c) || filled;
+	return (c->state == CLIENT_EXCHANGE ? step_exchange(c) : step_ending(c)) || filled;
+}
+
+static enum patience patience_now(const struct client *c)
+{
+	bool exchanging = c->state == CLIENT_EXCHANGE;
+
+	if (exchanging && exchange_outlives(c->x))
+		return FOR_EVER;
+	if (c->winding_down)
+		return FOR_WIND_DOWN;
+	if (c->state == CLIENT_LINGERING)
+		return FOR_CLOSE;
+	if (wire_unsent(&c->wire) > 0)
+		return FOR_EVER;
+	if (c->state == CLIENT_HEAD && (c->reader.begun || wire_in_handshake(&c->wire)))
+		return FOR_HEAD;
+	if (exchanging && c->wire.ended)
+		return FOR_HALF_CLOSED;
+	if (exchanging && !c->turn.responding && exchange_wants_upload(c->x))
+		return FOR_BODY;
+	return FOR_EVER;
+}
+
+/* Progress renews any deadline but that for a head, which a trickle could keep open for ever. */
+static void set_deadline(struct client *c, bool progress)
+{
+	enum patience patience = patience_now(c);
+
+	if (patience == FOR_EVER)
+		evtimer_del(c->deadline);
+	else if (patience != c->patience || (progress && patience != FOR_HEAD))
+		router_timer_set(c->deadline, patience_ms[patience]);
+	c->patience = patience;
+}
+
+/* All that can be done is done before anything is sent, so that a response leaves in one piece. */
+static void on_soon(int fd, short what, void *arg)
+{
+	struct client *c = arg;
+	bool progress = false;
+
+	c->pumping = true;
+	do {
+		c->woken = false;
+		while (step(c))
+			progress = true;
+	} while (c->state != CLIENT_DONE && (wire_flush(&c->wire) || c->woken));
+	c->pumping = false;
+	if (c->state == CLIENT_DONE)
+		flow_cut(c->flow, c->error);
+	else
+		set_deadline(c, progress);
+}
+
+static void on_deadline(int fd, short what, void *arg)
+{
+	struct client *c = arg;
+
+	if (c->patience == FOR_BODY)
+		reject(c, 408, "the request's body stalled for 60 seconds");
+	else if (c->patience == FOR_HEAD)
+		reject(c, 408, "the request's head took more than 10 seconds");
+	else if (c->state == CLIENT_EXCHANGE)
+		end(c, false, "the agent gave up");
+	else
+		end(c, c->state != CLIENT_BREAKING, c->error);
+	if (wire_in_handshake(&c->wire))
+		end(c, false, "the TLS handshake was not finished");
+	wake(c);
+}
+
+struct client *client_start(int fd, struct flow *flow)
+{
+	static const struct exchange_front front = { send_head, send_data, congested, wake };
+	struct client *c;
+
+	if (client_count == CLIENTS_MAX)
+		return NULL;
+	client_count++;
+	c = xmalloc(sizeof(*c));
+	*c = (struct client){
+		.flow = flow,
+		.reader = { .body = on_body, .arg = c },
+		.x = exchange_new(flow, &front, c),
+		.soon = router_timer(on_soon, c),
+		.deadline = router_timer(on_deadline, c),
+	};
+	wire_open(&c->wire, fd, wake, c);
+	return c;
+}
+
+void client_wind_down(struct client *c)
+{
+	c->winding_down = true;
+	wake(c);
+}
+
+void client_free(struct client *c, const char *why)
+{
+	exchange_finish(c->x, why ?: "the connection ended");
+	exchange_free(c->x);
+	wire_close(&c->wire, c->clean);
+	http1_reader_free(&c->reader);
+	event_free(c->soon);
+	event_free(c->deadline);
+	client_count--;
+	free(c);
+}

@@ -1,0 +1,45 @@
+/* agentrun-gateway: the router of a run that has a [service]. No other run pays for OpenSSL. */
+#include <fcntl.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <string.h>
+
+#include "base/ca_bundles.h"
+#include "gateway/http1/client.h"
+#include "gateway/http1/pool.h"
+#include "gateway/recording/recording.h"
+#include "gateway/tls/anchors.h"
+#include "gateway/tls/authority.h"
+#include "router/channel.h"
+#include "router/loop.h"
+
+static int open_gateway(struct error *err)
+{
+	AUTO_BUF struct buf pem = { 0 };
+	int system = -1;
+
+	if (!authority_create(router.run_id, &pem))
+		return fail(err, EIO, "cannot make the run's certificate authority: %s",
+			    ERR_reason_error_string(ERR_peek_error()) ?: "OpenSSL failed");
+	channel_send(ROUTER_AUTHORITY, pem.data, pem.len);
+
+	for (size_t i = 0; i < ARRAY_LEN(bundles) && system < 0; i++)
+		system = open(bundles[i], O_RDONLY | O_CLOEXEC);
+	if (system >= 0)
+		anchors_add_file(system);
+	anchors_add_file(ROUTER_CA_FD);
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	static const struct gateway gateway = { open_gateway, client_start, client_wind_down,
+						client_free, pool_close_idle };
+
+	if (!OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL))
+		channel_fail("cannot start OpenSSL");
+	authority_prepare(); /* while the supervisor is still planning */
+	if (argc > 1)
+		(strcmp(argv[1], "record") == 0 ? tape_record : tape_replay)();
+	loop_run(&gateway);
+}

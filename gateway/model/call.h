@@ -1,0 +1,35 @@
+/* One exchange with a model API: what guard.c and the code that answers and records for it share.
+ */
+#pragma once
+
+#include "gateway/exchange/exchange.h"
+#include "gateway/model/check.h"
+#include "gateway/model/ledger.h"
+#include "gateway/model/meter.h"
+
+#define REASON_ROUTE "route"   /* not one that the guard can judge */
+#define REASON_TOKENS "tokens" /* the budget is spent */
+
+struct call {
+	struct exchange *x;
+	const struct dialect *dialect;
+	struct route_match match;
+	struct ledger *ledger;
+	struct ledger_claim claim;
+	struct check check;
+	struct meter meter;
+	char *model; /* as asked for */
+	size_t request_bytes;
+	unsigned status; /* the provider's */
+	bool paused, sent, uploaded;
+};
+
+/* Records a denial, and answers in the vendor's shape. */
+void call_refuse(struct call *call, unsigned status, const char *reason, const char *format, ...)
+	PRINTF_LIKE(4, 5);
+
+/* The same, for what the checker found. */
+void call_refuse_checked(struct call *call);
+
+/* Records a call that went to the provider. `error` may be NULL. */
+void call_record(struct call *call, const struct usage *usage, const char *error);

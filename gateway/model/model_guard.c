@@ -1,0 +1,294 @@
+#include "gateway/model/model_guard.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "gateway/exchange/front.h"
+#include "gateway/model/call.h"
+#include "gateway/model/grammar.h"
+#include "router/router.h"
+#include "router/sniff/unguarded.h"
+
+/* What a call is taken to produce, until it has, if it states no limit of its own. */
+#define OUTPUT_GUESS 4096
+#define LIMIT_KEYS "max_tokens max_completion_tokens max_output_tokens maxOutputTokens"
+#define REPLIES_KEYS "n best_of candidateCount candidate_count"
+#define GUESS_FACTOR_MAX (1u << 24) /* so that no sum of guesses overflows */
+
+/* Others can set fields of the request, or take the usage out of the reply. */
+#define QUERY_PARTS "beta beta=* api-version=* key=* alt=sse alt=json"
+
+/* Whether an `allow` without this wildcard admits the request. A wide one may not mean to. */
+static bool is_allowed_without(const struct exchange *x, const char *wildcard)
+{
+	for (size_t i = 0; i < x->service->allow.n; i++) {
+		const struct routes one = { &x->service->allow.v[i], 1 };
+
+		if (!strstr(one.v->strict, wildcard) &&
+		    routes_find_allow(&one, x->request.method, &x->request.path))
+			return true;
+	}
+	return false;
+}
+
+static bool has_plain_query(const struct request *request)
+{
+	for (const char *c = buf_str(&request->query); *c && c[1]; c += strcspn(c, "&;")) {
+		c++;
+		if (!check_names(QUERY_PARTS, c, strcspn(c, "&;")))
+			return false;
+	}
+	return true;
+}
+
+static void expect_body(struct call *call)
+{
+	const struct request *request = &call->x->request;
+
+	if (!has_plain_query(request))
+		call_refuse(call, 400, REASON_UNKNOWN, "its query may have only: " QUERY_PARTS);
+	else if (request->length != LENGTH_UNKNOWN && request->length > JDOC_BYTES_MAX)
+		call_refuse(call, 413, REASON_TOO_LARGE, "the body is larger than %u MiB",
+			    JDOC_BYTES_MAX >> 20);
+	else
+		exchange_hold_plain_body(call->x, JDOC_BYTES_MAX);
+}
+
+static void choose_route(struct call *call)
+{
+	struct exchange *x = call->x;
+	const struct request *request = &x->request;
+	const struct call_route *route = call->match.route;
+
+	if (route && route->shape && (call->match.usual_prefix || is_allowed_without(x, "**"))) {
+		expect_body(call);
+	} else if (is_allowed_without(x, "*")) {
+		call->meter.issued =
+			strcmp(request->method, "POST") == 0 ? &call->ledger->issued : NULL;
+	} else if (!route || !call->match.usual_prefix) {
+		call_refuse(call, 403, REASON_ROUTE,
+			    "%s %.100s is not an inference route; an `allow` that names it in full "
+			    "lets it pass unchecked",
+			    request->method, buf_str(&request->path.sent));
+	} else if (request->has_body && request->length != 0) {
+		call_refuse(call, 400, REASON_MALFORMED, "this route takes no body");
+	} else if (route->flags & CALL_NAMES_OWN &&
+		   !issued_has(&call->ledger->issued, ISSUED_ID, call->match.name)) {
+		call_refuse(call, 403, REASON_STORED,
+			    "this run did not create the stored object %.80s", call->match.name);
+	}
+}
+
+static void on_request(struct exchange *x, void **state)
+{
+	const struct dialect *dialect = dialect_of(x->service->kind);
+	struct call *call = *state = xmalloc(sizeof(*call));
+
+	*call = (struct call){
+		.x = x,
+		.dialect = dialect,
+		.match =
+			dialect_route(dialect, x->request.method, buf_str(&x->request.path.strict)),
+		.ledger = ledger_of(x->service->name),
+		.meter.dialect = dialect,
+	};
+	fields_remove(&x->request.fields, "X-Goog-FieldMask"); /* as "fields" in a query */
+	if (service_has_credential(x->service))
+		fields_remove_like(&x->request.fields, dialect->account_headers);
+	x->read_response = true;
+	choose_route(call);
+}
+
+static void ask_for_usage(struct call *call, struct jdoc *doc)
+{
+	struct jnode *options = jnode_get(doc->root, "stream_options");
+
+	if (jnode_type(jnode_get(doc->root, "stream")) != J_TRUE ||
+	    jnode_type(jnode_get(options, "include_usage")) == J_TRUE)
+		return;
+	if (jnode_type(options) == J_OBJECT)
+		jdoc_set(doc, options, "include_usage", "true");
+	else
+		jdoc_set(doc, doc->root, "stream_options", "{\"include_usage\":true}");
+	call->meter.hide_usage = true;
+}
+
+static uint64_t largest(const struct jnode *object, const char *keys, uint64_t so_far)
+{
+	uint64_t number;
+
+	JNODE_FOREACH(value, jnode_type(object) == J_OBJECT ? object : NULL)
+		if (check_names(keys, jnode_key(value)->text, jnode_key(value)->len) &&
+		    jnode_u64(value, &number))
+			so_far = MAX(so_far, MIN(number, GUESS_FACTOR_MAX));
+	return so_far;
+}
+
+/* Where limits disagree, the provider may heed any of them. */
+static uint64_t guess_output(const struct jnode *request)
+{
+	const struct jnode *config =
+		jnode_get(request, "generationConfig") ?: jnode_get(request, "generation_config");
+
+	return (largest(request, LIMIT_KEYS, largest(config, LIMIT_KEYS, 0)) ?: OUTPUT_GUESS) *
+	       largest(request, REPLIES_KEYS, largest(config, REPLIES_KEYS, 1));
+}
+
+/* Leaves the body as it is to be sent. False if it was refused. */
+static bool judge(struct call *call)
+{
+	struct exchange *x = call->x;
+	const struct call_route *route = call->match.route;
+	AUTO_JDOC struct jdoc doc = { 0 };
+	struct buf judged = { 0 };
+	struct error err;
+	int r = jdoc_parse(buf_str(&x->upload), x->upload.len, &doc, &err);
+
+	if (r < 0) {
+		call_refuse(call, 400, REASON_MALFORMED, "%s", err.text);
+		return false;
+	}
+	call->model = route->flags & CALL_NAMES_MODEL ? take_ptr(call->match.name) :
+							jnode_string(jnode_get(doc.root, "model"));
+	/* [network] may have been narrowed while the agent held back the end of the body. */
+	call->check = (struct check){ router.policy, &x->service->model, &call->ledger->issued,
+				      &doc, .snake_case = call->dialect->snake_case };
+	check_request_model(&call->check, call->model);
+	check_request(&call->check, route->shape);
+	call->check.doc = NULL;
+	if (call->check.refused) {
+		call_refuse_checked(call);
+		return false;
+	}
+	if (route->flags & CALL_ASK_USAGE)
+		ask_for_usage(call, &doc);
+	call->claim.guess = x->upload.len / BYTES_PER_TOKEN + guess_output(doc.root);
+	buf_reserve(&judged, x->upload.len);
+	jdoc_write(&doc, doc.root, &judged);
+	buf_free(&x->upload);
+	x->upload = judged;
+	return true;
+}
+
+static void on_decided(void *arg, bool granted)
+{
+	struct call *call = arg;
+
+	if (!granted)
+		call_refuse(call, 400, REASON_TOKENS, "its budget of %" PRIu64 " tokens is spent",
+			    call->claim.budget);
+	else if (call->paused)
+		exchange_resume(call->x);
+}
+
+static void on_body(struct exchange *x, void **state)
+{
+	struct call *call = *state;
+
+	if (!call->match.route || !call->match.route->shape || !judge(call))
+		return;
+	fields_set(&x->request.fields, "Content-Type", "application/json");
+	call->request_bytes = x->upload.len;
+	if (call->match.route->flags & CALL_ISSUES)
+		call->meter.issued = &call->ledger->issued;
+	if (!(call->match.route->flags & CALL_GENERATES))
+		return;
+
+	/* Without a budget, a client that hangs up stops the provider's work, as it means to. */
+	x->outlive = x->service->model.tokens > 0;
+	call->claim.budget = x->service->model.tokens;
+	call->claim.decided = on_decided;
+	call->claim.arg = call;
+	ledger_claim(call->ledger, &call->claim);
+	call->paused = call->claim.state == CLAIM_WAITING;
+	if (call->paused)
+		exchange_pause(x);
+}
+
+static void note_unguarded(struct exchange *x, void **state)
+{
+	unguarded_note(&x->target, x->request.path.strict.data, x->request.path.strict.len);
+}
+
+static void on_recorded(struct exchange *x, void **state)
+{
+	struct call *call = *state;
+
+	call->sent = call->request_bytes > 0;
+	if (!call->sent && call->meter.issued) /* another dialect's route, which an `allow` names */
+		note_unguarded(x, state);
+}
+
+static bool succeeded(unsigned status)
+{
+	return status >= 200 && status < 300;
+}
+
+static void on_response(struct exchange *x, void **state)
+{
+	struct call *call = *state;
+
+	call->status = x->response.status;
+	if (call->meter.hide_usage && succeeded(call->status))
+		x->response.length = LENGTH_UNKNOWN;
+}
+
+static void on_data(struct exchange *x, void **state, const char *data, size_t len, struct buf *out)
+{
+	struct call *call = *state;
+
+	if (succeeded(call->status) && (call->sent || call->meter.issued))
+		meter_feed(&call->meter, data, len, out);
+	else
+		buf_add(out, data, len);
+	if (call->claim.budget && call->meter.pieces > call->claim.budget)
+		exchange_fail(x, 502, "this one reply is past the budget of tokens");
+}
+
+static void on_end(struct exchange *x, void **state, const char *error)
+{
+	struct call *call = *state;
+	struct usage usage = { 0 };
+
+	/* With no answer at all, the provider may still have done the work. */
+	if (call->sent && call->claim.state == CLAIM_HELD &&
+	    (call->status ? succeeded(call->status) : call->uploaded))
+		usage = meter_usage(&call->meter, call->request_bytes);
+	ledger_settle(call->ledger, &call->claim, usage.total);
+	if (call->sent)
+		call_record(call, &usage, error);
+	check_free(&call->check);
+	meter_free(&call->meter);
+	free(call->match.name);
+	free(call->model);
+	free(call);
+}
+
+static void on_upload(struct exchange *x, void **state, const char *data, size_t len)
+{
+	struct call *call = *state;
+
+	call->uploaded = true;
+}
+
+const struct exchange_hook model_guard = {
+	.request = on_request,
+	.body = on_body,
+	.recorded = on_recorded,
+	.upload = on_upload,
+	.response = on_response,
+	.data = on_data,
+	.end = on_end,
+};
+
+static bool calls_for_guard(const struct exchange *x)
+{
+	const struct buf *path = &x->request.path.strict;
+
+	return x->service->kind == SERVICE_HTTP && strcmp(x->request.method, "POST") == 0 &&
+	       model_kind_of_path(path->data, path->len);
+}
+
+const struct exchange_hook model_lookout = { .wanted = calls_for_guard,
+					     .recorded = note_unguarded };

@@ -1,0 +1,170 @@
+#include "gateway/recording/fingerprint.h"
+
+#include <string.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "router/audit.h"
+
+/* A JSON body up to this size may have its keys in any order. */
+#define SMALL_MAX (64u << 10)
+/* Past this, a body is neither decompressed nor searched for dates. */
+#define STEADY_MAX (64u << 20)
+
+/* The headers that choose among answers. No other is kept, so none can leak a credential. */
+static const char *const choosing_fields[] = { "Accept", "Range", "If-None-Match", "Git-Protocol" };
+
+static bool is_secret_name(const char *name, size_t len)
+{
+	static const char *const parts[] = {
+		"token", "key", "secret", "sig", "pass", "credential"
+	};
+	AUTO_FREE char *copy = xstrndup(name, len);
+
+	for (size_t i = 0; i < ARRAY_LEN(parts); i++)
+		if (strcasestr(copy, parts[i]))
+			return true;
+	return false;
+}
+
+static void add_line(struct buf *out, const struct exchange *x, bool secrets)
+{
+	char target[AUDIT_TARGET_MAX];
+
+	buf_printf(out, "%s %s%s", x->request.websocket ? METHOD_WEBSOCKET : x->request.method,
+		   audit_target(&x->target, target), buf_str(&x->request.path.sent));
+	for (const char *at = buf_str(&x->request.query); *at;) {
+		size_t len = 1 + strcspn(at + 1, "&"), name = 1 + strcspn(at + 1, "=&");
+
+		if (secrets || name == len || !is_secret_name(at, name))
+			buf_add(out, at, len);
+		else
+			buf_printf(out, "%.*s=*", (int)name, at);
+		at += len;
+	}
+}
+
+char *print_line(const struct exchange *x)
+{
+	struct buf line = { 0 };
+
+	add_line(&line, x, false);
+	return buf_take(&line);
+}
+
+static void add_head(struct buf *out, const struct exchange *x, bool secrets)
+{
+	add_line(out, x, secrets);
+	for (size_t i = 0; i < ARRAY_LEN(choosing_fields); i++) {
+		const char *value = fields_get(&x->request.fields, choosing_fields[i]);
+
+		if (value)
+			buf_printf(out, "\n%s: %s", choosing_fields[i], value);
+	}
+	buf_add_str(out, "\n\n");
+}
+
+static void add_steady(struct print *p, const char *data, size_t len)
+{
+	buf_truncate(&p->piece, 0);
+	steady_feed(&p->steady, data, len, &p->piece);
+	hash_add(p->hashes[PRINT_STEADY], p->piece.data, p->piece.len);
+	buf_add(&p->text, buf_str(&p->piece), MIN(p->piece.len, PRINT_TEXT_MAX - p->text.len));
+}
+
+void print_start(struct print *p, const struct exchange *x)
+{
+	const char *encoding = fields_get(&x->request.fields, "Content-Encoding");
+	const char *type = fields_get(&x->request.fields, "Content-Type");
+	AUTO_BUF struct buf head = { 0 }, shown = { 0 };
+
+	*p = (struct print){ .gunzip = encoding ? gunzip_new(encoding) : NULL,
+			     .steady.keep_digests = true };
+	for (size_t i = 0; i < PRINT_KINDS; i++)
+		p->hashes[i] = hash_start();
+	add_head(&head, x, true);
+	hash_add(p->hashes[PRINT_EXACT], head.data, head.len);
+	hash_add(p->hashes[PRINT_HEAD], head.data, head.len);
+	add_steady(p, head.data, head.len);
+
+	/* The hashes cover the query as it was sent. The text is stored, so it has no secret. */
+	add_head(&shown, x, false);
+	buf_truncate(&p->text, 0);
+	steady_feed(&p->steady, shown.data, shown.len, &p->text);
+	p->steady.keep_digests = type && text_after(type, "application/x-git-");
+}
+
+static void add_decoded(struct print *p, const char *data, size_t len)
+{
+	p->size += len;
+	if (p->size <= SMALL_MAX) {
+		buf_add(&p->small, data, len);
+		return;
+	}
+	if (p->small.len > 0)
+		add_steady(p, p->small.data, p->small.len);
+	buf_free(&p->small);
+	if (len > 0)
+		add_steady(p, data, len);
+}
+
+void print_add(struct print *p, const char *data, size_t len)
+{
+	struct cursor piece;
+
+	hash_add(p->hashes[PRINT_EXACT], data, len);
+	if (p->size > STEADY_MAX) {
+		hash_add(p->hashes[PRINT_STEADY], data, len);
+		return;
+	}
+	if (!p->gunzip) {
+		add_decoded(p, data, len);
+		return;
+	}
+	gunzip_add(p->gunzip, data, len);
+	while (gunzip_busy(p->gunzip)) {
+		if (p->size > STEADY_MAX || !gunzip_next(p->gunzip, &piece)) {
+			p->size = STEADY_MAX + 1;
+			hash_add(p->hashes[PRINT_STEADY], data, len);
+			return;
+		}
+		add_decoded(p, (const char *)piece.at, cursor_left(&piece));
+	}
+}
+
+/* Parallel JSON-RPC calls get their ids in any order. */
+static void add_small(struct print *p)
+{
+	AUTO_JSON json_t *body =
+		json_loadb(p->small.data, p->small.len, JSON_REJECT_DUPLICATES, NULL);
+	AUTO_FREE char *sorted = NULL;
+
+	if (json_object_get(body, "jsonrpc") && json_object_get(body, "method")) {
+		p->rpc_id = json_incref(json_object_get(body, "id"));
+		json_object_del(body, "id");
+		json_object_del(json_object_get(json_object_get(body, "params"), "_meta"),
+				"progressToken");
+	}
+	sorted = body ? json_dumps(body, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
+	add_steady(p, sorted ?: p->small.data, sorted ? strlen(sorted) : p->small.len);
+}
+
+void print_finish(struct print *p)
+{
+	if (p->small.len > 0)
+		add_small(p);
+	add_steady(p, "", 0);
+	for (size_t i = 0; i < PRINT_KINDS; i++)
+		hash_finish(p->hashes[i], p->digests[i]);
+}
+
+void print_free(struct print *p)
+{
+	for (size_t i = 0; i < PRINT_KINDS; i++)
+		EVP_MD_CTX_free(p->hashes[i]);
+	gunzip_free(p->gunzip);
+	json_decref(p->rpc_id);
+	buf_free(&p->text);
+	buf_free(&p->small);
+	buf_free(&p->piece);
+}

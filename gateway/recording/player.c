@@ -1,0 +1,239 @@
+/* The origin of every request in a replay. */
+#include <string.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "gateway/recording/bodies.h"
+#include "gateway/recording/index.h"
+#include "gateway/recording/recording.h"
+#include "router/audit.h"
+#include "router/channel.h"
+#include "router/relay/record_mode.h"
+#include "router/router.h"
+
+#define REASON_DIVERGENCE "divergence"
+#define PIECE_SIZE 65536
+#define RENUMBERED_MAX (8u << 20)
+#define DIVERGENCES_MAX 100 /* later ones are only denials */
+#define EXCERPT_BEFORE 60
+#define EXCERPT_SIZE 160
+#define LINE_SHOWN 1024
+
+struct play {
+	struct print print;
+	json_t *entry;
+	struct body_reader reader;
+	struct buf piece;
+	bool over;
+};
+
+/* Read at first need, which is after the lockdown. */
+static struct index *recording(void)
+{
+	static struct index *index;
+	struct error err;
+
+	if (!index && index_load(ROUTER_EXCHANGES_FD, &index, &err) < 0)
+		channel_fail("cannot replay the recording: %s", err.text);
+	return index;
+}
+
+static json_t *excerpt(const struct buf *text, size_t from)
+{
+	return json_from_bytes(buf_str(text) + from, MIN(text->len - from, EXCERPT_SIZE));
+}
+
+static json_t *shown(const char *line)
+{
+	return json_from_bytes(line, strnlen(line, LINE_SHOWN));
+}
+
+static void compare_with(json_t *event, const json_t *nearest, const struct buf *ours)
+{
+	const json_int_t number = json_integer_value(json_object_get(nearest, "number"));
+	AUTO_BUF struct buf theirs = { 0 };
+	size_t same = 0;
+
+	body_read_all(ROUTER_BODIES_FD, json_object_get(nearest, "text"), PRINT_TEXT_MAX, &theirs);
+	while (same < ours->len && same < theirs.len && ours->data[same] == theirs.data[same])
+		same++;
+	audit_set_number(event, "nearest", (uint64_t)MAX(number, 0));
+	json_object_set_new(event, "nearest_line", shown(json_get_text(nearest, "line", "")));
+	if (same == ours->len && same == theirs.len)
+		return;
+	same -= MIN(same, EXCERPT_BEFORE);
+	json_object_set_new(event, "sent", excerpt(ours, same));
+	json_object_set_new(event, "recorded", excerpt(&theirs, same));
+}
+
+static void diverge(struct exchange *x, const struct play *play, uint64_t number)
+{
+	static unsigned count;
+	const struct verdict verdict = router_refusal(REASON_DIVERGENCE);
+
+	if (count < DIVERGENCES_MAX) {
+		AUTO_FREE char *line = print_line(x);
+		AUTO_JSON json_t *nearest = index_nearest(recording(), line);
+		json_t *event = audit_event("divergence");
+
+		count++;
+		audit_set_number(event, "number", number);
+		json_object_set_new(event, "line", shown(line));
+		if (nearest)
+			compare_with(event, nearest, &play->print.text);
+		audit_record(event, NULL);
+	}
+	exchange_refuse(x, 403, &verdict,
+			"this is a replay, and the recording has no such request");
+}
+
+static bool renumber_message(const struct play *play, const char *text, size_t len, struct buf *out)
+{
+	AUTO_JSON json_t *message = json_loadb(text, len, 0, NULL);
+	AUTO_FREE char *dumped = NULL;
+
+	if (json_object_get(message, "method") ||
+	    !json_equal(json_object_get(message, "id"), json_object_get(play->entry, "rpc_id")))
+		return false;
+	json_object_set(message, "id", play->print.rpc_id);
+	dumped = json_dumps(message, JSON_COMPACT);
+	buf_add_str(out, dumped ?: "");
+	return true;
+}
+
+/* Gives a JSON-RPC answer, plain or in an event stream, the id that the call has this time. */
+static void renumber(struct exchange *x, struct play *play)
+{
+	AUTO_BUF struct buf body = { 0 };
+	struct buf *out = &play->piece;
+
+	if (!body_read_all(ROUTER_BODIES_FD, play->reader.body, RENUMBERED_MAX, &body) || !body.len)
+		return;
+	play->reader.body = NULL;
+	x->response.length = LENGTH_UNKNOWN;
+	if (renumber_message(play, body.data, body.len, out))
+		return;
+	for (const char *at = body.data, *end = at + body.len, *next; at < end; at = next) {
+		const char *data = text_after(at, "data:"), *newline;
+
+		newline = memchr(at, '\n', (size_t)(end - at));
+		next = newline ? newline + 1 : end;
+		buf_add(out, at, (size_t)((data ?: next) - at));
+		if (data && renumber_message(play, data, (size_t)(next - data), out))
+			buf_add_char(out, '\n');
+		else if (data)
+			buf_add(out, data, (size_t)(next - data));
+	}
+}
+
+/* If the client left first when this was recorded, it is left to do so again. */
+static void finish(struct exchange *x, struct play *play)
+{
+	const char *error = json_get_text(play->entry, "error", NULL);
+
+	play->over = true;
+	if (!error)
+		origin_end(x);
+	else if (!json_object_get(play->entry, "left"))
+		exchange_fail(x, 502, error);
+}
+
+static void answer(struct exchange *x, struct play *play)
+{
+	static uint64_t count;
+	const char *method = x->request.method;
+
+	count++;
+	print_finish(&play->print);
+	play->entry = index_take(recording(), &play->print,
+				 strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0);
+	play->reader = (struct body_reader){ .fd = ROUTER_BODIES_FD,
+					     .body = json_object_get(play->entry, "response") };
+	if (!play->entry) {
+		diverge(x, play, count);
+	} else if (!json_object_get(play->entry, "status") &&
+		   json_object_get(play->entry, "error")) {
+		finish(x, play);
+	} else if (!index_response(play->entry, &x->response)) {
+		exchange_fail(x, 502, "the recording of this response is damaged");
+	} else {
+		if (play->print.rpc_id &&
+		    !json_equal(play->print.rpc_id, json_object_get(play->entry, "rpc_id")))
+			renumber(x, play);
+		origin_head(x);
+	}
+}
+
+static bool step_request(struct exchange *x, struct play *play)
+{
+	size_t len = x->upload.len;
+
+	if (len > 0)
+		print_add(&play->print, x->upload.data, len);
+	router_note_traffic(MIN(len, router_upload_left()), 0);
+	buf_truncate(&x->upload, 0);
+	if (x->upload_done)
+		answer(x, play);
+	return len > 0 || x->upload_done;
+}
+
+static bool step(struct exchange *x)
+{
+	struct play *play = x->origin_state;
+
+	if (!play) {
+		x->origin_state = play = xcalloc(1, sizeof(*play));
+		print_start(&play->print, x);
+	}
+	if (!play->entry)
+		return step_request(x, play);
+	if (play->over || origin_congested(x))
+		return false;
+	if (play->piece.len == 0 && body_read(&play->reader, PIECE_SIZE, &play->piece) < 0) {
+		exchange_fail(x, 502, "the recording of this response is cut short");
+	} else if (play->piece.len == 0) {
+		finish(x, play);
+	} else {
+		router_note_traffic(0, play->piece.len);
+		origin_data(x, play->piece.data, play->piece.len);
+		buf_truncate(&play->piece, 0);
+	}
+	return true;
+}
+
+static void release(struct exchange *x)
+{
+	AUTO_FREE struct play *play = x->origin_state;
+
+	if (!play)
+		return;
+	print_free(&play->print);
+	json_decref(play->entry);
+	buf_free(&play->piece);
+}
+
+static bool is_wanted(const struct exchange *x)
+{
+	return taping.mode == TAPE_REPLAY;
+}
+
+static void on_request(struct exchange *x, void **state)
+{
+	static const struct exchange_origin origin = { step, release };
+
+	x->origin = &origin;
+}
+
+const struct exchange_hook tape_player = { .wanted = is_wanted, .request = on_request };
+
+static bool holds(const struct target *target)
+{
+	char text[AUDIT_TARGET_MAX];
+
+	return index_has_target(recording(), audit_target(target, text));
+}
+
+void tape_replay(void)
+{
+	taping = (struct taping){ TAPE_REPLAY, holds };
+}

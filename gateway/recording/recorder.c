@@ -1,0 +1,153 @@
+#include <string.h>
+#include <strings.h>
+
+#include "base/io.h"
+#include "base/json.h"
+#include "gateway/recording/bodies.h"
+#include "gateway/recording/index.h"
+#include "gateway/recording/recording.h"
+#include "protocol/router.h"
+#include "router/audit.h"
+#include "router/channel.h"
+#include "router/relay/record_mode.h"
+
+const struct service tape_service = { .client_auth = CLIENT_AUTH_PASS };
+
+struct take {
+	json_t *entry;
+	struct print print;
+	struct body_writer request, response;
+};
+
+static void append(json_t *entry)
+{
+	AUTO_FREE char *line = json_dumps(entry, JSON_COMPACT);
+	size_t len;
+
+	if (!line)
+		out_of_memory();
+	len = strlen(line);
+	line[len] = '\n';
+	if (write_all(ROUTER_EXCHANGES_FD, line, len + 1) < 0)
+		channel_fail("cannot write the recording: %s", strerror(errno));
+	json_decref(entry);
+}
+
+static bool is_wanted(const struct exchange *x)
+{
+	return taping.mode == TAPE_RECORD;
+}
+
+static void on_recorded(struct exchange *x, void **state)
+{
+	static json_int_t count;
+	char target[AUDIT_TARGET_MAX];
+	AUTO_FREE char *line = NULL;
+	struct take *take;
+
+	if (x->request.websocket) {
+		taping_missed(&x->target, "websocket");
+		return;
+	}
+	if (count++ == 0)
+		append(json_pack("{si}", "format", TAPE_FORMAT));
+	line = print_line(x);
+	*state = take = xcalloc(1, sizeof(*take));
+	take->entry = json_pack("{sI ss so}", "number", count, "target",
+				audit_target(&x->target, target), "line", json_from_text(line));
+	print_start(&take->print, x);
+}
+
+static void on_upload(struct exchange *x, void **state, const char *data, size_t len)
+{
+	struct take *take = *state;
+
+	if (!take)
+		return;
+	print_add(&take->print, data, len);
+	body_write(&take->request, data, len);
+}
+
+/* A cookie keeps its name and attributes. Nothing is matched by its value. */
+static json_t *stored_value(const struct fields *fields, size_t i)
+{
+	const char *value = field_value(fields, i);
+	AUTO_FREE char *cookie = NULL;
+
+	if (field_is(fields, i, "Set-Cookie"))
+		value = cookie = xasprintf("%.*s=recorded%s", (int)strcspn(value, "=;"), value,
+					   value + strcspn(value, ";"));
+	return json_from_text(value);
+}
+
+static void on_response(struct exchange *x, void **state)
+{
+	const struct fields *fields = &x->response.fields;
+	struct take *take = *state;
+	json_t *headers;
+
+	if (!take)
+		return;
+	headers = json_array();
+	for (size_t i = 0; i < fields->n; i++)
+		json_array_append_new(headers,
+				      json_pack("[oo]", json_from_text(field_name(fields, i)),
+						stored_value(fields, i)));
+	json_object_set_new(take->entry, "status", json_integer(x->response.status));
+	json_object_set_new(take->entry, "headers", headers);
+	if (x->response.length <= INT64_MAX)
+		json_object_set_new(take->entry, "length",
+				    json_integer((json_int_t)x->response.length));
+}
+
+static void on_data(struct exchange *x, void **state, const char *data, size_t len, struct buf *out)
+{
+	struct take *take = *state;
+
+	if (take)
+		body_write(&take->response, data, len);
+	buf_add(out, data, len);
+}
+
+static bool client_left(const char *error)
+{
+	return strcmp(error, "the agent gave up") == 0 || strcmp(error, "the run ended") == 0 ||
+	       strcmp(error, "the connection ended") == 0;
+}
+
+static void on_end(struct exchange *x, void **state, const char *error)
+{
+	AUTO_FREE struct take *take = *state;
+	struct body_writer text = { 0 };
+
+	if (!take)
+		return;
+	print_finish(&take->print);
+	for (size_t i = 0; i < PRINT_KINDS; i++)
+		if (x->upload_done != (i == PRINT_HEAD))
+			json_object_set_new(take->entry, index_print_names[i],
+					    json_string(take->print.digests[i]));
+	body_write(&text, take->print.text.data, take->print.text.len);
+	json_object_update_new(take->entry,
+			       json_pack("{so* so* so* sO* so* so*}", "text", body_finish(&text),
+					 "request", body_finish(&take->request), "response",
+					 body_finish(&take->response), "rpc_id", take->print.rpc_id,
+					 "error", error ? json_from_text(error) : NULL, "left",
+					 error && client_left(error) ? json_true() : NULL));
+	append(take->entry);
+	print_free(&take->print);
+}
+
+const struct exchange_hook tape_recorder = {
+	.wanted = is_wanted,
+	.recorded = on_recorded,
+	.upload = on_upload,
+	.response = on_response,
+	.data = on_data,
+	.end = on_end,
+};
+
+void tape_record(void)
+{
+	taping.mode = TAPE_RECORD;
+}

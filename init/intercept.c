@@ -1,0 +1,227 @@
+#include "init/intercept.h"
+
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/alloc.h"
+#include "init/copy_up.h"
+#include "init/notification.h"
+#include "init/rename.h"
+
+/* Newer than the oldest kernel headers we build with. */
+#define NR_FCHMODAT2 452
+#define NR_SETXATTRAT 463
+#define FLAG_WAIT_KILLABLE (1UL << 5)
+#define IOCTL_SET_FLAGS SECCOMP_IOW(4, __u64)
+#define SYNC_WAKE_UP 1UL
+
+#define SUCCEED (SECCOMP_RET_ERRNO | 0)
+#define REFUSE(error) (SECCOMP_RET_ERRNO | (error))
+#define REPORT SECCOMP_RET_USER_NOTIF
+#define SET_ID (S_ISUID | S_ISGID)
+#define CREATING (O_CREAT | (O_TMPFILE & ~O_DIRECTORY))
+
+enum test {
+	ALWAYS,
+	FOREIGN_ID,  /* one of `count` ids, from `argument` on, is neither 0 nor -1 */
+	SET_ID_MODE, /* the mode in `argument` has such a bit */
+	SET_ID_OPEN, /* and the flags before it create a file */
+	NOT_OURS,    /* `argument` is not REBUILD_MARK */
+};
+
+struct rule {
+	uint32_t call, action;
+	enum test test;
+	unsigned int argument, count;
+};
+
+static const struct rule ownership[] = {
+#ifdef SYS_chown
+	{ SYS_chown, SUCCEED, FOREIGN_ID, 1, 2 },     { SYS_lchown, SUCCEED, FOREIGN_ID, 1, 2 },
+#endif
+	{ SYS_fchown, SUCCEED, FOREIGN_ID, 1, 2 },    { SYS_fchownat, SUCCEED, FOREIGN_ID, 2, 2 },
+	{ SYS_setuid, SUCCEED, FOREIGN_ID, 0, 1 },    { SYS_setgid, SUCCEED, FOREIGN_ID, 0, 1 },
+	{ SYS_setreuid, SUCCEED, FOREIGN_ID, 0, 2 },  { SYS_setregid, SUCCEED, FOREIGN_ID, 0, 2 },
+	{ SYS_setresuid, SUCCEED, FOREIGN_ID, 0, 3 }, { SYS_setresgid, SUCCEED, FOREIGN_ID, 0, 3 },
+	{ SYS_setgroups, SUCCEED, ALWAYS, 0, 0 },
+};
+
+static const struct rule renames[] = {
+#ifdef SYS_rename
+	{ SYS_rename, REPORT, ALWAYS, 0, 0 },
+#endif
+	{ SYS_renameat, REPORT, ALWAYS, 0, 0 },
+	{ SYS_renameat2, REPORT, NOT_OURS, 5, 0 },
+};
+
+/* mkdir() ignores both bits. What a filter cannot read, it refuses as an older system would. */
+static const struct rule no_setuid[] = {
+#ifdef SYS_chmod
+	{ SYS_chmod, REPORT, SET_ID_MODE, 1, 0 },
+	{ SYS_open, REFUSE(EPERM), SET_ID_OPEN, 2, 0 },
+	{ SYS_creat, REFUSE(EPERM), SET_ID_MODE, 1, 0 },
+	{ SYS_mknod, REFUSE(EPERM), SET_ID_MODE, 1, 0 },
+#endif
+	{ SYS_fchmod, REPORT, SET_ID_MODE, 1, 0 },
+	{ SYS_fchmodat, REPORT, SET_ID_MODE, 2, 0 },
+	{ NR_FCHMODAT2, REPORT, SET_ID_MODE, 2, 0 },
+	{ SYS_openat, REFUSE(EPERM), SET_ID_OPEN, 3, 0 },
+	{ SYS_mknodat, REFUSE(EPERM), SET_ID_MODE, 2, 0 },
+	{ SYS_openat2, REFUSE(ENOSYS), ALWAYS, 0, 0 },
+	{ SYS_io_uring_setup, REFUSE(ENOSYS), ALWAYS, 0, 0 },
+	{ SYS_setxattr, REFUSE(EOPNOTSUPP), ALWAYS, 0, 0 },
+	{ SYS_lsetxattr, REFUSE(EOPNOTSUPP), ALWAYS, 0, 0 },
+	{ SYS_fsetxattr, REFUSE(EOPNOTSUPP), ALWAYS, 0, 0 },
+	{ NR_SETXATTRAT, REFUSE(EOPNOTSUPP), ALWAYS, 0, 0 },
+};
+
+struct program {
+	struct sock_filter *v;
+	size_t n;
+	bool can_report;
+};
+
+static void emit(struct program *p, uint16_t code, uint32_t value, uint8_t yes, uint8_t no)
+{
+	ARRAY_PUSH(p->v, p->n, (struct sock_filter){ code, yes, no, value });
+}
+
+/* Its lower half, which on a little-endian machine comes first. */
+static void load_argument(struct program *p, unsigned int index)
+{
+	emit(p, BPF_LD | BPF_W | BPF_ABS,
+	     offsetof(struct seccomp_data, args) + index * sizeof(uint64_t), 0, 0);
+}
+
+static void emit_rule(struct program *p, const struct rule *rule)
+{
+	uint32_t action = rule->action == REPORT && !p->can_report ? REFUSE(EPERM) : rule->action;
+	size_t start = p->n;
+
+	emit(p, BPF_JMP | BPF_JEQ, rule->call, 0, 0);
+	for (unsigned int i = 0; rule->test == FOREIGN_ID && i < rule->count; i++) {
+		load_argument(p, rule->argument + i);
+		emit(p, BPF_JMP | BPF_JEQ, 0, 2, 0);
+		emit(p, BPF_JMP | BPF_JEQ, UINT32_MAX, 1, 0);
+		emit(p, BPF_RET, action, 0, 0);
+	}
+	if (rule->test == SET_ID_OPEN) {
+		load_argument(p, rule->argument - 1);
+		emit(p, BPF_JMP | BPF_JSET, CREATING, 0, 3);
+	}
+	if (rule->test == SET_ID_OPEN || rule->test == SET_ID_MODE) {
+		load_argument(p, rule->argument);
+		emit(p, BPF_JMP | BPF_JSET, SET_ID, 0, 1);
+	} else if (rule->test == NOT_OURS) {
+		load_argument(p, rule->argument);
+		emit(p, BPF_JMP | BPF_JEQ, REBUILD_MARK, 1, 0);
+	}
+	if (rule->test != FOREIGN_ID)
+		emit(p, BPF_RET, action, 0, 0);
+	emit(p, BPF_RET, SECCOMP_RET_ALLOW, 0, 0);
+	p->v[start].jf = (uint8_t)(p->n - start - 1);
+}
+
+/* The filter does not look at the ABI: every profile kills a call that comes through another. */
+static int install(const struct assist_request *request, unsigned long flags)
+{
+	struct program p = { .can_report = flags & SECCOMP_FILTER_FLAG_NEW_LISTENER };
+	long r;
+
+	emit(&p, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr), 0, 0);
+	for (size_t i = 0; request->ownership && i < ARRAY_LEN(ownership); i++)
+		emit_rule(&p, &ownership[i]);
+	for (size_t i = 0; request->renames && p.can_report && i < ARRAY_LEN(renames); i++)
+		emit_rule(&p, &renames[i]);
+	for (size_t i = 0; request->no_setuid && i < ARRAY_LEN(no_setuid); i++)
+		emit_rule(&p, &no_setuid[i]);
+	emit(&p, BPF_RET, SECCOMP_RET_ALLOW, 0, 0);
+	r = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags,
+		    &(struct sock_fprog){ (unsigned short)p.n, p.v });
+	r = r < 0 ? -errno : r;
+	free(p.v);
+	return (int)r;
+}
+
+int assist_install(const struct assist_request *request, int *listener, struct error *err)
+{
+	int r = -EBUSY;
+
+	*listener = -1;
+	if (request->renames) {
+		/* From Linux 5.19, a signal cannot interrupt a call that init has taken. */
+		r = install(request, SECCOMP_FILTER_FLAG_NEW_LISTENER | FLAG_WAIT_KILLABLE);
+		if (r == -EINVAL)
+			r = install(request, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+	}
+	if (r >= 0) {
+		/* From Linux 6.6, the caller and init hand one CPU to each other. */
+		(void)ioctl(r, IOCTL_SET_FLAGS, SYNC_WAKE_UP);
+		*listener = r;
+		rebuild_prepare();
+		return 0;
+	}
+	/* A process has one listener, and whatever started agentrun may have taken it. */
+	if (r == -EBUSY)
+		r = request->ownership || request->no_setuid ? install(request, 0) : 0;
+	return r < 0 ? fail(err, -r, "cannot install init's seccomp filter: %s", strerror(-r)) : 0;
+}
+
+/* Init makes the change, since the caller could swap the file once it had been examined. */
+static int change_mode(const struct call *call, int dir, uint64_t path, uint64_t mode,
+		       uint64_t flags)
+{
+	char name[CALL_PATH_MAX];
+	AUTO_CLOSE int fd = -1;
+	int r = call_path(call, dir, path, name);
+
+	if (r < 0)
+		return r;
+	fd = open(name, O_PATH | O_CLOEXEC | (flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0));
+	if (fd < 0)
+		return -errno;
+	(void)snprintf(name, sizeof(name), "/proc/self/fd/%d", fd);
+	return chmod(name, (mode_t)mode & ALLPERMS & ~(mode_t)SET_ID) < 0 ? -errno : 0;
+}
+
+void assist_serve(int listener)
+{
+	struct call call = { .listener = listener };
+	const __u64 *a = call.notice.data.args;
+
+	if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call.notice) < 0)
+		return;
+	switch (call.notice.data.nr) {
+#ifdef SYS_rename
+	case SYS_rename:
+		rename_assist(&call, AT_FDCWD, a[0], AT_FDCWD, a[1], 0);
+		break;
+	case SYS_chmod:
+		call_return(&call, change_mode(&call, AT_FDCWD, a[0], a[1], 0));
+		break;
+#endif
+	case SYS_renameat:
+		rename_assist(&call, (int)a[0], a[1], (int)a[2], a[3], 0);
+		break;
+	case SYS_renameat2:
+		rename_assist(&call, (int)a[0], a[1], (int)a[2], a[3], (unsigned int)a[4]);
+		break;
+	case SYS_fchmod:
+		call_return(&call, change_mode(&call, (int)a[0], 0, a[1], 0));
+		break;
+	case SYS_fchmodat:
+		call_return(&call, change_mode(&call, (int)a[0], a[1], a[2], 0));
+		break;
+	case NR_FCHMODAT2:
+		call_return(&call, change_mode(&call, (int)a[0], a[1], a[2], a[3]));
+		break;
+	default:
+		call_return(&call, -ENOSYS);
+	}
+}

@@ -1,0 +1,174 @@
+#include "init/job.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/queue.h>
+
+#include "base/alloc.h"
+#include "init/fork_server.h"
+#include "init/job_marker.h"
+#include "init/process.h"
+
+struct job {
+	_Atomic pid_t pid;
+	struct process process;
+	struct failure failure; /* of a child that shares our memory; a forked one gets a page */
+	LIST_ENTRY(job) link;
+};
+
+static LIST_HEAD(, job) jobs;
+
+static struct job *find(uint32_t id)
+{
+	struct job *job;
+
+	LIST_FOREACH(job, &jobs, link)
+		if (job->process.job == id)
+			return job;
+	return NULL;
+}
+
+static void release(struct job *job)
+{
+	if (job->process.failure != &job->failure)
+		munmap(job->process.failure, sizeof(struct failure));
+	process_free(&job->process);
+	free(job);
+}
+
+/*
+ * The agent's terminal is init's own: the kernel ignores Ctrl-Z for a process group whose parent is
+ * in another session. It stays open, so that the master does not read a hang-up too early.
+ */
+static int adopt_terminal(const struct process *p)
+{
+	int terminal = p->streams[p->streams[0] < 0];
+
+	if (ioctl(terminal, TIOCSCTTY, 0) < 0 || fcntl(terminal, F_DUPFD_CLOEXEC, 0) < 0)
+		return -errno;
+	return 0;
+}
+
+static int fork_job(struct job *job)
+{
+	struct process *p = &job->process;
+	void *page = mmap(NULL, sizeof(struct failure), PROT_READ | PROT_WRITE,
+			  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	pid_t pid;
+
+	if (page == MAP_FAILED)
+		return -errno;
+	p->failure = page;
+	pid = fork();
+	if (pid == 0)
+		process_become(p, false);
+	if (pid < 0)
+		return -errno;
+	(void)madvise(page, sizeof(struct failure), MADV_DONTFORK);
+	/* Also in the child: whichever runs first, a signal for the group finds it. */
+	if (p->job == INIT_MAIN_JOB)
+		(void)setpgid(pid, pid);
+	job->pid = pid;
+	return 0;
+}
+
+/* Waiting is safe only while there is no other process, which could stop this one. */
+static int fork_and_confirm(struct job *job)
+{
+	int executed[2], r;
+	char none;
+
+	if (pipe2(executed, O_CLOEXEC) < 0)
+		return -errno;
+	r = fork_job(job);
+	close(executed[1]);
+	(void)!TEMP_FAILURE_RETRY(read(executed[0], &none, 1));
+	close(executed[0]);
+	return r < 0 ? r : job->process.failure->stage == JOB_RAN;
+}
+
+int job_start(const struct job_request *request)
+{
+	const struct init_start *start = request->start;
+	struct job *job = xcalloc(1, sizeof(*job));
+	struct process *p = &job->process;
+	int r = 0;
+
+	*p = (struct process){ .job = start->job,
+			       .terminal = start->terminal,
+			       .filter = request->filter,
+			       .failure = &job->failure };
+	memcpy(p->streams, request->streams, sizeof(p->streams));
+	process_describe(p, request->description);
+
+	if (!(start->flags & START_QUICK) || !process_is_plain(p) || !starter_start(p, &job->pid)) {
+		if (p->job == INIT_MAIN_JOB && p->terminal)
+			r = adopt_terminal(p);
+		if (r == 0)
+			r = start->flags & START_CONFIRM ? fork_and_confirm(job) : fork_job(job);
+		for (int i = 0; i < 3; i++)
+			close_fd(&p->streams[i]);
+	}
+	if (r < 0)
+		release(job);
+	else
+		LIST_INSERT_HEAD(&jobs, job, link);
+	return r;
+}
+
+/* The starter has been woken, and nothing but clone() lies before it. */
+static pid_t settle(const struct job *job)
+{
+	while (job->pid == 0)
+		sched_yield();
+	return job->pid;
+}
+
+void job_settle_all(void)
+{
+	const struct job *job;
+
+	LIST_FOREACH(job, &jobs, link)
+		settle(job);
+}
+
+void job_signal(uint32_t id, int signal, enum signal_scope scope)
+{
+	const struct job *job = find(id);
+	pid_t pid = job ? settle(job) : -1;
+
+	if (pid < 0)
+		return;
+	if (scope == SCOPE_LEADER || kill(-pid, signal) < 0 || scope == SCOPE_TREE)
+		(void)kill(pid, signal);
+	if (scope == SCOPE_TREE)
+		mark_kill(id);
+}
+
+bool job_of(pid_t pid, uint32_t *id)
+{
+	const struct job *job;
+
+	LIST_FOREACH(job, &jobs, link) {
+		if (job->pid == pid) {
+			*id = job->process.job;
+			return true;
+		}
+	}
+	return false;
+}
+
+struct init_ended job_end(uint32_t id, int status)
+{
+	struct job *job = find(id);
+	const struct failure *failure = job->process.failure;
+	struct init_ended ended = { id, status, failure->stage, failure->error };
+
+	LIST_REMOVE(job, link);
+	release(job);
+	return ended;
+}

@@ -1,0 +1,61 @@
+#include "init/job_marker.h"
+
+#include <dirent.h>
+#include <limits.h>
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "base/text.h"
+
+#define PASSES_MAX 32
+
+/* Below init's own limit, which the agent has. */
+static bool mark_of(uint32_t job, rlim_t *mark)
+{
+	struct rlimit own;
+
+	if (getrlimit(RLIMIT_LOCKS, &own) < 0 || own.rlim_max == 0)
+		return false;
+	own.rlim_max = MIN(own.rlim_max, (rlim_t)1 << 40);
+	*mark = own.rlim_max - 1 - job % own.rlim_max;
+	return true;
+}
+
+int mark_self(uint32_t job)
+{
+	rlim_t mark;
+
+	return mark_of(job, &mark) ? setrlimit(RLIMIT_LOCKS, &(struct rlimit){ mark, mark }) : 0;
+}
+
+/* Returns a digest of the pids that it found. */
+static uint64_t kill_marked(DIR *proc, rlim_t mark)
+{
+	uint64_t pid, digest = 0;
+	struct rlimit limit;
+
+	rewinddir(proc);
+	for (const struct dirent *entry; (entry = readdir(proc));) {
+		if (text_to_u64(entry->d_name, INT_MAX, &pid) && pid > 1 &&
+		    prlimit((pid_t)pid, RLIMIT_LOCKS, NULL, &limit) == 0 &&
+		    limit.rlim_max == mark) {
+			(void)kill((pid_t)pid, SIGKILL);
+			digest = digest * 1000003 + pid;
+		}
+	}
+	return digest;
+}
+
+/* A killed process cannot fork, so we are done when two passes find the same ones. */
+void mark_kill(uint32_t job)
+{
+	uint64_t before = 0, now;
+	rlim_t mark;
+	DIR *proc;
+
+	if (!mark_of(job, &mark) || !(proc = opendir("/proc")))
+		return;
+	for (int pass = 0; pass < PASSES_MAX && (now = kill_marked(proc, mark)) != before; pass++)
+		before = now;
+	closedir(proc);
+}

@@ -1,0 +1,108 @@
+#include "init/landlock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/landlock.h>
+#include <stdint.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Newer than the oldest kernel headers we build with. */
+#define FS_REFER (UINT64_C(1) << 13)
+#define FS_TRUNCATE (UINT64_C(1) << 14)
+#define SCOPE_ABSTRACT_UNIX_SOCKET (UINT64_C(1) << 0)
+#define SCOPE_SIGNAL (UINT64_C(1) << 1)
+
+/* An older kernel accepts the longer structure as long as the fields it lacks are zero. */
+struct ruleset_attr {
+	uint64_t handled_access_fs;
+	uint64_t handled_access_net;
+	uint64_t scoped;
+};
+
+#define FS_READ                                                                                    \
+	(LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
+#define FS_WRITE_FILE (LANDLOCK_ACCESS_FS_WRITE_FILE | FS_TRUNCATE)
+#define FS_WRITE_DIR                                                                               \
+	(FS_WRITE_FILE | FS_REFER | LANDLOCK_ACCESS_FS_REMOVE_DIR |                                \
+	 LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_MAKE_DIR |                            \
+	 LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_SOCK |                              \
+	 LANDLOCK_ACCESS_FS_MAKE_FIFO | LANDLOCK_ACCESS_FS_MAKE_SYM |                              \
+	 LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK)
+
+enum { ABI_REFER = 2, ABI_TRUNCATE = 3, ABI_SCOPES = 6 };
+
+static struct ruleset_attr choose_restrictions(int abi, bool permit_mounts)
+{
+	struct ruleset_attr attr = { 0 };
+
+	/* Under version 1, any file rule makes every rename between two directories fail. */
+	if (abi >= ABI_REFER && !permit_mounts)
+		attr.handled_access_fs = FS_READ | FS_WRITE_DIR;
+	if (abi < ABI_TRUNCATE)
+		attr.handled_access_fs &= ~FS_TRUNCATE;
+	if (abi >= ABI_SCOPES)
+		attr.scoped = SCOPE_ABSTRACT_UNIX_SOCKET | SCOPE_SIGNAL;
+	return attr;
+}
+
+static int grant(int ruleset, const char *path, uint64_t access, struct error *err)
+{
+	AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
+	struct landlock_path_beneath_attr rule = { .allowed_access = access, .parent_fd = fd };
+	struct stat st;
+
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return fail_errno(err, "cannot open %s for Landlock", path);
+	if (!S_ISDIR(st.st_mode))
+		rule.allowed_access &= FS_WRITE_FILE;
+	if (syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0)
+		return fail_errno(err, "cannot add a Landlock rule for %s", path);
+	return 0;
+}
+
+static int enforce(const struct ruleset_attr *attr, const struct landlock_request *request,
+		   struct error *err)
+{
+	AUTO_CLOSE int ruleset = (int)syscall(SYS_landlock_create_ruleset, attr, sizeof(*attr), 0);
+
+	if (ruleset < 0)
+		return fail_errno(err, "cannot make a Landlock ruleset");
+	if (attr->handled_access_fs) {
+		uint64_t writing = attr->handled_access_fs & FS_WRITE_DIR;
+		int r = grant(ruleset, "/", FS_READ, err);
+
+		/* mq_open() goes through a mount of the kernel's own, which is not beneath /. */
+		if (r == 0 && access("/dev/mqueue", F_OK) == 0)
+			r = grant(ruleset, "/dev/mqueue", attr->handled_access_fs, err);
+		for (size_t i = 0; r == 0 && i < request->n_writable; i++)
+			r = grant(ruleset, request->writable[i], writing, err);
+		if (r < 0)
+			return r;
+	}
+	if (syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
+		return fail_errno(err, "cannot enforce the Landlock ruleset");
+	return 0;
+}
+
+int landlock_restrict(const struct landlock_request *request, int *abi, struct error *err)
+{
+	int version =
+		(int)syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+	struct ruleset_attr attr;
+	int r;
+
+	/* Not built in, not enabled at boot, or unknown to the seccomp filter of a container. */
+	if (version < 0 && errno != ENOSYS && errno != EOPNOTSUPP && errno != EPERM)
+		return fail_errno(err, "cannot ask for Landlock's version");
+	attr = choose_restrictions(version, request->permit_mounts);
+	if (!attr.handled_access_fs && !attr.scoped) {
+		*abi = 0;
+		return 0;
+	}
+	r = enforce(&attr, request, err);
+	if (r == 0)
+		*abi = version;
+	return r;
+}

@@ -1,0 +1,334 @@
+/*
+ * agentrun-init: process 1 of a sandbox. It starts jobs, reaps, and passes signals on.
+ *
+ * It is freshly executed, so it holds nothing of the caller's, and not dumpable, so the agent can
+ * neither trace it nor reach its channel. The kernel drops any signal from inside for which process
+ * 1 has no handler, and it has none. When it exits, the kernel kills the rest of the sandbox.
+ */
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/msg.h"
+#include "init/copy_up.h"
+#include "init/intercept.h"
+#include "init/job.h"
+#include "init/landlock.h"
+#include "init/self_check.h"
+#include "protocol/init_list.h"
+
+static struct sock_fprog filter;
+static uint64_t backstop_ms;
+static bool shutting_down;
+static int listener = -1;
+
+/* With nobody listening, there is no reason to go on. */
+static void tell(enum init_message type, const void *payload, size_t len, const int *fds, size_t n)
+{
+	if (msg_send(INIT_CHANNEL_FD, type, payload, len, fds, n) < 0)
+		_exit(EXIT_FAILURE);
+}
+
+static void shut_down(int signal)
+{
+	shutting_down = true;
+	job_settle_all();
+	(void)kill(-1, signal);
+	(void)kill(-1, SIGCONT);
+}
+
+static void report_end(uint32_t id, int status)
+{
+	struct init_ended ended = job_end(id, status);
+
+	tell(INIT_ENDED, &ended, sizeof(ended), NULL, 0);
+}
+
+static void reap(void)
+{
+	uint32_t id;
+	int status;
+	pid_t pid;
+
+	while (job_of(-1, &id))
+		report_end(id, 0);
+	while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
+		if (!job_of(pid, &id))
+			continue;
+		if (WIFSTOPPED(status)) {
+			if (id == INIT_MAIN_JOB)
+				tell(INIT_STOPPED, &id, sizeof(id), NULL, 0);
+			continue;
+		}
+		if (id == INIT_MAIN_JOB && !shutting_down)
+			shut_down(SIGKILL);
+		report_end(id, status);
+	}
+	if (pid < 0 && shutting_down) {
+		rebuild_stop();
+		tell(INIT_EMPTY, NULL, 0, NULL, 0);
+		_exit(EXIT_SUCCESS);
+	}
+}
+
+static int open_terminal(int *master, int *slave)
+{
+	*master = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
+	if (*master < 0 || unlockpt(*master) < 0 ||
+	    (*slave = ioctl(*master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0)
+		return -errno;
+	return 0;
+}
+
+static int on_open_terminal(struct msg *msg, struct error *err)
+{
+	AUTO_CLOSE int master = -1, slave = -1;
+
+	if (open_terminal(&master, &slave) < 0)
+		return fail_errno(err, "cannot open a terminal in the sandbox");
+	tell(INIT_TERMINAL, NULL, 0, (int[]){ master, slave }, 2);
+	return 0;
+}
+
+static int give_terminal(const struct init_start *start, int streams[static 3])
+{
+	const struct winsize size = { .ws_row = start->rows, .ws_col = start->columns };
+	AUTO_CLOSE int master = -1;
+
+	if (open_terminal(&master, &streams[0]) < 0 || ioctl(master, TIOCSWINSZ, &size) < 0 ||
+	    (streams[1] = fcntl(streams[0], F_DUPFD_CLOEXEC, 0)) < 0 ||
+	    (streams[2] = fcntl(streams[0], F_DUPFD_CLOEXEC, 0)) < 0) {
+		for (int i = 0; i < 3; i++)
+			close_fd(&streams[i]);
+		return -errno;
+	}
+	tell(INIT_JOB_TERMINAL, &start->job, sizeof(start->job), &master, 1);
+	return 0;
+}
+
+static int start_job(const struct init_start *start, struct msg *msg)
+{
+	AUTO_BUF struct buf description = { 0 };
+	struct job_request request = { start, &description, { -1, -1, -1 }, &filter };
+	size_t next = 0;
+	int r = shutting_down ? -ESHUTDOWN : 0;
+
+	buf_add(&description, msg->data + sizeof(*start), msg->len - sizeof(*start));
+	if (r == 0 && start->flags & START_LIST_FILE)
+		r = read_all(msg->fds[msg->n_fds - 1], INIT_LIST_MAX, &description);
+	if (r == 0 && start->terminal == TERMINAL_NEW)
+		r = give_terminal(start, request.streams);
+	if (r < 0)
+		return r;
+	for (int i = 0; i < 3; i++)
+		if (start->streams & 1U << i)
+			request.streams[i] = take_fd(&msg->fds[next++]);
+	return job_start(&request);
+}
+
+static int on_start(struct msg *msg, struct error *err)
+{
+	struct init_start start;
+	int r;
+
+	memcpy(&start, msg->data, sizeof(start));
+	if ((int)msg->n_fds !=
+	    __builtin_popcount(start.streams & 7) + !!(start.flags & START_LIST_FILE))
+		return fail(err, EBADMSG, "a job came without its streams");
+	r = start_job(&start, msg);
+	if (r > 0)
+		tell(INIT_CONFIRMED, NULL, 0, NULL, 0);
+	if (r < 0) {
+		struct init_ended ended = { start.job, 0, JOB_FAILED_SETUP, -r };
+
+		tell(INIT_ENDED, &ended, sizeof(ended), NULL, 0);
+	}
+	return 0;
+}
+
+static int on_backstop(struct msg *msg, struct error *err)
+{
+	memcpy(&backstop_ms, msg->data, sizeof(backstop_ms));
+	return 0;
+}
+
+static int on_signal(struct msg *msg, struct error *err)
+{
+	struct init_signal order;
+
+	memcpy(&order, msg->data, sizeof(order));
+	job_signal(order.job, order.signal, order.scope);
+	return 0;
+}
+
+static int on_shut_down(struct msg *msg, struct error *err)
+{
+	int32_t signal;
+
+	memcpy(&signal, msg->data, sizeof(signal));
+	shut_down(signal);
+	reap();
+	return 0;
+}
+
+static int on_open(struct msg *msg, struct error *err)
+{
+	AUTO_CLOSE int fd = -1;
+	uint32_t thing;
+
+	memcpy(&thing, msg->data, sizeof(thing));
+	if (thing == INIT_OPEN_SEGMENTS)
+		fd = open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC);
+	else
+		fd = socket(thing == INIT_OPEN_TCP6 ? AF_INET6 : AF_INET,
+			    SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	tell(fd < 0 ? INIT_NOT_OPENED : INIT_OPENED, NULL, 0, &fd, fd >= 0);
+	return 0;
+}
+
+static const struct order {
+	enum init_message type;
+	size_t len; /* at least */
+	int (*obey)(struct msg *msg, struct error *err);
+} orders[] = {
+	{ INIT_OPEN_TERMINAL, 0, on_open_terminal },
+	{ INIT_START, sizeof(struct init_start), on_start },
+	{ INIT_SIGNAL, sizeof(struct init_signal), on_signal },
+	{ INIT_BACKSTOP, sizeof(uint64_t), on_backstop },
+	{ INIT_SHUT_DOWN, sizeof(int32_t), on_shut_down },
+	{ INIT_OPEN, sizeof(uint32_t), on_open },
+};
+
+static int obey(struct error *err)
+{
+	static struct msg msg;
+	int r = msg_recv(INIT_CHANNEL_FD, &msg);
+
+	if (r < 0)
+		return fail(err, -r, "init cannot hear the supervisor: %s", strerror(-r));
+	for (size_t i = 0; i < ARRAY_LEN(orders); i++) {
+		if (orders[i].type == msg.type && orders[i].len <= msg.len) {
+			r = orders[i].obey(&msg, err);
+			msg_close_fds(&msg);
+			return r;
+		}
+	}
+	return fail(err, EBADMSG, "init got the unknown message %u", msg.type);
+}
+
+static int serve(int children, struct error *err)
+{
+	struct pollfd news[] = { { children, POLLIN, 0 },
+				 { INIT_CHANNEL_FD, POLLIN, 0 },
+				 { listener, POLLIN, 0 } };
+	struct signalfd_siginfo info;
+	int r = 0;
+
+	while (r == 0) {
+		uint64_t now = clock_now_ms();
+
+		if (backstop_ms && now >= backstop_ms)
+			return fail(err, ETIMEDOUT,
+				    "the deadline passed with no word from agentrun");
+		if (poll(news, ARRAY_LEN(news),
+			 backstop_ms ? (int)MIN(backstop_ms - now, INT_MAX) : -1) < 0 &&
+		    errno != EINTR)
+			return fail_errno(err, "init cannot wait");
+		if (news[0].revents && read(children, &info, sizeof(info)) > 0)
+			reap();
+		if (news[2].revents & POLLIN)
+			assist_serve(listener);
+		if (news[1].revents)
+			r = obey(err);
+	}
+	return r;
+}
+
+/* The caller's choice to ignore a signal would pass through exec to the agent. */
+static int reset_signals(void)
+{
+	static const uint64_t default_action[4]; /* as the kernel lays it out */
+	sigset_t set;
+
+	/* Not signal(): libc refuses to touch its own two, which posix_spawn() leaves ignored. */
+	for (int number = 1; number < NSIG; number++)
+		(void)syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
+	sigemptyset(&set);
+	sigaddset(&set, SIGCHLD);
+	sigaddset(&set, SIGTTOU); /* for a job that takes over the terminal */
+	if (sigprocmask(SIG_SETMASK, &set, NULL) < 0)
+		return -1;
+	sigdelset(&set, SIGTTOU);
+	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+static bool is_set(const struct buf *settings, enum init_tag tag)
+{
+	AUTO_STRV struct strv found = { 0 };
+
+	list_select(settings, tag, &found);
+	return found.n > 0;
+}
+
+static int confine(int32_t *landlock, struct error *err)
+{
+	AUTO_CLOSE int filter_fd = INIT_FILTER_FD, settings_fd = INIT_SETTINGS_FD;
+	AUTO_STRV struct strv writable = { 0 };
+	AUTO_BUF struct buf settings = { 0 };
+	struct buf code = { 0 };
+
+	if (read_all(filter_fd, BPF_MAXINSNS * sizeof(struct sock_filter), &code) < 0 ||
+	    read_all(settings_fd, INIT_LIST_MAX, &settings) < 0)
+		return fail_errno(err, "init cannot read its settings");
+	filter.len = (unsigned short)(code.len / sizeof(struct sock_filter));
+	filter.filter = (void *)code.data;
+	list_select(&settings, SETTING_WRITABLE, &writable);
+	return landlock_restrict(&(struct landlock_request){ (const char *const *)writable.v, writable.n, is_set(&settings, SETTING_PERMIT_MOUNTS) }, landlock, err) ?:
+		       assist_install(
+			       &(struct assist_request){ is_set(&settings, SETTING_OWNERSHIP),
+							 is_set(&settings, SETTING_RENAMES),
+							 is_set(&settings, SETTING_NO_SETUID) },
+			       &listener, err);
+}
+
+static int run(struct error *err)
+{
+	int children = reset_signals(), proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int32_t landlock;
+	int r;
+
+	if (children < 0 || proc < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
+	    prctl(PR_SET_NAME, "agentrun-init") < 0)
+		return fail_errno(err, "cannot set up init");
+	r = confine(&landlock, err);
+	if (r < 0)
+		return r;
+	tell(INIT_READY, &landlock, sizeof(landlock), &proc, 1);
+	close_fd(&proc);
+	return serve(children, err);
+}
+
+int main(void)
+{
+	struct error err = { "" };
+
+	/* Anywhere else, kill(-1) would reach all that the user has running. */
+	if (getpid() != 1) {
+		fputs("agentrun-init is started by agentrun, not by hand\n", stderr);
+		return EXIT_FAILURE;
+	}
+	if (inspect_descriptors(&err) < 0 || run(&err) < 0)
+		tell(INIT_FAILED, err.text, strlen(err.text), NULL, 0);
+	return EXIT_FAILURE;
+}

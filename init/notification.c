@@ -1,0 +1,84 @@
+#include "init/notification.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/uio.h>
+
+#include "base/text.h"
+
+#define SHORT_PATH 256
+
+/* A read that runs into an unmapped page stops there. Most paths end long before. */
+static int read_string(pid_t pid, uint64_t address, char out[static PATH_MAX])
+{
+	for (size_t size = SHORT_PATH;; size = PATH_MAX) {
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process */
+		const struct iovec ours = { out, size }, theirs = { (void *)address, size };
+		ssize_t len = process_vm_readv(pid, &ours, 1, &theirs, 1, 0);
+
+		if (len < 0)
+			return -errno;
+		if (memchr(out, '\0', (size_t)len))
+			return 0;
+		if (size == PATH_MAX)
+			return -ENAMETOOLONG;
+	}
+}
+
+int call_path(const struct call *call, int dir, uint64_t address, char out[static CALL_PATH_MAX])
+{
+	unsigned int pid = call->notice.pid;
+	char path[PATH_MAX];
+	const char *own, *slash;
+	int r = 0;
+
+	path[0] = '\0';
+	if (address && (r = read_string((pid_t)pid, address, path)) < 0)
+		return r;
+	own = text_after(path, "/proc/self/") ?: text_after(path, "/proc/thread-self/");
+	slash = *path ? "/" : "";
+	if (own)
+		(void)snprintf(out, CALL_PATH_MAX, "/proc/%u/%s", pid, own);
+	else if (path[0] == '/')
+		(void)snprintf(out, CALL_PATH_MAX, "/proc/%u/root%s", pid, path);
+	else if (dir != AT_FDCWD)
+		(void)snprintf(out, CALL_PATH_MAX, "/proc/%u/fd/%d%s%s", pid, dir, slash, path);
+	else if (*path)
+		(void)snprintf(out, CALL_PATH_MAX, "/proc/%u/cwd/%s", pid, path);
+	else
+		return -ENOENT;
+	return 0;
+}
+
+void call_replace_fd(const struct call *call, int theirs, int fd, int close_on_exec)
+{
+	struct seccomp_notif_addfd order = { .id = call->notice.id,
+					     .flags = SECCOMP_ADDFD_FLAG_SETFD,
+					     .srcfd = (uint32_t)fd,
+					     .newfd = (uint32_t)theirs,
+					     .newfd_flags = close_on_exec ? O_CLOEXEC : 0 };
+
+	(void)ioctl(call->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &order);
+}
+
+/* It fails only if the caller has gone. */
+static void answer(const struct call *call, int error, uint32_t flags)
+{
+	struct seccomp_notif_resp response = { .id = call->notice.id,
+					       .error = error,
+					       .flags = flags };
+
+	(void)ioctl(call->listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+void call_continue(const struct call *call)
+{
+	answer(call, 0, SECCOMP_USER_NOTIF_FLAG_CONTINUE);
+}
+
+void call_return(const struct call *call, int result)
+{
+	answer(call, result, 0);
+}

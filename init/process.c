@@ -1,0 +1,142 @@
+#include "init/process.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "base/alloc.h"
+#include "base/io.h"
+#include "base/transfer.h"
+#include "init/job_marker.h"
+#include "init/probe.h"
+#include "init/self_check.h"
+#include "init/user.h"
+#include "protocol/init_list.h"
+
+static char *select_one(const struct buf *description, enum init_tag tag)
+{
+	AUTO_STRV struct strv found = { 0 };
+
+	list_select(description, tag, &found);
+	return found.n ? xstrdup(found.v[0]) : NULL;
+}
+
+static void apply_overrides(struct process *p)
+{
+	for (size_t i = 0; i < p->overrides.n; i++) {
+		const char *entry = p->overrides.v[i], *equals = strchrnul(entry, '=');
+		AUTO_FREE char *name = xstrndup(entry, (size_t)(equals - entry));
+
+		strv_setenv(&p->env, name, *equals ? equals + 1 : "");
+	}
+}
+
+void process_describe(struct process *p, const struct buf *description)
+{
+	list_select(description, JOB_ARGUMENT, &p->argv);
+	list_select(description, JOB_BASE_VARIABLE, &p->env);
+	list_select(description, JOB_VARIABLE, &p->overrides);
+	p->directory = select_one(description, JOB_DIRECTORY);
+	p->user = select_one(description, JOB_USER);
+	p->operation = select_one(description, JOB_OPERATION);
+	apply_overrides(p);
+}
+
+void process_free(struct process *p)
+{
+	strv_free(&p->argv);
+	strv_free(&p->env);
+	strv_free(&p->overrides);
+	free(p->directory);
+	free(p->user);
+	free(p->operation);
+}
+
+bool process_is_plain(const struct process *p)
+{
+	return p->job != INIT_MAIN_JOB && !p->user && !p->operation;
+}
+
+static int take_terminal(const struct process *p)
+{
+	int terminal = p->streams[p->streams[0] < 0];
+
+	if (p->job == INIT_MAIN_JOB) {
+		if (setpgid(0, 0) < 0)
+			return -1;
+		return p->terminal ? tcsetpgrp(terminal, getpid()) : 0;
+	}
+	if (setsid() < 0)
+		return -1;
+	return p->terminal ? ioctl(terminal, TIOCSCTTY, 0) : 0;
+}
+
+static int take_streams(const struct process *p)
+{
+	int fds[3];
+
+	for (int i = 0; i < 3; i++)
+		fds[i] = p->streams[i] >= 0 ? p->streams[i] : STDIN_FILENO;
+	if (arrange_fds(fds, 3, NULL) < 0)
+		return -1;
+	/* These run on, or can be traced, before an exec would close init's descriptors. */
+	return p->user || p->operation ? close_range(3, ~0U, 0) : 0;
+}
+
+/* Its exit code is an errno. */
+static _Noreturn void operate(const struct process *p)
+{
+	const char *path = p->argv.v[0];
+	struct error err = { "unknown file operation" };
+	int r = -EINVAL;
+
+	if (strcmp(p->operation, "read") == 0)
+		r = transfer_read(path, STDOUT_FILENO, &err);
+	else if (strcmp(p->operation, "write") == 0)
+		r = transfer_write(STDIN_FILENO, path, &err);
+	else if (strcmp(p->operation, "pack") == 0)
+		r = transfer_pack(STDOUT_FILENO, path, &err);
+	else if (strcmp(p->operation, "unpack") == 0 && p->argv.n == 2)
+		r = transfer_unpack(STDIN_FILENO, path, p->argv.v[1], &err);
+	else if (p->job == INIT_PROBE_JOB)
+		r = probe_run(&p->argv);
+	if (r < 0)
+		(void)!write(STDERR_FILENO, err.text, strlen(err.text));
+	_exit(-r);
+}
+
+static enum job_stage execute(struct process *p, bool filtered)
+{
+	struct user user = { 0 };
+	sigset_t none;
+
+	sigemptyset(&none);
+	errno = EINVAL;
+	if (p->argv.n == 0 || take_terminal(p) < 0 || take_streams(p) < 0 ||
+	    (p->job != INIT_MAIN_JOB && mark_self(p->job) < 0) ||
+	    sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+		return JOB_FAILED_SETUP;
+	if (p->user) {
+		if (user_find(p->user, &user, &p->env) < 0)
+			return JOB_FAILED_USER;
+		apply_overrides(p);
+	}
+	if (user_unshare(&user) < 0 || (!filtered && inspect_install_filter(p->filter) < 0) ||
+	    user_become(&user) < 0)
+		return JOB_FAILED_SETUP;
+	if (p->directory && chdir(p->directory) < 0)
+		return JOB_FAILED_CHDIR;
+	if (p->operation)
+		operate(p);
+	environ = p->env.v; /* execvp() searches the PATH in it */
+	execvp(p->argv.v[0], p->argv.v);
+	return JOB_FAILED_EXEC;
+}
+
+void process_become(struct process *p, bool filtered)
+{
+	p->failure->stage = execute(p, filtered);
+	p->failure->error = errno;
+	_exit(127);
+}

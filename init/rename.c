@@ -1,0 +1,143 @@
+#include "init/rename.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/tree.h"
+#include "init/copy_up.h"
+
+#define THREAD_STACK_SIZE (256U << 10)
+#define FDINFO_MAX (1U << 20)
+#define DELETED " (deleted)"
+
+struct task {
+	struct call call;
+	char from[CALL_PATH_MAX], to[CALL_PATH_MAX];
+	bool exchange;
+};
+
+/* The folder that holds the last name in `path`. */
+static int open_parent(const char *path)
+{
+	AUTO_FREE char *copy = xstrdup(path);
+
+	return open(dirname(copy), O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+static bool read_link(int dir, const char *name, char out[static PATH_MAX])
+{
+	ssize_t len = readlinkat(dir, name, out, PATH_MAX - 1);
+
+	out[MAX(len, 0)] = '\0';
+	return len > 0;
+}
+
+/* `path` is where the descriptor `number` led before its folder was replaced. */
+static void reopen(const struct call *call, const char *number, const char *path)
+{
+	AUTO_FREE char *info_path = xasprintf("/proc/%u/fdinfo/%s", call->notice.pid, number);
+	AUTO_FREE char *place = xasprintf("/proc/%u/root%s", call->notice.pid, path);
+	AUTO_BUF struct buf info = { 0 };
+	AUTO_CLOSE int fd = -1;
+	const char *line;
+	int flags;
+
+	if (read_file(AT_FDCWD, info_path, FDINFO_MAX, &info) < 0 ||
+	    !(line = strstr(buf_str(&info), "flags:")))
+		return;
+	flags = (int)strtol(line + strlen("flags:"), NULL, 8);
+	fd = open(place, (flags & O_NONBLOCK) | O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (fd >= 0)
+		call_replace_fd(call, (int)strtol(number, NULL, 10), fd, flags & O_CLOEXEC);
+}
+
+/* The caller's descriptors of folders that were rebuilt lead to the new ones afterwards. */
+static void refresh_descriptors(const struct call *call, int parent, const char *name)
+{
+	AUTO_FREE char *list = xasprintf("/proc/%u/fd", call->notice.pid);
+	AUTO_FREE char *own = xasprintf("/proc/self/fd/%d", parent), *top = NULL;
+	AUTO_CLOSE int fds = open(list, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	AUTO_STRV struct strv numbers = { 0 };
+	char path[PATH_MAX];
+
+	if (fds < 0 || tree_list(fds, &numbers) < 0 || !read_link(AT_FDCWD, own, path))
+		return;
+	top = path_join(path, name);
+	for (size_t i = 0; i < numbers.n; i++) {
+		struct stat st;
+
+		if (!read_link(fds, numbers.v[i], path) || !text_ends_with(path, DELETED))
+			continue;
+		path[strlen(path) - strlen(DELETED)] = '\0';
+		if (path_below(path, top) && fstatat(fds, numbers.v[i], &st, 0) == 0 &&
+		    S_ISDIR(st.st_mode))
+			reopen(call, numbers.v[i], path);
+	}
+}
+
+static void prepare(const struct call *call, int parent, char *path)
+{
+	const char *name = basename(path);
+
+	if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && rebuild_tree(parent, name))
+		refresh_descriptors(call, parent, name);
+}
+
+static void *work(void *arg)
+{
+	AUTO_FREE struct task *task = arg;
+	AUTO_CLOSE int from = open_parent(task->from), to = open_parent(task->to);
+	struct stat a, b;
+
+	/* From one mount to another, the answer is EXDEV whatever is done here. */
+	if (from >= 0 && to >= 0 && fstat(from, &a) == 0 && fstat(to, &b) == 0 &&
+	    a.st_dev == b.st_dev) {
+		prepare(&task->call, from, task->from);
+		if (task->exchange)
+			prepare(&task->call, to, task->to);
+	}
+	call_continue(&task->call);
+	return NULL;
+}
+
+static bool start(const struct task *wanted)
+{
+	struct task *task = xmalloc(sizeof(*task));
+	pthread_attr_t attributes;
+	pthread_t thread;
+	bool started = false;
+
+	*task = *wanted;
+	if (pthread_attr_init(&attributes) == 0) {
+		started = pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE) == 0 &&
+			  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED) == 0 &&
+			  pthread_create(&thread, &attributes, work, task) == 0;
+		pthread_attr_destroy(&attributes);
+	}
+	if (!started)
+		free(task);
+	return started;
+}
+
+void rename_assist(const struct call *call, int from_dir, uint64_t from, int to_dir, uint64_t to,
+		   unsigned int flags)
+{
+	static struct task task;
+	bool needed;
+
+	task.call = *call;
+	task.exchange = flags & RENAME_EXCHANGE;
+	needed = call_path(call, from_dir, from, task.from) == 0 &&
+		 (task.exchange || rebuild_may_be_needed(AT_FDCWD, task.from)) &&
+		 call_path(call, to_dir, to, task.to) == 0;
+	if (!needed || !start(&task))
+		call_continue(call);
+}

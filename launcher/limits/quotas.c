@@ -1,0 +1,272 @@
+#include "launcher/limits/quotas.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/resource.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "launcher/limits/disk.h"
+#include "launcher/limits/sample.h"
+#include "launcher/links/router_link.h"
+#include "launcher/runtime/init_link.h"
+#include "launcher/streams/streams.h"
+#include "policy/parse/quantity.h"
+
+#define SAMPLE_MIN_MS 20
+#define SAMPLE_MAX_MS 1000
+#define SAMPLE_TASKS_MS 50
+/* The next sample comes before a hog at this pace could have passed the limit. */
+#define HOG_BYTES_PER_MS (4U << 20)
+/* Sampling rests this many times as long as it works. */
+#define SAMPLE_REST_RATIO 10
+/* RLIMIT_NPROC is silent, so it stands this far off: a sample must see the limit passed first. */
+#define TASKS_MARGIN 256
+#define TASKS_MAX (4U << 20) /* PID_MAX_LIMIT, the most that pids.max takes */
+
+enum quota { MEMORY, PROCESSES, DISK, OUTPUT, UPLOAD, QUOTAS };
+
+static const struct kind {
+	const char *key;
+	size_t offset; /* in struct policy_limits */
+	bool in_bytes;
+	bool harms_host; /* and so gets no grace */
+	const char *before, *after;
+} kinds[QUOTAS] = {
+	[MEMORY] = { "memory", offsetof(struct policy_limits, memory), true, true,
+		     "needed more than", "of memory" },
+	[PROCESSES] = { "processes", offsetof(struct policy_limits, processes), false, true,
+			"needed more than", "processes and threads" },
+	[DISK] = { "disk", offsetof(struct policy_limits, disk), true, true, "needed more than",
+		   "of disk" },
+	[OUTPUT] = { "output", offsetof(struct policy_limits, output), true, false,
+		     "wrote more than", "of output" },
+	[UPLOAD] = { "upload", offsetof(struct policy_limits, upload), true, false, "sent",
+		     "over the network" },
+};
+
+struct quotas {
+	struct supervisor *s;
+	const struct cgroup *cgroup;
+	uint64_t max[QUOTAS];
+	bool sampled[QUOTAS], fired[QUOTAS];
+	struct memory_sources memory;
+	struct disk_meter *disk;
+	struct event *timer, *cgroup_news, *output_news, *disk_news;
+};
+
+static void fire(struct quotas *q, enum quota which)
+{
+	const struct kind *kind = &kinds[which];
+	AUTO_FREE char *amount = NULL;
+
+	if (q->fired[which])
+		return;
+	q->fired[which] = true;
+	amount = kind->in_bytes ? quantity_format_size(q->max[which]) :
+				  xasprintf("%" PRIu64, q->max[which]);
+	supervisor_abort(q->s, kind->key, "the agent %s %s %s (limits.%s)", kind->before, amount,
+			 kind->after, kind->key);
+	if (kind->harms_host)
+		supervisor_end_grace(q->s);
+}
+
+void quotas_check_upload(struct quotas *q)
+{
+	if (q && router_link_activity(q->s->router).bytes_up >= q->max[UPLOAD])
+		fire(q, UPLOAD);
+}
+
+static void on_disk_verdict(int fd, short what, void *arg)
+{
+	struct quotas *q = arg;
+	int verdict = disk_meter_verdict(q->disk);
+
+	if (verdict > 0)
+		fire(q, DISK);
+	else if (verdict < 0)
+		supervisor_fail(q->s, "the meter of limits.disk died");
+}
+
+void quotas_check(struct quotas *q)
+{
+	if (!q)
+		return;
+	if (cgroup_was_hit(q->cgroup, CGROUP_MEMORY))
+		fire(q, MEMORY);
+	if (cgroup_was_hit(q->cgroup, CGROUP_PIDS))
+		fire(q, PROCESSES);
+	if (streams_output_bytes(q->s->streams) > q->max[OUTPUT])
+		fire(q, OUTPUT);
+	if (q->disk_news && !(q->s->awaited & AWAIT_INIT_EXIT))
+		on_disk_verdict(-1, 0, q);
+	quotas_check_upload(q);
+}
+
+static void on_news(int fd, short what, void *arg)
+{
+	quotas_check(arg);
+}
+
+static uint64_t own_cpu_ms(void)
+{
+	struct timespec used;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return (uint64_t)used.tv_sec * 1000 + (uint64_t)used.tv_nsec / 1000000;
+}
+
+/* It goes on through the grace of another abort, which is time enough for a hog. */
+static void on_sample_due(int fd, short what, void *arg)
+{
+	struct quotas *q = arg;
+	uint64_t began_ms = own_cpu_ms(), next_ms = SAMPLE_MAX_MS, used;
+	struct timeval delay;
+
+	if (q->s->phase == PHASE_DRAINING)
+		return;
+	if (q->sampled[PROCESSES]) {
+		if (sample_take(q->s->proc).tasks > q->max[PROCESSES] + 1) { /* and init */
+			fire(q, PROCESSES);
+			return;
+		}
+		next_ms = SAMPLE_TASKS_MS;
+	}
+	if (q->sampled[MEMORY]) {
+		used = sample_memory(&q->memory, q->max[MEMORY]);
+		if (used > q->max[MEMORY]) {
+			fire(q, MEMORY);
+			return;
+		}
+		next_ms = MIN(next_ms, (q->max[MEMORY] - used) / HOG_BYTES_PER_MS);
+	}
+	next_ms = MAX(next_ms, (own_cpu_ms() - began_ms) * SAMPLE_REST_RATIO);
+	delay = clock_timeval(MAX(MIN(next_ms, SAMPLE_MAX_MS), SAMPLE_MIN_MS));
+	evtimer_add(q->timer, &delay);
+}
+
+/* The count is that of the sandbox's user namespace, so the caller's other processes are apart. */
+static int cap_tasks(const struct quotas *q, struct error *err)
+{
+	struct rlimit limit;
+
+	if (prlimit(q->s->init_pid, RLIMIT_NPROC, NULL, &limit) == 0) {
+		limit.rlim_max =
+			MIN(limit.rlim_max, MIN(q->max[PROCESSES], TASKS_MAX) + TASKS_MARGIN);
+		limit.rlim_cur = MIN(limit.rlim_cur, limit.rlim_max);
+		if (prlimit(q->s->init_pid, RLIMIT_NPROC, &limit, NULL) == 0)
+			return 0;
+	}
+	return fail_errno(err, "cannot apply limits.processes");
+}
+
+static void on_segments(int fd, void *arg)
+{
+	struct quotas *q = arg;
+
+	q->memory.segments = fd;
+}
+
+static int find_memory(struct quotas *q, struct error *err)
+{
+	q->memory.proc = q->s->proc;
+	q->memory.tmpfs = openat(q->s->proc, "1/root/dev", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (q->memory.tmpfs < 0)
+		return fail_errno(err,
+				  "cannot apply limits.memory: cannot open the sandbox's /dev");
+	q->memory.tmpfs_base = sample_tmpfs(q->memory.tmpfs);
+	init_link_open(q->s->init, INIT_OPEN_SEGMENTS, on_segments, q);
+	return 0;
+}
+
+struct cgroup *quotas_make_cgroup(const struct supervisor *s)
+{
+	const struct policy_limits *policy = &s->launch->policy->limits;
+	struct cgroup_request request = { s->launch->run.id, s->init_pid, s->launch->router.pid,
+					  .max = { policy->memory, policy->processes } };
+
+	/* Moving a process between cgroups takes milliseconds, so only a limit is worth it. */
+	if (policy->cpu_time_ms == LIMIT_NONE && policy->memory == LIMIT_NONE &&
+	    policy->processes == LIMIT_NONE)
+		return NULL;
+	if (policy->processes != LIMIT_NONE)
+		request.max[CGROUP_PIDS] = MIN(policy->processes + 1, TASKS_MAX); /* and init */
+	return cgroup_create(&request);
+}
+
+int quotas_start(struct supervisor *s, const struct cgroup *cgroup, struct quotas **out,
+		 struct error *err)
+{
+	struct quotas *q = xmalloc(sizeof(*q));
+	const char *policy = (const char *)&s->launch->policy->limits;
+	int r = 0;
+
+	*q = (struct quotas){ s, cgroup, .memory = { .tmpfs = -1, .segments = -1 } };
+	*out = q;
+	for (enum quota i = 0; i < QUOTAS; i++)
+		q->max[i] = *(const uint64_t *)(policy + kinds[i].offset);
+	q->sampled[MEMORY] =
+		q->max[MEMORY] != LIMIT_NONE && !cgroup_enforces(cgroup, CGROUP_MEMORY);
+	q->sampled[PROCESSES] =
+		q->max[PROCESSES] != LIMIT_NONE && !cgroup_enforces(cgroup, CGROUP_PIDS);
+
+	if (cgroup_news_fd(cgroup) >= 0)
+		q->cgroup_news = supervisor_watch(s, cgroup_news_fd(cgroup), EV_READ | EV_PERSIST,
+						  on_news, q);
+	if (q->max[OUTPUT] != LIMIT_NONE) {
+		int fd = streams_limit_output(s->streams, q->max[OUTPUT]);
+
+		if (fd < 0)
+			return fail_errno(err, "cannot apply limits.output");
+		q->output_news = supervisor_watch(s, fd, EV_READ, on_news, q);
+	}
+	q->sampled[DISK] = q->max[DISK] != LIMIT_NONE;
+	if (q->sampled[DISK]) {
+		r = disk_meter_start(s, q->max[DISK], &q->disk, err);
+		if (r < 0)
+			return r;
+		q->disk_news =
+			supervisor_watch(s, disk_meter_fd(q->disk), EV_READ, on_disk_verdict, q);
+	}
+	if (q->sampled[PROCESSES])
+		r = cap_tasks(q, err);
+	if (r == 0 && q->sampled[MEMORY])
+		r = find_memory(q, err);
+	if (r == 0 && (q->sampled[MEMORY] || q->sampled[PROCESSES])) {
+		q->timer = supervisor_watch(s, -1, 0, on_sample_due, q);
+		evtimer_add(q->timer, &(struct timeval){ .tv_usec = SAMPLE_MIN_MS * 1000L });
+	}
+	return r;
+}
+
+static const char *method_of(const struct quotas *q, enum quota which)
+{
+	if (which == OUTPUT || which == UPLOAD)
+		return "counter";
+	return q->sampled[which] ? "sampling" : "cgroup";
+}
+
+void quotas_finish(struct quotas *q, json_t *limits)
+{
+	if (!q)
+		return;
+	for (enum quota i = 0; i < QUOTAS; i++)
+		if (q->max[i] != LIMIT_NONE)
+			json_object_set_new(
+				limits, kinds[i].key,
+				json_pack("{sI ss sb}", kinds[i].in_bytes ? "limit_bytes" : "limit",
+					  (json_int_t)q->max[i], "enforced_by", method_of(q, i),
+					  "best_effort", q->sampled[i]));
+	if (q->timer)
+		event_free(q->timer);
+	if (q->cgroup_news)
+		event_free(q->cgroup_news);
+	if (q->output_news)
+		event_free(q->output_news);
+	if (q->disk_news)
+		event_free(q->disk_news);
+	disk_meter_free(q->disk);
+	close_fd(&q->memory.tmpfs);
+	close_fd(&q->memory.segments);
+	free(q);
+}

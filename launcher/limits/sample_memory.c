@@ -1,0 +1,212 @@
+/*
+ * Shared memory outlasts its mappings, so it is counted at its source where there is one to ask:
+ * the tmpfs, the list of System V segments, an open memfd. Only the rest is counted by mapping.
+ */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <search.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "base/alloc.h"
+#include "base/io.h"
+#include "base/procfs.h"
+#include "base/text.h"
+#include "launcher/limits/sample.h"
+
+#define KIB 1024
+#define INODE_BYTES 1024 /* as tmpfs itself reckons an inode and its name */
+#define SEGMENTS_TEXT_MAX (8U << 20)
+#define MEMFD_PREFIX "/memfd:"
+
+/* Columns of /proc/sysvipc/shm, from 0. */
+enum { SEGMENT_RSS = 14, SEGMENT_SWAP = 15 };
+
+struct survey {
+	int proc;
+	void *memfds; /* a search tree of the inodes that have been counted */
+};
+
+uint64_t sample_tmpfs(int tmpfs)
+{
+	struct statfs fs;
+
+	if (fstatfs(tmpfs, &fs) < 0)
+		return 0;
+	return (fs.f_blocks - fs.f_bfree) * (uint64_t)fs.f_bsize +
+	       (fs.f_files - fs.f_ffree) * INODE_BYTES;
+}
+
+static uint64_t in_segments(int segments)
+{
+	AUTO_BUF struct buf text = { 0 };
+	uint64_t bytes = 0;
+
+	if (lseek(segments, 0, SEEK_SET) < 0 || read_all(segments, SEGMENTS_TEXT_MAX, &text) < 0)
+		return 0;
+	for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
+		for (int column = 0; column <= SEGMENT_SWAP; column++) {
+			uint64_t value = strtoull(line, &line, 10);
+
+			bytes += column >= SEGMENT_RSS ? value : 0;
+		}
+	}
+	return bytes;
+}
+
+static int compare_inodes(const void *left, const void *right)
+{
+	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+
+	return (a > b) - (a < b);
+}
+
+static bool was_counted(const struct survey *survey, uint64_t inode)
+{
+	return tfind(&inode, &survey->memfds, compare_inodes);
+}
+
+static uint64_t in_memfds(struct survey *survey, int task)
+{
+	DIR *list = kernel_list_open(task, "fd");
+	uint64_t bytes = 0;
+
+	for (const char *fd; (fd = kernel_list_next(list));) {
+		char link[sizeof(MEMFD_PREFIX)] = "";
+		uint64_t *inode;
+		struct stat st;
+
+		if (readlinkat(dirfd(list), fd, link, sizeof(link) - 1) < 0 ||
+		    strcmp(link, MEMFD_PREFIX) != 0 || fstatat(dirfd(list), fd, &st, 0) < 0 ||
+		    was_counted(survey, st.st_ino))
+			continue;
+		inode = xmalloc(sizeof(*inode));
+		*inode = st.st_ino;
+		if (!tsearch(inode, &survey->memfds, compare_inodes))
+			out_of_memory();
+		bytes += (uint64_t)st.st_blocks * 512;
+	}
+	return bytes;
+}
+
+static uint64_t roughly(struct survey *survey, int task)
+{
+	static const char *const keys[] = { "RssAnon:", "RssShmem:", "VmSwap:", "VmPTE:" };
+	AUTO_FREE char *status = kernel_text_read(task, "status");
+	uint64_t kib = 0;
+
+	for (size_t i = 0; i < ARRAY_LEN(keys); i++)
+		kib += kernel_text_number(status, keys[i]);
+	return kib * KIB;
+}
+
+/* `line` heads a mapping in smaps: "range permissions offset device inode name". */
+static bool has_no_source(const struct survey *survey, char *line)
+{
+	uint64_t inode;
+
+	for (int column = 0; column < 4 && line; column++)
+		strsep(&line, " ");
+	if (!line)
+		return false;
+	inode = strtoull(line, &line, 10);
+	line += strspn(line, " ");
+	if (text_after(line, MEMFD_PREFIX))
+		return !was_counted(survey, inode);
+	return text_after(line, "/dev/zero (deleted)") || text_after(line, "[anon_shmem:");
+}
+
+static uint64_t in_shared_mappings(const struct survey *survey, int task)
+{
+	AUTO_CLOSE int fd = openat(task, "smaps", O_RDONLY | O_CLOEXEC);
+	FILE *smaps = fd < 0 ? NULL : fdopen(fd, "r");
+	AUTO_FREE char *line = NULL;
+	bool counts = false;
+	uint64_t kib = 0;
+	size_t size;
+
+	if (!smaps)
+		return 0;
+	(void)take_fd(&fd);
+	while (getline(&line, &size, smaps) > 0) {
+		if (line[strspn(line, "0123456789abcdef")] == '-')
+			counts = has_no_source(survey, line);
+		else if (counts)
+			kib += kernel_text_number(line, "Pss:");
+	}
+	(void)fclose(smaps);
+	return kib * KIB;
+}
+
+static uint64_t exactly(struct survey *survey, int task)
+{
+	AUTO_FREE char *status = kernel_text_read(task, "status");
+	AUTO_FREE char *rollup = NULL;
+	uint64_t kib = kernel_text_number(status, "VmPTE:");
+
+	if (sample_process(task, ".").newborn)
+		return 0;
+	rollup = kernel_text_read(task, "smaps_rollup");
+	if (!rollup)
+		return roughly(survey, task);
+	kib += kernel_text_number(rollup, "Pss_Anon:") + kernel_text_number(rollup, "SwapPss:");
+	return kib * KIB +
+	       (kernel_text_number(rollup, "Pss_Shmem:") ? in_shared_mappings(survey, task) : 0);
+}
+
+static bool has_memory(int task)
+{
+	AUTO_FREE char *statm = kernel_text_read(task, "statm");
+
+	return statm && statm[0] != '0';
+}
+
+/* Once a process's first thread has exited, only the others show its memory. */
+static int open_live_thread(int proc, const char *pid)
+{
+	AUTO_CLOSE int process = openat(proc, pid, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	DIR *list;
+
+	if (has_memory(process))
+		return take_fd(&process);
+	list = kernel_list_open(process, "task");
+	for (const char *tid; (tid = kernel_list_next(list));) {
+		AUTO_CLOSE int task = openat(dirfd(list), tid, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+		if (has_memory(task)) {
+			closedir(list);
+			return take_fd(&task);
+		}
+	}
+	return -1;
+}
+
+static uint64_t sum(struct survey *survey, uint64_t (*measure)(struct survey *survey, int task))
+{
+	DIR *list = kernel_list_open(survey->proc, ".");
+	uint64_t bytes = 0;
+
+	for (const char *pid; (pid = kernel_list_next(list));) {
+		AUTO_CLOSE int task = open_live_thread(survey->proc, pid);
+
+		if (task >= 0)
+			bytes += measure(survey, task);
+	}
+	return bytes;
+}
+
+uint64_t sample_memory(const struct memory_sources *sources, uint64_t limit)
+{
+	struct survey survey = { .proc = sources->proc };
+	uint64_t in_files = sample_tmpfs(sources->tmpfs), mapped;
+
+	in_files -= MIN(in_files, sources->tmpfs_base);
+	in_files += in_segments(sources->segments) + sum(&survey, in_memfds);
+	mapped = sum(&survey, roughly);
+	if (in_files + mapped > limit)
+		mapped = sum(&survey, exactly);
+	tdestroy(survey.memfds, free);
+	return in_files + mapped;
+}

@@ -1,0 +1,157 @@
+#include "launcher/links/ports.h"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "launcher/links/inbound.h"
+
+/* Further clients wait in the kernel's queue. */
+#define ADMITTING_MAX 16
+#define OUT_OF_FILES_MS 100
+
+struct port {
+	struct supervisor *s;
+	struct publication what;
+	char *rule;
+	unsigned admitting;
+	struct event *readable, *retry;
+};
+
+struct ports_published {
+	size_t n;
+	struct port v[];
+};
+
+static void on_admitted(const char *error, void *arg)
+{
+	struct port *port = arg;
+
+	port->admitting--;
+	event_add(port->readable, NULL);
+}
+
+static void on_retry(int fd, short what, void *arg)
+{
+	struct port *port = arg;
+
+	event_add(port->readable, NULL);
+}
+
+static void on_client(int fd, short what, void *arg)
+{
+	struct port *port = arg;
+	struct sockaddr_storage address;
+	socklen_t len = sizeof(address);
+	struct endpoint from = { 0 };
+	char source[ADDR_TEXT_MAX];
+	int client = accept4(fd, (struct sockaddr *)&address, &len, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+	if (client < 0) {
+		struct timeval delay = clock_timeval(OUT_OF_FILES_MS);
+
+		if (errno != EAGAIN && errno != ECONNABORTED) {
+			event_del(port->readable);
+			evtimer_add(port->retry, &delay);
+		}
+		return;
+	}
+	if (++port->admitting >= ADMITTING_MAX)
+		event_del(port->readable);
+	endpoint_from_sockaddr((struct sockaddr *)&address, &from);
+	inbound_admit(port->s, client,
+		      &(struct inbound_request){ .port = port->what.port,
+						 .try_loopback = true,
+						 .event = json_pack("{ss ss ss}", "source",
+								    endpoint_format(&from, source),
+								    "rule", port->rule, "reason",
+								    "published"),
+						 .done = on_admitted,
+						 .arg = port });
+}
+
+/* Fills in the port, if the kernel was left to choose it. */
+static int listen_on(struct endpoint *where, struct error *err)
+{
+	static const int on = 1;
+	struct sockaddr_storage address;
+	socklen_t len = endpoint_to_sockaddr(where, &address);
+	AUTO_CLOSE int fd =
+		socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	char text[ADDR_TEXT_MAX];
+
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
+	    (address.ss_family == AF_INET6 &&
+	     setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof(on)) < 0) ||
+	    bind(fd, (struct sockaddr *)&address, len) < 0 || listen(fd, SOMAXCONN) < 0 ||
+	    getsockname(fd, (struct sockaddr *)&address, &len) < 0)
+		return fail_errno(err,
+				  "network.publish: cannot listen on %s (port 0 takes a free one)",
+				  endpoint_format(where, text));
+	endpoint_from_sockaddr((struct sockaddr *)&address, where);
+	return take_fd(&fd);
+}
+
+static int open_port(struct port *port, struct error *err)
+{
+	char host[ADDR_TEXT_MAX];
+	int fd;
+
+	port->rule = xasprintf("publish = %s -> %u", endpoint_format(&port->what.host, host),
+			       port->what.port);
+	fd = listen_on(&port->what.host, err);
+	if (fd < 0)
+		return fd;
+	port->readable = supervisor_watch(port->s, fd, EV_READ | EV_PERSIST, on_client, port);
+	port->retry = supervisor_watch(port->s, -1, 0, on_retry, port);
+	return 0;
+}
+
+int ports_open(struct supervisor *s, struct error *err)
+{
+	const struct publications *list = &s->launch->policy->network.publish;
+	int r = 0;
+
+	if (list->n)
+		s->ports = xcalloc(1, sizeof(*s->ports) + list->n * sizeof(struct port));
+	for (size_t i = 0; r == 0 && i < list->n; i++) {
+		s->ports->v[s->ports->n++] = (struct port){ .s = s, .what = list->v[i] };
+		r = open_port(&s->ports->v[i], err);
+	}
+	return r;
+}
+
+void ports_announce(struct supervisor *s)
+{
+	char host[ADDR_TEXT_MAX];
+
+	for (size_t i = 0; s->ports && i < s->ports->n; i++) {
+		const struct port *port = &s->ports->v[i];
+
+		endpoint_format(&port->what.host, host);
+		launch_record(s->launch,
+			      json_pack("{ss ss si ss}", "event", "publish", "address", host,
+					"port", port->what.port, "rule", port->rule));
+		if (!s->launch->options->quiet)
+			say("port %u is published on %s", port->what.port, host);
+	}
+}
+
+void ports_close(struct ports_published *ports)
+{
+	for (size_t i = 0; ports && i < ports->n; i++) {
+		struct port *port = &ports->v[i];
+
+		if (port->readable) {
+			int fd = event_get_fd(port->readable);
+
+			event_free(port->readable);
+			event_free(port->retry);
+			close(fd);
+		}
+		free(port->rule);
+	}
+	free(ports);
+}

@@ -1,0 +1,107 @@
+#include "launcher/links/router_start.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/install.h"
+#include "base/io.h"
+#include "base/msg.h"
+#include "base/strv.h"
+#include "base/subprocess.h"
+#include "launcher/replay/recipe.h"
+#include "protocol/router.h"
+
+/* The router is not to hold the caller's terminal, but a sanitizer has to report somewhere. */
+#ifdef __SANITIZE_ADDRESS__
+#define KEEP_STDERR true
+#else
+#define KEEP_STDERR false
+#endif
+
+static _Noreturn void become_router(const char *name, int program, int channel, int filter, int ca,
+				    const struct recording *recording)
+{
+	static const char *const passed[] = { "LD_LIBRARY_PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS" };
+	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+	int fds[] = { null,
+		      null,
+		      KEEP_STDERR ? STDERR_FILENO : null,
+		      [ROUTER_CHANNEL_FD] = channel,
+		      [ROUTER_FILTER_FD] = filter,
+		      [ROUTER_CA_FD] = ca,
+		      [ROUTER_EXCHANGES_FD] =
+			      recording ? recording->files[RECORDING_EXCHANGES] : -1,
+		      [ROUTER_BODIES_FD] = recording ? recording->files[RECORDING_BODIES] : -1 };
+	const int count = recording ? (int)ARRAY_LEN(fds) : ROUTER_CA_FD + (ca >= 0);
+	const char *mode = !recording ? NULL : recording->mode == TAPE_RECORD ? "record" : "replay";
+	struct strv env = { 0 };
+	struct error err;
+
+	for (size_t i = 0; i < ARRAY_LEN(passed); i++)
+		if (getenv(passed[i]))
+			strv_setenv(&env, passed[i], getenv(passed[i]));
+	if (setsid() >= 0 && arrange_fds(fds, count, &program) == 0)
+		execveat(program, "", (char *[]){ (char *)name, (char *)mode, NULL },
+			 env.v ? env.v : (char *[]){ NULL }, AT_EMPTY_PATH);
+	(void)fail_errno(&err, "cannot execute %s", name);
+	(void)!msg_send(fds[ROUTER_CHANNEL_FD], ROUTER_FAILED, err.text, strlen(err.text), NULL, 0);
+	_exit(EXIT_FAILURE);
+}
+
+int router_start(const struct account *account, bool gateway, const struct recording *recording,
+		 struct router_process *out, struct error *err)
+{
+	/* Uid 0 of its own namespace keeps, through exec, the capabilities to lock itself down. */
+	const struct spawn_request request = {
+		.account = account,
+		.namespaces = CLONE_NEWNS | CLONE_NEWPID,
+		.beside = true,
+	};
+	const char *path =
+		gateway ? INSTALL_LIBEXEC "agentrun-gateway" : INSTALL_LIBEXEC "agentrun-router";
+	AUTO_CLOSE int program = -1, filter = -1, ca_file = -1, ours = -1, theirs = -1;
+	int pair[2];
+	pid_t pid;
+
+	/* Opened here, because the reserved uid may have no way to the installed tree. */
+	program = install_open(path, O_PATH, err);
+	if (program < 0)
+		return program;
+	filter = install_open(INSTALL_SHARE "seccomp/router.bpf", O_RDONLY, err);
+	if (filter < 0)
+		return filter;
+	if (gateway && (ca_file = memory_file("agentrun-ca", "", 0)) < 0)
+		return fail_errno(err, "cannot make a file for the gateway's certificates");
+	if (msg_pair(pair) < 0)
+		return fail_errno(err, "cannot make a channel to the router");
+	ours = pair[0];
+	theirs = pair[1];
+	pid = spawn(&request, err);
+	if (pid == 0)
+		become_router(strrchr(path, '/') + 1, program, theirs, filter, ca_file, recording);
+	if (pid < 0)
+		return pid;
+	*out = (struct router_process){ pid, take_fd(&ours), take_fd(&ca_file) };
+	return 0;
+}
+
+int router_give_certificates(struct router_process *router, const char *pem, struct error *err)
+{
+	AUTO_CLOSE int file = take_fd(&router->ca);
+
+	if (file >= 0 && (write_all(file, pem, strlen(pem)) < 0 || lseek(file, 0, SEEK_SET) < 0))
+		return fail_errno(err, "cannot hand the certificates to the gateway");
+	return 0;
+}
+
+void router_end(struct router_process *router)
+{
+	if (router->pid > 0) {
+		kill(router->pid, SIGKILL);
+		spawn_wait(router->pid);
+	}
+	close_fd(&router->channel);
+	close_fd(&router->ca);
+	router->pid = 0;
+}

@@ -1,0 +1,219 @@
+/*
+ * The builder is a copy of the supervisor with every capability in the new user namespace. It goes
+ * through the stages at the end of this file, and any failure ends it, and so the sandbox, before
+ * there is an agent.
+ */
+#include "launcher/runtime/builder.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/capability.h>
+#include <sys/prctl.h>
+
+#include "base/fs.h"
+#include "base/install.h"
+#include "base/io.h"
+#include "base/msg.h"
+#include "base/subprocess.h"
+#include "netns/netns.h"
+#include "overlay/trust/trust.h"
+#include "protocol/init_list.h"
+
+#define INIT_PROGRAM INSTALL_LIBEXEC "agentrun-init"
+
+struct builder {
+	const struct builder_request *request;
+	int channel;
+	int program;	  /* agentrun-init */
+	pthread_t worker; /* builds the network while we build the root */
+	struct netns network;
+};
+
+static _Noreturn void give_up(const struct builder *b, const struct error *err)
+{
+	(void)!msg_send(b->channel, INIT_FAILED, err->text, strlen(err->text), NULL, 0);
+	_exit(EXIT_FAILURE);
+}
+
+static int name_the_host(struct builder *b, struct error *err)
+{
+	if (setsid() < 0 || sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) < 0 ||
+	    setdomainname("(none)", strlen("(none)")) < 0)
+		return fail_errno(err, "cannot name the sandbox");
+	return 0;
+}
+
+/* A thread's network namespace is its own, and a thread costs far less than a process. */
+static void *build_network(void *arg)
+{
+	struct builder *b = arg;
+	struct error err;
+
+	if (netns_build(b->request->network, &b->network, &err) < 0)
+		give_up(b, &err);
+	if (msg_send(b->channel, INIT_NETWORK, NULL, 0, b->network.sockets, NETNS_SOCKETS) < 0)
+		_exit(EXIT_FAILURE);
+	return NULL;
+}
+
+static int start_network(struct builder *b, struct error *err)
+{
+	errno = pthread_create(&b->worker, NULL, build_network, b);
+	return errno ? fail_errno(err, "cannot start to build the network") : 0;
+}
+
+/*
+ * A job can make itself a copy of init ("#!/proc/self/exe"), and its /proc/PID/exe then leads to
+ * the host's file. If that could be the agent's own to write, execute it from a read-only mount.
+ */
+static int protect_program(struct builder *b, struct error *err)
+{
+	AUTO_FREE char *path = NULL;
+	AUTO_CLOSE int file = -1;
+	int r;
+
+	if (b->request->account->reserved)
+		return 0;
+	r = install_path(INIT_PROGRAM, &path, err);
+	if (r < 0)
+		return r;
+	file = open(path, O_PATH | O_CLOEXEC);
+	if (file < 0 || (b->program = kernel_clone(file, "", MOUNT_ATTR_RDONLY)) < 0)
+		return fail_errno(err, "cannot mount %s", path);
+	return 0;
+}
+
+static int build_root(struct builder *b, struct error *err)
+{
+	return root_build(b->request->root, err);
+}
+
+static int install_trust(struct builder *b, struct error *err)
+{
+	static struct msg msg;
+
+	if (b->request->awaits_authority &&
+	    (msg_recv(b->channel, &msg) < 0 || msg.type != INIT_AUTHORITY))
+		return fail(err, EIO, "the run's certificate did not arrive");
+	return trust_install(b->request->root, (const char *)msg.data, b->request->env, err);
+}
+
+static int join_network(struct builder *b, struct error *err)
+{
+	errno = pthread_join(b->worker, NULL);
+	if (errno || setns(b->network.sandbox, CLONE_NEWNET) < 0)
+		return fail_errno(err, "cannot enter the sandbox's network");
+	netns_close(&b->network);
+	return 0;
+}
+
+static int enter_root(struct builder *b, struct error *err)
+{
+	int r = root_enter(b->request->root, err);
+
+	if (r == 0 && msg_send(b->channel, INIT_BUILT, NULL, 0, NULL, 0) < 0)
+		return fail_errno(err, "cannot have the sandbox checked");
+	return r;
+}
+
+/*
+ * Root inside keeps these, which reach only the files of its one host uid. CAP_SETFCAP is also what
+ * it takes to map uid 0 into a nested user namespace.
+ */
+static const cap_value_t file_capabilities[] = { CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER,
+						 CAP_FSETID, CAP_SETFCAP };
+
+static int drop_privileges(struct builder *b, struct error *err)
+{
+	int n_kept = b->request->account->uid == 0 ? (int)ARRAY_LEN(file_capabilities) : 0;
+	cap_t kept = cap_init();
+
+	if (!kept ||
+	    (n_kept && cap_set_flag(kept, CAP_PERMITTED, n_kept, file_capabilities, CAP_SET) < 0))
+		return fail_errno(err, "cannot drop capabilities");
+	for (int cap = 0;; cap++) {
+		cap_flag_value_t keep = CAP_CLEAR;
+
+		(void)cap_get_flag(kept, cap, CAP_PERMITTED, &keep);
+		if (keep == CAP_CLEAR && prctl(PR_CAPBSET_DROP, cap) < 0)
+			break;
+	}
+	/* EINVAL is the end of the kernel's list, which may be longer than libcap's. */
+	if (errno != EINVAL || cap_set_proc(kept) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+		return fail_errno(err, "cannot drop capabilities");
+	cap_free(kept);
+	return 0;
+}
+
+static int become_init(struct builder *b, struct error *err)
+{
+	const struct profile *profile = b->request->profile;
+	AUTO_BUF struct buf settings = { 0 };
+	int fds[INIT_FDS];
+
+	list_add_all(&settings, SETTING_WRITABLE, root_writable(b->request->root)->v);
+	if (profile->permits_mounts)
+		list_add(&settings, SETTING_PERMIT_MOUNTS, "");
+	if (b->request->account->uid == 0)
+		list_add(&settings, SETTING_OWNERSHIP, "");
+	if (root_needs_rename_help(b->request->root, profile->permits_mounts))
+		list_add(&settings, SETTING_RENAMES, "");
+	if (root_writes_as_another(b->request->root))
+		list_add(&settings, SETTING_NO_SETUID, "");
+	fds[0] = fds[1] = fds[2] = open("/dev/null", O_RDWR | O_CLOEXEC);
+	fds[INIT_CHANNEL_FD] = b->channel;
+	fds[INIT_FILTER_FD] =
+		memory_file("filter", profile->code, profile->length * sizeof(*profile->code));
+	fds[INIT_SETTINGS_FD] = memory_file("settings", settings.data, settings.len);
+	if (arrange_fds(fds, INIT_FDS, &b->program) < 0)
+		return fail_errno(err, "cannot pass init its descriptors");
+	b->channel = INIT_CHANNEL_FD;
+	execveat(b->program, "", (char *[]){ "agentrun-init", NULL }, (char *[]){ NULL },
+		 AT_EMPTY_PATH);
+	return fail_errno(err, "cannot execute agentrun-init");
+}
+
+static int (*const stages[])(struct builder *b, struct error *err) = {
+	start_network,	 /* first, as it takes longest */
+	name_the_host,	 /* and leave the caller's session, terminal and signals */
+	protect_program, /* while the host's tree is there */
+	build_root,	 /* out of sight, beside the host's */
+	join_network,	 /* before /sys is mounted, which shows its interfaces */
+	install_trust,	 /* as late as can be, since it waits for the router */
+	enter_root,	 /* from here on, the host's files are out of reach */
+	drop_privileges, /* all of the above needs them */
+	become_init,	 /* sheds the caller's memory, environment and descriptors */
+};
+
+pid_t builder_start(const struct builder_request *request, int *channel, struct error *err)
+{
+	const struct spawn_request sandbox = {
+		.account = request->account,
+		.uid = request->account->uid,
+		.gid = request->account->gid,
+		.namespaces =
+			CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP,
+	};
+	AUTO_CLOSE int program = install_open(INIT_PROGRAM, O_PATH, err), ours = -1, theirs = -1;
+	int pair[2];
+	pid_t pid;
+
+	if (program < 0)
+		return program;
+	if (msg_pair(pair) < 0)
+		return fail_errno(err, "cannot make a channel to the sandbox");
+	ours = pair[0];
+	theirs = pair[1];
+	pid = spawn(&sandbox, err);
+	if (pid == 0) {
+		struct builder b = { .request = request, .channel = theirs, .program = program };
+
+		for (size_t i = 0; i < ARRAY_LEN(stages) && stages[i](&b, err) == 0; i++)
+			continue;
+		give_up(&b, err);
+	}
+	if (pid > 0)
+		*channel = take_fd(&ours);
+	return pid;
+}

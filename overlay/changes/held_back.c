@@ -1,0 +1,355 @@
+/*
+ * In a git folder, only what is known to be data passes. Elsewhere there is a list of names, which
+ * cannot be complete. Case is ignored, as some filesystems do.
+ */
+#include "overlay/changes/held_back.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/tree.h"
+#include "overlay/changes/git_settings.h"
+#include "overlay/mount/host.h"
+
+#define GIT "git hooks or settings"
+#define SHELL "a shell runs it"
+#define AGENT "an agent's settings"
+#define EDITOR "an editor's settings"
+#define REPLACED "it would disguise a commit"
+#define PACKED_REFS_MAX (256 << 20)
+#define GIT_DEPTH_MAX 64
+#define SETTINGS_DEPTH_MAX 3
+
+const char hazard_history[] = "git's objects never change";
+
+/* Patterns for any part of a path, each followed by a space. */
+static const struct {
+	const char *why, *patterns;
+} names[] = {
+	{ GIT, ".husky .githooks .gitconfig .pre-commit-config.y*ml lefthook*.y*ml .lefthook* " },
+	{ "Mercurial's settings", "hgrc " },
+	{ SHELL, ".envrc .envrc.* .direnv .autoenv* mise.toml mise.*.toml .mise* .bashrc .profile "
+		 ".bash_profile .zshrc .zshenv .zprofile .gdbinit .lldbinit " },
+	{ AGENT, ".claude .claude.json .codex .cursor .gemini .mcp.json .aider.conf.yml .continue "
+		 ".windsurf .roo .kiro .amazonq .opencode opencode.json* " },
+	{ EDITOR,
+	  ".vscode *.code-workspace .idea .zed .helix .devcontainer .devcontainer.json .exrc "
+	  ".vimrc .lvimrc .nvimrc .nvim.lua .lazy.lua .dir-locals*.el *.sublime-project " },
+};
+
+/* Paths in a git folder. Here "*" matches "/" too. */
+static const char git_data[] =
+	"objects objects/* refs refs/* logs logs/* reftable reftable/* packed-refs HEAD *_HEAD "
+	"index sharedindex.* shallow AUTO_MERGE MERGE_MODE MERGE_RR *_MSG *_EDITMSG description "
+	"info info/refs info/exclude branches hooks hooks/*.sample lfs lfs/objects lfs/objects/* "
+	"lfs/tmp rr-cache rr-cache/* worktrees modules ";
+static const char git_never[] = "objects/info/*alternates config */config config.worktree "
+				"*/config.worktree commondir */commondir ";
+
+/* What gives a git folder away that has another name. */
+static const char git_parts[] = "HEAD objects refs info rebase-* sequencer modules worktrees ";
+
+static bool matches(const char *patterns, const char *text, int flags)
+{
+	char pattern[32];
+
+	for (const char *end; (end = strchr(patterns, ' ')); patterns = end + 1) {
+		*(char *)mempcpy(pattern, patterns, (size_t)(end - patterns)) = '\0';
+		if (fnmatch(pattern, text, flags) == 0)
+			return true;
+	}
+	return false;
+}
+
+static const char *by_name(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_LEN(names); i++)
+		if (matches(names[i].patterns, name, FNM_CASEFOLD))
+			return names[i].why;
+	return NULL;
+}
+
+/* The first `len` bytes of `path` are a folder and its slash. */
+static bool host_has(const struct hazards *h, const char *path, size_t len, const char *name)
+{
+	AUTO_FREE char *whole = xasprintf("%.*s%s", (int)len, path, name);
+	AUTO_ENTRY struct node here = ENTRY_INIT;
+
+	return entry_find(&here, h->top, whole, false) == 0;
+}
+
+static bool would_have(const struct hazards *h, const char *path, size_t len, const char *name)
+{
+	AUTO_FREE char *whole = xasprintf("%.*s%s", (int)len, path, name);
+
+	return changes_find(h->changes, whole) || host_has(h, path, len, name);
+}
+
+/* Git takes any folder for a repository if it has these and refs, whatever its name. */
+static bool would_be_repository(const struct hazards *h, const char *path, size_t len)
+{
+	return would_have(h, path, len, "HEAD") &&
+	       (would_have(h, path, len, "objects") || would_have(h, path, len, "commondir"));
+}
+
+static bool is_repository(const struct hazards *h, const char *path, size_t len)
+{
+	return host_has(h, path, len, "HEAD") && host_has(h, path, len, "objects") &&
+	       host_has(h, path, len, "refs");
+}
+
+/* `rest` is its path in a git folder. */
+static const char *in_git_folder(const struct change *change, const char *rest)
+{
+	const char *worktree = text_after(rest, "worktrees/");
+
+	if (change->new_mode && !S_ISREG(change->new_mode) && !S_ISDIR(change->new_mode))
+		return GIT;
+	if (worktree && !strchr(worktree, '/'))
+		return S_ISDIR(change->new_mode) ? NULL : GIT;
+	if (worktree)
+		rest = strchr(worktree, '/') + 1;
+	if (S_ISREG(change->old_mode) &&
+	    matches("objects/[0-9a-f]?/* objects/pack/pack-* lfs/objects/* ", rest, 0))
+		return hazard_history;
+	/* Git can do without these, and would believe them about the objects that it has. */
+	if (S_ISREG(change->new_mode) &&
+	    matches("objects/info/commit-graph* objects/pack/multi-pack-index* ", rest,
+		    FNM_CASEFOLD))
+		return hazard_history;
+	if (S_ISREG(change->new_mode) && matches("refs/replace/* ", rest, FNM_CASEFOLD))
+		return REPLACED;
+	if (strcmp(rest, "HEAD") == 0 && !S_ISREG(change->new_mode))
+		return GIT;
+	/* A branch may have any name. */
+	if (matches("refs/* logs/* ", rest, 0))
+		return NULL;
+	return matches(git_data, rest, 0) && !matches(git_never, rest, FNM_CASEFOLD) ? NULL : GIT;
+}
+
+/* Whether a part of the path is a repository's settings, or completes one that may have any. */
+static bool steers_repository(const struct hazards *h, const struct change *change, size_t at,
+			      const char *name)
+{
+	const char *path = change->path;
+
+	if (strcasecmp(name, "hooks") == 0) {
+		if (S_ISDIR(change->new_mode) || text_ends_with(path, ".sample"))
+			return false;
+	} else if (matches("HEAD objects refs ", name, FNM_CASEFOLD)) {
+		if (path[at + strlen(name)] || S_ISDIR(change->old_mode) ||
+		    is_repository(h, path, at))
+			return false;
+		/* A new one in a .git is harmless, unless an earlier run left it settings. */
+		if (change_in_git(change) && !host_has(h, path, at, "config") &&
+		    !host_has(h, path, at, "hooks") &&
+		    (host_has(h, path, at, "HEAD") || !host_has(h, path, at, "commondir")))
+			return false;
+	} else if (!matches("config config.worktree commondir ", name, FNM_CASEFOLD)) {
+		return false;
+	}
+	return would_be_repository(h, path, at);
+}
+
+/* Each git folder on the way has its say, so that a decoy above the real one opens nothing. */
+static const char *by_parts(const struct hazards *h, const struct change *change)
+{
+	AUTO_FREE char *copy = xstrdup(change->path);
+	bool in_dot_git = false, in_modules = false, unjudged = false;
+	const char *why = NULL;
+	size_t depth = 0;
+
+	for (char *rest = copy, *name; !why && (name = strsep(&rest, "/"));) {
+		const size_t at = (size_t)(name - copy);
+
+		depth += in_modules;
+		if (depth > GIT_DEPTH_MAX || steers_repository(h, change, at, name))
+			return GIT;
+		if (in_dot_git || (in_modules && would_be_repository(h, change->path, at)) ||
+		    (matches(git_parts, name, FNM_CASEFOLD) &&
+		     is_repository(h, change->path, at))) {
+			unjudged = rest && strcmp(name, "modules") == 0;
+			in_modules |= unjudged;
+			why = unjudged ? NULL : in_git_folder(change, change->path + at);
+		}
+		in_dot_git = strcasecmp(name, ".git") == 0;
+		why = why ?: by_name(name);
+	}
+	if (!why && (in_dot_git || unjudged) &&
+	    (!S_ISDIR(change->new_mode) || S_ISREG(change->old_mode)))
+		return GIT;
+	return why;
+}
+
+/* With packed-refs held back, the loose refs that were packed into it must stay. */
+static bool packs_replacement(const struct hazards *h, const struct change *change)
+{
+	for (size_t i = 0; i < h->disguised.n; i++) {
+		const char *rest = text_after(change->path, h->disguised.v[i]);
+
+		if (rest && (strcmp(rest, "packed-refs") == 0 ||
+			     (!change->new_mode && text_after(rest, "refs/"))))
+			return true;
+	}
+	return false;
+}
+
+static bool is_within(const char *path, const char *folder)
+{
+	size_t len = strlen(folder);
+
+	return strncasecmp(path, folder, len) == 0 && (!path[len] || path[len] == '/');
+}
+
+/* A symlink in place of a folder above one of the paths would do as well. */
+static bool touches(const struct strv *paths, const struct change *change)
+{
+	for (size_t i = 0; i < paths->n; i++)
+		if (is_within(change->path, paths->v[i]) ||
+		    (S_ISLNK(change->new_mode) && is_within(paths->v[i], change->path)))
+			return true;
+	return false;
+}
+
+/* Another user could then put a hook there. */
+static bool opens_git_to_all(const struct change *change)
+{
+	return S_ISDIR(change->new_mode) && (change->new_mode & ~change->old_mode & S_IWOTH) &&
+	       (change->old_mode || text_ends_with(change->path, "/hooks")) &&
+	       change_in_git(change);
+}
+
+const char *hazard_of(const struct hazards *h, const struct change *change)
+{
+	if (change->flags & CHANGE_HIDDEN)
+		return "the policy hid this path";
+	if (touches(&h->policies, change))
+		return "the run's own policy";
+	if (touches(&h->by_git, change) || opens_git_to_all(change))
+		return GIT;
+	if (touches(&h->by_link, change))
+		return "a settings file links to it";
+	return packs_replacement(h, change) ? REPLACED : by_parts(h, change);
+}
+
+/* Adds what `name`, seen from the folder `from`, leads to and through within `folder`. */
+static void note(struct strv *paths, const char *folder, const char *from, const char *name)
+{
+	const char *home = getenv("HOME"), *in_home = home ? text_after(name, "~/") : NULL;
+	AUTO_FREE char *path =
+		*name == '/' ? xstrdup(name) : path_join(in_home ? home : from, in_home ?: name);
+	AUTO_STRV struct strv links = { 0 };
+	AUTO_FREE char *real = NULL;
+
+	if (host_resolve(path, HOST_MAY_BE_MISSING, &real, &links) == 0)
+		strv_push(&links, real);
+	for (size_t i = 0; i < links.n; i++) {
+		const char *rest = path_below(links.v[i], folder);
+
+		if (rest && *rest && !path_below(rest, ".git"))
+			strv_push(paths, rest);
+	}
+}
+
+/* A word of a command counts if it names a file, or reads as the path of one. */
+static bool may_be_program(const struct hazards *h, const char *word)
+{
+	struct stat st;
+
+	return fstatat(h->top, word, &st, 0) == 0 ? !S_ISDIR(st.st_mode) :
+						    strchr(word, '/') != NULL;
+}
+
+static void follow_git(struct hazards *h, const char *folder, int git)
+{
+	__attribute__((cleanup(git_settings_free))) struct git_settings settings = { 0 };
+	AUTO_CLOSE int hooks = kernel_open(git, "hooks", O_PATH | O_DIRECTORY, 0);
+	AUTO_FREE char *real = realpath(FD_PATH(git), NULL);
+	AUTO_STRV struct strv in_hooks = { 0 };
+
+	if (!real)
+		return;
+	git_settings_read(&settings, real);
+	for (size_t i = 0; i < settings.paths.n; i++)
+		note(&h->by_git, folder, folder, settings.paths.v[i]);
+	for (size_t i = 0; i < settings.includes.n; i++)
+		note(&h->by_git, folder, real, settings.includes.v[i]);
+	for (size_t i = 0; i < settings.words.n; i++)
+		if (may_be_program(h, settings.words.v[i]))
+			note(&h->by_git, folder, folder, settings.words.v[i]);
+	note(&h->by_git, folder, real, "hooks");
+	(void)!tree_list(hooks, &in_hooks);
+	for (size_t i = 0; i < in_hooks.n; i++)
+		note(&h->by_git, folder, FD_PATH(hooks), in_hooks.v[i]);
+}
+
+struct link_search {
+	struct strv *found;
+	const char *folder;
+};
+
+static int follow_link(const struct tree_entry *entry, void *arg)
+{
+	const struct link_search *search = arg;
+
+	if (entry->depth == 1 && !by_name(entry->name))
+		return TREE_SKIP;
+	if (S_ISLNK(entry->st.st_mode))
+		note(search->found, search->folder, search->folder, entry->path);
+	return entry->depth < SETTINGS_DEPTH_MAX && kernel_may_list(entry->dir, entry->name) ?
+		       0 :
+		       TREE_SKIP;
+}
+
+static void examine_packed_refs(struct hazards *h, const struct change *change)
+{
+	const size_t len = strlen(change->path) - strlen("packed-refs");
+	AUTO_ENTRY struct node new = ENTRY_INIT;
+	AUTO_BUF struct buf text = { 0 };
+
+	if (strcmp(change->path, ".git/packed-refs") != 0 && !is_repository(h, change->path, len))
+		return;
+	if (change_find_new(h->changes, change, &new) < 0 ||
+	    entry_read(&new, PACKED_REFS_MAX, &text) < 0 || strlen(buf_str(&text)) != text.len ||
+	    strcasestr(buf_str(&text), "refs/replace/"))
+		strv_take(&h->disguised, xstrndup(change->path, len));
+}
+
+void hazards_open(struct hazards *h, const struct changes *changes, const char *folder)
+{
+	static const struct tree_visitor links = { .visit = follow_link };
+	const struct layers *layers = &changes->layers;
+	AUTO_CLOSE int git = -1;
+
+	*h = (struct hazards){ .changes = changes,
+			       .top = kernel_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0) };
+	for (size_t i = 0; i < layers->policies.n; i++)
+		note(&h->policies, folder, folder, layers->policies.v[i]);
+	for (size_t i = 0; git < 0 && i < layers->n; i++)
+		if (layers->v[i].repository)
+			git = layer_open_base(&layers->v[i]);
+	if (git < 0)
+		git = kernel_open(h->top, ".git", O_PATH | O_DIRECTORY, 0);
+	if (git >= 0)
+		follow_git(h, folder, git);
+	(void)!tree_walk(h->top, ".", -1, &links, &(struct link_search){ &h->by_link, folder },
+			 NULL);
+	for (const struct change *c = changes->v; c < changes->v + changes->n; c++)
+		if (S_ISREG(c->new_mode) && text_ends_with(c->path, "/packed-refs"))
+			examine_packed_refs(h, c);
+}
+
+void hazards_close(struct hazards *h)
+{
+	if (h->changes)
+		close_fd(&h->top);
+	strv_free(&h->by_git);
+	strv_free(&h->by_link);
+	strv_free(&h->policies);
+	strv_free(&h->disguised);
+}

@@ -1,0 +1,157 @@
+#include "overlay/changes/layers.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/io.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/tree.h"
+#include "overlay/changes/baseline.h"
+
+#define MANIFEST_MAX (64 << 20)
+
+static void exact_paths(const json_t *array, struct strv *paths)
+{
+	for (size_t i = 0; i < json_array_size(array); i++)
+		strv_take(paths, json_to_exact(json_array_get(array, i)));
+}
+
+static void add_layer(struct layers *layers, const json_t *object, const char *top)
+{
+	const char *digest = json_get_text(object, "digest", NULL), *rest;
+	struct layer layer = {
+		.name = xstrdup(json_get_text(object, "layer", "")),
+		.source = json_to_exact(json_object_get(object, "source")),
+		.inside = json_to_exact(json_object_get(object, "path")),
+		.digest = digest ? xstrdup(digest) : NULL,
+		.overlay = strcmp(json_get_text(object, "method", ""), "overlay") == 0,
+		.repository = json_is_true(json_object_get(object, "repository")),
+	};
+
+	rest = path_below(layer.inside, top) ?: "";
+	layer.prefix = layer.repository ? path_join(".git", rest) : xstrdup(rest);
+	exact_paths(json_object_get(object, "hidden"), &layer.hidden);
+	exact_paths(json_object_get(object, "mounts"), &layer.mounts);
+	ARRAY_PUSH(layers->v, layers->n, layer);
+}
+
+/* Those of the tree at `inside`, or of any for NULL. */
+static void add_layers(struct layers *layers, const json_t *array, const char *inside,
+		       bool repository)
+{
+	for (size_t i = 0; i < json_array_size(array); i++) {
+		const json_t *object = json_array_get(array, i);
+		AUTO_FREE char *top = json_to_exact(json_object_get(object, "tree") ?:
+							    json_object_get(object, "path"));
+
+		if (json_is_true(json_object_get(object, "repository")) == repository &&
+		    (!inside || strcmp(top, inside) == 0))
+			add_layer(layers, object, top);
+	}
+}
+
+int layers_parse(struct layers *layers, const json_t *manifest, int dir, const char *inside,
+		 struct error *err)
+{
+	json_int_t started = json_integer_value(json_object_get(manifest, "started_ns"));
+	const json_t *workspace = json_object_get(manifest, "workspace");
+	struct layers found = { .dir = fcntl(dir, F_DUPFD_CLOEXEC, 0) };
+
+	if (found.dir < 0)
+		return fail_errno(err, "cannot open the run's files");
+	add_layers(&found, workspace, inside, false);
+	found.workspace = found.n > 0;
+	if (found.workspace && !inside)
+		add_layers(&found, workspace, NULL, true);
+	else if (!found.workspace && inside)
+		add_layers(&found, json_object_get(manifest, "caches"), inside, false);
+	if (found.n == 0) {
+		layers_close(&found);
+		return inside ? fail(err, ENOENT, "it had no workspace or cache at %s", inside) :
+				fail(err, ENOENT, "it had no workspace");
+	}
+	found.started = (struct timespec){ started / 1000000000, started % 1000000000 };
+	exact_paths(json_object_get(manifest, "policies"), &found.policies);
+	*layers = found;
+	return 0;
+}
+
+int layers_load_manifest(int dir, json_t **manifest, struct error *err)
+{
+	AUTO_BUF struct buf text = { 0 };
+	AUTO_JSON json_t *loaded = NULL;
+	int r = read_file(dir, MANIFEST_NAME, MANIFEST_MAX, &text);
+
+	if (r == -ENOENT)
+		return fail(err, ENOENT, "it has no files: its sandbox has not started");
+	if (r < 0)
+		return fail_errno(err, "cannot read its " MANIFEST_NAME);
+	loaded = json_loadb(buf_str(&text), text.len, 0, NULL);
+	if (!loaded)
+		return fail(err, EBADMSG, "its " MANIFEST_NAME " is damaged");
+	if (json_integer_value(json_object_get(loaded, "format")) != MANIFEST_FORMAT)
+		return fail(err, EPROTO,
+			    "its " MANIFEST_NAME
+			    " is not in format %d: a newer agentrun may read it",
+			    MANIFEST_FORMAT);
+	*manifest = take_ptr(loaded);
+	return 0;
+}
+
+int layers_open(struct layers *layers, const char *run_dir, const char *inside, struct error *err)
+{
+	AUTO_FREE char *path = path_join(run_dir, "files");
+	AUTO_CLOSE int dir = kernel_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0);
+	AUTO_JSON json_t *manifest = NULL;
+	int r;
+
+	if (dir == -ENOENT)
+		return fail(err, ENOENT, "it has no files: its sandbox has not started");
+	if (dir < 0)
+		return fail_errno(err, "cannot open %s", path);
+	r = layers_load_manifest(dir, &manifest, err);
+	return r < 0 ? r : layers_parse(layers, manifest, dir, inside, err);
+}
+
+int layer_open(const struct layers *layers, const struct layer *layer)
+{
+	return kernel_open(layers->dir, layer->name, O_PATH | O_DIRECTORY,
+			   RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+}
+
+int layer_open_base(const struct layer *layer)
+{
+	return kernel_open(AT_FDCWD, layer->source, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+}
+
+int layer_tidy(int dir, const char *name, bool keep, struct error *err)
+{
+	AUTO_FREE char *work = xasprintf("%s.work", name);
+	AUTO_FREE char *baseline = xasprintf("%s" BASELINE_SUFFIX, name);
+	int r = tree_remove(dir, work, err);
+
+	if (r < 0 || keep)
+		return r;
+	return tree_remove(dir, name, err) ?: tree_remove(dir, baseline, err);
+}
+
+void layers_close(struct layers *layers)
+{
+	for (struct layer *layer = layers->v; layer && layer < layers->v + layers->n; layer++) {
+		free(layer->name);
+		free(layer->source);
+		free(layer->inside);
+		free(layer->prefix);
+		free(layer->digest);
+		strv_free(&layer->hidden);
+		strv_free(&layer->mounts);
+	}
+	free(layers->v);
+	strv_free(&layers->policies);
+	close_fd(&layers->dir);
+	*layers = (struct layers)LAYERS_INIT;
+}

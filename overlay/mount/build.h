@@ -1,0 +1,41 @@
+/* The builder's parts. Private to overlay/. */
+#pragma once
+
+#include "overlay/mount/plan.h"
+
+/* Entries of the stage. */
+#define STAGE_EMPTY_FOLDER "empty"
+#define STAGE_EMPTY_FILE "blank"
+
+struct builder {
+	struct root *root;
+	int stage;  /* the one tmpfs behind every folder that is not the host's */
+	int layers; /* RUN/files, as this mount namespace has it */
+};
+
+/* layer.c: each returns a detached tree for the mount, whose source is open as `source`. */
+
+/* Fails with `err` untouched, since another method may yet do. */
+int layer_overlay(const struct builder *b, const struct mount *m, int source);
+/* For METHOD_SPLIT, a copy with empty folders. */
+int layer_copy(const struct builder *b, const struct mount *m, int source, struct error *err);
+
+/* system.c: each fills the attached folder `dir`. */
+
+/* Shows a file, folder or symlink of `from`. Anything else, or nothing, is passed over. */
+MUST_CHECK int system_show(int from, int dir, const char *name);
+/* The listed entries of the host's / or /etc. */
+MUST_CHECK int system_fill_list(const struct mount *m, int source, int dir, struct error *err);
+MUST_CHECK int system_fill_dev(int dir, struct error *err);
+/* /proc and /sys, in the new root. */
+MUST_CHECK int system_mount_kernel(int top, struct error *err);
+
+/* etc.c: writes the files that tell who and where the agent is. `source` may be -1. */
+MUST_CHECK int etc_write(const struct root *root, const struct mount *m, int source, int dir);
+/* The same in "etc" of a whole root, with what its package manager needs. */
+MUST_CHECK int etc_write_below(const struct root *root, const struct mount *m, int source, int top);
+/* Whether etc_write() makes a file of this name. */
+bool etc_is_written(const char *name);
+
+/* resume.c: writes the changes of request.from into the finished tree. */
+MUST_CHECK int resume_build(const struct root *root, struct error *err);

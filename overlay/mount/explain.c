@@ -1,0 +1,177 @@
+/* From a command that is missing inside to the flags that bring it in. */
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "overlay/mount/mask.h"
+#include "overlay/mount/plan.h"
+
+#define HOPS_MAX 16
+#define SHEBANG_MAX 256 /* as in the kernel */
+
+static bool is_program(const char *path)
+{
+	struct stat st;
+
+	return stat(path, &st) == 0 && S_ISREG(st.st_mode) && access(path, X_OK) == 0;
+}
+
+/* `path` from `base`, without "." and "..". A mount's path inside is taken as text too. */
+static char *absolute(const char *base, const char *path)
+{
+	AUTO_FREE char *names = path_join(path[0] == '/' ? "/" : base, path);
+	char *clean = xmalloc(strlen(names) + 2), *end = clean, *rest = names, *name;
+
+	while ((name = strsep(&rest, "/"))) {
+		if (strcmp(name, "..") == 0)
+			while (end > clean && *--end != '/')
+				continue;
+		else if (*name && strcmp(name, ".") != 0)
+			end = stpcpy(stpcpy(end, "/"), name);
+	}
+	stpcpy(end, end == clean ? "/" : "");
+	return clean;
+}
+
+static char *find_program(const char *command, const char *search_path)
+{
+	AUTO_FREE char *folders = xstrdup(search_path ? search_path : "");
+	AUTO_FREE char *cwd = getcwd(NULL, 0);
+	char *rest = folders, *folder;
+
+	if (strchr(command, '/'))
+		return is_program(command) && cwd ? absolute(cwd, command) : NULL;
+	while ((folder = strsep(&rest, ":"))) {
+		AUTO_FREE char *path = path_join(folder, command);
+
+		if (folder[0] == '/' && is_program(path))
+			return absolute("/", path);
+	}
+	return NULL;
+}
+
+/* Whether the agent finds the host's file under the same path. */
+static bool is_shown(const struct root *root, const char *path)
+{
+	static const char *const listed[] = {
+		"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives",
+	};
+	const struct mount *nearest = root->mounts;
+
+	FOR_EACH_MOUNT(m, root)
+		if (path_below(path, m->inside))
+			nearest = m;
+	if (nearest->method != METHOD_LIST)
+		return nearest->source && strcmp(nearest->source, nearest->inside) == 0;
+	for (size_t i = 0; i < ARRAY_LEN(listed); i++)
+		if (path_below(path, listed[i]))
+			return true;
+	return false;
+}
+
+static char *folder_of(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return xasprintf("%.*s", slash == path ? 1 : (int)(slash - path), path);
+}
+
+/* Too much to suggest: it would cover one of the sandbox's own folders, or show personal data. */
+static bool is_too_wide(const struct root *root, const char *folder)
+{
+	const char *in_home = path_below(folder, root->home);
+
+	FOR_EACH_MOUNT(m, root)
+		if (m->access <= ACCESS_SYSTEM && path_below(m->inside, folder))
+			return true;
+	return in_home && strcmp(in_home, ".local") == 0;
+}
+
+/* A program in PREFIX/bin usually needs PREFIX/lib. */
+static char *what_to_read(const struct root *root, const char *path)
+{
+	AUTO_FREE char *folder = folder_of(path), *prefix = folder_of(folder);
+	AUTO_FREE char *lib = path_join(prefix, "lib");
+
+	if (strcmp(strrchr(folder, '/'), "/bin") == 0 && access(lib, F_OK) == 0 &&
+	    !is_too_wide(root, prefix))
+		return take_ptr(prefix);
+	return is_too_wide(root, folder) ? xstrdup(path) : take_ptr(folder);
+}
+
+static void need(const struct root *root, const char *path, struct strv *reads)
+{
+	AUTO_FREE char *wanted = NULL;
+
+	if (is_shown(root, path) || guard_is_hidden(root, path))
+		return;
+	for (size_t i = 0; i < reads->n; i++)
+		if (path_below(path, reads->v[i]))
+			return;
+	wanted = what_to_read(root, path);
+	strv_push(reads, wanted);
+}
+
+/* The path itself, each symlink that it leads through, and the file at the end. */
+static void need_program(const struct root *root, const char *program, struct strv *reads)
+{
+	AUTO_FREE char *path = xstrdup(program), *real = realpath(program, NULL);
+	char target[PATH_MAX];
+
+	for (int hop = 0; hop < HOPS_MAX; hop++) {
+		AUTO_FREE char *folder = folder_of(path);
+		ssize_t len = readlink(path, target, sizeof(target) - 1);
+
+		need(root, path, reads);
+		if (len < 0)
+			break;
+		target[len] = '\0';
+		free(path);
+		path = absolute(folder, target);
+	}
+	if (real)
+		need(root, real, reads);
+}
+
+/* The program that a script's first line names, also by way of env; or NULL. */
+static char *find_interpreter(const char *script, const char *search_path)
+{
+	AUTO_CLOSE int fd = kernel_open(AT_FDCWD, script, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
+	char line[SHEBANG_MAX] = "", *word, *rest;
+
+	if (fd < 0 || read(fd, line, sizeof(line) - 1) < 0 || strncmp(line, "#!", 2) != 0)
+		return NULL;
+	line[strcspn(line, "\n")] = '\0';
+	word = strtok_r(line + 2, " \t", &rest);
+	if (word && strcmp(word, "/usr/bin/env") == 0)
+		word = strtok_r(NULL, " \t", &rest);
+	return word ? find_program(word, search_path) : NULL;
+}
+
+char *root_explain_missing(const struct root *root, const char *command, const char *search_path)
+{
+	AUTO_FREE char *program = find_program(command, search_path), *interpreter = NULL;
+	AUTO_STRV struct strv reads = { 0 };
+	char *flags = NULL;
+
+	/* The host's programs would not find their libraries in an image. */
+	if (!program || root->image)
+		return NULL;
+	need_program(root, program, &reads);
+	interpreter = find_interpreter(program, search_path);
+	if (interpreter)
+		need_program(root, interpreter, &reads);
+
+	for (size_t i = 0; i < reads.n; i++) {
+		AUTO_FREE char *before = flags, *quoted = text_shell_quote(reads.v[i]);
+
+		flags = xasprintf("%s%s--read %s", before ? before : "", before ? " " : "", quoted);
+	}
+	return flags;
+}

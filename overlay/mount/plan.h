@@ -1,0 +1,158 @@
+/* The list of mounts that the planner makes and the builder follows. Private to overlay/. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "base/buf.h"
+#include "overlay/mount/host.h"
+#include "overlay/mount/root.h"
+#include "store/snapshot.h"
+
+/* Of two mounts at one place, the later in this order stays. */
+enum access {
+	ACCESS_SCRATCH, /* nothing of the host's; gone after the run */
+	ACCESS_SYSTEM,	/* read-only, and there without being asked for */
+	ACCESS_READ,
+	ACCESS_CACHE,
+	ACCESS_WORKSPACE,
+	ACCESS_WRITE,
+};
+
+enum method {
+	METHOD_TMPFS,
+	METHOD_DEVICES,
+	METHOD_KERNEL, /* /proc and /sys, which root_enter() mounts */
+	METHOD_LIST,   /* a folder on tmpfs with chosen entries of the source */
+	METHOD_BIND,
+	METHOD_OVERLAY,
+	METHOD_COPY,
+	METHOD_SPLIT, /* the source's files and links; each of its folders is a mount of its own */
+};
+
+struct mount {
+	char *source; /* a real path on the host, or NULL */
+	char *inside;
+	const char *tree;   /* where the whole is inside, if this is a part of a split one */
+	const char *digest; /* of the stored tree that the source is in; NULL for a live folder */
+	bool repository;    /* the git folder of a workspace that is a linked worktree */
+	bool create;	    /* a bind in which mount points may be made */
+	struct stat st;	    /* of the source; without one, only the mode to give the folder */
+	enum access access;
+	enum method method;
+	unsigned int id;	    /* names its layer */
+	const struct mount *parent; /* the nearest mount above it */
+	int grant;		    /* an index into root.grants, or -1 */
+	bool copied;		    /* its layer is there before the builder starts */
+};
+
+/* A detached bind that root hands to the builder, which could not reach the path by itself. */
+struct grant {
+	char *path;
+	int tree;
+};
+
+/* What the builder decides, in memory that it shares with the supervisor until it executes init. */
+struct outcome {
+	bool built;
+	enum method methods[]; /* of each mount, in order */
+};
+
+struct root {
+	struct root_request request;
+	struct host_mounts host;
+	struct mount *mounts; /* each after its parent; the first is "/" */
+	size_t n_mounts;
+	unsigned int next_id;
+	struct grant *grants;
+	size_t n_grants;
+	struct snapshot *bases; /* held open for the run */
+	size_t n_bases;
+	json_t *image;	  /* the settings of an image root, whose files are the first base */
+	struct strv kept; /* see plan_keep() */
+	struct timespec started;
+	struct strv hidden; /* real paths on the host that no mount shows */
+	struct strv writable;
+	const char *cwd, *home;
+	struct buf certificates; /* PEM, to trust beside the system's */
+
+	char *layers_path; /* RUN/files */
+	int layers;	   /* that folder */
+	int layers_grant;  /* or -1 */
+	struct outcome *outcome;
+	int top; /* the new root, in the builder */
+};
+
+extern const char *const access_names[], *const method_names[];
+
+#define FOR_EACH_MOUNT(m, root)                                                                    \
+	for (struct mount * (m) = (root)->mounts; (m) < (root)->mounts + (root)->n_mounts; (m)++)
+
+/* Whether the agent writes to a layer of its own in place of the source. */
+static inline bool mount_is_layered(const struct mount *m)
+{
+	return m->access == ACCESS_CACHE || m->access == ACCESS_WORKSPACE;
+}
+
+/* A writable root in one piece, such as an image. Its /etc, /tmp and home are parts of it. */
+static inline bool mount_is_whole_root(const struct mount *m)
+{
+	return mount_is_layered(m) && m->method != METHOD_SPLIT && !m->inside[1];
+}
+
+static inline enum method mount_method(const struct root *root, const struct mount *m)
+{
+	return root->outcome->methods[m - root->mounts];
+}
+
+#define LAYER_NAME_MAX 32
+
+/* The name of a mount's layer in RUN/files, or with a suffix, of something that goes with it. */
+#define LAYER_NAME(m, suffix) layer_name((char[LAYER_NAME_MAX]){ 0 }, (m), (suffix))
+const char *layer_name(char out[static LAYER_NAME_MAX], const struct mount *m, const char *suffix);
+
+/* plan.c: fills in the mounts, from the request and the host's mount table. */
+MUST_CHECK int plan_mounts(struct root *root, struct error *err);
+
+/* The mount at exactly this place inside, or NULL. */
+struct mount *plan_find(const struct root *root, const char *inside);
+
+/* The top of the workspace, or of its repository; or NULL. */
+const struct mount *plan_workspace(const struct root *root, bool repository);
+
+/* A copy that lasts as long as the root. */
+const char *plan_keep(struct root *root, const char *text);
+
+/* Opens the source (O_PATH) by its real path, and checks that it is the one that was planned. */
+int plan_open_source(const struct mount *m, struct error *err);
+
+/* grant.c, only when started by root: makes the named sources and RUN/files reachable. */
+MUST_CHECK int grant_sources(struct root *root, struct error *err);
+
+/* trust.c: reads the certificates in the policy's `ca` files. */
+MUST_CHECK int trust_read(struct root *root, struct error *err);
+
+/* manifest.c: writes RUN/files/manifest.json into `layers`. */
+MUST_CHECK int manifest_write(const struct root *root, int layers, struct error *err);
+
+/* sources.c: opens the image that is the root, if one is. */
+MUST_CHECK int source_open_image(struct root *root, struct error *err);
+
+/* The host's path of what a policy names, and its digest if it is a stored tree. */
+MUST_CHECK int source_locate(struct root *root, const struct policy_mount *wanted, char **path,
+			     const char **digest, struct error *err);
+
+/* If the folder is a linked git worktree, the real path of its repository, to be freed. */
+char *source_repository(const char *workspace);
+
+/* resume.c: checks that request.from fits this run. */
+MUST_CHECK int resume_plan(const struct root *root, struct error *err);
+
+/* Writes the earlier run's changes to the workspace's mount `m` into `top`, a view or copy of it.
+ */
+MUST_CHECK int resume_place(const struct root *root, const struct mount *m, int top,
+			    struct error *err);
+
+/* foreign.c: whether a file of the caller's has a group that the sandbox lacks. */
+bool foreign_group_at(const struct root *root, const struct stat *st);

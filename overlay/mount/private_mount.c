@@ -1,0 +1,187 @@
+/*
+ * Overlays and copies. An overlay has up to three layers:
+ *
+ *   RUN/files/ID   what the agent writes, if it may
+ *   the skeleton   on tmpfs: a whiteout for each hidden path, and mount points the source lacks
+ *   the source
+ *
+ * So nothing of ours is in the agent's layer, and a hidden file is absent rather than covered.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/tree.h"
+#include "overlay/mount/build.h"
+#include "overlay/mount/mask.h"
+
+#define OPEN_FOLDER (O_PATH | O_DIRECTORY | O_NOFOLLOW)
+#define WHITEOUT S_IFCHR
+
+static int open_new_folder(int dir, const char *name, mode_t mode)
+{
+	if (mkdirat(dir, name, mode & ALLPERMS) < 0 && errno != EEXIST)
+		return -errno;
+	return kernel_open(dir, name, OPEN_FOLDER, 0);
+}
+
+/*
+ * Makes a node at `path` in the skeleton. The folders on the way take the modes of the source's,
+ * since the overlay shows those of the higher layer.
+ */
+static int add_bone(int skeleton, int source, const char *path, mode_t type)
+{
+	AUTO_FREE char *names = xstrdup(path);
+	AUTO_CLOSE int dir = kernel_open(skeleton, "", O_PATH, 0);
+	char *name = names, *slash;
+	struct stat st;
+
+	for (; dir >= 0 && (slash = strchr(name, '/')); name = slash + 1) {
+		*slash = '\0';
+		if (fstatat(source, names, &st, AT_SYMLINK_NOFOLLOW) < 0)
+			st.st_mode = 0755;
+		replace_fd(&dir, open_new_folder(dir, name, st.st_mode));
+		*slash = '/';
+	}
+	if (dir < 0)
+		return dir == -ENOTDIR ? 0 : dir; /* a folder above it is hidden already */
+	if ((S_ISDIR(type) ? mkdirat(dir, name, 0755) : mknodat(dir, name, type | 0444, 0)) == 0)
+		return 0;
+	return errno == EEXIST ? 0 : -errno;
+}
+
+static int look_up(int source, const char *path)
+{
+	AUTO_CLOSE int fd = kernel_open(source, path, O_PATH | O_NOFOLLOW,
+					RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+
+	return fd < 0 ? fd : 0;
+}
+
+/* Whether the folder that holds the path exists. If so, a file that turns up later is hidden too.
+ */
+static bool has_folder_of(int source, const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	AUTO_FREE char *folder = xasprintf("%.*s.", slash ? (int)(slash + 1 - path) : 0, path);
+	int r = look_up(source, folder);
+
+	return r != -ENOENT && r != -ENOTDIR && r != -EACCES;
+}
+
+/* Returns how many things it put there. */
+static int fill_skeleton(const struct root *root, const struct mount *m, int source, int skeleton)
+{
+	AUTO_STRV struct strv hidden = { 0 };
+	int count = 0, r = 0;
+
+	guard_hidden_in(root, m, &hidden);
+	for (size_t i = 0; r == 0 && i < hidden.n; i++) {
+		if (has_folder_of(source, hidden.v[i])) {
+			r = add_bone(skeleton, source, hidden.v[i], WHITEOUT);
+			count++;
+		}
+	}
+	FOR_EACH_MOUNT(child, root) {
+		const char *path = child->parent == m ? path_below(child->inside, m->inside) : NULL;
+
+		if (r == 0 && path && look_up(source, path) == -ENOENT) {
+			r = add_bone(skeleton, source, path,
+				     S_ISDIR(child->st.st_mode) ? S_IFDIR : S_IFREG);
+			count++;
+		}
+	}
+	if (r == 0 && strcmp(m->inside, "/etc") == 0) {
+		r = etc_write(root, m, source, skeleton);
+		count++;
+	}
+	if (r == 0 && mount_is_whole_root(m)) {
+		r = etc_write_below(root, m, source, skeleton);
+		count++;
+	}
+	return r < 0 ? r : count;
+}
+
+static int mount_read_only(const char *lower)
+{
+	const struct kernel_option options[] = { { "lowerdir", lower },
+						 { "userxattr", NULL },
+						 { 0 } };
+
+	return kernel_new_mount("overlay", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+}
+
+static int mount_writable(const struct builder *b, const struct mount *m, const char *lower)
+{
+	AUTO_CLOSE int upper = open_new_folder(b->layers, LAYER_NAME(m, ""), m->st.st_mode);
+	AUTO_CLOSE int work = open_new_folder(b->layers, LAYER_NAME(m, ".work"), 0700);
+	AUTO_CLOSE int tree = -1;
+	const struct kernel_option options[] = {
+		{ "lowerdir", lower },
+		{ "upperdir", FD_PATH(upper) },
+		{ "workdir", FD_PATH(work) },
+		{ "userxattr", NULL },
+		{ "volatile", NULL }, /* or unmounting waits for all writes to the state's disk */
+		{ 0 },
+	};
+	struct statvfs fs;
+
+	if (upper < 0 || work < 0)
+		return upper < 0 ? upper : work;
+	/* The kernel mounts without these, and leaves an overlay that fails later. */
+	if (getxattr(FD_PATH(work), "user.overlay.opaque", NULL, 0) < 0 && errno != ENODATA)
+		return -errno;
+	tree = kernel_new_mount("overlay", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+	if (tree >= 0 && fstatvfs(tree, &fs) == 0 && (fs.f_flag & ST_RDONLY))
+		return -EROFS;
+	return take_fd(&tree);
+}
+
+int layer_overlay(const struct builder *b, const struct mount *m, int source)
+{
+	AUTO_CLOSE int skeleton =
+		open_new_folder(b->stage, LAYER_NAME(m, ".skeleton"), m->st.st_mode);
+	int bones = skeleton < 0 ? skeleton : fill_skeleton(b->root, m, source, skeleton);
+	AUTO_FREE char *lower = NULL;
+
+	if (bones < 0)
+		return bones;
+	if (bones > 0)
+		lower = xasprintf("%s:%s", FD_PATH(skeleton), FD_PATH(source));
+	else if (mount_is_layered(m))
+		lower = xstrdup(FD_PATH(source));
+	else /* an overlay needs two layers; look-ups that succeed never reach this one */
+		lower = xasprintf("%s:%s", FD_PATH(source), FD_PATH(skeleton));
+	return mount_is_layered(m) ? mount_writable(b, m, lower) : mount_read_only(lower);
+}
+
+int layer_copy(const struct builder *b, const struct mount *m, int source, struct error *err)
+{
+	AUTO_STRV struct strv hidden = { 0 };
+	const struct tree_copy_options options = {
+		.omit = &hidden,
+		.label = m->source,
+		.shallow = m->method == METHOD_SPLIT,
+	};
+	const char *name = LAYER_NAME(m, "");
+	int r = 0;
+
+	guard_hidden_in(b->root, m, &hidden);
+	if (!m->copied) {
+		r = tree_remove(b->layers, name, err); /* of an overlay that failed */
+		if (r == 0)
+			r = tree_copy(source, b->layers, name, &options, err);
+	}
+	if (r < 0) {
+		error_prefix(err, "cannot copy %s", m->source);
+		return r;
+	}
+	r = kernel_clone(b->layers, name, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+	return r < 0 ? fail_errno(err, "cannot bind the copy of %s", m->source) : r;
+}

@@ -1,0 +1,226 @@
+/* The life of a root, on the supervisor's side. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "base/tree.h"
+#include "overlay/changes/changes.h"
+#include "overlay/mount/plan.h"
+
+static size_t outcome_size(const struct root *root)
+{
+	return sizeof(*root->outcome) + root->n_mounts * sizeof(*root->outcome->methods);
+}
+
+static int share_outcome(struct root *root, struct error *err)
+{
+	void *memory = mmap(NULL, outcome_size(root), PROT_READ | PROT_WRITE,
+			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	if (memory == MAP_FAILED)
+		return fail_errno(err, "cannot map memory");
+	root->outcome = memory;
+	for (size_t i = 0; i < root->n_mounts; i++)
+		root->outcome->methods[i] = root->mounts[i].method;
+	return 0;
+}
+
+static void choose_paths(struct root *root)
+{
+	const struct policy *policy = root->request.policy;
+	const char *workspace = policy->files.workspace.inside;
+
+	root->cwd = root->home;
+	if (policy->sandbox.cwd)
+		root->cwd = policy->sandbox.cwd;
+	else if (policy->files.workspace.source && plan_find(root, workspace))
+		root->cwd = workspace;
+	else if (*json_get_text(root->image, "working_dir", "") == '/')
+		root->cwd = json_get_text(root->image, "working_dir", NULL);
+
+	FOR_EACH_MOUNT(m, root)
+		if (m->access != ACCESS_SYSTEM && m->access != ACCESS_READ &&
+		    m->method != METHOD_KERNEL)
+			strv_push(&root->writable, m->inside);
+	strv_push(&root->writable, "/proc");
+}
+
+static int make_plan(struct root *root, struct error *err)
+{
+	int r;
+
+	(void)clock_gettime(CLOCK_REALTIME, &root->started);
+	root->layers_path = path_join(root->request.run_dir, "files");
+	if (mkdir(root->layers_path, 0700) < 0 ||
+	    (root->layers = kernel_open(AT_FDCWD, root->layers_path, O_PATH | O_DIRECTORY, 0)) < 0)
+		return fail_errno(err, "cannot make %s", root->layers_path);
+	r = host_mounts_read(&root->host, err);
+	if (r == 0)
+		r = trust_read(root, err);
+	if (r == 0)
+		r = plan_mounts(root, err);
+	if (r == 0 && root->request.from)
+		r = resume_plan(root, err);
+	if (r < 0) {
+		/* Copies may be there already. */
+		return tree_remove(AT_FDCWD, root->layers_path, NULL) < 0 ? -EIO : r;
+	}
+	choose_paths(root);
+	return share_outcome(root, err);
+}
+
+int root_plan(const struct root_request *request, struct root **out, struct error *err)
+{
+	struct root *root = xmalloc(sizeof(*root));
+	int r;
+
+	*root = (struct root){ .request = *request, .layers = -1, .layers_grant = -1, .top = -1 };
+	r = make_plan(root, err);
+	if (r < 0) {
+		root_free(root);
+		return r;
+	}
+	*out = root;
+	return 0;
+}
+
+const char *root_cwd(const struct root *root)
+{
+	return root->cwd;
+}
+
+const char *root_certificates(const struct root *root)
+{
+	return buf_str(&root->certificates);
+}
+
+const char *root_home(const struct root *root)
+{
+	return root->home;
+}
+
+const struct strv *root_writable(const struct root *root)
+{
+	return &root->writable;
+}
+
+const json_t *root_image_env(const struct root *root)
+{
+	return json_object_get(root->image, "env");
+}
+
+bool root_needs_rename_help(const struct root *root, bool permits_mounts)
+{
+	enum files_rename wanted = root->request.policy->files.rename_folders;
+
+	if (wanted == RENAME_FOLDERS_NO || (wanted == RENAME_FOLDERS_AUTO && permits_mounts))
+		return false;
+	FOR_EACH_MOUNT(m, root)
+		if (mount_is_layered(m) && mount_method(root, m) == METHOD_OVERLAY)
+			return true;
+	return root_writes_as_another(root); /* for chmod(), which takes the same listener */
+}
+
+bool root_writes_as_another(const struct root *root)
+{
+	FOR_EACH_MOUNT(m, root)
+		if (m->access == ACCESS_WRITE && m->grant >= 0)
+			return true;
+	return false;
+}
+
+/* A grant keeps the filesystem of its source busy. */
+static void close_grants(struct root *root)
+{
+	for (size_t i = 0; i < root->n_grants; i++) {
+		close(root->grants[i].tree);
+		free(root->grants[i].path);
+	}
+	root->n_grants = 0;
+}
+
+static int tidy_mount(const struct root *root, const struct mount *m, struct error *err)
+{
+	bool keep = m->access == ACCESS_WORKSPACE ||
+		    (m->access == ACCESS_CACHE && root->request.keep_caches);
+
+	if (!mount_is_layered(m) && m->access != ACCESS_READ)
+		return 0;
+	return layer_tidy(root->layers, LAYER_NAME(m, ""), keep && root->outcome->built, err);
+}
+
+void root_drop_work(const struct root *root)
+{
+	FOR_EACH_MOUNT(m, root)
+		if (mount_is_layered(m))
+			(void)!layer_tidy(root->layers, LAYER_NAME(m, ""), true, NULL);
+}
+
+static int count_changes(const struct root *root, struct root_changes *sum, struct error *err)
+{
+	size_t *const counts[] = { [CHANGE_ADDED] = &sum->added,
+				   [CHANGE_MODIFIED] = &sum->modified,
+				   [CHANGE_DELETED] = &sum->deleted };
+	AUTO_CHANGES struct changes changes = CHANGES_INIT;
+	int r = changes_open(&changes, root->request.run_dir, NULL, false, err);
+
+	for (size_t i = 0; r == 0 && i < changes.n; i++) {
+		const struct change *change = &changes.v[i];
+
+		*counts[change_kind(change)] += change_counts(&changes, change);
+		sum->stale += (change->flags & CHANGE_STALE) != 0;
+	}
+	return r ?: changes_save(&changes, err);
+}
+
+int root_finish(struct root *root, struct root_changes *changes, struct error *err)
+{
+	struct root_changes sum = { 0 };
+	int first = 0;
+
+	close_grants(root);
+	FOR_EACH_MOUNT(m, root) {
+		int r = tidy_mount(root, m, first < 0 ? NULL : err);
+
+		first = first ?: r;
+	}
+	if (first == 0 && root->outcome->built && plan_workspace(root, false))
+		first = count_changes(root, &sum, err);
+	if (first == 0)
+		*changes = sum;
+	return first;
+}
+
+void root_free(struct root *root)
+{
+	if (!root)
+		return;
+	if (root->outcome)
+		munmap(root->outcome, outcome_size(root));
+	FOR_EACH_MOUNT(m, root) {
+		free(m->source);
+		free(m->inside);
+	}
+	close_grants(root);
+	close_fd(&root->layers);
+	close_fd(&root->top);
+	host_mounts_free(&root->host);
+	buf_free(&root->certificates);
+	strv_free(&root->hidden);
+	strv_free(&root->writable);
+	for (size_t i = 0; i < root->n_bases; i++)
+		snapshot_close(&root->bases[i]);
+	free(root->bases);
+	json_decref(root->image);
+	strv_free(&root->kept);
+	free(root->mounts);
+	free(root->grants);
+	free(root->layers_path);
+	free(root);
+}

@@ -1,0 +1,73 @@
+/*
+ * Verdicts of a finished policy, in the order tripwire, deny, service, map, allow. They are pure,
+ * allocate nothing, and take logarithmic time in the number of hosts that the rules name. Names
+ * must come from name_normalise(). Pointers in a verdict live as long as the policy and the target
+ * do.
+ */
+#pragma once
+
+#include "policy/decide/addr.h"
+#include "policy/decide/name.h"
+#include "policy/policy.h"
+
+#define REASON_ALLOWED "allowed"	 /* by an allow rule */
+#define REASON_MAPPED "mapped"		 /* by a map rule */
+#define REASON_SERVICE "service"	 /* each request is judged by decide_request() */
+#define REASON_TRIPWIRE "tripwire"	 /* the run must be aborted */
+#define REASON_DENIED "denied"		 /* by a deny rule */
+#define REASON_CLAIMED "claimed"	 /* a service or a map claims the host, but not this port */
+#define REASON_PRIVATE "private"	 /* off the public internet, or the host's own */
+#define REASON_NOT_ALLOWED "not-allowed" /* no rule matches */
+#define REASON_CLEARTEXT "cleartext"	 /* a credential would travel without TLS */
+#define REASON_MALFORMED "malformed"	 /* a message that cannot be judged */
+
+/* Where the agent wants to go, or where the router should. */
+struct target {
+	enum proto proto;
+	const char *name; /* NULL: by address */
+	struct addr addr;
+	uint16_t port;
+};
+
+/* The addresses of the host's interfaces. NULL stands for none. */
+struct own_addrs {
+	const struct addr *v;
+	size_t n;
+};
+
+struct verdict {
+	bool allow;
+	const char *reason; /* a REASON_ text */
+	const char *rule;   /* "allow = mirror.test", or "default" */
+
+	/* From decide_connect(), when allowed: */
+	struct target upstream; /* if it has a name, each address needs decide_resolved() */
+	bool check_name;	/* a TLS SNI or HTTP Host must be the target's name */
+	bool may_detour; /* a wildcard or range admits it, and it could lead to a service's server
+			  */
+	const struct service *service; /* or NULL */
+};
+
+/* May the agent learn that `name` exists? Yes if it may reach some port there. */
+struct verdict decide_lookup(const struct policy *p, const char *name);
+
+struct verdict decide_connect(const struct policy *p, const struct target *t,
+			      const struct own_addrs *own);
+
+/* The `host` rule of the service that claims the name or address of `t`, or NULL. */
+const struct rule *decide_claim(const struct policy *p, const struct target *t);
+
+/* May `addr`, to which the name of a verdict's `upstream` resolved, be connected to? */
+struct verdict decide_resolved(const struct policy *p, const struct target *upstream,
+			       const struct addr *addr, const struct own_addrs *own);
+
+/*
+ * May this request go to `service`? `method` is upper case, or METHOD_WEBSOCKET. A service of a
+ * kind with a guard, and with no `allow` of its own, leaves the routes to that guard.
+ */
+struct verdict decide_request(const struct service *service, const char *method,
+			      const struct url_path *path);
+
+/* Whether some rule needs the sandbox's link to carry UDP, or IPv6. These take linear time. */
+bool decide_may_use_udp(const struct policy *p);
+bool decide_may_use_ipv6(const struct policy *p);

@@ -1,0 +1,210 @@
+#include "policy/decide/rules.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+size_t ports_expand(struct ports ports, struct ports out[static 2])
+{
+	if (ports.first) {
+		out[0] = ports;
+		return 1;
+	}
+	out[0] = (struct ports){ 80, 80 };
+	out[1] = (struct ports){ 443, 443 };
+	return 2;
+}
+
+static bool ports_hold(struct ports ports, uint16_t port)
+{
+	if (!ports.first)
+		return port == 80 || port == 443;
+	return port >= ports.first && port <= ports.last;
+}
+
+void rule_clear(struct rule *r)
+{
+	free(r->host.name);
+	free(r->to.name);
+	free(r->text);
+	free(r->origin);
+	*r = (struct rule){ 0 };
+}
+
+void rules_clear(struct rules *rules)
+{
+	for (size_t i = 0; i < rules->n; i++)
+		rule_clear(&rules->v[i]);
+	free(rules->v);
+	*rules = (struct rules){ 0 };
+}
+
+static int compare_hosts(const struct host *a, const struct host *b)
+{
+	int c = COMPARE(a->kind, b->kind);
+
+	if (c || a->kind == HOST_ANY)
+		return c;
+	if (a->kind != HOST_RANGE)
+		return strcmp(a->name, b->name);
+	c = memcmp(&a->range.addr, &b->range.addr, sizeof(a->range.addr));
+	return c ?: COMPARE(a->range.bits, b->range.bits);
+}
+
+static int compare_scopes(const struct rule *a, const struct rule *b)
+{
+	int c = compare_hosts(&a->host, &b->host);
+
+	c = c ?: COMPARE(a->ports.first, b->ports.first);
+	c = c ?: COMPARE(a->ports.last, b->ports.last);
+	return c ?: COMPARE(a->proto, b->proto);
+}
+
+static int compare_rules(const void *left, const void *right)
+{
+	const struct rule *a = left, *b = right;
+
+	return compare_scopes(a, b) ?: COMPARE(a->order, b->order);
+}
+
+void rules_sort(struct rules *rules)
+{
+	if (rules->n)
+		qsort(rules->v, rules->n, sizeof(*rules->v), compare_rules);
+	for (size_t i = 0; i < rules->n; i++)
+		if (rules->v[i].host.kind == HOST_RANGE)
+			rules->has_length[rules->v[i].host.range.bits] = true;
+}
+
+void rules_finish(struct rules *rules)
+{
+	size_t kept = 0;
+
+	rules_sort(rules);
+	for (size_t i = 0; i < rules->n; i++) {
+		struct rule *r = &rules->v[i];
+
+		if (i + 1 < rules->n && compare_scopes(r, r + 1) == 0) {
+			rule_clear(r);
+			continue;
+		}
+		rules->v[kept++] = *r;
+	}
+	rules->n = kept;
+}
+
+/* `a` sorts before `b`. */
+static bool share_a_port(const struct rule *a, const struct rule *b)
+{
+	if (!(a->proto & b->proto) || compare_hosts(&a->host, &b->host) != 0)
+		return false;
+	if (!a->ports.first)
+		return ports_hold(b->ports, 80) || ports_hold(b->ports, 443);
+	return b->ports.first <= a->ports.last;
+}
+
+bool rules_overlap(const struct rules *rules, const struct rule *pair[static 2])
+{
+	/* For each protocol: the rule before, and the latest for "80 and 443", which sorts first.
+	 */
+	for (enum proto proto = PROTO_TCP; proto < PROTO_ANY; proto <<= 1) {
+		const struct rule *previous = NULL, *web = NULL;
+
+		for (size_t i = 0; i < rules->n; i++) {
+			const struct rule *r = &rules->v[i];
+
+			if (!(r->proto & proto))
+				continue;
+			pair[0] = web && share_a_port(web, r) ? web : previous;
+			pair[1] = r;
+			if (pair[0] && share_a_port(pair[0], r))
+				return true;
+			previous = r;
+			if (!r->ports.first)
+				web = r;
+		}
+	}
+	return false;
+}
+
+static const struct rule *find_host(const struct rules *rules, const struct host *host,
+				    rule_filter *accept, void *arg)
+{
+	size_t low = 0, high = rules->n;
+
+	while (low < high) {
+		size_t mid = low + (high - low) / 2;
+
+		if (compare_hosts(&rules->v[mid].host, host) < 0)
+			low = mid + 1;
+		else
+			high = mid;
+	}
+	for (; low < rules->n && compare_hosts(&rules->v[low].host, host) == 0; low++)
+		if (accept(&rules->v[low], arg))
+			return &rules->v[low];
+	return NULL;
+}
+
+static const struct rule *find_name(const struct rules *rules, const char *name,
+				    rule_filter *accept, void *arg)
+{
+	struct host host = { .kind = HOST_NAME, .name = (char *)name };
+	const struct rule *r = find_host(rules, &host, accept, arg);
+
+	host.kind = HOST_WILDCARD;
+	for (char *dot = strchr(name, '.'); dot && !r; dot = strchr(dot + 1, '.')) {
+		host.name = dot + 1;
+		r = find_host(rules, &host, accept, arg);
+	}
+	return r;
+}
+
+static const struct rule *find_addr(const struct rules *rules, const struct addr *addr,
+				    rule_filter *accept, void *arg)
+{
+	struct host host = { .kind = HOST_RANGE };
+	const struct rule *r = NULL;
+	int shortest = addr_is_v4(addr) ? 96 : 0;
+
+	for (int bits = 128; bits >= shortest && !r; bits--) {
+		if (!rules->has_length[bits])
+			continue;
+		host.range = prefix_of(addr, (unsigned)bits);
+		r = find_host(rules, &host, accept, arg);
+	}
+	return r;
+}
+
+const struct rule *rules_find(const struct rules *rules, const struct target *t,
+			      rule_filter *accept, void *arg)
+{
+	static const struct host any = { .kind = HOST_ANY };
+	const struct rule *r = t->name ? find_name(rules, t->name, accept, arg) :
+					 find_addr(rules, &t->addr, accept, arg);
+
+	return r ?: find_host(rules, &any, accept, arg);
+}
+
+static bool covers(const struct rule *r, void *arg)
+{
+	const struct target *t = arg;
+
+	return (r->proto & t->proto) && ports_hold(r->ports, t->port);
+}
+
+const struct rule *rules_match(const struct rules *rules, const struct target *t)
+{
+	return rules_find(rules, t, covers, (void *)t);
+}
+
+static bool always(const struct rule *r, void *arg)
+{
+	return true;
+}
+
+const struct rule *rules_match_host(const struct rules *rules, const struct target *t)
+{
+	return rules_find(rules, t, always, NULL);
+}

@@ -1,0 +1,49 @@
+#include "policy/decide/service.h"
+
+#include <string.h>
+
+const char *const service_kinds[] = { "http", "openai", "anthropic", "gemini", "mcp", NULL };
+
+static const char *const usual_headers[] = {
+	[SERVICE_HTTP] = "Authorization: Bearer " SERVICE_SECRET,
+	[SERVICE_OPENAI] = "Authorization: Bearer " SERVICE_SECRET,
+	[SERVICE_ANTHROPIC] = "x-api-key: " SERVICE_SECRET,
+	[SERVICE_GEMINI] = "x-goog-api-key: " SERVICE_SECRET,
+	[SERVICE_MCP] = "Authorization: Bearer " SERVICE_SECRET,
+};
+
+const struct service *service_find(const struct services *services, const char *name)
+{
+	for (size_t i = 0; i < services->n; i++)
+		if (strcmp(services->v[i]->name, name) == 0)
+			return services->v[i];
+	return NULL;
+}
+
+static bool header_uses(const struct service *service, const char *mark)
+{
+	for (size_t i = 0; i < service->headers.n; i++)
+		if (strstr(service->headers.v[i], mark))
+			return true;
+	return false;
+}
+
+const char *service_header(const struct service *service, size_t index)
+{
+	if (index < service->headers.n)
+		return service->headers.v[index];
+	if (index == service->headers.n && service->secret.kind != SECRET_NONE &&
+	    !header_uses(service, SERVICE_SECRET))
+		return usual_headers[service->kind];
+	return NULL;
+}
+
+bool service_has_identity(const struct service *service)
+{
+	return header_uses(service, SERVICE_IDENTITY);
+}
+
+bool service_has_credential(const struct service *service)
+{
+	return service->secret.kind != SECRET_NONE || service_has_identity(service);
+}

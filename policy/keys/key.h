@@ -1,0 +1,133 @@
+/*
+ * How keys are declared. A section is a table of keys in policy/keys/SECTION.c, listed in
+ * sections.c. A key is one row: its name, its type, its field and its flags. Reading, --set,
+ * printing, freeing and the egress hash all walk these tables.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "policy/policy.h"
+
+struct key;
+struct loading;
+
+/* Where a value was written. */
+struct source {
+	struct policy *policy;
+	const char *dir;    /* relative paths start here; may be NULL */
+	const char *origin; /* "FILE:LINE", or the flag */
+	bool literal;	    /* a flag's argument: the shell has dealt with quotes */
+	bool resolved;	    /* from policy_format(): expand nothing, read no file */
+
+	const char *file;	     /* the real path, if it is a file */
+	const struct source *parent; /* the one whose `extends` led here */
+	struct loading *loading;     /* shared by a file and all that it extends */
+};
+
+/* One item of a key's value: not empty and, unless the type says `quoted`, free of quotes. */
+struct value {
+	const char *text;
+	const struct key *key;
+	const struct source *source;
+	const char *previous; /* the item before it on its line, or NULL */
+};
+
+enum split {
+	SPLIT_NONE,
+	SPLIT_PATHS, /* at commas outside quotes */
+	SPLIT_WORDS, /* at every comma; quotes mean nothing */
+};
+
+struct key_type {
+	enum split split;
+	bool adds;	/* a list: values add up, and an empty one clears it */
+	bool quoted;	/* parse() sees the quotes, and calls syntax_unquote() on the parts */
+	bool free_text; /* "#word" is no comment */
+	bool shell;	/* quotes are the shell's, unless one pair holds the whole value */
+
+	/* The message need not say where, or for which key. */
+	int (*parse)(const struct value *v, void *field, struct error *err);
+	/* Adds each item as it would be written in a file. */
+	void (*format)(const struct key *key, const void *field, struct strv *out);
+	/* Adds each item in the spelling that is hashed, which must never change. NULL: format().
+	 */
+	void (*canonical)(const struct key *key, const void *field, struct strv *out);
+	/* Frees and empties the field. May be NULL. */
+	void (*clear)(void *field);
+};
+
+enum {
+	/* Counts for the egress hash. Its default must add no item, or old hashes would change. */
+	KEY_EGRESS = 1 << 0,
+	KEY_MAY_BE_EMPTY = 1 << 1, /* not a list, but an empty value unsets it */
+	KEY_FIRST = 1 << 2,	   /* applied before the other keys of its file */
+};
+
+struct key {
+	const char *name;
+	const struct key_type *type; /* NULL: not implemented yet */
+	size_t offset;		     /* of the field, in the section's struct */
+	unsigned flags;
+	const void *arg; /* for the type */
+};
+
+struct section {
+	const char *name;
+	size_t offset;		/* of its struct, in struct policy */
+	const struct key *keys; /* ends with an empty row; NULL: not implemented yet */
+	/* From policy_finish(). May be NULL. */
+	int (*finish)(struct policy *p, struct error *err);
+	/* For a section that repeats, as [service NAME], `offset` is that of a struct entries. */
+	size_t entry_size;
+};
+
+extern const struct section section_policy, section_sandbox, section_files, section_env,
+	section_limits, section_network, section_service, section_monitor;
+
+/* All sections, in the order of printing. Ends with NULL. */
+extern const struct section *const policy_sections[];
+
+/* The structs of a section that repeats. Each starts zeroed, and begins with `char *name`. */
+struct entries {
+	void **v;
+	size_t n;
+};
+
+/* One section of one policy: [network], or one [service NAME]. */
+struct part {
+	const struct section *section;
+	const char *name; /* NULL unless the section repeats */
+	void *base;	  /* the struct that holds its keys' fields */
+	size_t next_section, next_entry;
+};
+
+/* Steps through all parts. `part` starts as { 0 }. */
+bool part_next(const struct policy *p, struct part *part);
+
+/* Finds "network", "service NAME" or "service.NAME", and adds the entry if it is new. */
+MUST_CHECK int part_open(struct policy *p, const char *header, struct part *out, struct error *err);
+
+/* Takes away every entry of a section that repeats. */
+void entries_clear(struct entries *entries, const struct section *s);
+
+/* Frees what all the keys hold, and the entries. */
+void parts_free(struct policy *p);
+
+/* Ignores letter case, and names the nearest match when it fails. `s` may be NULL. */
+MUST_CHECK int key_find(const struct section *s, const char *name, const struct key **out,
+			struct error *err);
+
+/* Applies a key's whole value, which has no comment, to a part's `base`. */
+MUST_CHECK int key_apply(const struct key *key, void *base, const char *text,
+			 const struct source *source, struct error *err);
+
+/* Applies "section.key" = `text` to the source's policy. */
+MUST_CHECK int key_set(const char *name, const char *text, const struct source *source,
+		       struct error *err);
+
+/* Adds the key's items to `out`, as they would be written in a file. */
+void key_format(const struct key *key, const void *base, struct strv *out);
+
+/* The VALUE of a rule that is spelled "KEY = VALUE". */
+const char *key_value_in(const struct key *key, const char *rule);

@@ -1,0 +1,88 @@
+#include <errno.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "policy/keys/types.h"
+#include "policy/parse/expand.h"
+
+#define FIELD(name) offsetof(struct policy_sandbox, name)
+
+static int parse_root(const struct value *v, void *field, struct error *err)
+{
+	if (strcasecmp(v->text, "host") == 0)
+		return 0;
+	if (strncasecmp(v->text, POLICY_IMAGE, strlen(POLICY_IMAGE)) != 0)
+		return expand_path(v->source, v->text, PATH_HOST, field, err);
+	if (!ascii_is_alnum(v->text[strlen(POLICY_IMAGE)]))
+		return fail(err, EINVAL, "write it as image:NAME; `agentrun image ls` lists them");
+	*(char **)field = xasprintf(POLICY_IMAGE "%s", v->text + strlen(POLICY_IMAGE));
+	return 0;
+}
+
+static void format_root(const struct key *key, const void *field, struct strv *out)
+{
+	if (*(char *const *)field)
+		type_format_text(key, field, out);
+	else
+		strv_push(out, "host");
+}
+
+static const struct key_type type_root = {
+	.parse = parse_root,
+	.format = format_root,
+	.clear = type_clear_text,
+};
+
+static int parse_cwd(const struct value *v, void *field, struct error *err)
+{
+	return expand_path(v->source, v->text, PATH_INSIDE, field, err);
+}
+
+static const struct key_type type_cwd = {
+	.parse = parse_cwd,
+	.format = type_format_text,
+	.clear = type_clear_text,
+};
+
+static int parse_seccomp(const struct value *v, void *field, struct error *err)
+{
+	static const char *const shipped[] = { "default", "strict", "nested" };
+
+	if (strpbrk(v->text, "/."))
+		return expand_path(v->source, v->text, PATH_HOST, field, err);
+	for (size_t i = 0; i < ARRAY_LEN(shipped); i++) {
+		if (strcasecmp(v->text, shipped[i]) == 0) {
+			*(char **)field = xstrdup(shipped[i]);
+			return 0;
+		}
+	}
+	return fail(err, EINVAL,
+		    "\"%.80s\" is not default, strict or nested; for a file, write ./%.80s",
+		    v->text, v->text);
+}
+
+static const struct key_type type_seccomp = {
+	.parse = parse_seccomp,
+	.format = type_format_text,
+	.clear = type_clear_text,
+};
+
+static const char *const users[] = {
+	[SANDBOX_USER_SELF] = "self", [SANDBOX_USER_ROOT] = "root", NULL
+};
+
+static const struct key keys[] = {
+	{ "root", &type_root, FIELD(root), 0, NULL },
+	{ "user", &type_choice, FIELD(user), 0, users },
+	{ "cwd", &type_cwd, FIELD(cwd), KEY_MAY_BE_EMPTY, NULL },
+	{ "seccomp", &type_seccomp, FIELD(seccomp), 0, NULL },
+	{ 0 },
+};
+
+const struct section section_sandbox = {
+	.name = "sandbox",
+	.offset = offsetof(struct policy, sandbox),
+	.keys = keys,
+};

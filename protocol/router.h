@@ -1,0 +1,114 @@
+/*
+ * What the supervisor and the router say to each other, as base/msg.h messages on one
+ * SOCK_SEQPACKET pair. Neither side ever waits for an answer. Each keeps a table of the messages
+ * it accepts and when; anything else ends the run.
+ *
+ *	supervisor			router
+ *	CONFIGURE	-->		reads the resolver's files, locks itself down
+ *	SOCKETS		-->
+ *			<--		AUTHORITY, from the gateway, as early as it can
+ *			<--		READY
+ *			<--		EVENTS, one batch for each turn of its loop
+ *	ACK		-->		lets the connections of those batches go upstream
+ *			<--		NEED_CREDENTIAL
+ *	CREDENTIAL	-->
+ *	INBOUND		-->		relays a connection into the sandbox
+ *			<--		JOIN, for a map to another run
+ *	JOINED or NOT_JOINED -->
+ *	FINISH		-->
+ *			<--		EVENTS..., FINISHED
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "policy/decide/name.h"
+
+/* Where agentrun-router finds its end of the channel. It exits when the other end closes. */
+#define ROUTER_CHANNEL_FD 3
+/* Its compiled seccomp filter, open: the router's uid may be unable to reach the installed tree. */
+#define ROUTER_FILTER_FD 4
+/* For agentrun-gateway: the policy's `ca` certificates, in PEM. */
+#define ROUTER_CA_FD 5
+/* And if its argument is "record" or "replay": the two files of gateway/recording/. */
+#define ROUTER_EXCHANGES_FD 6
+#define ROUTER_BODIES_FD 7
+
+/* The largest EVENTS payload, and so the largest event. */
+#define ROUTER_BATCH_MAX 32768
+
+enum router_message {
+	/* To the router. */
+	ROUTER_CONFIGURE = 1, /* the run id; descriptors: the activity page, the policy's text */
+	ROUTER_SOCKETS,	      /* descriptors: the router's sockets of netns/netns.h, in order */
+	ROUTER_ACK,	      /* be64: how many batches, from the first, are in the record */
+	ROUTER_FINISH,	      /* send what is left to record, then exit */
+	ROUTER_CREDENTIAL,    /* a service's name, NUL, be64 expiry (base/clock.h), then items */
+	ROUTER_INBOUND,	      /* struct router_inbound; descriptors: the inner and outer socket */
+	ROUTER_JOINED,	      /* uint32_t: the slot; descriptor: the connection */
+	ROUTER_NOT_JOINED,    /* struct router_not_joined */
+	ROUTER_POLICY,	      /* descriptor: the text of the policy that is to replace it */
+	ROUTER_CUT,	      /* let no connection last; answered by a `cut` event */
+	ROUTER_RESTORE,	      /* the end of that */
+	ROUTER_APPROVAL,      /* struct router_approval */
+
+	/* To the supervisor. */
+	ROUTER_READY = 64, /* locked down and listening */
+	ROUTER_EVENTS,	   /* a batch: JSON objects, each ended by a newline */
+	ROUTER_FAILED,	   /* why the router is about to exit, as text */
+	ROUTER_FINISHED,   /* every event has been sent */
+	ROUTER_AUTHORITY,  /* the run's CA certificate, in PEM; the sandbox's build waits for it */
+	ROUTER_NEED_CREDENTIAL, /* a service's name; not again for that one until it is answered */
+	ROUTER_JOIN,		/* struct router_join */
+	ROUTER_POLICY_SET,	/* for each POLICY, between the events of the old and of the new */
+};
+
+/* The supervisor numbers inbound flows from here, clear of the router's own. */
+#define ROUTER_INBOUND_FLOWS UINT64_C(1000000000000)
+
+struct router_inbound {
+	uint64_t flow;
+	uint64_t port;
+};
+
+struct router_approval {
+	uint64_t request;
+	uint64_t allow;
+};
+
+/* How many joins may await their answer. Each has a slot below this. */
+#define ROUTER_JOINS_MAX 32
+
+struct router_join {
+	uint64_t flow;
+	uint32_t slot;
+	uint16_t port;
+	char host[NAME_TEXT_MAX]; /* "run:NAME" */
+};
+
+struct router_not_joined {
+	uint32_t slot;
+	char error[256];
+};
+
+/* Stands for `network.proxy` where a service's name is expected. */
+#define ROUTER_PROXY ""
+
+/* An item is one of these bytes, then its strings, each with a NUL. */
+enum credential_item {
+	CREDENTIAL_HEADER = 1, /* a name and a value */
+	CREDENTIAL_BLANK,      /* a form of the secret */
+	CREDENTIAL_ERROR,      /* why there is no credential */
+};
+
+/*
+ * The activity page: memory that the router writes and the supervisor reads when a timer asks,
+ * so that traffic costs no messages and silence no wake-ups.
+ */
+struct router_page {
+	_Atomic uint64_t last_ms; /* CLOCK_MONOTONIC at the last allowed traffic, or 0 */
+	_Atomic uint64_t waiting; /* connections on which the agent spoke last */
+	_Atomic uint64_t bytes_up;
+	_Atomic uint64_t bytes_down;
+};

@@ -1,0 +1,395 @@
+#include "router/relay/flow.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "netns/netns.h"
+#include "router/denial.h"
+#include "router/relay/datagrams.h"
+#include "router/relay/record_mode.h"
+#include "router/relay/relay.h"
+#include "router/router.h"
+#include "router/upstream/dial.h"
+#include "router/upstream/join.h"
+
+struct flow_list flows;
+
+static void *by_tuple;
+static size_t flow_count, flow_max;
+static uint64_t last_id;
+static int inject = -1, inject6 = -1;
+
+void flow_setup(int inject_fd, int inject6_fd, size_t max)
+{
+	inject = inject_fd;
+	inject6 = inject6_fd;
+	flow_max = max;
+}
+
+int flow_injector(const struct capture_packet *packet)
+{
+	return addr_is_v4(&packet->src) ? inject : inject6;
+}
+
+static int compare(const void *left, const void *right)
+{
+	const struct capture_packet *a = &((const struct flow *)left)->syn;
+	const struct capture_packet *b = &((const struct flow *)right)->syn;
+	int order = memcmp(&a->dst, &b->dst, sizeof(a->dst));
+
+	if (order == 0)
+		order = (int)a->kind - (int)b->kind;
+	if (order == 0)
+		order = a->src_port - b->src_port;
+	return order ? order : a->dst_port - b->dst_port;
+}
+
+static struct flow *find(const struct capture_packet *syn)
+{
+	struct flow **found = tfind(&(struct flow){ .syn = *syn }, &by_tuple, compare);
+
+	return found ? *found : NULL;
+}
+
+static void unindex(struct flow *flow)
+{
+	if (flow->indexed)
+		tdelete(flow, &by_tuple, compare);
+	flow->indexed = false;
+}
+
+static void count_bytes(const struct flow *flow, json_t *event)
+{
+	uint64_t up = flow->bytes_up, down = flow->bytes_down;
+
+	if (flow->relay) {
+		up = relay_bytes_up(flow->relay);
+		down = relay_bytes_down(flow->relay);
+	} else if (flow->datagrams) {
+		up = datagrams_bytes_up(flow->datagrams);
+		down = datagrams_bytes_down(flow->datagrams);
+	}
+	audit_set_number(event, "bytes_up", up);
+	audit_set_number(event, "bytes_down", down);
+}
+
+static void record_close(const struct flow *flow, const char *error)
+{
+	json_t *event = audit_event("close");
+	char text[AUDIT_TARGET_MAX];
+
+	audit_set_text(event, "target", audit_target(&flow->target, text));
+	audit_set_number(event, "flow", flow->id);
+	if (!addr_equal(&flow->peer, &(struct addr){ 0 }) && !join_serves(&flow->upstream))
+		audit_set_text(event, "address", addr_format(&flow->peer, text));
+	count_bytes(flow, event);
+	audit_set_text(event, "error", error);
+	audit_record(event, NULL);
+}
+
+/* Returns the agent's socket. */
+static int stop_listening(struct flow *flow)
+{
+	int fd = event_get_fd(flow->first_word[0]);
+
+	router_unwatch(&flow->first_word[0]);
+	router_unwatch(&flow->first_word[1]);
+	return fd;
+}
+
+static void end(struct flow *flow, const char *error)
+{
+	if (flow->first_word[0])
+		relay_reset_socket(stop_listening(flow));
+	if (flow->client)
+		router.gateway->free(flow->client, error);
+	record_close(flow, error);
+	router_note_waiting(&flow->waiting, false);
+	audit_cancel(&flow->record);
+	dial_cancel(flow->dial);
+	join_cancel(flow->join);
+	router_unwatch(&flow->handshake_timer);
+	if (flow->upstream_fd >= 0)
+		relay_reset_socket(flow->upstream_fd);
+	relay_free(flow->relay);
+	datagrams_free(flow->datagrams);
+	unindex(flow);
+	LIST_REMOVE(flow, link);
+	flow_count--;
+	free((char *)flow->upstream.name);
+	free(flow);
+}
+
+/* If the answer cannot be sent, the agent's kernel repeats the SYN, which is judged afresh. */
+static void answer(int (*how)(int, const struct capture_packet *), const struct flow *flow)
+{
+	how(flow_injector(&flow->syn), &flow->syn);
+}
+
+void flow_cut(struct flow *flow, const char *why)
+{
+	if (flow->state != FLOW_RELAYING)
+		answer(capture_refuse, flow);
+	end(flow, why);
+}
+
+static json_t *denial_of(const struct flow *flow, const struct verdict *verdict)
+{
+	char target[AUDIT_TARGET_MAX];
+
+	return audit_decision("connect", audit_target(&flow->target, target), verdict);
+}
+
+static void on_relay_done(const char *error, const struct guard *refusal, void *arg)
+{
+	struct flow *flow = arg;
+
+	if (refusal) {
+		struct verdict verdict = router_refusal(refusal->reason);
+		json_t *event = denial_of(flow, &verdict);
+
+		if (refusal->sniff.status == SNIFF_NAME)
+			audit_set_text(event, "name", refusal->sniff.name);
+		audit_set_text(event, "error", refusal->sniff.why);
+		denial_record(event);
+	}
+	end(flow, error);
+}
+
+static void serve(struct flow *flow, int fd)
+{
+	struct verdict verdict = router_refusal(REASON_OVERLOAD);
+
+	flow->client = router.gateway->start(fd, flow);
+	if (flow->client)
+		return;
+	relay_reset_socket(fd);
+	denial_record(denial_of(flow, &verdict));
+	end(flow, "too many connections");
+}
+
+static void relay(struct flow *flow, int fd)
+{
+	taping_missed(&flow->target, "tcp");
+	flow->relay = relay_start(
+		fd, take_fd(&flow->upstream_fd),
+		flow->check_name || flow->may_detour ? guard_new(flow->target.name) : NULL,
+		on_relay_done, flow);
+	relay_watch(flow->relay, &flow->target);
+}
+
+/* On a port that is not HTTP's own, whoever speaks first shows whether this can be recorded. */
+static void on_first_word(int speaker, short what, void *arg)
+{
+	struct flow *flow = arg;
+	int fd = stop_listening(flow);
+
+	if (speaker != fd || !taping_sees_http(fd)) {
+		relay(flow, fd);
+		return;
+	}
+	close_fd(&flow->upstream_fd);
+	flow->served = true;
+	serve(flow, fd);
+}
+
+void flow_accept(int fd, const struct endpoint *from)
+{
+	struct sockaddr_storage own;
+	socklen_t len = sizeof(own);
+	struct flow *flow = NULL;
+	struct endpoint to;
+
+	if (getsockname(fd, (struct sockaddr *)&own, &len) == 0 &&
+	    endpoint_from_sockaddr((struct sockaddr *)&own, &to))
+		flow = find(&(struct capture_packet){ .kind = CAPTURE_TCP,
+						      .dst = to.addr,
+						      .src_port = from->port,
+						      .dst_port = to.port });
+	if (!flow || flow->state != FLOW_ADMITTED) {
+		relay_reset_socket(fd);
+		return;
+	}
+	router_unwatch(&flow->handshake_timer);
+	flow->state = FLOW_RELAYING;
+	if (flow->served) {
+		serve(flow, fd);
+	} else if (taping.mode == TAPE_RECORD && !join_serves(&flow->upstream)) {
+		flow->first_word[0] = router_watch(fd, EV_READ, on_first_word, flow);
+		flow->first_word[1] = router_watch(flow->upstream_fd, EV_READ, on_first_word, flow);
+	} else {
+		relay(flow, fd);
+	}
+}
+
+static void on_handshake_timeout(int fd, short what, void *arg)
+{
+	flow_cut(arg, "the agent gave up");
+}
+
+static void admit(struct flow *flow, const struct dial_result *result)
+{
+	flow->state = FLOW_ADMITTED;
+	flow->upstream_fd = result->fd;
+	flow->peer = result->addr;
+	flow->handshake_timer = router_timer(on_handshake_timeout, flow);
+	router_timer_set(flow->handshake_timer, FLOW_HANDSHAKE_MS);
+	router_note_waiting(&flow->waiting, false);
+	answer(capture_admit, flow);
+}
+
+static void open_datagrams(struct flow *flow, const struct dial_result *result)
+{
+	flow->state = FLOW_RELAYING;
+	flow->peer = result->addr;
+	router_note_waiting(&flow->waiting, false);
+	taping_missed(&flow->target, "udp");
+	datagrams_open(flow->datagrams, result->fd);
+}
+
+static void on_datagrams_done(const char *error, void *arg)
+{
+	end(arg, error);
+}
+
+static void on_dialled(const struct dial_result *result, void *arg)
+{
+	struct flow *flow = arg;
+
+	flow->dial = NULL;
+	flow->join = NULL;
+	if (result->outcome == DIAL_CONNECTED) {
+		(flow->datagrams ? open_datagrams : admit)(flow, result);
+		return;
+	}
+	if (result->outcome == DIAL_DENIED) {
+		json_t *event = denial_of(flow, &result->denial);
+		char address[ADDR_TEXT_MAX];
+
+		audit_set_text(event, "address", addr_format(&result->addr, address));
+		denial_record(event);
+	}
+	answer(result->outcome == DIAL_UNREACHABLE ? capture_unreachable : capture_refuse, flow);
+	end(flow, result->error);
+}
+
+static void on_recorded(void *arg)
+{
+	struct flow *flow = arg;
+
+	flow->state = FLOW_DIALLING;
+	if (flow->served && !router.gateway)
+		flow_cut(flow, "the run was started without a service");
+	else if (flow->served)
+		admit(flow, &(struct dial_result){ .fd = -1 });
+	else if (taping.mode == TAPE_REPLAY)
+		flow_cut(flow, "a replay has no upstream");
+	else if (join_serves(&flow->upstream))
+		flow->join = join_start(&flow->upstream, flow->id, on_dialled, flow);
+	else if (flow->may_detour)
+		flow->dial = dial_avoiding_services(&flow->upstream, on_dialled, flow);
+	else
+		flow->dial = dial_start(&flow->upstream, on_dialled, flow);
+}
+
+bool flow_repeated(const struct capture_packet *syn)
+{
+	struct flow *flow = find(syn);
+
+	if (!flow)
+		return false;
+	if (flow->datagrams) {
+		if (syn->payload.at)
+			datagrams_put(flow->datagrams, syn->payload);
+		return true;
+	}
+	if (flow->syn.seq == syn->seq) {
+		if (flow->state == FLOW_ADMITTED)
+			answer(capture_admit, flow);
+		return true;
+	}
+	/* The agent has closed that socket and used the port again. */
+	if (flow->state == FLOW_RELAYING)
+		unindex(flow);
+	else
+		end(flow, "the agent gave up");
+	return false;
+}
+
+static void record_start(struct flow *flow, const struct verdict *verdict)
+{
+	char target[AUDIT_TARGET_MAX], upstream[AUDIT_TARGET_MAX];
+	json_t *event = audit_decision("connect", audit_target(&flow->target, target), verdict);
+
+	audit_set_number(event, "flow", flow->id);
+	if (strcmp(audit_target(&flow->upstream, upstream), target) != 0)
+		audit_set_text(event, "upstream", upstream);
+	audit_record(event, &flow->record);
+}
+
+bool flow_start(const struct capture_packet *syn, const struct target *target,
+		const struct verdict *verdict)
+{
+	struct flow *flow;
+
+	if (flow_count >= flow_max || (syn->kind == CAPTURE_UDP && !syn->payload.at))
+		return false;
+	flow = xmalloc(sizeof(*flow));
+	*flow = (struct flow){
+		.id = ++last_id,
+		.target = *target,
+		.upstream = verdict->upstream,
+		.syn = *syn,
+		.served = verdict->service || taping_expects_http(target, verdict),
+		.check_name = verdict->check_name,
+		.may_detour = verdict->may_detour,
+		.indexed = true,
+		.record = { .recorded = on_recorded, .arg = flow },
+		.upstream_fd = -1,
+	};
+	if (flow->upstream.name)
+		flow->upstream.name = xstrdup(flow->upstream.name);
+	if (syn->kind == CAPTURE_UDP)
+		flow->datagrams = datagrams_new(flow_injector(syn), syn, on_datagrams_done, flow);
+	if (!tsearch(flow, &by_tuple, compare))
+		abort();
+	LIST_INSERT_HEAD(&flows, flow, link);
+	flow_count++;
+	router_note_waiting(&flow->waiting, true);
+	record_start(flow, verdict);
+	return true;
+}
+
+void flow_adopt(uint64_t id, uint16_t port, int inner, int outer)
+{
+	struct flow *flow = xmalloc(sizeof(*flow));
+
+	*flow = (struct flow){
+		.id = id,
+		.state = FLOW_RELAYING,
+		.target = { PROTO_TCP, NULL, addr_from_v4(NETNS_SANDBOX_ADDR), port },
+		.inbound = true,
+		.upstream_fd = -1,
+		.relay = relay_start(inner, outer, NULL, on_relay_done, flow),
+	};
+	LIST_INSERT_HEAD(&flows, flow, link);
+	if (++flow_count > flow_max)
+		end(flow, "too many connections");
+}
+
+void flow_wind_down_all(void)
+{
+	for (struct flow *flow = LIST_FIRST(&flows), *next; flow; flow = next) {
+		next = LIST_NEXT(flow, link);
+		if (flow->relay)
+			relay_wind_down(flow->relay);
+		else if (flow->client)
+			router.gateway->wind_down(flow->client);
+		else if (flow->datagrams)
+			datagrams_wind_down(flow->datagrams);
+		else
+			flow_cut(flow, "the run ended");
+	}
+}

@@ -1,0 +1,82 @@
+/*
+ * An allowed TCP connection, from its held SYN to its end:
+ *
+ *	RECORDING	its event is on the way to the record; nothing has left the host
+ *	DIALLING	the upstream is being resolved and connected to
+ *	ADMITTED	the SYN was let through, and the handshake is awaited
+ *	RELAYING
+ *
+ * The agent's connect() succeeds only after the router's has, so a closed port looks closed. A
+ * connection to a service is admitted undialled: the gateway connects once a request is allowed.
+ *
+ * The datagrams between one pair of UDP ports are a flow too. The first stands for the SYN, and
+ * there is no handshake.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "router/audit.h"
+#include "router/packet/capture.h"
+
+#define FLOW_MAX 16384
+#define FLOW_HANDSHAKE_MS 10000
+
+enum flow_state { FLOW_RECORDING, FLOW_DIALLING, FLOW_ADMITTED, FLOW_RELAYING };
+
+struct flow {
+	uint64_t id; /* `flow` in its events */
+	enum flow_state state;
+	struct target target;	/* as judged; the name is from names.h */
+	struct target upstream; /* from the verdict; owns its name */
+	struct addr peer;	/* what the upstream resolved to, once admitted */
+	bool inbound;		/* it came from outside, and no verdict applies to it */
+	bool served;		/* by the gateway, which keeps `peer` and the two counts */
+	uint64_t bytes_up, bytes_down;
+	LIST_ENTRY(flow) link;
+
+	/* Private. */
+	struct capture_packet syn;
+	bool check_name, may_detour, indexed, waiting;
+	struct audit_wait record;
+	struct dial *dial;
+	struct join *join; /* in its place, for a map to another run */
+	int upstream_fd;   /* while admitted */
+	struct event *handshake_timer;
+	struct event *first_word[2]; /* while recording: of the agent, and of the upstream */
+	struct relay *relay;
+	struct client *client;	     /* in its place, when served */
+	struct datagrams *datagrams; /* UDP has this in place of a relay, in every state */
+};
+
+/* Every live flow, to be read. Take a flow's successor before cutting it. */
+LIST_HEAD(flow_list, flow);
+extern struct flow_list flows;
+
+/* Takes NETNS_INJECT and NETNS_INJECT6. @max is at most FLOW_MAX. */
+void flow_setup(int inject_fd, int inject6_fd, size_t max);
+
+/* Which of the two answers @packet. */
+int flow_injector(const struct capture_packet *packet);
+
+/* True if @syn repeats that of a live flow, or is a datagram that one took: it needs no verdict. */
+bool flow_repeated(const struct capture_packet *syn);
+
+/*
+ * Starts a flow for a SYN that @verdict allows. False if there are too many, or for a datagram
+ * that was too large to be held whole.
+ */
+bool flow_start(const struct capture_packet *syn, const struct target *target,
+		const struct verdict *verdict);
+
+/* Takes a connection from the NETNS_LISTENER socket. One that no flow admitted is reset. */
+void flow_accept(int fd, const struct endpoint *from);
+
+/* Takes the two sockets of an inbound connection, which the supervisor has made and recorded. */
+void flow_adopt(uint64_t id, uint16_t port, int inner, int outer);
+
+/* Ends a flow in any state, so that both sides see a failure, and records @why. */
+void flow_cut(struct flow *flow, const char *why);
+
+/* The agent is gone: cuts each flow but those that still have its last bytes to deliver. */
+void flow_wind_down_all(void);

@@ -1,0 +1,57 @@
+#include "router/relay/rejudge.h"
+
+#include <string.h>
+
+#include "policy/phase.h"
+#include "router/relay/flow.h"
+#include "router/router.h"
+#include "router/upstream/host_addresses.h"
+#include "router/upstream/join.h"
+
+static bool same_target(const struct target *a, const struct target *b)
+{
+	if (a->port != b->port || !a->name != !b->name)
+		return false;
+	return a->name ? strcmp(a->name, b->name) == 0 : addr_equal(&a->addr, &b->addr);
+}
+
+/* Where the address is not known, any change to the rules on addresses might concern it. */
+static bool address_stands(const struct flow *flow, const struct verdict *now, bool same_addresses)
+{
+	if (same_addresses || !now->upstream.name || join_serves(&now->upstream))
+		return true;
+	if (flow->state < FLOW_ADMITTED || now->service || router.policy->network.proxy.port)
+		return false;
+	return decide_resolved(router.policy, &now->upstream, &flow->peer,
+			       own_addrs_near(&flow->peer))
+		.allow;
+}
+
+static bool stands(const struct flow *flow, const struct policy *previous, bool same_addresses)
+{
+	const struct target *target = &flow->target;
+	const struct own_addrs *own = target->name ? NULL : own_addrs_near(&target->addr);
+	const struct verdict before = decide_connect(previous, target, own);
+	const struct verdict now = decide_connect(router.policy, target, own);
+
+	if (!now.allow || !before.allow || !same_target(&before.upstream, &now.upstream) ||
+	    !before.service != !now.service)
+		return false;
+	if (now.service ? !phase_same_service(before.service, now.service) :
+			  now.check_name && !flow->check_name)
+		return false;
+	if (now.may_detour && !flow->may_detour && !target->name)
+		return false;
+	return address_stands(flow, &now, same_addresses);
+}
+
+void rejudge_flows(const struct policy *previous)
+{
+	bool same_addresses = phase_same_addresses(previous, router.policy);
+
+	for (struct flow *flow = LIST_FIRST(&flows), *next; flow; flow = next) {
+		next = LIST_NEXT(flow, link);
+		if (!flow->inbound && !stands(flow, previous, same_addresses))
+			flow_cut(flow, "the policy changed");
+	}
+}

@@ -1,0 +1,42 @@
+/*
+ * The SNI and Host check: on a ClientHello, and on each request for as long as the agent speaks
+ * HTTP/1. It has no time limit and takes no notice of what the server says, so neither waiting nor
+ * letting the server speak first gets round it.
+ */
+#pragma once
+
+#include <event2/buffer.h>
+
+#include "policy/decide/name.h"
+#include "router/sniff/sniff.h"
+
+/* Unjudged bytes over all connections. */
+#define GUARD_UNJUDGED_MAX (16u << 20)
+
+enum guard_state { GUARD_READING, GUARD_PASSED, GUARD_REFUSED };
+
+struct guard {
+	enum guard_state state;
+	const char *reason;	  /* refused: a REASON_ text */
+	struct sniff sniff;	  /* refused: its `name` or its `why` says more */
+	struct evbuffer *cleared; /* what may go upstream; the caller drains it */
+
+	/* Private. */
+	const char *name;
+	struct evbuffer *held;
+	size_t unjudged;
+	struct http_body body; /* of the last request that passed */
+};
+
+/* @name is normalised, and outlives the guard. With NULL, any host passes but a service's. */
+struct guard *guard_new(const char *name);
+
+/* While it is reading: the agent's next bytes, or none at the end of its stream. */
+void guard_feed(struct guard *guard, const void *data, size_t len);
+
+/* How many of the next bytes may go upstream unseen, after `cleared`; and that some of them did. */
+uint64_t guard_opaque(const struct guard *guard);
+void guard_skip(struct guard *guard, size_t len);
+
+/* Takes NULL. */
+void guard_free(struct guard *guard);

@@ -1,0 +1,201 @@
+/*
+ * The kernel verifies and compiles the filter at every launch, so it has to be short. One
+ * libseccomp filter for a whole profile is not: it has a single default action, and spells out each
+ * call. So a filter is put together from
+ *
+ *	a libseccomp filter for each call that has conditions, listing only its exceptions
+ *	a test for each run of other call numbers that share an action
+ *	a libseccomp filter with no rules, which kills other ABIs and gives the profile's default
+ */
+#include "seccomp/compile.h"
+
+#include <errno.h>
+#include <seccomp.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "seccomp/names.h"
+#include "seccomp/stamp.h"
+
+enum { CALLS_MAX = 1024 };
+
+/* What one libseccomp filter is made of. */
+struct part {
+	const struct call *call; /* may be NULL */
+	int number;		 /* libseccomp's, for the call */
+	uint32_t usual;
+};
+
+/* The calls that Landlock refuses to a process under file rules, and that make a mount visible. */
+static const char *const mount_calls[] = { "mount", "move_mount", "pivot_root" };
+
+static bool permits_mounts(const struct rules *rules)
+{
+	for (size_t i = 0; i < ARRAY_LEN(mount_calls); i++) {
+		const struct call *call = rules_find(rules, mount_calls[i]);
+
+		for (size_t k = 0; call && k < call->matches.n; k++)
+			if (call->matches.v[k].action == SECCOMP_RET_ALLOW)
+				return true;
+	}
+	return false;
+}
+
+static int add_match(scmp_filter_ctx filter, int number, const struct match *match)
+{
+	struct scmp_arg_cmp tests[MATCH_ARGS];
+	unsigned n = 0;
+
+	for (unsigned arg = 0; arg < MATCH_ARGS; arg++)
+		if (match->mask[arg])
+			tests[n++] = SCMP_CMP64(arg, SCMP_CMP_MASKED_EQ, match->mask[arg],
+						match->value[arg]);
+	return seccomp_rule_add_array(filter, match->action, number, n, tests);
+}
+
+static int configure(scmp_filter_ctx filter, uint32_t arch, struct error *err)
+{
+	int r = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+
+	if (r == 0 && arch != seccomp_arch_native()) {
+		r = seccomp_arch_remove(filter, SCMP_ARCH_NATIVE);
+		if (r == 0)
+			r = seccomp_arch_add(filter, arch);
+	}
+	return r < 0 ? fail(err, -r, "cannot set up libseccomp: %s", strerror(-r)) : 0;
+}
+
+static int add_exceptions(scmp_filter_ctx filter, const struct part *part, struct error *err)
+{
+	for (size_t i = 0; part->call && i < part->call->matches.n; i++) {
+		const struct match *match = &part->call->matches.v[i];
+		int r = match->action == part->usual ? 0 : add_match(filter, part->number, match);
+
+		if (r < 0)
+			return fail(err, -r, "libseccomp refuses the rules for %s: %s",
+				    part->call->name, strerror(-r));
+	}
+	return 0;
+}
+
+/* libseccomp exports only to a descriptor. */
+static int export(scmp_filter_ctx filter, struct buf *code, struct error *err)
+{
+	AUTO_CLOSE int scratch = memfd_create("filter", MFD_CLOEXEC);
+	AUTO_BUF struct buf made = { 0 };
+	int r;
+
+	if (scratch < 0)
+		return fail_errno(err, "cannot make a scratch file");
+	r = seccomp_export_bpf(filter, scratch);
+	if (r < 0)
+		return fail(err, -r, "libseccomp cannot build the filter: %s", strerror(-r));
+	if (lseek(scratch, 0, SEEK_SET) < 0 || read_all(scratch, SIZE_MAX / 2, &made) < 0)
+		return fail_errno(err, "cannot read the filter back");
+	buf_add(code, made.data, made.len);
+	return 0;
+}
+
+/* Appends a whole filter, which always ends in a verdict. */
+static int add_part(const struct part *part, uint32_t arch, struct buf *code, struct error *err)
+{
+	/* Linux 5.15 has this level. Stating it keeps the builder's kernel out of the result. */
+	scmp_filter_ctx filter = seccomp_api_set(3) == 0 ? seccomp_init(part->usual) : NULL;
+	int r;
+
+	if (!filter)
+		return fail(err, ENOMEM, "cannot start libseccomp");
+	r = configure(filter, arch, err);
+	r = r ?: add_exceptions(filter, part, err);
+	r = r ?: export(filter, code, err);
+	seccomp_release(filter);
+	return r;
+}
+
+static void emit(struct buf *code, uint16_t op, uint32_t k, uint8_t yes, uint8_t no)
+{
+	buf_add(code, &(struct sock_filter){ op, yes, no, k }, sizeof(struct sock_filter));
+}
+
+/* Appends `body`, to be run only if the accumulator holds `value`. */
+static void emit_if(struct buf *code, uint32_t value, const struct buf *body)
+{
+	emit(code, BPF_JMP | BPF_JEQ | BPF_K, value, 1, 0);
+	emit(code, BPF_JMP | BPF_JA, (uint32_t)(body->len / sizeof(struct sock_filter)), 0, 0);
+	buf_add(code, body->data, body->len);
+}
+
+static void emit_runs(struct buf *code, const uint32_t actions[CALLS_MAX], uint32_t fallback)
+{
+	for (uint32_t first = 0, last = 0; first < CALLS_MAX; first = ++last) {
+		while (last + 1 < CALLS_MAX && actions[last + 1] == actions[first])
+			last++;
+		if (actions[first] == fallback)
+			continue;
+		emit(code, BPF_JMP | BPF_JGT | BPF_K, last, 2, 0);
+		emit(code, BPF_JMP | BPF_JGE | BPF_K, first, 0, 1);
+		emit(code, BPF_RET | BPF_K, actions[first], 0, 0);
+	}
+}
+
+static bool has_exceptions(const struct part *part)
+{
+	for (size_t i = 0; i < part->call->matches.n; i++)
+		if (part->call->matches.v[i].action != part->usual)
+			return true;
+	return false;
+}
+
+/* Calls with conditions come first: the kernel remembers what the others get. */
+static int add_calls(const struct rules *rules, uint32_t arch, struct buf *code, struct error *err)
+{
+	uint32_t actions[CALLS_MAX];
+
+	for (size_t i = 0; i < CALLS_MAX; i++)
+		actions[i] = rules->fallback;
+	emit(code, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr), 0, 0);
+	for (const struct call *call = rules->calls; call < rules->calls + rules->n_calls; call++) {
+		struct part part = { call, .usual = call->covered ? call->usual : rules->fallback };
+		int number = names_kernel_number(call->name, arch), r;
+		AUTO_BUF struct buf body = { 0 };
+
+		if (number < 0)
+			continue;
+		if (number < CALLS_MAX && !has_exceptions(&part)) {
+			actions[number] = part.usual;
+			continue;
+		}
+		if (!names_syscall(call->name, arch, &part.number))
+			return fail(err, EINVAL, "this libseccomp cannot put conditions on %s",
+				    call->name);
+		r = add_part(&part, arch, &body, err);
+		if (r < 0)
+			return r;
+		emit_if(code, (uint32_t)number, &body);
+	}
+	emit_runs(code, actions, rules->fallback);
+	return 0;
+}
+
+int compile_rules(const struct rules *rules, uint32_t arch, int fd, struct error *err)
+{
+	uint32_t stamp = STAMP_VERSION | (permits_mounts(rules) ? STAMP_PERMITS_MOUNTS : 0);
+	AUTO_BUF struct buf calls = { 0 }, code = { 0 };
+	int r = add_calls(rules, arch, &calls, err);
+
+	if (r < 0)
+		return r;
+	emit(&code, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch), 0, 0);
+	emit_if(&code, arch, &calls);
+	r = add_part(&(struct part){ .usual = rules->fallback }, arch, &code, err);
+	if (r < 0)
+		return r;
+	emit(&code, STAMP_CODE, stamp, 0, 0);
+	if (code.len > BPF_MAXINSNS * sizeof(struct sock_filter))
+		return fail(err, E2BIG, "the filter passes the kernel's limit of %d instructions",
+			    BPF_MAXINSNS);
+	r = write_all(fd, code.data, code.len);
+	return r < 0 ? fail(err, -r, "cannot write the filter: %s", strerror(-r)) : 0;
+}

@@ -1,0 +1,24 @@
+/* A folder that describes images: an OCI layout, or an unpacked `docker save` archive. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "base/strv.h"
+#include "store/image/import/digest.h"
+
+struct layout_image {
+	char id[DIGEST_SIZE]; /* the digest of `config` */
+	json_t *config;
+	struct strv layers; /* paths in the folder, the lowest first */
+};
+
+bool layout_is_one(int dir);
+
+/* Finds the one image for this machine, or the one that `ref` names. */
+MUST_CHECK int layout_choose(int dir, const char *ref, struct layout_image *image,
+			     struct error *err);
+void layout_image_free(struct layout_image *image);
+
+/* Opens a regular file in the folder. If its name is a digest, checks the content against it. */
+int layout_open(int dir, const char *path, struct error *err);
