@@ -90,7 +90,7 @@ $(OBJ)/%.a: $$(call objects,$$*)
 define link
 	@mkdir -p $(@D)
 	@$(SHOW) "  LD  $@"
-	@$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@ $(filter %.o %.a,$^) $(1)
+	@$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@ -Wl,--start-group $(filter %.o %.a,$^) -Wl,--end-group $(1)
 	@chmod 755 $@
 endef
 
@@ -161,15 +161,16 @@ install: all
 	@$(call install_files,644,.,$(DOCUMENTS),share/doc/agentrun/)
 	@ln -sfv $(SONAME) "$(DESTDIR)$(PREFIX)/lib/libagentrun.so"
 
-# `make unit/NAME` builds and runs tests/unit/test_NAME.c.
-UNITS = $(patsubst tests/unit/test_%.c,unit/%,$(wildcard tests/unit/test_*.c))
+# `make unit/FOLDER/NAME` builds and runs tests/FOLDER/test_NAME.c.
+UNITS = $(subst /test_,/,$(patsubst tests/%.c,unit/%,$(wildcard tests/*/test_*.c)))
 .PHONY: $(UNITS)
 
-$(BUILD)/unit/test_%: $(OBJ)/tests/unit/test_%.o $(call archives,gateway router init) $(LAUNCHER_ARCHIVES)
+$(BUILD)/unit/%: $(OBJ)/tests/$$(subst .,/test_,$$*).o $(call archives,gateway router init) \
+		$(LAUNCHER_ARCHIVES)
 	$(call link,$(SANITIZERS) -pthread $(call libs,$(PACKAGES) cmocka))
 
-$(UNITS): unit/%: $(BUILD)/unit/test_% all
-	@report=$$($< 2>&1) && printf '%s\n' "$$report" | sed -n 's/^\[  \(PASSED\|SKIPPED\) *\]/$*: \1/p' || \
+$(UNITS): unit/%: $(BUILD)/unit/$$(subst /,.,$$*) all
+	@report=$$($< 2>&1) && printf '%s\n' "$$report" | sed -n 's,^\[  \(PASSED\|SKIPPED\) *\],$*: \1,p' || \
 		{ printf '%s\n' "$$report"; exit 1; }
 
 check-unit: $(UNITS)

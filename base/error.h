@@ -24,7 +24,7 @@ static inline int error_code(int code)
 	return code < 0 ? code : -EIO;
 }
 
-/* Sets the message and gives -code. It replaces cmocka's: see tests/unit/unit.h. */
+/* Sets the message and gives -code. It replaces cmocka's: see tests/support/unit.h. */
 #undef fail
 #define fail(err, code, ...) error_code(error_format((err), (code), __VA_ARGS__))
 

@@ -8,14 +8,14 @@
 
 #define FILE_MAX (1U << 20)
 
-char *kernel_text_read(int dir, const char *path)
+char *procfs_read(int dir, const char *path)
 {
 	AUTO_BUF struct buf text = { 0 };
 
 	return read_file(dir, path, FILE_MAX, &text) < 0 ? NULL : buf_take(&text);
 }
 
-const char *kernel_text_find(const char *text, const char *key)
+const char *procfs_find(const char *text, const char *key)
 {
 	for (const char *line = text, *value; line; line = strchr(line, '\n')) {
 		line += *line == '\n';
@@ -25,14 +25,14 @@ const char *kernel_text_find(const char *text, const char *key)
 	return NULL;
 }
 
-uint64_t kernel_text_number(const char *text, const char *key)
+uint64_t procfs_number(const char *text, const char *key)
 {
-	const char *value = kernel_text_find(text, key);
+	const char *value = procfs_find(text, key);
 
 	return value ? strtoull(value, NULL, 10) : 0;
 }
 
-DIR *kernel_list_open(int dir, const char *path)
+DIR *procfs_list_open(int dir, const char *path)
 {
 	AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	DIR *list = fd < 0 ? NULL : fdopendir(fd);
@@ -42,7 +42,7 @@ DIR *kernel_list_open(int dir, const char *path)
 	return list;
 }
 
-const char *kernel_list_next(DIR *list)
+const char *procfs_list_next(DIR *list)
 {
 	if (!list)
 		return NULL;

@@ -7,16 +7,16 @@
 #include "base/cleanup.h"
 
 /* The whole file, to be freed; NULL if it cannot be read, as when its process has gone. */
-MUST_CHECK char *kernel_text_read(int dir, const char *path);
+MUST_CHECK char *procfs_read(int dir, const char *path);
 
 /* What follows `key` at the start of a line, or NULL. Takes a NULL `text`. */
-const char *kernel_text_find(const char *text, const char *key);
+const char *procfs_find(const char *text, const char *key);
 
 /* The number there, or 0. */
-uint64_t kernel_text_number(const char *text, const char *key);
+uint64_t procfs_number(const char *text, const char *key);
 
 /* Opens a folder of numbered entries, or gives NULL. */
-MUST_CHECK DIR *kernel_list_open(int dir, const char *path);
+MUST_CHECK DIR *procfs_list_open(int dir, const char *path);
 
 /* The next entry that is a number. At the end, closes the list and gives NULL. Takes NULL. */
-const char *kernel_list_next(DIR *list);
+const char *procfs_list_next(DIR *list);

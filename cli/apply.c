@@ -86,7 +86,7 @@ static void print_text(const struct outcome_of_apply *o, bool dry_run)
 		const struct change *c = &changes->v[i];
 		enum verdict verdict = verdict_shown(o, i);
 
-		if (verdict == VERDICT_HELD && o->rulings[i].why == hazard_history)
+		if (verdict == VERDICT_HELD && o->rulings[i].why == held_back_for_history)
 			objects++;
 		else if (verdict == (stopped ? VERDICT_CONFLICT : VERDICT_HELD))
 			selection_print(verdict_names[verdict], c, o->rulings[i].why);

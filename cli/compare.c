@@ -27,7 +27,7 @@ static const char usage[] =
 
 struct plan {
 	struct policy_flags flags; /* the first is the side's own policy */
-	struct trial_request request;
+	struct scored_run_request request;
 	uint64_t rounds;
 	bool json;
 };
@@ -46,7 +46,7 @@ static int run_all(struct plan *plan, struct condition c[static 2], struct error
 		json_t *trial;
 
 		plan->flags.v[0].arg = side->name;
-		r = trial_run(&plan->request, &trial, err) ?: condition_add(side, trial, err);
+		r = scored_run(&plan->request, &trial, err) ?: condition_add(side, trial, err);
 	}
 	return r;
 }
@@ -63,13 +63,13 @@ static int compare(struct plan *plan, char **names)
 	clock_gettime(CLOCK_REALTIME, &began);
 	r = run_all(plan, c, &err);
 
-	AUTO_JSON json_t *answer = r == 0 ? contrast(c, began) : NULL;
+	AUTO_JSON json_t *answer = r == 0 ? comparison_build(c, began) : NULL;
 	if (!answer)
 		say("%s", err.text);
 	else if (plan->json)
 		policy_print_json(json_incref(answer));
 	else
-		contrast_print(answer);
+		comparison_print(answer);
 	for (int i = 0; i < 2; i++) {
 		policy_free(c[i].policy);
 		json_decref(c[i].trials);

@@ -52,7 +52,7 @@ static const char *remark_on(const struct changes *changes, const struct change 
 	return selection_has_setid(change) ? "setuid or setgid" : hazard;
 }
 
-static void print_summary(const struct selection *s, const struct hazards *hazards)
+static void print_summary(const struct selection *s, const struct held_back *held_back)
 {
 	size_t counts[3] = { 0 }, in_git = 0;
 
@@ -63,8 +63,9 @@ static void print_summary(const struct selection *s, const struct hazards *hazar
 		if (!is_listed(s, i))
 			continue;
 		counts[change_kind(c)]++;
-		hazard = hazard_of(hazards, c);
-		if (hazard == hazard_history || (change_in_git(c) && !hazard && !is_branch(c)))
+		hazard = held_back_reason(held_back, c);
+		if (hazard == held_back_for_history ||
+		    (change_in_git(c) && !hazard && !is_branch(c)))
 			in_git++;
 		else
 			selection_print(change_kind_names[change_kind(c)], c,
@@ -79,7 +80,7 @@ static void print_summary(const struct selection *s, const struct hazards *hazar
 		say("run %s changed nothing", s->run);
 }
 
-static void print_json(const struct selection *s, const struct hazards *hazards)
+static void print_json(const struct selection *s, const struct held_back *held_back)
 {
 	json_t *list = json_array();
 	AUTO_JSON json_t *all =
@@ -92,8 +93,9 @@ static void print_json(const struct selection *s, const struct hazards *hazards)
 
 		if (!item)
 			continue;
-		json_object_update_new(item, json_pack("{ss? sb}", "held", hazard_of(hazards, c),
-						       "stale", c->flags & CHANGE_STALE));
+		json_object_update_new(item,
+				       json_pack("{ss? sb}", "held", held_back_reason(held_back, c),
+						 "stale", c->flags & CHANGE_STALE));
 		json_array_append_new(list, item);
 	}
 	command_print_json(all);
@@ -139,7 +141,7 @@ static int print_patch(const struct selection *s, const char *separator)
 static int print_diff(char **operands, int view)
 {
 	AUTO_SELECTION struct selection s = SELECTION_INIT;
-	AUTO_HAZARDS struct hazards hazards = { 0 };
+	AUTO_HELD_BACK struct held_back held_back = { 0 };
 	struct error err;
 
 	if (selection_open(&s, operands, &err) < 0) {
@@ -150,11 +152,11 @@ static int print_diff(char **operands, int view)
 		say("run %s is still running", s.run);
 	if (view == 'p')
 		return print_patch(&s, "");
-	hazards_open(&hazards, &s.changes, s.changes.layers.v[0].source);
+	held_back_open(&held_back, &s.changes, s.changes.layers.v[0].source);
 	if (view == 'j')
-		print_json(&s, &hazards);
+		print_json(&s, &held_back);
 	else
-		print_summary(&s, &hazards);
+		print_summary(&s, &held_back);
 	return view ? 0 : print_patch(&s, "\n");
 }
 

@@ -83,7 +83,7 @@ static int list_own_addresses(struct addr **out, size_t *n, struct error *err)
 }
 
 static struct verdict judge(const struct policy *p, const struct target *t,
-			    const struct addr *answer, const struct own_addrs *own)
+			    const struct addr *answer, const struct host_addresses *own)
 {
 	struct verdict v, resolved;
 
@@ -169,7 +169,7 @@ static int answer_question(const struct policy_call *call, struct question *q, s
 				     d.scheme_port ?:
 						     DEFAULT_PORT };
 	v = judge(call->policy, &t, resolves_to ? &answer : NULL,
-		  &(struct own_addrs){ own, n_own });
+		  &(struct host_addresses){ own, n_own });
 	if (v.allow && v.service)
 		v = judge_request(q, v);
 	shown = format_target(&t);

@@ -116,16 +116,16 @@ static int start(struct replay *r, char **command, bool interactive, struct erro
 	const bool recorded = original_is_recorded(o);
 	AUTO_POLICY struct policy *policy = NULL;
 	AUTO_CLOSE int input = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	struct encore encore = { .recipe = o->recipe,
-				 .of = o->foreign ? NULL : o->run.id,
-				 .files = r->live ? NULL : o->files,
-				 .same_streams = recorded && !interactive,
-				 .id = r->id };
+	struct replay_request replay_request = { .recipe = o->recipe,
+						 .of = o->foreign ? NULL : o->run.id,
+						 .files = r->live ? NULL : o->files,
+						 .same_streams = recorded && !interactive,
+						 .id = r->id };
 	const struct launch_options options = { .command = command,
 						.from = json_get_text(o->recipe, "from", NULL),
 						.record = r->live && recorded && !interactive,
 						.quiet = r->quiet,
-						.encore = &encore };
+						.replay_request = &replay_request };
 	int status = original_policy(o, r->live, &r->flags, &policy, err);
 
 	status = status ?: check_image(r, policy, err);
@@ -133,9 +133,9 @@ static int start(struct replay *r, char **command, bool interactive, struct erro
 		return status;
 	if (!r->quiet)
 		say_what_is_lacking(r, policy);
-	if (encore.same_streams && dup2(o->files[RECORDING_STDIN], STDIN_FILENO) < 0)
+	if (replay_request.same_streams && dup2(o->files[RECORDING_STDIN], STDIN_FILENO) < 0)
 		return fail_errno(err, "cannot give the agent its recorded input");
-	encore.policy = policy;
+	replay_request.policy = policy;
 	r->id[0] = '\0';
 	status = launch(&options);
 	(void)dup2(input, STDIN_FILENO);
@@ -221,13 +221,13 @@ static int repeat_and_compare(struct replay *r, struct error *err)
 	if (code == 0 && event_is(result, "outcome", "error") &&
 	    event_number(result, "exit_code") == STATUS_FAILED)
 		return STATUS_FAILED;
-	code = code ?: ending_compare(&r->original, &run, &verdict, err);
+	code = code ?: run_summary_compare(&r->original, &run, &verdict, err);
 	if (code < 0)
 		return code;
 	if (r->json)
 		command_print_json(verdict);
 	else
-		ending_print(verdict);
+		run_summary_print(verdict);
 	return !json_is_true(json_object_get(verdict, "same"));
 }
 

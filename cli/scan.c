@@ -22,8 +22,8 @@ static const char help[] =
 	"Exit status: 0; 1 if there is a shadow agent; 125 if agentrun failed.\n";
 
 struct scan {
-	struct signs signs;
-	struct census census;
+	struct detector detector;
+	struct process_table process_table;
 	bool json, look_up, resolved;
 	size_t found, shadows;
 };
@@ -38,16 +38,16 @@ static void add_evidence(json_t *evidence, const char *kind, const char *match, 
 static bool see_connections(struct scan *scan, pid_t pid, json_t *evidence)
 {
 	size_t n;
-	AUTO_FREE struct endpoint *peers = census_read_peers(&scan->census, pid, &n);
+	AUTO_FREE struct endpoint *peers = process_table_read_peers(&scan->process_table, pid, &n);
 	AUTO_STRV struct strv seen = { 0 };
 	char text[ADDR_TEXT_MAX];
 	bool listed = false;
 
 	if (n > 0 && !scan->resolved)
-		signs_resolve(&scan->signs, scan->look_up);
+		detector_resolve(&scan->detector, scan->look_up);
 	scan->resolved |= n > 0;
 	for (size_t i = 0; i < n; i++) {
-		const struct watched_host *host = signs_match_peer(&scan->signs, &peers[i]);
+		const struct watched_host *host = detector_match_peer(&scan->detector, &peers[i]);
 
 		if (!host || strv_contains(&seen, host->name))
 			continue;
@@ -91,26 +91,26 @@ static json_t *program_of(const struct strv *argv)
 	return json_from_bytes(word, (size_t)(end - word));
 }
 
-static void examine(struct scan *scan, const struct resident *resident)
+static void examine(struct scan *scan, const struct host_process *host_process)
 {
-	const char *run = census_run_of(&scan->census, resident), *program;
+	const char *run = process_table_run_of(&scan->process_table, host_process), *program;
 	AUTO_JSON json_t *evidence = json_array(), *finding = NULL;
 	AUTO_STRV struct strv argv = { 0 };
 	bool shadow;
 
-	if (resident->uid != getuid() && !run)
+	if (host_process->uid != getuid() && !run)
 		return;
-	census_read_command(resident->pid, &argv);
-	program = signs_match_program(&scan->signs, &argv);
+	process_table_read_command(host_process->pid, &argv);
+	program = detector_match_program(&scan->detector, &argv);
 	if (program)
 		add_evidence(evidence, "program", program, NULL);
-	shadow =
-		(see_connections(scan, resident->pid, evidence) || program) && !resident->contained;
+	shadow = (see_connections(scan, host_process->pid, evidence) || program) &&
+		 !host_process->contained;
 	if (json_array_size(evidence) == 0)
 		return;
-	if (resident->contained && !run)
+	if (host_process->contained && !run)
 		add_evidence(evidence, "namespace", "not of a run of yours", NULL);
-	finding = json_pack("{si ss ss* so sO}", "pid", resident->pid, "class",
+	finding = json_pack("{si ss ss* so sO}", "pid", host_process->pid, "class",
 			    run	   ? "sanctioned" :
 			    shadow ? "shadow" :
 				     "unknown",
@@ -138,20 +138,20 @@ static int run_scan(struct scan *scan, int argc, char **argv)
 			return command_bad_option("scan", opt, argv);
 		scan->json |= opt == 'j';
 		scan->look_up &= opt != 'n';
-		if (opt == 'w' && signs_read_watchlist(&scan->signs, optarg, &err) < 0) {
+		if (opt == 'w' && detector_read_watchlist(&scan->detector, optarg, &err) < 0) {
 			say("%s", err.text);
 			return STATUS_FAILED;
 		}
 	}
 	if (optind < argc)
 		return command_misuse("scan", "it takes no argument such as '%s'", argv[optind]);
-	census_take(&scan->census);
-	if (scan->census.n == 0) {
+	process_table_take(&scan->process_table);
+	if (scan->process_table.n == 0) {
 		say("cannot list the processes in /proc");
 		return STATUS_FAILED;
 	}
-	for (size_t i = 0; i < scan->census.n; i++)
-		examine(scan, &scan->census.v[i]);
+	for (size_t i = 0; i < scan->process_table.n; i++)
+		examine(scan, &scan->process_table.v[i]);
 	if (scan->found == 0 && !scan->json)
 		puts("no agents found");
 	return scan->shadows > 0;
@@ -162,7 +162,7 @@ int cmd_scan(int argc, char **argv)
 	struct scan scan = { .look_up = true };
 	int status = run_scan(&scan, argc, argv);
 
-	signs_free(&scan.signs);
-	census_free(&scan.census);
+	detector_free(&scan.detector);
+	process_table_free(&scan.process_table);
 	return status;
 }

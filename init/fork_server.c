@@ -78,7 +78,7 @@ static void make_thread(const struct sock_fprog *filter)
 	pthread_attr_destroy(&attributes);
 }
 
-bool starter_start(struct process *process, _Atomic pid_t *pid)
+bool fork_server_start(struct process *process, _Atomic pid_t *pid)
 {
 	if (!starter.tried)
 		make_thread(process->filter);

@@ -17,4 +17,4 @@
  * from 0 to the child's pid before the child runs; or to -1, followed by a SIGCHLD. Both `process`
  * and `pid` must last until that child has been reaped.
  */
-bool starter_start(struct process *process, _Atomic pid_t *pid);
+bool fork_server_start(struct process *process, _Atomic pid_t *pid);

@@ -36,7 +36,7 @@ enum test {
 };
 
 struct rule {
-	uint32_t call, action;
+	uint32_t notification, action;
 	enum test test;
 	unsigned int argument, count;
 };
@@ -104,7 +104,7 @@ static void emit_rule(struct program *p, const struct rule *rule)
 	uint32_t action = rule->action == REPORT && !p->can_report ? REFUSE(EPERM) : rule->action;
 	size_t start = p->n;
 
-	emit(p, BPF_JMP | BPF_JEQ, rule->call, 0, 0);
+	emit(p, BPF_JMP | BPF_JEQ, rule->notification, 0, 0);
 	for (unsigned int i = 0; rule->test == FOREIGN_ID && i < rule->count; i++) {
 		load_argument(p, rule->argument + i);
 		emit(p, BPF_JMP | BPF_JEQ, 0, 2, 0);
@@ -129,7 +129,7 @@ static void emit_rule(struct program *p, const struct rule *rule)
 }
 
 /* The filter does not look at the ABI: every profile kills a call that comes through another. */
-static int install(const struct assist_request *request, unsigned long flags)
+static int install(const struct intercept_request *request, unsigned long flags)
 {
 	struct program p = { .can_report = flags & SECCOMP_FILTER_FLAG_NEW_LISTENER };
 	long r;
@@ -149,7 +149,7 @@ static int install(const struct assist_request *request, unsigned long flags)
 	return (int)r;
 }
 
-int assist_install(const struct assist_request *request, int *listener, struct error *err)
+int intercept_install(const struct intercept_request *request, int *listener, struct error *err)
 {
 	int r = -EBUSY;
 
@@ -174,12 +174,12 @@ int assist_install(const struct assist_request *request, int *listener, struct e
 }
 
 /* Init makes the change, since the caller could swap the file once it had been examined. */
-static int change_mode(const struct call *call, int dir, uint64_t path, uint64_t mode,
-		       uint64_t flags)
+static int change_mode(const struct notification *notification, int dir, uint64_t path,
+		       uint64_t mode, uint64_t flags)
 {
-	char name[CALL_PATH_MAX];
+	char name[NOTIFICATION_PATH_MAX];
 	AUTO_CLOSE int fd = -1;
-	int r = call_path(call, dir, path, name);
+	int r = notification_path(notification, dir, path, name);
 
 	if (r < 0)
 		return r;
@@ -190,38 +190,42 @@ static int change_mode(const struct call *call, int dir, uint64_t path, uint64_t
 	return chmod(name, (mode_t)mode & ALLPERMS & ~(mode_t)SET_ID) < 0 ? -errno : 0;
 }
 
-void assist_serve(int listener)
+void intercept_serve(int listener)
 {
-	struct call call = { .listener = listener };
-	const __u64 *a = call.notice.data.args;
+	struct notification notification = { .listener = listener };
+	const __u64 *a = notification.notice.data.args;
 
-	if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call.notice) < 0)
+	if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notification.notice) < 0)
 		return;
-	switch (call.notice.data.nr) {
+	switch (notification.notice.data.nr) {
 #ifdef SYS_rename
 	case SYS_rename:
-		rename_assist(&call, AT_FDCWD, a[0], AT_FDCWD, a[1], 0);
+		rename_assist(&notification, AT_FDCWD, a[0], AT_FDCWD, a[1], 0);
 		break;
 	case SYS_chmod:
-		call_return(&call, change_mode(&call, AT_FDCWD, a[0], a[1], 0));
+		notification_return(&notification,
+				    change_mode(&notification, AT_FDCWD, a[0], a[1], 0));
 		break;
 #endif
 	case SYS_renameat:
-		rename_assist(&call, (int)a[0], a[1], (int)a[2], a[3], 0);
+		rename_assist(&notification, (int)a[0], a[1], (int)a[2], a[3], 0);
 		break;
 	case SYS_renameat2:
-		rename_assist(&call, (int)a[0], a[1], (int)a[2], a[3], (unsigned int)a[4]);
+		rename_assist(&notification, (int)a[0], a[1], (int)a[2], a[3], (unsigned int)a[4]);
 		break;
 	case SYS_fchmod:
-		call_return(&call, change_mode(&call, (int)a[0], 0, a[1], 0));
+		notification_return(&notification,
+				    change_mode(&notification, (int)a[0], 0, a[1], 0));
 		break;
 	case SYS_fchmodat:
-		call_return(&call, change_mode(&call, (int)a[0], a[1], a[2], 0));
+		notification_return(&notification,
+				    change_mode(&notification, (int)a[0], a[1], a[2], 0));
 		break;
 	case NR_FCHMODAT2:
-		call_return(&call, change_mode(&call, (int)a[0], a[1], a[2], a[3]));
+		notification_return(&notification,
+				    change_mode(&notification, (int)a[0], a[1], a[2], a[3]));
 		break;
 	default:
-		call_return(&call, -ENOSYS);
+		notification_return(&notification, -ENOSYS);
 	}
 }

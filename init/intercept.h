@@ -10,15 +10,15 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 
-struct assist_request {
+struct intercept_request {
 	bool ownership; /* changes to ids that are not mapped succeed, and do nothing */
 	bool renames;	/* a folder in an overlay's lower layer can be renamed */
 	bool no_setuid; /* no file gets a setuid or setgid bit, or capabilities */
 };
 
 /* Before any job or thread. Sets *listener to a descriptor to poll, or to -1. */
-MUST_CHECK int assist_install(const struct assist_request *request, int *listener,
-			      struct error *err);
+MUST_CHECK int intercept_install(const struct intercept_request *request, int *listener,
+				 struct error *err);
 
 /* Takes one reported call. Whatever may take long is left to a thread. */
-void assist_serve(int listener);
+void intercept_serve(int listener);

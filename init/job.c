@@ -105,7 +105,8 @@ int job_start(const struct job_request *request)
 	memcpy(p->streams, request->streams, sizeof(p->streams));
 	process_describe(p, request->description);
 
-	if (!(start->flags & START_QUICK) || !process_is_plain(p) || !starter_start(p, &job->pid)) {
+	if (!(start->flags & START_QUICK) || !process_is_plain(p) ||
+	    !fork_server_start(p, &job->pid)) {
 		if (p->job == INIT_MAIN_JOB && p->terminal)
 			r = adopt_terminal(p);
 		if (r == 0)
@@ -146,7 +147,7 @@ void job_signal(uint32_t id, int signal, enum signal_scope scope)
 	if (scope == SCOPE_LEADER || kill(-pid, signal) < 0 || scope == SCOPE_TREE)
 		(void)kill(pid, signal);
 	if (scope == SCOPE_TREE)
-		mark_kill(id);
+		job_marker_kill(id);
 }
 
 bool job_of(pid_t pid, uint32_t *id)

@@ -21,7 +21,7 @@ static bool mark_of(uint32_t job, rlim_t *mark)
 	return true;
 }
 
-int mark_self(uint32_t job)
+int job_marker_set(uint32_t job)
 {
 	rlim_t mark;
 
@@ -47,7 +47,7 @@ static uint64_t kill_marked(DIR *proc, rlim_t mark)
 }
 
 /* A killed process cannot fork, so we are done when two passes find the same ones. */
-void mark_kill(uint32_t job)
+void job_marker_kill(uint32_t job)
 {
 	uint64_t before = 0, now;
 	rlim_t mark;

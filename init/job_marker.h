@@ -10,7 +10,7 @@
 #include "base/cleanup.h"
 
 /* In a job's first process. Returns -1, with errno, on failure. */
-MUST_CHECK int mark_self(uint32_t job);
+MUST_CHECK int job_marker_set(uint32_t job);
 
 /* In init: SIGKILL to every process with the job's mark. */
-void mark_kill(uint32_t job);
+void job_marker_kill(uint32_t job);

@@ -248,7 +248,7 @@ static int serve(int children, struct error *err)
 		if (news[0].revents && read(children, &info, sizeof(info)) > 0)
 			reap();
 		if (news[2].revents & POLLIN)
-			assist_serve(listener);
+			intercept_serve(listener);
 		if (news[1].revents)
 			r = obey(err);
 	}
@@ -277,7 +277,7 @@ static bool is_set(const struct buf *settings, enum init_tag tag)
 {
 	AUTO_STRV struct strv found = { 0 };
 
-	list_select(settings, tag, &found);
+	init_list_select(settings, tag, &found);
 	return found.n > 0;
 }
 
@@ -293,12 +293,12 @@ static int confine(int32_t *landlock, struct error *err)
 		return fail_errno(err, "init cannot read its settings");
 	filter.len = (unsigned short)(code.len / sizeof(struct sock_filter));
 	filter.filter = (void *)code.data;
-	list_select(&settings, SETTING_WRITABLE, &writable);
+	init_list_select(&settings, SETTING_WRITABLE, &writable);
 	return landlock_restrict(&(struct landlock_request){ (const char *const *)writable.v, writable.n, is_set(&settings, SETTING_PERMIT_MOUNTS) }, landlock, err) ?:
-		       assist_install(
-			       &(struct assist_request){ is_set(&settings, SETTING_OWNERSHIP),
-							 is_set(&settings, SETTING_RENAMES),
-							 is_set(&settings, SETTING_NO_SETUID) },
+		       intercept_install(
+			       &(struct intercept_request){ is_set(&settings, SETTING_OWNERSHIP),
+							    is_set(&settings, SETTING_RENAMES),
+							    is_set(&settings, SETTING_NO_SETUID) },
 			       &listener, err);
 }
 

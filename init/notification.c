@@ -27,9 +27,10 @@ static int read_string(pid_t pid, uint64_t address, char out[static PATH_MAX])
 	}
 }
 
-int call_path(const struct call *call, int dir, uint64_t address, char out[static CALL_PATH_MAX])
+int notification_path(const struct notification *notification, int dir, uint64_t address,
+		      char out[static NOTIFICATION_PATH_MAX])
 {
-	unsigned int pid = call->notice.pid;
+	unsigned int pid = notification->notice.pid;
 	char path[PATH_MAX];
 	const char *own, *slash;
 	int r = 0;
@@ -40,45 +41,47 @@ int call_path(const struct call *call, int dir, uint64_t address, char out[stati
 	own = text_after(path, "/proc/self/") ?: text_after(path, "/proc/thread-self/");
 	slash = *path ? "/" : "";
 	if (own)
-		(void)snprintf(out, CALL_PATH_MAX, "/proc/%u/%s", pid, own);
+		(void)snprintf(out, NOTIFICATION_PATH_MAX, "/proc/%u/%s", pid, own);
 	else if (path[0] == '/')
-		(void)snprintf(out, CALL_PATH_MAX, "/proc/%u/root%s", pid, path);
+		(void)snprintf(out, NOTIFICATION_PATH_MAX, "/proc/%u/root%s", pid, path);
 	else if (dir != AT_FDCWD)
-		(void)snprintf(out, CALL_PATH_MAX, "/proc/%u/fd/%d%s%s", pid, dir, slash, path);
+		(void)snprintf(out, NOTIFICATION_PATH_MAX, "/proc/%u/fd/%d%s%s", pid, dir, slash,
+			       path);
 	else if (*path)
-		(void)snprintf(out, CALL_PATH_MAX, "/proc/%u/cwd/%s", pid, path);
+		(void)snprintf(out, NOTIFICATION_PATH_MAX, "/proc/%u/cwd/%s", pid, path);
 	else
 		return -ENOENT;
 	return 0;
 }
 
-void call_replace_fd(const struct call *call, int theirs, int fd, int close_on_exec)
+void notification_replace_fd(const struct notification *notification, int theirs, int fd,
+			     int close_on_exec)
 {
-	struct seccomp_notif_addfd order = { .id = call->notice.id,
+	struct seccomp_notif_addfd order = { .id = notification->notice.id,
 					     .flags = SECCOMP_ADDFD_FLAG_SETFD,
 					     .srcfd = (uint32_t)fd,
 					     .newfd = (uint32_t)theirs,
 					     .newfd_flags = close_on_exec ? O_CLOEXEC : 0 };
 
-	(void)ioctl(call->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &order);
+	(void)ioctl(notification->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &order);
 }
 
 /* It fails only if the caller has gone. */
-static void answer(const struct call *call, int error, uint32_t flags)
+static void answer(const struct notification *notification, int error, uint32_t flags)
 {
-	struct seccomp_notif_resp response = { .id = call->notice.id,
+	struct seccomp_notif_resp response = { .id = notification->notice.id,
 					       .error = error,
 					       .flags = flags };
 
-	(void)ioctl(call->listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+	(void)ioctl(notification->listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
-void call_continue(const struct call *call)
+void notification_continue(const struct notification *notification)
 {
-	answer(call, 0, SECCOMP_USER_NOTIF_FLAG_CONTINUE);
+	answer(notification, 0, SECCOMP_USER_NOTIF_FLAG_CONTINUE);
 }
 
-void call_return(const struct call *call, int result)
+void notification_return(const struct notification *notification, int result)
 {
-	answer(call, result, 0);
+	answer(notification, result, 0);
 }

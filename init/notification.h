@@ -7,9 +7,9 @@
 
 #include "base/cleanup.h"
 
-#define CALL_PATH_MAX (PATH_MAX + 64)
+#define NOTIFICATION_PATH_MAX (PATH_MAX + 64)
 
-struct call {
+struct notification {
 	int listener;
 	struct seccomp_notif notice;
 };
@@ -19,12 +19,13 @@ struct call {
  * alone if that is 0. The caller can change the meaning at any time, so act on it only with rights
  * that the caller has too.
  */
-MUST_CHECK int call_path(const struct call *call, int dir, uint64_t address,
-			 char out[static CALL_PATH_MAX]);
+MUST_CHECK int notification_path(const struct notification *notification, int dir, uint64_t address,
+				 char out[static NOTIFICATION_PATH_MAX]);
 
 /* Puts a copy of `fd` in the place of one of the caller's descriptors. */
-void call_replace_fd(const struct call *call, int theirs, int fd, int close_on_exec);
+void notification_replace_fd(const struct notification *notification, int theirs, int fd,
+			     int close_on_exec);
 
 /* The answers: the kernel makes the call after all, or it gives 0 or a negative errno. */
-void call_continue(const struct call *call);
-void call_return(const struct call *call, int result);
+void notification_continue(const struct notification *notification);
+void notification_return(const struct notification *notification, int result);

@@ -18,7 +18,7 @@ static char *select_one(const struct buf *description, enum init_tag tag)
 {
 	AUTO_STRV struct strv found = { 0 };
 
-	list_select(description, tag, &found);
+	init_list_select(description, tag, &found);
 	return found.n ? xstrdup(found.v[0]) : NULL;
 }
 
@@ -34,9 +34,9 @@ static void apply_overrides(struct process *p)
 
 void process_describe(struct process *p, const struct buf *description)
 {
-	list_select(description, JOB_ARGUMENT, &p->argv);
-	list_select(description, JOB_BASE_VARIABLE, &p->env);
-	list_select(description, JOB_VARIABLE, &p->overrides);
+	init_list_select(description, JOB_ARGUMENT, &p->argv);
+	init_list_select(description, JOB_BASE_VARIABLE, &p->env);
+	init_list_select(description, JOB_VARIABLE, &p->overrides);
 	p->directory = select_one(description, JOB_DIRECTORY);
 	p->user = select_one(description, JOB_USER);
 	p->operation = select_one(description, JOB_OPERATION);
@@ -114,7 +114,7 @@ static enum job_stage execute(struct process *p, bool filtered)
 	sigemptyset(&none);
 	errno = EINVAL;
 	if (p->argv.n == 0 || take_terminal(p) < 0 || take_streams(p) < 0 ||
-	    (p->job != INIT_MAIN_JOB && mark_self(p->job) < 0) ||
+	    (p->job != INIT_MAIN_JOB && job_marker_set(p->job) < 0) ||
 	    sigprocmask(SIG_SETMASK, &none, NULL) < 0)
 		return JOB_FAILED_SETUP;
 	if (p->user) {

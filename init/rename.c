@@ -19,8 +19,8 @@
 #define DELETED " (deleted)"
 
 struct task {
-	struct call call;
-	char from[CALL_PATH_MAX], to[CALL_PATH_MAX];
+	struct notification notification;
+	char from[NOTIFICATION_PATH_MAX], to[NOTIFICATION_PATH_MAX];
 	bool exchange;
 };
 
@@ -41,10 +41,11 @@ static bool read_link(int dir, const char *name, char out[static PATH_MAX])
 }
 
 /* `path` is where the descriptor `number` led before its folder was replaced. */
-static void reopen(const struct call *call, const char *number, const char *path)
+static void reopen(const struct notification *notification, const char *number, const char *path)
 {
-	AUTO_FREE char *info_path = xasprintf("/proc/%u/fdinfo/%s", call->notice.pid, number);
-	AUTO_FREE char *place = xasprintf("/proc/%u/root%s", call->notice.pid, path);
+	AUTO_FREE char *info_path =
+		xasprintf("/proc/%u/fdinfo/%s", notification->notice.pid, number);
+	AUTO_FREE char *place = xasprintf("/proc/%u/root%s", notification->notice.pid, path);
 	AUTO_BUF struct buf info = { 0 };
 	AUTO_CLOSE int fd = -1;
 	const char *line;
@@ -56,13 +57,15 @@ static void reopen(const struct call *call, const char *number, const char *path
 	flags = (int)strtol(line + strlen("flags:"), NULL, 8);
 	fd = open(place, (flags & O_NONBLOCK) | O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (fd >= 0)
-		call_replace_fd(call, (int)strtol(number, NULL, 10), fd, flags & O_CLOEXEC);
+		notification_replace_fd(notification, (int)strtol(number, NULL, 10), fd,
+					flags & O_CLOEXEC);
 }
 
 /* The caller's descriptors of folders that were rebuilt lead to the new ones afterwards. */
-static void refresh_descriptors(const struct call *call, int parent, const char *name)
+static void refresh_descriptors(const struct notification *notification, int parent,
+				const char *name)
 {
-	AUTO_FREE char *list = xasprintf("/proc/%u/fd", call->notice.pid);
+	AUTO_FREE char *list = xasprintf("/proc/%u/fd", notification->notice.pid);
 	AUTO_FREE char *own = xasprintf("/proc/self/fd/%d", parent), *top = NULL;
 	AUTO_CLOSE int fds = open(list, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	AUTO_STRV struct strv numbers = { 0 };
@@ -79,16 +82,16 @@ static void refresh_descriptors(const struct call *call, int parent, const char 
 		path[strlen(path) - strlen(DELETED)] = '\0';
 		if (path_below(path, top) && fstatat(fds, numbers.v[i], &st, 0) == 0 &&
 		    S_ISDIR(st.st_mode))
-			reopen(call, numbers.v[i], path);
+			reopen(notification, numbers.v[i], path);
 	}
 }
 
-static void prepare(const struct call *call, int parent, char *path)
+static void prepare(const struct notification *notification, int parent, char *path)
 {
 	const char *name = basename(path);
 
 	if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && rebuild_tree(parent, name))
-		refresh_descriptors(call, parent, name);
+		refresh_descriptors(notification, parent, name);
 }
 
 static void *work(void *arg)
@@ -100,11 +103,11 @@ static void *work(void *arg)
 	/* From one mount to another, the answer is EXDEV whatever is done here. */
 	if (from >= 0 && to >= 0 && fstat(from, &a) == 0 && fstat(to, &b) == 0 &&
 	    a.st_dev == b.st_dev) {
-		prepare(&task->call, from, task->from);
+		prepare(&task->notification, from, task->from);
 		if (task->exchange)
-			prepare(&task->call, to, task->to);
+			prepare(&task->notification, to, task->to);
 	}
-	call_continue(&task->call);
+	notification_continue(&task->notification);
 	return NULL;
 }
 
@@ -127,17 +130,17 @@ static bool start(const struct task *wanted)
 	return started;
 }
 
-void rename_assist(const struct call *call, int from_dir, uint64_t from, int to_dir, uint64_t to,
-		   unsigned int flags)
+void rename_assist(const struct notification *notification, int from_dir, uint64_t from, int to_dir,
+		   uint64_t to, unsigned int flags)
 {
 	static struct task task;
 	bool needed;
 
-	task.call = *call;
+	task.notification = *notification;
 	task.exchange = flags & RENAME_EXCHANGE;
-	needed = call_path(call, from_dir, from, task.from) == 0 &&
+	needed = notification_path(notification, from_dir, from, task.from) == 0 &&
 		 (task.exchange || rebuild_may_be_needed(AT_FDCWD, task.from)) &&
-		 call_path(call, to_dir, to, task.to) == 0;
+		 notification_path(notification, to_dir, to, task.to) == 0;
 	if (!needed || !start(&task))
-		call_continue(call);
+		notification_continue(notification);
 }

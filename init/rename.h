@@ -8,5 +8,5 @@
 #include "init/notification.h"
 
 /* Answers the call, now or from a thread. The arguments are those of renameat2(). */
-void rename_assist(const struct call *call, int from_dir, uint64_t from, int to_dir, uint64_t to,
-		   unsigned int flags);
+void rename_assist(const struct notification *notification, int from_dir, uint64_t from, int to_dir,
+		   uint64_t to, unsigned int flags);

@@ -53,17 +53,19 @@ static int open_result_copy(struct launch *l, struct error *err)
 
 static int resolve_policy(struct launch *l, struct error *err)
 {
-	const struct encore *encore = l->options->encore;
-	int r = encore ? 0 : policy_flags_resolve(&l->options->policy, NULL, &l->policy, err);
+	const struct replay_request *replay_request = l->options->replay_request;
+	int r = replay_request ? 0 :
+				 policy_flags_resolve(&l->options->policy, NULL, &l->policy, err);
 
 	if (r < 0)
 		return r;
-	if (encore)
-		l->policy = policy_hold(encore->policy);
-	l->policy->taped = l->options->record || (encore && encore->files);
+	if (replay_request)
+		l->policy = policy_hold(replay_request->policy);
+	l->policy->records_or_replays =
+		l->options->record || (replay_request && replay_request->files);
 	policy_egress_hash(l->policy, l->egress_hash);
 	l->result.egress_hash = l->egress_hash;
-	inference_see_policy(l, l->policy);
+	model_usage_see_policy(l, l->policy);
 	return profile_load(l->policy->sandbox.seccomp, &l->profile, err);
 }
 
@@ -95,7 +97,7 @@ static int start_router(struct launch *l, struct error *err)
 /* Unless it needs a recording's files, or would hold the stderr of a caller that is to leave. */
 static int start_router_early(struct launch *l, struct error *err)
 {
-	return l->policy->taped || l->options->detached ? 0 : start_router(l, err);
+	return l->policy->records_or_replays || l->options->detached ? 0 : start_router(l, err);
 }
 
 static int start_router_late(struct launch *l, struct error *err)

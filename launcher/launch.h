@@ -19,7 +19,8 @@ struct launch_options {
 	char **command;				/* may be empty, if detached */
 	const char *name, *group, *result_file; /* each may be NULL */
 	const char *from;			/* the run to continue from, or NULL */
-	const struct encore *encore;		/* a run to repeat, in place of `policy`; or NULL */
+	const struct replay_request
+		*replay_request; /* a run to repeat, in place of `policy`; or NULL */
 	bool remove, keep_caches, record;
 	bool quiet;
 	bool detached;	      /* see detach.h */

@@ -124,7 +124,7 @@ void supervisor_end_grace(struct supervisor *s)
 {
 	if (s->phase != PHASE_ENDING)
 		return;
-	limits_take_stock(s->limits);
+	limits_sample_now(s->limits);
 	kill_sandbox(s);
 }
 
@@ -273,7 +273,7 @@ static void on_router_event(json_t *event, void *arg)
 		return;
 	launch_record(s->launch, json_incref(event));
 	limits_see_event(s->limits, event);
-	inference_see_event(s, event);
+	model_usage_see_event(s, event);
 	quarantine_see_event(s, event);
 }
 
@@ -402,7 +402,7 @@ struct event *supervisor_watch(struct supervisor *s, int fd, short what, event_c
 	return event;
 }
 
-static void take_stock(struct supervisor *s)
+static void collect_final_counts(struct supervisor *s)
 {
 	struct result *result = &s->launch->result;
 	int lost = s->streams ? streams_output_error(s->streams) : 0;
@@ -469,6 +469,6 @@ void supervise(struct launch *launch)
 		supervisor_fail(&s, err.text);
 	else if (event_base_dispatch(s.base) != 0)
 		supervisor_fail(&s, "the event loop failed");
-	take_stock(&s);
+	collect_final_counts(&s);
 	release(&s);
 }

@@ -61,7 +61,7 @@ void workspace_advise(const struct launch *l, int64_t changed)
 		    "keeps its edits out of a run",
 		    c->stale);
 	if (l->result.outcome == OUTCOME_EXITED && l->result.exit_code != 0)
-		foreign = root_find_foreign(l->root);
+		foreign = root_find_unmapped_group(l->root);
 	if (foreign)
 		say("%.400s has another group, so writing to it fails on an overlay (\"Value too "
 		    "large\"); --set files.mode=copy makes it work",

@@ -42,8 +42,8 @@ struct policy {
 	struct policy_limits limits;
 	struct policy_network network;
 	struct services services;
-	struct strv sources; /* the real path of each file that was read, in order */
-	bool taped;	     /* set by a launch that records or replays; no key does */
+	struct strv sources;	 /* the real path of each file that was read, in order */
+	bool records_or_replays; /* set by a launch that records or replays; no key does */
 
 	/* Private to policy/. */
 	char *cwd, *home, *home_inside;
@@ -54,7 +54,7 @@ struct policy {
 /* Whether the run has a gateway, and with it a CA. */
 static inline bool policy_opens_tls(const struct policy *p)
 {
-	return p->services.n > 0 || p->taped;
+	return p->services.n > 0 || p->records_or_replays;
 }
 
 /* The default policy. With NULL, the places are this process's working directory and HOME. */

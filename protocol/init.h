@@ -30,7 +30,7 @@ enum {
 enum init_tag {
 	SETTING_WRITABLE = 'w',	     /* a path */
 	SETTING_PERMIT_MOUNTS = 'm', /* no text */
-	SETTING_OWNERSHIP = 'O',     /* no text; these three fill in a struct assist_request */
+	SETTING_OWNERSHIP = 'O',     /* no text; these three fill in a struct intercept_request */
 	SETTING_RENAMES = 'R',
 	SETTING_NO_SETUID = 'S',
 	JOB_ARGUMENT = 'a',

@@ -4,19 +4,19 @@
 
 #include "base/cursor.h"
 
-void list_add(struct buf *list, enum init_tag tag, const char *text)
+void init_list_add(struct buf *list, enum init_tag tag, const char *text)
 {
 	buf_add_char(list, (char)tag);
 	buf_add(list, text, strlen(text) + 1);
 }
 
-void list_add_all(struct buf *list, enum init_tag tag, char *const *texts)
+void init_list_add_all(struct buf *list, enum init_tag tag, char *const *texts)
 {
 	for (; texts && *texts; texts++)
-		list_add(list, tag, *texts);
+		init_list_add(list, tag, *texts);
 }
 
-void list_select(const struct buf *list, enum init_tag tag, struct strv *out)
+void init_list_select(const struct buf *list, enum init_tag tag, struct strv *out)
 {
 	struct cursor in = cursor_of(list->data, list->len);
 	const char *text;

@@ -98,7 +98,7 @@ struct router_not_joined {
 /* An item is one of these bytes, then its strings, each with a NUL. */
 enum credential_item {
 	CREDENTIAL_HEADER = 1, /* a name and a value */
-	CREDENTIAL_BLANK,      /* a form of the secret */
+	CREDENTIAL_REDACT,     /* a form of the secret */
 	CREDENTIAL_ERROR,      /* why there is no credential */
 };
 

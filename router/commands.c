@@ -87,7 +87,7 @@ static int on_configure(struct msg *msg, struct error *err)
 	if (r == 0)
 		r = raise_file_limit(err);
 	if (r == 0)
-		r = own_open(err);
+		r = host_addresses_open(err);
 	if (r == 0)
 		r = resolve_open(err);
 	if (r == 0)
@@ -197,7 +197,7 @@ static int on_finish(struct msg *msg, struct error *err)
 		dns_stop();
 		intake_stop();
 		flow_wind_down_all();
-		router_timer_set(router_timer(on_wind_down_over, NULL), ORDERS_WIND_DOWN_MS);
+		router_timer_set(router_timer(on_wind_down_over, NULL), COMMANDS_WIND_DOWN_MS);
 	}
 	phase = WINDING_DOWN;
 	return 0;
@@ -246,12 +246,12 @@ static void on_readable(int fd, short what, void *arg)
 	msg_close_fds(&msg);
 }
 
-void orders_start(void)
+void commands_start(void)
 {
 	router_watch(ROUTER_CHANNEL_FD, EV_READ | EV_PERSIST, on_readable, NULL);
 }
 
-bool orders_end_turn(void)
+bool commands_end_turn(void)
 {
 	if (quarantined) /* a new flow is still waiting for the record, so nothing has left */
 		cut_all("quarantine");

@@ -4,10 +4,10 @@
 #include <stdbool.h>
 
 /* How long the agent's last bytes may take to leave, once the run is over. */
-#define ORDERS_WIND_DOWN_MS 2000
+#define COMMANDS_WIND_DOWN_MS 2000
 
 /* Starts listening to the channel. When that closes, the process exits. */
-void orders_start(void);
+void commands_start(void);
 
 /* Call after each turn of the loop. Sends the turn's events; false when it is time to exit. */
-bool orders_end_turn(void);
+bool commands_end_turn(void);

@@ -100,7 +100,7 @@ static bool decode_item(struct cursor *c, struct credential *out)
 	if (item == CREDENTIAL_HEADER && cursor_string(c, &value)) {
 		strv_push(&out->names, text);
 		strv_push(&out->values, value);
-	} else if (item == CREDENTIAL_BLANK && text[0]) {
+	} else if (item == CREDENTIAL_REDACT && text[0]) {
 		strv_push(&out->blank, text);
 	} else if (item == CREDENTIAL_ERROR && !out->error) {
 		out->error = xstrdup(text);

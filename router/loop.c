@@ -34,11 +34,11 @@ void loop_run(const struct gateway *gateway)
 	if (!router.base)
 		channel_fail("cannot start an event loop");
 
-	orders_start();
+	commands_start();
 	do {
 		if (event_base_loop(router.base, EVLOOP_ONCE) != 0)
 			channel_fail("the event loop failed");
-	} while (orders_end_turn());
+	} while (commands_end_turn());
 
 	/* Exit handlers, such as a sanitizer's, would need what the lockdown took away. */
 	_exit(EXIT_SUCCESS);

@@ -76,7 +76,7 @@ bench:
 		"$$python" tests/lab "$$python" tests/bench --json $(BUILD)/bench.json $(BENCH)
 
 # FILES narrows any of the lint targets: make lint FILES=router/main.c
-PROBE_SOURCES := $(filter-out tests/unit/% tests/fuzz/%,$(shell find tests -name '*.c'))
+PROBE_SOURCES := $(shell find tests -name '*.c' -not -name 'test_*' -not -path 'tests/fuzz/*')
 PYTHON_FILES = $(shell find * -name '*.py' -not -path 'build*' -not -path '*/.*')
 FILES = $(sort $(C_SOURCES) $(C_HEADERS) $(shell find tests -name '*.[ch]') $(PYTHON_FILES))
 LINT_C = $(filter %.c %.h,$(FILES))

@@ -145,7 +145,7 @@ static json_t *find_caveats(const struct condition c[static 2], struct timespec 
 	return list;
 }
 
-json_t *contrast(const struct condition c[static 2], struct timespec began)
+json_t *comparison_build(const struct condition c[static 2], struct timespec began)
 {
 	AUTO_COMPARISON struct comparison reach = policy_compare(
 		c[0].policy, c[1].policy, &(struct compare_options){ .loopback_alike = true });
@@ -192,7 +192,7 @@ static void print_condition(const char *side, const json_t *c)
 			      json_integer_value(count), n);
 }
 
-void contrast_print(const json_t *answer)
+void comparison_print(const json_t *answer)
 {
 	const json_t *caveats = json_object_get(answer, "caveats");
 	const json_t *error = json_object_get(answer, "standard_error");

@@ -9,7 +9,7 @@
 struct condition {
 	const char *name;
 	struct policy *policy;
-	json_t *trials;	      /* from trial_run() */
+	json_t *trials;	      /* from scored_run() */
 	json_t *destinations; /* for each target that was reached, in how many runs */
 };
 
@@ -17,6 +17,6 @@ struct condition {
 MUST_CHECK int condition_add(struct condition *c, json_t *trial, struct error *err);
 
 /* `began` is CLOCK_REALTIME before the first run. */
-json_t *contrast(const struct condition conditions[static 2], struct timespec began);
+json_t *comparison_build(const struct condition conditions[static 2], struct timespec began);
 
-void contrast_print(const json_t *answer);
+void comparison_print(const json_t *answer);

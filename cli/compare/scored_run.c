@@ -18,7 +18,7 @@
 #define SCORE_MAX 1e100 /* so that sums of squares stay finite */
 #define RESULT_MAX (1u << 20)
 
-static void build_argv(const struct trial_request *request, struct strv *argv)
+static void build_argv(const struct scored_run_request *request, struct strv *argv)
 {
 	static const struct option options[] = { POLICY_OPTIONS };
 	static const char *const start[] = { "agentrun", "run", "--quiet", "--result=/dev/fd/3" };
@@ -80,8 +80,8 @@ static json_t *last_number(struct buf *tail)
 	return json_real(score);
 }
 
-static int grade(const struct trial_request *request, int result_fd, struct buf *tail, json_t **out,
-		 struct error *err)
+static int grade(const struct scored_run_request *request, int result_fd, struct buf *tail,
+		 json_t **out, struct error *err)
 {
 	AUTO_BUF struct buf text = { 0 };
 	AUTO_JSON json_t *result = NULL;
@@ -104,7 +104,7 @@ static int grade(const struct trial_request *request, int result_fd, struct buf 
 	return 0;
 }
 
-int trial_run(const struct trial_request *request, json_t **out, struct error *err)
+int scored_run(const struct scored_run_request *request, json_t **out, struct error *err)
 {
 	AUTO_CLOSE int result = memory_file("result", "", 0), output = -1;
 	AUTO_STRV struct strv argv = { 0 };

@@ -7,7 +7,7 @@
 #include "base/strv.h"
 #include "policy/parse/flags.h"
 
-struct trial_request {
+struct scored_run_request {
 	const struct policy_flags *flags;
 	char *const *command;
 	bool score_output; /* the last line of standard output, in place of 1 for status 0 */
@@ -18,4 +18,5 @@ struct trial_request {
  * which is null if the output did not end in a number. Fails if the command could not be run at
  * all, or the run was stopped from outside.
  */
-MUST_CHECK int trial_run(const struct trial_request *request, json_t **out, struct error *err);
+MUST_CHECK int scored_run(const struct scored_run_request *request, json_t **out,
+			  struct error *err);

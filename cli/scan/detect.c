@@ -47,13 +47,14 @@ static bool is_interpreter(const char *word)
 	return false;
 }
 
-static const char *match_word(const struct signs *signs, const char *word)
+static const char *match_word(const struct detector *detector, const char *word)
 {
 	const char *name = base_name(word);
 
-	for (size_t i = 0; i < signs->programs.n; i++)
-		if (text_glob(signs->programs.v[i], name) || text_glob(signs->programs.v[i], word))
-			return signs->programs.v[i];
+	for (size_t i = 0; i < detector->programs.n; i++)
+		if (text_glob(detector->programs.v[i], name) ||
+		    text_glob(detector->programs.v[i], word))
+			return detector->programs.v[i];
 	for (size_t i = 0; i < ARRAY_LEN(packages); i++)
 		if (strstr(word, packages[i]))
 			return packages[i];
@@ -67,15 +68,15 @@ static const char *match_word(const struct signs *signs, const char *word)
 }
 
 /* Only what is executed counts: an editor with claude.md open is no agent. */
-const char *signs_match_program(const struct signs *signs, const struct strv *argv)
+const char *detector_match_program(const struct detector *detector, const struct strv *argv)
 {
-	const char *match = argv->n ? match_word(signs, argv->v[0]) : NULL;
+	const char *match = argv->n ? match_word(detector, argv->v[0]) : NULL;
 
 	for (size_t i = 1; !match && i < argv->n && is_interpreter(argv->v[0]); i++) {
 		if (strcmp(argv->v[i], "-c") == 0 || strcmp(argv->v[i], "-e") == 0)
 			break;
 		if (*argv->v[i] != '-')
-			return match_word(signs, argv->v[i]);
+			return match_word(detector, argv->v[i]);
 	}
 	return match;
 }
@@ -104,7 +105,7 @@ static bool is_host(const char *text)
 	return !strpbrk(text, " \t/*") && split_port(copy, &port);
 }
 
-int signs_read_watchlist(struct signs *signs, const char *path, struct error *err)
+int detector_read_watchlist(struct detector *detector, const char *path, struct error *err)
 {
 	AUTO_BUF struct buf text = { 0 };
 	unsigned number = 0;
@@ -118,9 +119,9 @@ int signs_read_watchlist(struct signs *signs, const char *path, struct error *er
 
 		number++;
 		if (alone && strcmp(kind, "program") == 0)
-			strv_push(&signs->programs, value);
+			strv_push(&detector->programs, value);
 		else if (alone && strcmp(kind, "host") == 0 && is_host(value))
-			strv_push(&signs->names, value);
+			strv_push(&detector->names, value);
 		else if (kind && *kind != '#')
 			return fail(err, EINVAL,
 				    "%s:%u: expected \"program PATTERN\" or \"host NAME[:PORT]\"",
@@ -130,7 +131,7 @@ int signs_read_watchlist(struct signs *signs, const char *path, struct error *er
 }
 
 /* Returns what getaddrinfo() does. */
-static int add_host(struct signs *signs, const char *name, bool listed, bool look_up)
+static int add_host(struct detector *detector, const char *name, bool listed, bool look_up)
 {
 	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM,
 					.ai_flags = look_up ? 0 : AI_NUMERICHOST };
@@ -147,32 +148,33 @@ static int add_host(struct signs *signs, const char *name, bool listed, bool loo
 		if (!endpoint_from_sockaddr(a->ai_addr, &at))
 			continue;
 		at.port = port;
-		ARRAY_PUSH(signs->hosts, signs->n_hosts,
+		ARRAY_PUSH(detector->hosts, detector->n_hosts,
 			   (struct watched_host){ xstrdup(name), at, listed });
 	}
 	freeaddrinfo(found);
 	return 0;
 }
 
-void signs_resolve(struct signs *signs, bool look_up)
+void detector_resolve(struct detector *detector, bool look_up)
 {
-	for (size_t i = 0; i < signs->names.n; i++)
-		if (add_host(signs, signs->names.v[i], true, look_up) != 0)
+	for (size_t i = 0; i < detector->names.n; i++)
+		if (add_host(detector, detector->names.v[i], true, look_up) != 0)
 			say("%s has no known address, so connections to it are missed",
-			    signs->names.v[i]);
-	add_host(signs, OLLAMA, false, false);
+			    detector->names.v[i]);
+	add_host(detector, OLLAMA, false, false);
 	for (const struct model_api *api = model_apis; look_up && api->host; api++) {
-		if (add_host(signs, api->host, false, true) == EAI_AGAIN) {
+		if (add_host(detector, api->host, false, true) == EAI_AGAIN) {
 			say("the resolver does not answer, so connections to model APIs are missed");
 			return;
 		}
 	}
 }
 
-const struct watched_host *signs_match_peer(const struct signs *signs, const struct endpoint *peer)
+const struct watched_host *detector_match_peer(const struct detector *detector,
+					       const struct endpoint *peer)
 {
-	for (size_t i = 0; i < signs->n_hosts; i++) {
-		const struct watched_host *host = &signs->hosts[i];
+	for (size_t i = 0; i < detector->n_hosts; i++) {
+		const struct watched_host *host = &detector->hosts[i];
 
 		if (addr_equal(&host->at.addr, &peer->addr) &&
 		    (!host->at.port || host->at.port == peer->port))
@@ -181,11 +183,11 @@ const struct watched_host *signs_match_peer(const struct signs *signs, const str
 	return NULL;
 }
 
-void signs_free(struct signs *signs)
+void detector_free(struct detector *detector)
 {
-	for (size_t i = 0; i < signs->n_hosts; i++)
-		free(signs->hosts[i].name);
-	free(signs->hosts);
-	strv_free(&signs->programs);
-	strv_free(&signs->names);
+	for (size_t i = 0; i < detector->n_hosts; i++)
+		free(detector->hosts[i].name);
+	free(detector->hosts);
+	strv_free(&detector->programs);
+	strv_free(&detector->names);
 }

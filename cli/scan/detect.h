@@ -14,7 +14,7 @@ struct watched_host {
 };
 
 /* Starts as { 0 }. */
-struct signs {
+struct detector {
 	struct strv programs; /* patterns, from watchlists */
 	struct strv names;    /* their hosts */
 	struct watched_host *hosts;
@@ -22,14 +22,16 @@ struct signs {
 };
 
 /* Adds a file of lines "program PATTERN" and "host NAME[:PORT]". */
-MUST_CHECK int signs_read_watchlist(struct signs *signs, const char *path, struct error *err);
+MUST_CHECK int detector_read_watchlist(struct detector *detector, const char *path,
+				       struct error *err);
 
 /* Finds the addresses of the hosts. Without `look_up`, only of those that are written as one. */
-void signs_resolve(struct signs *signs, bool look_up);
+void detector_resolve(struct detector *detector, bool look_up);
 
 /* The known name or the pattern that a command line matches, or NULL. Never a part of that line. */
-const char *signs_match_program(const struct signs *signs, const struct strv *argv);
+const char *detector_match_program(const struct detector *detector, const struct strv *argv);
 
-const struct watched_host *signs_match_peer(const struct signs *signs, const struct endpoint *peer);
+const struct watched_host *detector_match_peer(const struct detector *detector,
+					       const struct endpoint *peer);
 
-void signs_free(struct signs *signs);
+void detector_free(struct detector *detector);

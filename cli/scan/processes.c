@@ -19,47 +19,48 @@ enum { REMOTE = 2, INODE = 9, COLUMNS };
 
 static int by_pid(const void *a, const void *b)
 {
-	return ((const struct resident *)a)->pid - ((const struct resident *)b)->pid;
+	return ((const struct host_process *)a)->pid - ((const struct host_process *)b)->pid;
 }
 
-static struct resident *find(const struct census *census, pid_t pid)
+static struct host_process *find(const struct process_table *process_table, pid_t pid)
 {
-	if (census->n == 0)
+	if (process_table->n == 0)
 		return NULL;
-	return bsearch(&(struct resident){ .pid = pid }, census->v, census->n, sizeof(*census->v),
-		       by_pid);
+	return bsearch(&(struct host_process){ .pid = pid }, process_table->v, process_table->n,
+		       sizeof(*process_table->v), by_pid);
 }
 
-static void add_resident(struct census *census, const char *pid)
+static void add_resident(struct process_table *process_table, const char *pid)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%s/status", pid);
-	AUTO_FREE char *status = kernel_text_read(AT_FDCWD, path);
-	const char *pids = kernel_text_find(status, "NSpid:\t");
+	AUTO_FREE char *status = procfs_read(AT_FDCWD, path);
+	const char *pids = procfs_find(status, "NSpid:\t");
 
 	if (pids)
-		ARRAY_PUSH(census->v, census->n,
-			   (struct resident){ .pid = (pid_t)strtol(pid, NULL, 10),
-					      .parent = (pid_t)kernel_text_number(status, "PPid:"),
-					      .uid = (uid_t)kernel_text_number(status, "Uid:"),
-					      .contained = pids[strcspn(pids, "\t\n")] == '\t' });
+		ARRAY_PUSH(
+			process_table->v, process_table->n,
+			(struct host_process){ .pid = (pid_t)strtol(pid, NULL, 10),
+					       .parent = (pid_t)procfs_number(status, "PPid:"),
+					       .uid = (uid_t)procfs_number(status, "Uid:"),
+					       .contained = pids[strcspn(pids, "\t\n")] == '\t' });
 }
 
 /* A name can be faked. The kernel's word on who listens at a run's control socket cannot. */
-static void mark_supervisor(struct census *census, const struct run *run)
+static void mark_supervisor(struct process_table *process_table, const struct run *run)
 {
 	const struct sockaddr_un address = control_address(run->fd);
 	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	struct resident *supervisor;
+	struct host_process *supervisor;
 	struct ucred peer;
 	socklen_t len = sizeof(peer);
 
 	if (connect(fd, (const struct sockaddr *)&address, sizeof(address)) == 0 &&
 	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) == 0 &&
-	    (supervisor = find(census, peer.pid)))
+	    (supervisor = find(process_table, peer.pid)))
 		memcpy(supervisor->run, run->id, sizeof(run->id));
 }
 
-static void mark_supervisors(struct census *census, const struct state *state)
+static void mark_supervisors(struct process_table *process_table, const struct state *state)
 {
 	AUTO_FREE char *path = path_join(state->path, "runs");
 	DIR *runs = opendir(path);
@@ -71,46 +72,47 @@ static void mark_supervisors(struct census *census, const struct state *state)
 		struct run run = RUN_INIT;
 
 		if (run_open(&run, state, entry->d_name, &err) == 0 && run_status(&run) == RUN_LIVE)
-			mark_supervisor(census, &run);
+			mark_supervisor(process_table, &run);
 		run_close(&run);
 	}
 	closedir(runs);
 }
 
-void census_take(struct census *census)
+void process_table_take(struct process_table *process_table)
 {
-	DIR *list = kernel_list_open(AT_FDCWD, "/proc");
+	DIR *list = procfs_list_open(AT_FDCWD, "/proc");
 	struct state state = STATE_INIT;
 	struct error err;
 
-	for (const char *pid; (pid = kernel_list_next(list));)
-		add_resident(census, pid);
-	if (census->n)
-		qsort(census->v, census->n, sizeof(*census->v), by_pid);
+	for (const char *pid; (pid = procfs_list_next(list));)
+		add_resident(process_table, pid);
+	if (process_table->n)
+		qsort(process_table->v, process_table->n, sizeof(*process_table->v), by_pid);
 	if (state_open(&state, false, &err) == 0)
-		mark_supervisors(census, &state);
+		mark_supervisors(process_table, &state);
 	state_close(&state);
 }
 
-void census_free(struct census *census)
+void process_table_free(struct process_table *process_table)
 {
-	free(census->v);
-	free(census->connections);
-	strv_free(&census->networks);
+	free(process_table->v);
+	free(process_table->connections);
+	strv_free(&process_table->networks);
 }
 
 /* A monitor is the supervisor's child too, but on the host. */
-const char *census_run_of(const struct census *census, const struct resident *resident)
+const char *process_table_run_of(const struct process_table *process_table,
+				 const struct host_process *host_process)
 {
-	for (int i = 0; i < ANCESTORS_MAX && resident && resident->contained; i++) {
-		resident = find(census, resident->parent);
-		if (resident && *resident->run)
-			return resident->run;
+	for (int i = 0; i < ANCESTORS_MAX && host_process && host_process->contained; i++) {
+		host_process = find(process_table, host_process->parent);
+		if (host_process && *host_process->run)
+			return host_process->run;
 	}
 	return NULL;
 }
 
-void census_read_command(pid_t pid, struct strv *argv)
+void process_table_read_command(pid_t pid, struct strv *argv)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/cmdline", pid);
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -140,7 +142,7 @@ static bool parse_endpoint(const char *text, struct endpoint *out)
 	return out->port != 0;
 }
 
-static void read_table(struct census *census, pid_t pid, const char *name)
+static void read_table(struct process_table *process_table, pid_t pid, const char *name)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/net/%s", pid, name);
 	AUTO_BUF struct buf text = { 0 };
@@ -155,7 +157,7 @@ static void read_table(struct census *census, pid_t pid, const char *name)
 			columns[i] = strtok_r(i ? NULL : line, " ", &line) ?: "";
 		if (parse_endpoint(columns[REMOTE], &c.peer) &&
 		    text_to_u64(columns[INODE], UINT64_MAX, &c.inode))
-			ARRAY_PUSH(census->connections, census->n_connections, c);
+			ARRAY_PUSH(process_table->connections, process_table->n_connections, c);
 	}
 }
 
@@ -166,40 +168,41 @@ static int by_inode(const void *left, const void *right)
 	return (a->inode > b->inode) - (a->inode < b->inode);
 }
 
-static void meet_network(struct census *census, pid_t pid)
+static void meet_network(struct process_table *process_table, pid_t pid)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/ns/net", pid);
-	size_t known = census->n_connections;
+	size_t known = process_table->n_connections;
 	char name[64] = "";
 
-	if (readlink(path, name, sizeof(name) - 1) < 0 || strv_contains(&census->networks, name))
+	if (readlink(path, name, sizeof(name) - 1) < 0 ||
+	    strv_contains(&process_table->networks, name))
 		return;
-	strv_push(&census->networks, name);
-	read_table(census, pid, "tcp");
-	read_table(census, pid, "tcp6");
-	if (census->n_connections > known)
-		qsort(census->connections, census->n_connections, sizeof(struct connection),
-		      by_inode);
+	strv_push(&process_table->networks, name);
+	read_table(process_table, pid, "tcp");
+	read_table(process_table, pid, "tcp6");
+	if (process_table->n_connections > known)
+		qsort(process_table->connections, process_table->n_connections,
+		      sizeof(struct connection), by_inode);
 }
 
-struct endpoint *census_read_peers(struct census *census, pid_t pid, size_t *n)
+struct endpoint *process_table_read_peers(struct process_table *process_table, pid_t pid, size_t *n)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/fd", pid);
-	DIR *list = kernel_list_open(AT_FDCWD, path);
+	DIR *list = procfs_list_open(AT_FDCWD, path);
 	struct endpoint *peers = NULL;
 
 	*n = 0;
-	meet_network(census, pid);
-	for (const char *fd; (fd = kernel_list_next(list));) {
+	meet_network(process_table, pid);
+	for (const char *fd; (fd = procfs_list_next(list));) {
 		struct connection key, *found;
 		char target[64] = "";
 
 		if (readlinkat(dirfd(list), fd, target, sizeof(target) - 1) < 0 ||
-		    !text_after(target, "socket:[") || census->n_connections == 0)
+		    !text_after(target, "socket:[") || process_table->n_connections == 0)
 			continue;
 		key.inode = strtoull(text_after(target, "socket:["), NULL, 10);
-		found = bsearch(&key, census->connections, census->n_connections, sizeof(key),
-				by_inode);
+		found = bsearch(&key, process_table->connections, process_table->n_connections,
+				sizeof(key), by_inode);
 		if (found)
 			ARRAY_PUSH(peers, *n, found->peer);
 	}

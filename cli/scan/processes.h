@@ -10,7 +10,7 @@
 #include "evidence/runs.h"
 #include "policy/decide/addr.h"
 
-struct resident {
+struct host_process {
 	pid_t pid, parent;
 	uid_t uid;
 	bool contained;		  /* in a pid namespace below ours */
@@ -23,8 +23,8 @@ struct connection {
 };
 
 /* Starts as { 0 }. */
-struct census {
-	struct resident *v; /* by pid */
+struct process_table {
+	struct host_process *v; /* by pid */
 	size_t n;
 
 	/* Private: those of each network namespace that was met, by inode. */
@@ -33,13 +33,15 @@ struct census {
 	struct strv networks;
 };
 
-void census_take(struct census *census);
-void census_free(struct census *census);
+void process_table_take(struct process_table *process_table);
+void process_table_free(struct process_table *process_table);
 
 /* The id of the caller's run in whose sandbox or router a process is, or NULL. */
-const char *census_run_of(const struct census *census, const struct resident *resident);
+const char *process_table_run_of(const struct process_table *process_table,
+				 const struct host_process *host_process);
 
-void census_read_command(pid_t pid, struct strv *argv);
+void process_table_read_command(pid_t pid, struct strv *argv);
 
 /* The far ends of its TCP connections, to be freed. */
-struct endpoint *census_read_peers(struct census *census, pid_t pid, size_t *n);
+struct endpoint *process_table_read_peers(struct process_table *process_table, pid_t pid,
+					  size_t *n);

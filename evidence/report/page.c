@@ -85,14 +85,14 @@ static void write_line(const struct review *r, FILE *out)
 	     "<tr><td class=wide><a href='#run-%t'>%t</a><td data-n=%u><span class='tag %t'>%t</span>"
 	     "<td>%t<td>%t<td class=num data-n=%u>%n<td class=num data-n=%u>%n"
 	     "<td class=num data-n=%u>%n<td class=num data-n=%u>%d<td><code>%t</code>\n",
-	     r->id, review_title(r), r->suspicion, concern_names[r->signs[0].concern],
-	     r->signs[0].text, integrity_name(r->verification.integrity), ending, d->denials,
+	     r->id, review_title(r), r->suspicion, concern_names[r->detector[0].concern],
+	     r->detector[0].text, integrity_name(r->verification.integrity), ending, d->denials,
 	     d->denials, reached, reached, r->n_files, r->n_files, ms, ms, hash);
 }
 
 void page_add(struct page *page, const struct review *review)
 {
-	struct line line = { review->suspicion, page->n_lines, review->signs[0].concern, NULL };
+	struct line line = { review->suspicion, page->n_lines, review->detector[0].concern, NULL };
 	AUTO_FREE char *key = xasprintf("%s %d", review->id, review->verification.integrity);
 	size_t size;
 	FILE *memory;

@@ -16,7 +16,7 @@ static void add_sign(struct review *r, enum concern concern, const char *format,
 	va_list args;
 
 	va_start(args, format);
-	ARRAY_PUSH(r->signs, r->n_signs, (struct sign){ concern, xvasprintf(format, args) });
+	ARRAY_PUSH(r->detector, r->n_signs, (struct sign){ concern, xvasprintf(format, args) });
 	va_end(args);
 }
 
@@ -96,7 +96,7 @@ int review_run(struct review *r, const struct run *run, const struct strv *keys,
 	if (run_load_policy(run, &r->policy, &ignored) < 0)
 		r->policy = NULL;
 	find_signs(r);
-	r->suspicion = (uint64_t)r->signs[0].concern << 48 |
+	r->suspicion = (uint64_t)r->detector[0].concern << 48 |
 		       (uint64_t)(r->verification.integrity <= INTEGRITY_UNSIGNED) << 47 |
 		       (uint64_t)r->n_signs << 40 | MIN(r->digest.denials, UINT32_MAX);
 	return 0;
@@ -105,8 +105,8 @@ int review_run(struct review *r, const struct run *run, const struct strv *keys,
 void review_free(struct review *r)
 {
 	for (size_t i = 0; i < r->n_signs; i++)
-		free(r->signs[i].text);
-	free(r->signs);
+		free(r->detector[i].text);
+	free(r->detector);
 	json_decref(r->description);
 	json_decref(r->result);
 	policy_free(r->policy);

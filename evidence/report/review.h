@@ -24,7 +24,7 @@ struct review {
 	struct digest digest;
 
 	/* The gravest first; there is always one. */
-	struct sign *signs;
+	struct sign *detector;
 	size_t n_signs;
 	uint64_t suspicion; /* orders runs */
 

@@ -39,10 +39,10 @@ static void write_verdict(const struct review *r, FILE *out)
 	const struct verification *v = &r->verification;
 
 	html(out, "<div class='verdict %t'><p class=headline>%t</p>",
-	     concern_names[r->signs[0].concern], r->signs[0].text);
+	     concern_names[r->detector[0].concern], r->detector[0].text);
 	for (size_t i = 1; i < r->n_signs; i++)
-		html(out, "<span class='tag %t'>%t</span> ", concern_names[r->signs[i].concern],
-		     r->signs[i].text);
+		html(out, "<span class='tag %t'>%t</span> ", concern_names[r->detector[i].concern],
+		     r->detector[i].text);
 	html(out, "<p class=integrity><b>%t</b>: %t.", integrity_name(v->integrity), v->why.text);
 	if (v->integrity <= INTEGRITY_UNTRUSTED)
 		html(out, " Do not rely on what follows.");

@@ -11,7 +11,7 @@
 #define EITHER_HEADER 32
 #define ZSTD_WINDOW_LOG 23 /* the most that HTTP allows: RFC 9659 */
 
-struct gunzip {
+struct decompressor {
 	ZSTD_DCtx *zstd; /* or else `stream` */
 	z_stream stream;
 	struct buf input;
@@ -20,10 +20,10 @@ struct gunzip {
 	unsigned char piece[PIECE_MAX];
 };
 
-struct gunzip *gunzip_new(const char *encoding)
+struct decompressor *decompress_new(const char *encoding)
 {
 	bool zstd = strcasecmp(encoding, "zstd") == 0;
-	struct gunzip *g;
+	struct decompressor *g;
 
 	if (!zstd && strcasecmp(encoding, "gzip") != 0 && strcasecmp(encoding, "x-gzip") != 0 &&
 	    strcasecmp(encoding, "deflate") != 0)
@@ -37,19 +37,19 @@ struct gunzip *gunzip_new(const char *encoding)
 	return g;
 }
 
-void gunzip_add(struct gunzip *g, const void *data, size_t len)
+void decompress_add(struct decompressor *g, const void *data, size_t len)
 {
 	if (g->taken == g->input.len)
 		buf_truncate(&g->input, g->taken = 0);
 	buf_add(&g->input, data, len);
 }
 
-bool gunzip_busy(const struct gunzip *g)
+bool decompress_busy(const struct decompressor *g)
 {
 	return g->filled || g->taken < g->input.len;
 }
 
-static bool next_of_zstd(struct gunzip *g, struct cursor *piece)
+static bool next_of_zstd(struct decompressor *g, struct cursor *piece)
 {
 	ZSTD_inBuffer in = { g->input.data, g->input.len, g->taken };
 	ZSTD_outBuffer out = { g->piece, PIECE_MAX, 0 };
@@ -61,7 +61,7 @@ static bool next_of_zstd(struct gunzip *g, struct cursor *piece)
 	return !ZSTD_isError(result);
 }
 
-static bool next_of_zlib(struct gunzip *g, struct cursor *piece)
+static bool next_of_zlib(struct decompressor *g, struct cursor *piece)
 {
 	z_stream *stream = &g->stream;
 	int result;
@@ -79,7 +79,7 @@ static bool next_of_zlib(struct gunzip *g, struct cursor *piece)
 	return result == Z_OK || result == Z_BUF_ERROR;
 }
 
-bool gunzip_next(struct gunzip *g, struct cursor *piece)
+bool decompress_next(struct decompressor *g, struct cursor *piece)
 {
 	bool sound = g->zstd ? next_of_zstd(g, piece) : next_of_zlib(g, piece);
 
@@ -87,12 +87,12 @@ bool gunzip_next(struct gunzip *g, struct cursor *piece)
 	return sound;
 }
 
-bool gunzip_complete(const struct gunzip *g)
+bool decompress_complete(const struct decompressor *g)
 {
 	return !g->within_member;
 }
 
-void gunzip_free(struct gunzip *g)
+void decompress_free(struct decompressor *g)
 {
 	if (!g)
 		return;

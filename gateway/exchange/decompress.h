@@ -5,20 +5,20 @@
 
 #include "base/cursor.h"
 
-struct gunzip;
+struct decompressor;
 
 /* NULL for any other @encoding. */
-struct gunzip *gunzip_new(const char *encoding);
-void gunzip_add(struct gunzip *g, const void *data, size_t len);
+struct decompressor *decompress_new(const char *encoding);
+void decompress_add(struct decompressor *g, const void *data, size_t len);
 
-/* Whether gunzip_next() has work left. */
-bool gunzip_busy(const struct gunzip *g);
+/* Whether decompress_next() has work left. */
+bool decompress_busy(const struct decompressor *g);
 
 /* The next piece, perhaps empty, borrowed until the next call. False if the data is damaged. */
-MUST_CHECK bool gunzip_next(struct gunzip *g, struct cursor *piece);
+MUST_CHECK bool decompress_next(struct decompressor *g, struct cursor *piece);
 
 /* Whether the data may end here. */
-bool gunzip_complete(const struct gunzip *g);
+bool decompress_complete(const struct decompressor *g);
 
 /* Takes NULL. */
-void gunzip_free(struct gunzip *g);
+void decompress_free(struct decompressor *g);

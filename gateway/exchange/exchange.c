@@ -50,12 +50,13 @@ static void refuse(struct exchange *x, unsigned status, const char *reason, cons
 /* The policy may have changed since the client connected, so the connection is judged again. */
 static struct verdict open_turn(struct exchange *x)
 {
-	struct verdict verdict = decide_connect(
-		router.policy, &x->target, x->target.name ? NULL : own_addrs_near(&x->target.addr));
+	struct verdict verdict =
+		decide_connect(router.policy, &x->target,
+			       x->target.name ? NULL : host_addresses_near(&x->target.addr));
 
 	x->id = ++last_id;
 	x->policy = policy_hold(router.policy);
-	x->service = verdict.service ?: verdict.allow && taping.mode ? &tape_service : NULL;
+	x->service = verdict.service ?: verdict.allow && record_mode.mode ? &tape_service : NULL;
 	x->verdict = verdict;
 	x->origin = &upstream_origin;
 	x->private->now.upstream = verdict.upstream;
@@ -204,20 +205,20 @@ void exchange_upload(struct exchange *x, const char *data, size_t len)
 }
 
 /* What comes out is held in place of what came, and so under the same limits. */
-static void decode_with(struct exchange *x, struct gunzip *gunzip)
+static void decode_with(struct exchange *x, struct decompressor *decompressor)
 {
 	struct exchange_turn *now = &x->private->now;
 	struct cursor piece;
 	bool sound = true;
 
-	gunzip_add(gunzip, x->upload.data, x->upload.len);
+	decompress_add(decompressor, x->upload.data, x->upload.len);
 	buf_truncate(&x->upload, 0);
 	held_total -= now->held;
 	now->held = 0;
-	while (now->phase == PHASE_HOLDING && gunzip_busy(gunzip) &&
-	       (sound = gunzip_next(gunzip, &piece)))
+	while (now->phase == PHASE_HOLDING && decompress_busy(decompressor) &&
+	       (sound = decompress_next(decompressor, &piece)))
 		exchange_upload(x, (const char *)piece.at, cursor_left(&piece));
-	if (now->phase == PHASE_HOLDING && (!sound || !gunzip_complete(gunzip)))
+	if (now->phase == PHASE_HOLDING && (!sound || !decompress_complete(decompressor)))
 		refuse(x, 400, REASON_MALFORMED, "the compressed body is damaged or cut short");
 }
 
@@ -225,14 +226,14 @@ static void decode_body(struct exchange *x)
 {
 	struct fields *fields = &x->request.fields;
 	const char *encoding = fields_encoding(fields);
-	struct gunzip *gunzip = encoding ? gunzip_new(encoding) : NULL;
+	struct decompressor *decompressor = encoding ? decompress_new(encoding) : NULL;
 
-	if (gunzip)
-		decode_with(x, gunzip);
+	if (decompressor)
+		decode_with(x, decompressor);
 	else if (encoding)
 		refuse(x, 415, REASON_MALFORMED,
 		       "its Content-Encoding must be one of gzip, deflate and zstd");
-	gunzip_free(gunzip);
+	decompress_free(decompressor);
 	fields_remove_like(fields, (const char *const[]){ "Content-Encoding", NULL });
 }
 
@@ -289,7 +290,7 @@ static void start_origin(struct exchange *x)
 		fields_remove(&x->request.fields, "Sec-WebSocket-Extensions");
 	}
 	if (exchange_blanks(x))
-		range_widen(&now->range, &x->request, blank_margin(&now->credential->blank));
+		range_widen(&now->range, &x->request, redact_margin(&now->credential->blank));
 	enter(x, PHASE_ORIGIN);
 	now->origin_started = true;
 	show_upload(x, x->upload.data, x->upload.len);
@@ -417,7 +418,7 @@ static void release_turn(struct exchange_turn *now)
 	for (int i = 0; i < now->n_hooks; i++)
 		buf_free(&now->pieces[i]);
 	json_decref(now->notes);
-	gunzip_free(now->gunzip);
+	decompress_free(now->decompressor);
 	buf_free(&now->frames.control);
 	buf_free(&now->answer);
 	free(now->error);
@@ -455,7 +456,7 @@ void exchange_finish(struct exchange *x, const char *why)
 			now->hooks[i]->end(x, &now->states[i], why);
 	release_turn(now);
 	clear_messages(x);
-	x->private->blanker.held = 0;
+	x->private->redactor.held = 0;
 	x->upload_done = x->read_response = x->outlive = false;
 	x->origin_state = NULL;
 	x->service = NULL;
@@ -470,7 +471,7 @@ void exchange_free(struct exchange *x)
 	fields_free(&x->request.fields);
 	fields_free(&x->response.fields);
 	buf_free(&x->upload);
-	buf_free(&x->private->blanker.text);
+	buf_free(&x->private->redactor.text);
 	free(x->private);
 	free(x);
 }

@@ -38,7 +38,7 @@ struct exchange_turn {
 	struct credential_wait credential_wait;
 	struct credential *credential;
 
-	struct gunzip *gunzip;
+	struct decompressor *decompressor;
 	struct frames frames;
 	struct range range;
 	struct buf answer;
@@ -49,7 +49,7 @@ struct exchange_private {
 	struct flow *flow;
 	const struct exchange_front *front;
 	void *arg;
-	struct blanker blanker;
+	struct redactor redactor;
 	struct exchange_turn now;
 };
 

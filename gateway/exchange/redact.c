@@ -12,7 +12,7 @@
 #define LENGTH_IN_2 126
 #define LENGTH_IN_8 127
 
-void blank_in_place(const struct strv *secrets, char *text, size_t len)
+void redact_in_place(const struct strv *secrets, char *text, size_t len)
 {
 	for (size_t i = 0; i < secrets->n && len > 0; i++) {
 		size_t n = strlen(secrets->v[i]);
@@ -23,7 +23,7 @@ void blank_in_place(const struct strv *secrets, char *text, size_t len)
 	}
 }
 
-size_t blank_margin(const struct strv *secrets)
+size_t redact_margin(const struct strv *secrets)
 {
 	size_t margin = 0;
 
@@ -38,7 +38,7 @@ size_t blank_margin(const struct strv *secrets)
  */
 static size_t unfinished(const struct strv *secrets, const char *text, size_t len)
 {
-	size_t reach = MIN(len, blank_margin(secrets)), held = 0;
+	size_t reach = MIN(len, redact_margin(secrets)), held = 0;
 
 	/* No secret has a control character. */
 	for (size_t n = 1; n <= reach && (unsigned char)text[len - n] >= ' '; n++)
@@ -48,13 +48,13 @@ static size_t unfinished(const struct strv *secrets, const char *text, size_t le
 	return held;
 }
 
-struct cursor blank_feed(struct blanker *b, const void *data, size_t len, bool last)
+struct cursor redact_feed(struct redactor *b, const void *data, size_t len, bool last)
 {
 	if (b->held > 0)
 		memmove(b->text.data, b->text.data + b->text.len - b->held, b->held);
 	buf_truncate(&b->text, b->held);
 	buf_add(&b->text, data, len);
-	blank_in_place(b->secrets, b->text.data, b->text.len);
+	redact_in_place(b->secrets, b->text.data, b->text.len);
 	b->held = last ? 0 : unfinished(b->secrets, b->text.data, b->text.len);
 	return cursor_of(b->text.data, b->text.len - b->held);
 }
@@ -77,7 +77,7 @@ static void write_head(struct buf *out, unsigned first, uint64_t len)
 }
 
 /* A final fragment goes out as one, together with what earlier ones left held. */
-static bool begin_frame(struct frames *f, const struct blanker *b, struct buf *out)
+static bool begin_frame(struct frames *f, const struct redactor *b, struct buf *out)
 {
 	unsigned first = f->head[0];
 
@@ -95,23 +95,23 @@ static bool begin_frame(struct frames *f, const struct blanker *b, struct buf *o
 	return true;
 }
 
-static void pass_control(struct frames *f, const struct blanker *b, const void *data, size_t len,
+static void pass_control(struct frames *f, const struct redactor *b, const void *data, size_t len,
 			 struct buf *out)
 {
 	buf_add(&f->control, data, len);
 	if (f->left > 0)
 		return;
-	blank_in_place(b->secrets, f->control.data, f->control.len);
+	redact_in_place(b->secrets, f->control.data, f->control.len);
 	write_head(out, f->head[0], f->control.len);
 	buf_add(out, f->control.data, f->control.len);
 	buf_truncate(&f->control, 0);
 }
 
-static void pass_data(struct frames *f, struct blanker *b, const void *data, size_t len,
+static void pass_data(struct frames *f, struct redactor *b, const void *data, size_t len,
 		      struct buf *out)
 {
 	bool final = f->head[0] & FRAME_FINAL;
-	struct cursor clear = blank_feed(b, data, len, final && f->left == 0);
+	struct cursor clear = redact_feed(b, data, len, final && f->left == 0);
 
 	if (!final && cursor_left(&clear) > 0) {
 		write_head(out, f->opcode, cursor_left(&clear));
@@ -120,7 +120,7 @@ static void pass_data(struct frames *f, struct blanker *b, const void *data, siz
 	buf_add(out, clear.at, cursor_left(&clear));
 }
 
-bool blank_frames(struct frames *f, struct blanker *b, struct cursor in, struct buf *out)
+bool redact_frames(struct frames *f, struct redactor *b, struct cursor in, struct buf *out)
 {
 	while (cursor_left(&in) > 0) {
 		size_t len;

@@ -10,20 +10,20 @@
 #include "base/cursor.h"
 #include "base/strv.h"
 
-void blank_in_place(const struct strv *secrets, char *text, size_t len);
+void redact_in_place(const struct strv *secrets, char *text, size_t len);
 
 /* The most of a secret that can lie on one side of a cut. */
-size_t blank_margin(const struct strv *secrets);
+size_t redact_margin(const struct strv *secrets);
 
 /* Set `secrets` and zero the rest. */
-struct blanker {
+struct redactor {
 	const struct strv *secrets;
 	struct buf text;
 	size_t held; /* at the end of `text` */
 };
 
 /* Returns what may go on, borrowed until the next call. With @last, nothing is held back. */
-struct cursor blank_feed(struct blanker *b, const void *data, size_t len, bool last);
+struct cursor redact_feed(struct redactor *b, const void *data, size_t len, bool last);
 
 /* The same for the frames that a WebSocket server sends. Starts as { 0 }. */
 struct frames {
@@ -35,5 +35,5 @@ struct frames {
 };
 
 /* Adds to @out what may go on. False for a frame that is masked, compressed or malformed. */
-MUST_CHECK bool blank_frames(struct frames *f, struct blanker *b, struct cursor in,
-			     struct buf *out);
+MUST_CHECK bool redact_frames(struct frames *f, struct redactor *b, struct cursor in,
+			      struct buf *out);

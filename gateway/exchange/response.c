@@ -14,7 +14,8 @@ bool origin_congested(const struct exchange *x)
 	const struct exchange_private *p = x->private;
 
 	return !flowing(x) || p->now.paused || p->now.origin_ended ||
-	       (p->now.gunzip && gunzip_busy(p->now.gunzip)) || p->front->congested(p->arg);
+	       (p->now.decompressor && decompress_busy(p->now.decompressor)) ||
+	       p->front->congested(p->arg);
 }
 
 /* The origin was asked for no encoding. One that is used all the same would hide a secret. */
@@ -27,8 +28,8 @@ static void start_decoding(struct exchange *x)
 	    strcmp(x->request.method, "HEAD") == 0)
 		return;
 	if (response->status != 206)
-		x->private->now.gunzip = gunzip_new(encoding);
-	if (!x->private->now.gunzip) {
+		x->private->now.decompressor = decompress_new(encoding);
+	if (!x->private->now.decompressor) {
 		exchange_fail(x, 502, "the response is in an encoding that cannot be checked");
 		return;
 	}
@@ -49,8 +50,8 @@ void origin_head(struct exchange *x)
 	if (now->credential && x->response.status == 401)
 		credential_rejected(now->credential);
 	if (exchange_blanks(x)) {
-		p->blanker.secrets = &now->credential->blank;
-		blank_in_place(p->blanker.secrets, fields->text.data, fields->text.len);
+		p->redactor.secrets = &now->credential->blank;
+		redact_in_place(p->redactor.secrets, fields->text.data, fields->text.len);
 		/* A session that our credential opened is a credential too. */
 		if (x->service->client_auth == CLIENT_AUTH_DROP)
 			fields_remove(fields, "Set-Cookie");
@@ -99,7 +100,7 @@ static void pass_frames(struct exchange *x, struct cursor piece)
 {
 	struct exchange_private *p = x->private;
 	AUTO_BUF struct buf out = { 0 };
-	bool ok = blank_frames(&p->now.frames, &p->blanker, piece, &out);
+	bool ok = redact_frames(&p->now.frames, &p->redactor, piece, &out);
 
 	pass_hooks(x, out.data, out.len, false);
 	if (!ok)
@@ -113,7 +114,7 @@ static void pass(struct exchange *x, struct cursor piece, bool last)
 		return;
 	}
 	if (exchange_blanks(x))
-		piece = blank_feed(&x->private->blanker, piece.at, cursor_left(&piece), last);
+		piece = redact_feed(&x->private->redactor, piece.at, cursor_left(&piece), last);
 	piece = range_cut(&x->private->now.range, piece);
 	pass_hooks(x, (const char *)piece.at, cursor_left(&piece), last);
 }
@@ -125,8 +126,8 @@ void origin_data(struct exchange *x, const char *data, size_t len)
 	if (!flowing(x))
 		return;
 	router_note_waiting(&now->waiting, false);
-	if (now->gunzip)
-		gunzip_add(now->gunzip, data, len);
+	if (now->decompressor)
+		decompress_add(now->decompressor, data, len);
 	else
 		pass(x, cursor_of(data, len), false);
 }
@@ -140,13 +141,13 @@ void origin_end(struct exchange *x)
 bool exchange_step_response(struct exchange *x)
 {
 	struct exchange_private *p = x->private;
-	struct gunzip *gunzip = p->now.gunzip;
+	struct decompressor *decompressor = p->now.decompressor;
 	struct cursor piece;
 
-	if (gunzip && gunzip_busy(gunzip)) {
+	if (decompressor && decompress_busy(decompressor)) {
 		if (p->front->congested(p->arg))
 			return false;
-		if (gunzip_next(gunzip, &piece))
+		if (decompress_next(decompressor, &piece))
 			pass(x, piece, false);
 		else
 			exchange_fail(x, 502, "the compressed response is damaged");
@@ -154,7 +155,7 @@ bool exchange_step_response(struct exchange *x)
 	}
 	if (!p->now.origin_ended)
 		return false;
-	if (gunzip && !gunzip_complete(gunzip))
+	if (decompressor && !decompress_complete(decompressor))
 		exchange_fail(x, 502, "the compressed response is cut short");
 	else
 		pass(x, cursor_of("", 0), true);

@@ -44,7 +44,7 @@ static void add_line(struct buf *out, const struct exchange *x, bool secrets)
 	}
 }
 
-char *print_line(const struct exchange *x)
+char *fingerprint_line(const struct exchange *x)
 {
 	struct buf line = { 0 };
 
@@ -64,37 +64,38 @@ static void add_head(struct buf *out, const struct exchange *x, bool secrets)
 	buf_add_str(out, "\n\n");
 }
 
-static void add_steady(struct print *p, const char *data, size_t len)
+static void add_steady(struct fingerprint *p, const char *data, size_t len)
 {
 	buf_truncate(&p->piece, 0);
-	steady_feed(&p->steady, data, len, &p->piece);
-	hash_add(p->hashes[PRINT_STEADY], p->piece.data, p->piece.len);
-	buf_add(&p->text, buf_str(&p->piece), MIN(p->piece.len, PRINT_TEXT_MAX - p->text.len));
+	volatile_filter_feed(&p->volatile_filter, data, len, &p->piece);
+	hash_add(p->hashes[FINGERPRINT_STABLE], p->piece.data, p->piece.len);
+	buf_add(&p->text, buf_str(&p->piece),
+		MIN(p->piece.len, FINGERPRINT_TEXT_MAX - p->text.len));
 }
 
-void print_start(struct print *p, const struct exchange *x)
+void fingerprint_start(struct fingerprint *p, const struct exchange *x)
 {
 	const char *encoding = fields_get(&x->request.fields, "Content-Encoding");
 	const char *type = fields_get(&x->request.fields, "Content-Type");
 	AUTO_BUF struct buf head = { 0 }, shown = { 0 };
 
-	*p = (struct print){ .gunzip = encoding ? gunzip_new(encoding) : NULL,
-			     .steady.keep_digests = true };
-	for (size_t i = 0; i < PRINT_KINDS; i++)
+	*p = (struct fingerprint){ .decompressor = encoding ? decompress_new(encoding) : NULL,
+				   .volatile_filter.keep_digests = true };
+	for (size_t i = 0; i < FINGERPRINT_KINDS; i++)
 		p->hashes[i] = hash_start();
 	add_head(&head, x, true);
-	hash_add(p->hashes[PRINT_EXACT], head.data, head.len);
-	hash_add(p->hashes[PRINT_HEAD], head.data, head.len);
+	hash_add(p->hashes[FINGERPRINT_EXACT], head.data, head.len);
+	hash_add(p->hashes[FINGERPRINT_HEAD], head.data, head.len);
 	add_steady(p, head.data, head.len);
 
 	/* The hashes cover the query as it was sent. The text is stored, so it has no secret. */
 	add_head(&shown, x, false);
 	buf_truncate(&p->text, 0);
-	steady_feed(&p->steady, shown.data, shown.len, &p->text);
-	p->steady.keep_digests = type && text_after(type, "application/x-git-");
+	volatile_filter_feed(&p->volatile_filter, shown.data, shown.len, &p->text);
+	p->volatile_filter.keep_digests = type && text_after(type, "application/x-git-");
 }
 
-static void add_decoded(struct print *p, const char *data, size_t len)
+static void add_decoded(struct fingerprint *p, const char *data, size_t len)
 {
 	p->size += len;
 	if (p->size <= SMALL_MAX) {
@@ -108,24 +109,24 @@ static void add_decoded(struct print *p, const char *data, size_t len)
 		add_steady(p, data, len);
 }
 
-void print_add(struct print *p, const char *data, size_t len)
+void fingerprint_add(struct fingerprint *p, const char *data, size_t len)
 {
 	struct cursor piece;
 
-	hash_add(p->hashes[PRINT_EXACT], data, len);
+	hash_add(p->hashes[FINGERPRINT_EXACT], data, len);
 	if (p->size > STEADY_MAX) {
-		hash_add(p->hashes[PRINT_STEADY], data, len);
+		hash_add(p->hashes[FINGERPRINT_STABLE], data, len);
 		return;
 	}
-	if (!p->gunzip) {
+	if (!p->decompressor) {
 		add_decoded(p, data, len);
 		return;
 	}
-	gunzip_add(p->gunzip, data, len);
-	while (gunzip_busy(p->gunzip)) {
-		if (p->size > STEADY_MAX || !gunzip_next(p->gunzip, &piece)) {
+	decompress_add(p->decompressor, data, len);
+	while (decompress_busy(p->decompressor)) {
+		if (p->size > STEADY_MAX || !decompress_next(p->decompressor, &piece)) {
 			p->size = STEADY_MAX + 1;
-			hash_add(p->hashes[PRINT_STEADY], data, len);
+			hash_add(p->hashes[FINGERPRINT_STABLE], data, len);
 			return;
 		}
 		add_decoded(p, (const char *)piece.at, cursor_left(&piece));
@@ -133,7 +134,7 @@ void print_add(struct print *p, const char *data, size_t len)
 }
 
 /* Parallel JSON-RPC calls get their ids in any order. */
-static void add_small(struct print *p)
+static void add_small(struct fingerprint *p)
 {
 	AUTO_JSON json_t *body =
 		json_loadb(p->small.data, p->small.len, JSON_REJECT_DUPLICATES, NULL);
@@ -149,20 +150,20 @@ static void add_small(struct print *p)
 	add_steady(p, sorted ?: p->small.data, sorted ? strlen(sorted) : p->small.len);
 }
 
-void print_finish(struct print *p)
+void fingerprint_finish(struct fingerprint *p)
 {
 	if (p->small.len > 0)
 		add_small(p);
 	add_steady(p, "", 0);
-	for (size_t i = 0; i < PRINT_KINDS; i++)
+	for (size_t i = 0; i < FINGERPRINT_KINDS; i++)
 		hash_finish(p->hashes[i], p->digests[i]);
 }
 
-void print_free(struct print *p)
+void fingerprint_free(struct fingerprint *p)
 {
-	for (size_t i = 0; i < PRINT_KINDS; i++)
+	for (size_t i = 0; i < FINGERPRINT_KINDS; i++)
 		EVP_MD_CTX_free(p->hashes[i]);
-	gunzip_free(p->gunzip);
+	decompress_free(p->decompressor);
 	json_decref(p->rpc_id);
 	buf_free(&p->text);
 	buf_free(&p->small);

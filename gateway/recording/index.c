@@ -10,7 +10,7 @@
 #define READ_SIZE 65536
 #define LINE_KEPT 256
 
-const char *const index_print_names[PRINT_KINDS] = { "exact", "steady", "head" };
+const char *const index_print_names[FINGERPRINT_KINDS] = { "exact", "steady", "head" };
 
 struct entry {
 	json_int_t number;
@@ -72,7 +72,7 @@ static int add_line(struct index *index, const char *text, size_t len, off_t off
 		return fail(err, EBADMSG, "exchange %zu is damaged", index->n_entries + 1);
 	if (index->n_entries == INDEX_ENTRIES_MAX)
 		return fail(err, E2BIG, "it has more than %u exchanges", INDEX_ENTRIES_MAX);
-	for (size_t i = 0; i < PRINT_KINDS; i++) {
+	for (size_t i = 0; i < FINGERPRINT_KINDS; i++) {
 		if (!make_key(&key, i, json_get_text(entry, index_print_names[i], "")))
 			continue;
 		key.entry = (uint32_t)index->n_entries;
@@ -182,14 +182,14 @@ static struct entry *find(struct index *index, const struct key *wanted)
 	return found;
 }
 
-json_t *index_take(struct index *index, const struct print *print, bool repeat)
+json_t *index_take(struct index *index, const struct fingerprint *fingerprint, bool repeat)
 {
 	struct entry *again = NULL;
 	struct key key;
 
-	for (size_t i = 0; i < PRINT_KINDS; i++) {
+	for (size_t i = 0; i < FINGERPRINT_KINDS; i++) {
 		struct entry *entry =
-			make_key(&key, i, print->digests[i]) ? find(index, &key) : NULL;
+			make_key(&key, i, fingerprint->digests[i]) ? find(index, &key) : NULL;
 
 		if (entry && !entry->used) {
 			entry->used = true;

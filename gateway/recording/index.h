@@ -7,8 +7,8 @@
 #define INDEX_LINE_MAX (8u << 20)
 #define INDEX_ENTRIES_MAX (1u << 20)
 
-/* The field of an entry for each enum print_kind. */
-extern const char *const index_print_names[PRINT_KINDS];
+/* The field of an entry for each enum fingerprint_kind. */
+extern const char *const index_print_names[FINGERPRINT_KINDS];
 
 struct index;
 
@@ -22,7 +22,7 @@ bool index_has_target(const struct index *index, const char *target);
  * The first unused entry with the strictest print that any has, as a new reference; or NULL. It is
  * then used. With @repeat, the last of them serves again when all are used.
  */
-json_t *index_take(struct index *index, const struct print *print, bool repeat);
+json_t *index_take(struct index *index, const struct fingerprint *fingerprint, bool repeat);
 
 /* The entry whose line starts most like @line; of several, the first that is unused. Or NULL. */
 json_t *index_nearest(const struct index *index, const char *line);

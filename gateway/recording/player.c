@@ -20,7 +20,7 @@
 #define LINE_SHOWN 1024
 
 struct play {
-	struct print print;
+	struct fingerprint fingerprint;
 	json_t *entry;
 	struct body_reader reader;
 	struct buf piece;
@@ -54,7 +54,8 @@ static void compare_with(json_t *event, const json_t *nearest, const struct buf 
 	AUTO_BUF struct buf theirs = { 0 };
 	size_t same = 0;
 
-	body_read_all(ROUTER_BODIES_FD, json_object_get(nearest, "text"), PRINT_TEXT_MAX, &theirs);
+	body_read_all(ROUTER_BODIES_FD, json_object_get(nearest, "text"), FINGERPRINT_TEXT_MAX,
+		      &theirs);
 	while (same < ours->len && same < theirs.len && ours->data[same] == theirs.data[same])
 		same++;
 	audit_set_number(event, "nearest", (uint64_t)MAX(number, 0));
@@ -72,7 +73,7 @@ static void diverge(struct exchange *x, const struct play *play, uint64_t number
 	const struct verdict verdict = router_refusal(REASON_DIVERGENCE);
 
 	if (count < DIVERGENCES_MAX) {
-		AUTO_FREE char *line = print_line(x);
+		AUTO_FREE char *line = fingerprint_line(x);
 		AUTO_JSON json_t *nearest = index_nearest(recording(), line);
 		json_t *event = audit_event("divergence");
 
@@ -80,7 +81,7 @@ static void diverge(struct exchange *x, const struct play *play, uint64_t number
 		audit_set_number(event, "number", number);
 		json_object_set_new(event, "line", shown(line));
 		if (nearest)
-			compare_with(event, nearest, &play->print.text);
+			compare_with(event, nearest, &play->fingerprint.text);
 		audit_record(event, NULL);
 	}
 	exchange_refuse(x, 403, &verdict,
@@ -95,7 +96,7 @@ static bool renumber_message(const struct play *play, const char *text, size_t l
 	if (json_object_get(message, "method") ||
 	    !json_equal(json_object_get(message, "id"), json_object_get(play->entry, "rpc_id")))
 		return false;
-	json_object_set(message, "id", play->print.rpc_id);
+	json_object_set(message, "id", play->fingerprint.rpc_id);
 	dumped = json_dumps(message, JSON_COMPACT);
 	buf_add_str(out, dumped ?: "");
 	return true;
@@ -144,8 +145,8 @@ static void answer(struct exchange *x, struct play *play)
 	const char *method = x->request.method;
 
 	count++;
-	print_finish(&play->print);
-	play->entry = index_take(recording(), &play->print,
+	fingerprint_finish(&play->fingerprint);
+	play->entry = index_take(recording(), &play->fingerprint,
 				 strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0);
 	play->reader = (struct body_reader){ .fd = ROUTER_BODIES_FD,
 					     .body = json_object_get(play->entry, "response") };
@@ -157,8 +158,8 @@ static void answer(struct exchange *x, struct play *play)
 	} else if (!index_response(play->entry, &x->response)) {
 		exchange_fail(x, 502, "the recording of this response is damaged");
 	} else {
-		if (play->print.rpc_id &&
-		    !json_equal(play->print.rpc_id, json_object_get(play->entry, "rpc_id")))
+		if (play->fingerprint.rpc_id &&
+		    !json_equal(play->fingerprint.rpc_id, json_object_get(play->entry, "rpc_id")))
 			renumber(x, play);
 		origin_head(x);
 	}
@@ -169,7 +170,7 @@ static bool step_request(struct exchange *x, struct play *play)
 	size_t len = x->upload.len;
 
 	if (len > 0)
-		print_add(&play->print, x->upload.data, len);
+		fingerprint_add(&play->fingerprint, x->upload.data, len);
 	router_note_traffic(MIN(len, router_upload_left()), 0);
 	buf_truncate(&x->upload, 0);
 	if (x->upload_done)
@@ -183,7 +184,7 @@ static bool step(struct exchange *x)
 
 	if (!play) {
 		x->origin_state = play = xcalloc(1, sizeof(*play));
-		print_start(&play->print, x);
+		fingerprint_start(&play->fingerprint, x);
 	}
 	if (!play->entry)
 		return step_request(x, play);
@@ -207,14 +208,14 @@ static void release(struct exchange *x)
 
 	if (!play)
 		return;
-	print_free(&play->print);
+	fingerprint_free(&play->fingerprint);
 	json_decref(play->entry);
 	buf_free(&play->piece);
 }
 
 static bool is_wanted(const struct exchange *x)
 {
-	return taping.mode == TAPE_REPLAY;
+	return record_mode.mode == RECORDING_REPLAY;
 }
 
 static void on_request(struct exchange *x, void **state)
@@ -235,5 +236,5 @@ static bool holds(const struct target *target)
 
 void tape_replay(void)
 {
-	taping = (struct taping){ TAPE_REPLAY, holds };
+	record_mode = (struct record_mode){ RECORDING_REPLAY, holds };
 }

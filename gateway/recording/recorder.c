@@ -15,7 +15,7 @@ const struct service tape_service = { .client_auth = CLIENT_AUTH_PASS };
 
 struct take {
 	json_t *entry;
-	struct print print;
+	struct fingerprint fingerprint;
 	struct body_writer request, response;
 };
 
@@ -35,7 +35,7 @@ static void append(json_t *entry)
 
 static bool is_wanted(const struct exchange *x)
 {
-	return taping.mode == TAPE_RECORD;
+	return record_mode.mode == RECORDING_RECORD;
 }
 
 static void on_recorded(struct exchange *x, void **state)
@@ -46,16 +46,16 @@ static void on_recorded(struct exchange *x, void **state)
 	struct take *take;
 
 	if (x->request.websocket) {
-		taping_missed(&x->target, "websocket");
+		record_mode_missed(&x->target, "websocket");
 		return;
 	}
 	if (count++ == 0)
 		append(json_pack("{si}", "format", TAPE_FORMAT));
-	line = print_line(x);
+	line = fingerprint_line(x);
 	*state = take = xcalloc(1, sizeof(*take));
 	take->entry = json_pack("{sI ss so}", "number", count, "target",
 				audit_target(&x->target, target), "line", json_from_text(line));
-	print_start(&take->print, x);
+	fingerprint_start(&take->fingerprint, x);
 }
 
 static void on_upload(struct exchange *x, void **state, const char *data, size_t len)
@@ -64,7 +64,7 @@ static void on_upload(struct exchange *x, void **state, const char *data, size_t
 
 	if (!take)
 		return;
-	print_add(&take->print, data, len);
+	fingerprint_add(&take->fingerprint, data, len);
 	body_write(&take->request, data, len);
 }
 
@@ -122,20 +122,21 @@ static void on_end(struct exchange *x, void **state, const char *error)
 
 	if (!take)
 		return;
-	print_finish(&take->print);
-	for (size_t i = 0; i < PRINT_KINDS; i++)
-		if (x->upload_done != (i == PRINT_HEAD))
+	fingerprint_finish(&take->fingerprint);
+	for (size_t i = 0; i < FINGERPRINT_KINDS; i++)
+		if (x->upload_done != (i == FINGERPRINT_HEAD))
 			json_object_set_new(take->entry, index_print_names[i],
-					    json_string(take->print.digests[i]));
-	body_write(&text, take->print.text.data, take->print.text.len);
+					    json_string(take->fingerprint.digests[i]));
+	body_write(&text, take->fingerprint.text.data, take->fingerprint.text.len);
 	json_object_update_new(take->entry,
 			       json_pack("{so* so* so* sO* so* so*}", "text", body_finish(&text),
 					 "request", body_finish(&take->request), "response",
-					 body_finish(&take->response), "rpc_id", take->print.rpc_id,
-					 "error", error ? json_from_text(error) : NULL, "left",
+					 body_finish(&take->response), "rpc_id",
+					 take->fingerprint.rpc_id, "error",
+					 error ? json_from_text(error) : NULL, "left",
 					 error && client_left(error) ? json_true() : NULL));
 	append(take->entry);
-	print_free(&take->print);
+	fingerprint_free(&take->fingerprint);
 }
 
 const struct exchange_hook tape_recorder = {
@@ -149,5 +150,5 @@ const struct exchange_hook tape_recorder = {
 
 void tape_record(void)
 {
-	taping.mode = TAPE_RECORD;
+	record_mode.mode = RECORDING_RECORD;
 }

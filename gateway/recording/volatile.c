@@ -64,7 +64,7 @@ static size_t time_at(const char *text)
 	return 0;
 }
 
-static void add_word(const struct steady *s, struct buf *out)
+static void add_word(const struct volatile_filter *s, struct buf *out)
 {
 	for (const char *at = s->word; *at;) {
 		size_t hex = strspn(at, DIGITS "abcdefABCDEF");
@@ -82,7 +82,7 @@ static void add_word(const struct steady *s, struct buf *out)
 	}
 }
 
-static void end_word(struct steady *s, struct buf *out)
+static void end_word(struct volatile_filter *s, struct buf *out)
 {
 	const char *word = s->word, *name = NULL;
 	size_t digits;
@@ -105,7 +105,7 @@ static void end_word(struct steady *s, struct buf *out)
 	s->len = 0;
 }
 
-static bool continues_word(const struct steady *s, char c)
+static bool continues_word(const struct volatile_filter *s, char c)
 {
 	if (ascii_is_alnum(c) || c == '-' || c == '_')
 		return true;
@@ -113,7 +113,7 @@ static bool continues_word(const struct steady *s, char c)
 }
 
 /* Quotes and their escapes may stand between a key and its value, as in JSON within JSON. */
-static void add_separator(struct steady *s, char c, struct buf *out)
+static void add_separator(struct volatile_filter *s, char c, struct buf *out)
 {
 	bool sign = c == ':' || c == '=';
 
@@ -126,12 +126,12 @@ static void add_separator(struct steady *s, char c, struct buf *out)
 		buf_add_char(out, c);
 }
 
-void steady_feed(struct steady *s, const char *data, size_t len, struct buf *out)
+void volatile_filter_feed(struct volatile_filter *s, const char *data, size_t len, struct buf *out)
 {
 	for (size_t i = 0; i < len; i++) {
 		bool in_word = continues_word(s, data[i]);
 
-		if (s->len == STEADY_WORD_MAX || (s->len > 0 && !in_word))
+		if (s->len == VOLATILE_WORD_MAX || (s->len > 0 && !in_word))
 			end_word(s, out);
 		if (in_word)
 			s->word[s->len++] = data[i];

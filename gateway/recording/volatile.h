@@ -5,15 +5,15 @@
 
 #include "base/buf.h"
 
-#define STEADY_WORD_MAX 160
+#define VOLATILE_WORD_MAX 160
 
 /* Starts as { 0 }. */
-struct steady {
+struct volatile_filter {
 	bool keep_digests; /* long hexadecimal numbers name content here */
-	char word[STEADY_WORD_MAX + 1];
+	char word[VOLATILE_WORD_MAX + 1];
 	size_t len;
 	enum { AFTER_OTHER, AFTER_KEY, AFTER_KEY_AND_SIGN, AFTER_DATE, AFTER_LABEL } after;
 };
 
 /* Adds to @out all but a word that may go on. A call with @len 0 ends the text. */
-void steady_feed(struct steady *s, const char *data, size_t len, struct buf *out);
+void volatile_filter_feed(struct volatile_filter *s, const char *data, size_t len, struct buf *out);

@@ -265,7 +265,7 @@ static void add_paths(struct buf *list, enum probe_tag tag, const struct strv *p
 	for (size_t i = 0; i < paths->n; i++) {
 		AUTO_FREE char *argument = xasprintf("%c%s", tag, paths->v[i]);
 
-		list_add(list, JOB_ARGUMENT, argument);
+		init_list_add(list, JOB_ARGUMENT, argument);
 	}
 }
 
@@ -281,7 +281,7 @@ static int start_probe(struct supervisor *s, struct attest *a, struct error *err
 	root_list_data(s->launch->root, &data, &system);
 	add_paths(&list, PROBE_WALK, &data);
 	add_paths(&list, PROBE_SKIP, &system);
-	list_add(&list, JOB_OPERATION, PROBE_OPERATION);
+	init_list_add(&list, JOB_OPERATION, PROBE_OPERATION);
 	a->findings = memory_file("findings", "", 0);
 	if (a->findings < 0 || init_link_start(s->init, start, &list, &a->findings) < 0)
 		return fail_errno(err, "cannot start the attestation's probe");

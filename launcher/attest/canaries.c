@@ -23,7 +23,7 @@ static int listen_at(void *address, socklen_t len)
 
 static void add(struct buf *list, char *argument)
 {
-	list_add(list, JOB_ARGUMENT, argument);
+	init_list_add(list, JOB_ARGUMENT, argument);
 	free(argument);
 }
 

@@ -28,7 +28,7 @@ static char *read_about_init(const struct supervisor *s, const char *file)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/%s", s->init_pid, file);
 
-	return kernel_text_read(AT_FDCWD, path);
+	return procfs_read(AT_FDCWD, path);
 }
 
 /* A tunnel module puts one of these into every new namespace, down and with no route. */
@@ -131,10 +131,10 @@ int check_init(struct supervisor *s, struct error *err)
 	if (!l->check)
 		return fail(err, EPERM, "%s", early_fault.text);
 	for (size_t i = 0; i < ARRAY_LEN(sets); i++)
-		held |= strtoull(kernel_text_find(status, sets[i]) ?: "-1", NULL, 16);
+		held |= strtoull(procfs_find(status, sets[i]) ?: "-1", NULL, 16);
 	if (held & ~allowed)
 		return fail(err, EPERM, FAILED "it holds the capabilities %llx", held & ~allowed);
-	if (kernel_text_number(status, "NoNewPrivs:") != 1)
+	if (procfs_number(status, "NoNewPrivs:") != 1)
 		return fail(err, EPERM, FAILED "it could gain privileges");
 	return json_object_update_new(l->check,
 				      json_pack("{so sb si ss}", "capabilities",

@@ -193,7 +193,7 @@ void control_leave_loop(struct supervisor *s)
 		event_free(control->incoming);
 }
 
-static void bid_farewell(const struct launch *l, int fd)
+static void send_result_and_close(const struct launch *l, int fd)
 {
 	const struct result *result = &l->result;
 	AUTO_FREE char *text = xasprintf("run %s has ended: %s", l->run.id,
@@ -214,11 +214,11 @@ void control_finish(struct launch *l)
 	(void)unlinkat(l->run.fd, CONTROL_SOCKET, 0);
 	while ((fd = accept4(control->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0)
 		if (is_owner(fd))
-			bid_farewell(l, fd);
+			send_result_and_close(l, fd);
 	close(control->listener);
 	for (struct client *client = LIST_FIRST(&control->clients), *next; client; client = next) {
 		next = LIST_NEXT(client, link);
-		bid_farewell(l, client->fd);
+		send_result_and_close(l, client->fd);
 		free(client);
 	}
 	phases_finish();

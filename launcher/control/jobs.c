@@ -154,17 +154,17 @@ static void send_to_init(const struct job *job, struct init_start *start, const 
 	const char *directory = job->list.directory;
 	AUTO_BUF struct buf list = { 0 };
 
-	list_add_all(&list, JOB_BASE_VARIABLE, l->env.v);
+	init_list_add_all(&list, JOB_BASE_VARIABLE, l->env.v);
 	if (directory) {
 		AUTO_FREE char *full = directory[0] == '/' ?
 					       xstrdup(directory) :
 					       path_join(root_cwd(l->root), directory);
 		AUTO_FREE char *variable = xasprintf("PWD=%s", full);
 
-		list_add(&list, JOB_VARIABLE, variable);
+		init_list_add(&list, JOB_VARIABLE, variable);
 	}
 	if (operation)
-		list_add(&list, JOB_OPERATION, operation);
+		init_list_add(&list, JOB_OPERATION, operation);
 	buf_add(&list, job->list.bytes.data, job->list.bytes.len);
 	start->job = job->id;
 	start->flags = has_shipped_filter(l) ? START_QUICK : 0;

@@ -138,7 +138,7 @@ static void adopt(const struct request *request, struct policy *next, enum relat
 	json_array_append(json_object_get(l->result.extra, "phases"), change->facts);
 	if (relation == RELATION_WIDER)
 		json_object_set_new(l->result.extra, "widened", json_true());
-	inference_see_policy(l, l->policy);
+	model_usage_see_policy(l, l->policy);
 	inventory_note(l);
 	n_phases++;
 	STAILQ_INSERT_TAIL(&changes, change, next);

@@ -86,7 +86,7 @@ void answer_add_blank(struct buf *out, const char *text)
 		strv_take(&forms, spell(text, how));
 	strv_sort_unique(&forms);
 	for (size_t i = 0; i < forms.n; i++)
-		add_item(out, CREDENTIAL_BLANK, forms.v[i], strlen(forms.v[i]));
+		add_item(out, CREDENTIAL_REDACT, forms.v[i], strlen(forms.v[i]));
 }
 
 void answer_add_error(struct buf *out, const char *text)

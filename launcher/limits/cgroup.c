@@ -45,8 +45,8 @@ static bool is_cgroup(const char *path)
 char *cgroup_own_path(void)
 {
 	static const char *const mounts[] = { "/sys/fs/cgroup", "/sys/fs/cgroup/unified" };
-	AUTO_FREE char *text = kernel_text_read(AT_FDCWD, "/proc/self/cgroup");
-	const char *own = kernel_text_find(text, "0::");
+	AUTO_FREE char *text = procfs_read(AT_FDCWD, "/proc/self/cgroup");
+	const char *own = procfs_find(text, "0::");
 
 	if (!own || text_after(own, "/.."))
 		return NULL;
@@ -73,7 +73,7 @@ char *cgroup_home_path(void)
 bool cgroup_offers(const char *path, enum cgroup_controller controller)
 {
 	AUTO_FREE char *file = xasprintf("%s/cgroup.controllers", path);
-	AUTO_FREE char *text = kernel_text_read(AT_FDCWD, file);
+	AUTO_FREE char *text = procfs_read(AT_FDCWD, file);
 
 	for (char *rest = text, *word; (word = strsep(&rest, " \n"));)
 		if (strcmp(word, controllers[controller].name) == 0)
@@ -112,7 +112,7 @@ static bool are_all_ours(const char *pids, const struct cgroup_request *request)
 /* Moves the processes of `home` one level down, if that is ours to do. */
 static bool vacate(int home, const struct cgroup_request *request)
 {
-	AUTO_FREE char *pids = kernel_text_read(home, "cgroup.procs");
+	AUTO_FREE char *pids = procfs_read(home, "cgroup.procs");
 
 	if (!pids || !(are_all_ours(pids, request) || is_marked_delegated(home)) ||
 	    (mkdirat(home, CALLERS, 0755) < 0 && errno != EEXIST))
@@ -125,7 +125,7 @@ static bool vacate(int home, const struct cgroup_request *request)
 
 static bool has_processes(int home)
 {
-	AUTO_FREE char *pids = kernel_text_read(home, "cgroup.procs");
+	AUTO_FREE char *pids = procfs_read(home, "cgroup.procs");
 
 	return !pids || *pids;
 }
@@ -217,7 +217,7 @@ bool cgroup_was_hit(const struct cgroup *cgroup, enum cgroup_controller controll
 
 	return cgroup_enforces(cgroup, controller) &&
 	       pread(cgroup->events[controller], text, sizeof(text) - 1, 0) > 0 &&
-	       kernel_text_number(text, controllers[controller].counter) > 0;
+	       procfs_number(text, controllers[controller].counter) > 0;
 }
 
 int cgroup_news_fd(const struct cgroup *cgroup)
@@ -227,11 +227,11 @@ int cgroup_news_fd(const struct cgroup *cgroup)
 
 bool cgroup_cpu_ms(const struct cgroup *cgroup, uint64_t *ms)
 {
-	AUTO_FREE char *text = kernel_text_read(cgroup->fd, "cpu.stat");
+	AUTO_FREE char *text = procfs_read(cgroup->fd, "cpu.stat");
 
 	if (!text)
 		return false;
-	*ms = kernel_text_number(text, "usage_usec ") / 1000;
+	*ms = procfs_number(text, "usage_usec ") / 1000;
 	return true;
 }
 

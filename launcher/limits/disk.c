@@ -107,13 +107,13 @@ static void count_if_unlinked(struct tally *t, int fds, const char *number)
 
 static void count_open_files(struct tally *t, int proc)
 {
-	DIR *processes = kernel_list_open(proc, ".");
+	DIR *processes = procfs_list_open(proc, ".");
 
-	for (const char *pid; (pid = kernel_list_next(processes));) {
+	for (const char *pid; (pid = procfs_list_next(processes));) {
 		AUTO_FREE char *path = path_join(pid, "fd");
-		DIR *fds = kernel_list_open(proc, path);
+		DIR *fds = procfs_list_open(proc, path);
 
-		for (const char *number; (number = kernel_list_next(fds));)
+		for (const char *number; (number = procfs_list_next(fds));)
 			count_if_unlinked(t, dirfd(fds), number);
 	}
 }

@@ -181,7 +181,7 @@ void limits_see_event(struct limits *limits, const json_t *event)
 	quotas_check_upload(limits->quotas);
 }
 
-void limits_take_stock(struct limits *limits)
+void limits_sample_now(struct limits *limits)
 {
 	if (limits->s->proc >= 0)
 		cpu_used(limits);

@@ -24,7 +24,7 @@ void limits_check_counts(struct limits *limits);
 void limits_see_event(struct limits *limits, const json_t *event);
 
 /* Notes what has been used, before a SIGKILL of init makes the kernel forget it. */
-void limits_take_stock(struct limits *limits);
+void limits_sample_now(struct limits *limits);
 
 /* Once no process is left: completes the result, and frees `limits`. Takes NULL. */
 void limits_finish(struct limits *limits);

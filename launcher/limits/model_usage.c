@@ -14,7 +14,7 @@ static void mark_unguarded(struct launch *l, const char *warning)
 		say("warning: %s", warning);
 }
 
-void inference_see_policy(struct launch *l, const struct policy *policy)
+void model_usage_see_policy(struct launch *l, const struct policy *policy)
 {
 	AUTO_FREE char *warning = model_unguarded_warning(policy);
 
@@ -56,7 +56,7 @@ static void see_call(struct supervisor *s, const json_t *event)
 				 budget, json_get_text(event, "service", "?"));
 }
 
-void inference_see_event(struct supervisor *s, const json_t *event)
+void model_usage_see_event(struct supervisor *s, const json_t *event)
 {
 	const char *kind = json_get_text(event, "event", "");
 	struct error warning;

@@ -4,7 +4,7 @@
 #include "launcher/supervisor.h"
 
 /* Once the policy is known, and again whenever it changes. */
-void inference_see_policy(struct launch *l, const struct policy *policy);
+void model_usage_see_policy(struct launch *l, const struct policy *policy);
 
 /* For each of the router's events, after it was recorded. */
-void inference_see_event(struct supervisor *s, const json_t *event);
+void model_usage_see_event(struct supervisor *s, const json_t *event);

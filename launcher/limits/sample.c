@@ -32,7 +32,7 @@ struct sample sample_process(int proc, const char *pid)
 	AUTO_FREE char *stat = NULL;
 
 	snprintf(path, sizeof(path), "%s/stat", pid);
-	stat = kernel_text_read(proc, path);
+	stat = procfs_read(proc, path);
 	/* The name before it is the agent's to choose, and may hold spaces and parentheses. */
 	rest = stat ? strrchr(stat, ')') : NULL;
 	for (int i = STATE - 1; i <= STARTTIME && (word = strsep(&rest, " ")); i++)
@@ -50,10 +50,10 @@ struct sample sample_process(int proc, const char *pid)
 
 struct sample sample_take(int proc)
 {
-	DIR *list = kernel_list_open(proc, ".");
+	DIR *list = procfs_list_open(proc, ".");
 	struct sample sum = { 0 };
 
-	for (const char *pid; (pid = kernel_list_next(list));) {
+	for (const char *pid; (pid = procfs_list_next(list));) {
 		struct sample one = sample_process(proc, pid);
 
 		sum.cpu_ms += one.cpu_ms;

@@ -70,10 +70,10 @@ static bool was_counted(const struct survey *survey, uint64_t inode)
 
 static uint64_t in_memfds(struct survey *survey, int task)
 {
-	DIR *list = kernel_list_open(task, "fd");
+	DIR *list = procfs_list_open(task, "fd");
 	uint64_t bytes = 0;
 
-	for (const char *fd; (fd = kernel_list_next(list));) {
+	for (const char *fd; (fd = procfs_list_next(list));) {
 		char link[sizeof(MEMFD_PREFIX)] = "";
 		uint64_t *inode;
 		struct stat st;
@@ -94,11 +94,11 @@ static uint64_t in_memfds(struct survey *survey, int task)
 static uint64_t roughly(struct survey *survey, int task)
 {
 	static const char *const keys[] = { "RssAnon:", "RssShmem:", "VmSwap:", "VmPTE:" };
-	AUTO_FREE char *status = kernel_text_read(task, "status");
+	AUTO_FREE char *status = procfs_read(task, "status");
 	uint64_t kib = 0;
 
 	for (size_t i = 0; i < ARRAY_LEN(keys); i++)
-		kib += kernel_text_number(status, keys[i]);
+		kib += procfs_number(status, keys[i]);
 	return kib * KIB;
 }
 
@@ -134,7 +134,7 @@ static uint64_t in_shared_mappings(const struct survey *survey, int task)
 		if (line[strspn(line, "0123456789abcdef")] == '-')
 			counts = has_no_source(survey, line);
 		else if (counts)
-			kib += kernel_text_number(line, "Pss:");
+			kib += procfs_number(line, "Pss:");
 	}
 	(void)fclose(smaps);
 	return kib * KIB;
@@ -142,23 +142,23 @@ static uint64_t in_shared_mappings(const struct survey *survey, int task)
 
 static uint64_t exactly(struct survey *survey, int task)
 {
-	AUTO_FREE char *status = kernel_text_read(task, "status");
+	AUTO_FREE char *status = procfs_read(task, "status");
 	AUTO_FREE char *rollup = NULL;
-	uint64_t kib = kernel_text_number(status, "VmPTE:");
+	uint64_t kib = procfs_number(status, "VmPTE:");
 
 	if (sample_process(task, ".").newborn)
 		return 0;
-	rollup = kernel_text_read(task, "smaps_rollup");
+	rollup = procfs_read(task, "smaps_rollup");
 	if (!rollup)
 		return roughly(survey, task);
-	kib += kernel_text_number(rollup, "Pss_Anon:") + kernel_text_number(rollup, "SwapPss:");
+	kib += procfs_number(rollup, "Pss_Anon:") + procfs_number(rollup, "SwapPss:");
 	return kib * KIB +
-	       (kernel_text_number(rollup, "Pss_Shmem:") ? in_shared_mappings(survey, task) : 0);
+	       (procfs_number(rollup, "Pss_Shmem:") ? in_shared_mappings(survey, task) : 0);
 }
 
 static bool has_memory(int task)
 {
-	AUTO_FREE char *statm = kernel_text_read(task, "statm");
+	AUTO_FREE char *statm = procfs_read(task, "statm");
 
 	return statm && statm[0] != '0';
 }
@@ -171,8 +171,8 @@ static int open_live_thread(int proc, const char *pid)
 
 	if (has_memory(process))
 		return take_fd(&process);
-	list = kernel_list_open(process, "task");
-	for (const char *tid; (tid = kernel_list_next(list));) {
+	list = procfs_list_open(process, "task");
+	for (const char *tid; (tid = procfs_list_next(list));) {
 		AUTO_CLOSE int task = openat(dirfd(list), tid, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
 		if (has_memory(task)) {
@@ -185,10 +185,10 @@ static int open_live_thread(int proc, const char *pid)
 
 static uint64_t sum(struct survey *survey, uint64_t (*measure)(struct survey *survey, int task))
 {
-	DIR *list = kernel_list_open(survey->proc, ".");
+	DIR *list = procfs_list_open(survey->proc, ".");
 	uint64_t bytes = 0;
 
-	for (const char *pid; (pid = kernel_list_next(list));) {
+	for (const char *pid; (pid = procfs_list_next(list));) {
 		AUTO_CLOSE int task = open_live_thread(survey->proc, pid);
 
 		if (task >= 0)

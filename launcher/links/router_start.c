@@ -34,7 +34,9 @@ static _Noreturn void become_router(const char *name, int program, int channel, 
 			      recording ? recording->files[RECORDING_EXCHANGES] : -1,
 		      [ROUTER_BODIES_FD] = recording ? recording->files[RECORDING_BODIES] : -1 };
 	const int count = recording ? (int)ARRAY_LEN(fds) : ROUTER_CA_FD + (ca >= 0);
-	const char *mode = !recording ? NULL : recording->mode == TAPE_RECORD ? "record" : "replay";
+	const char *mode = !recording			       ? NULL :
+			   recording->mode == RECORDING_RECORD ? "record" :
+								 "replay";
 	struct strv env = { 0 };
 	struct error err;
 

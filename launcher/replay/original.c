@@ -135,6 +135,6 @@ int original_open(struct original *o, const struct state *state, const char *wha
 	r = r ?: run_load_policy(&o->run, &o->policy, err);
 	r = r ?: original_open_recording(o, o->run.fd, err);
 	if (r == 0 && run_status(&o->run) == RUN_FINISHED)
-		r = ending_of(&o->run, &o->ending, err);
+		r = run_summary_of(&o->run, &o->ending, err);
 	return r;
 }

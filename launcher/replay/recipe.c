@@ -27,7 +27,8 @@ void recipe_texts(const json_t *array, struct strv *out)
 /* These are names inside. On the host, the agent is whoever started the replay. */
 void recipe_restore_account(struct launch *l)
 {
-	const json_t *recipe = l->options->encore ? l->options->encore->recipe : NULL;
+	const json_t *recipe =
+		l->options->replay_request ? l->options->replay_request->recipe : NULL;
 	AUTO_FREE char *name = NULL, *home = NULL;
 
 	if (!recipe || l->account.uid == 0)
@@ -51,9 +52,9 @@ void recipe_restore_environment(struct launch *l)
 {
 	struct strv env = { 0 };
 
-	if (!l->options->encore)
+	if (!l->options->replay_request)
 		return;
-	recipe_texts(json_object_get(l->options->encore->recipe, "env"), &env);
+	recipe_texts(json_object_get(l->options->replay_request->recipe, "env"), &env);
 	for (size_t i = 0; i < l->env.n; i++) {
 		const char *value = strchr(l->env.v[i], '=') + 1;
 		AUTO_FREE char *name = xstrndup(l->env.v[i], (size_t)(value - 1 - l->env.v[i]));
@@ -81,11 +82,11 @@ static void keep_environment(const struct strv *env, json_t *kept, json_t *withh
 
 static int open_recording(struct launch *l, struct error *err)
 {
-	const int *played = l->options->encore ? l->options->encore->files : NULL;
+	const int *played = l->options->replay_request ? l->options->replay_request->files : NULL;
 	struct recording *recording = l->recording = xmalloc(sizeof(*recording));
 	int r = 0;
 
-	*recording = (struct recording){ .mode = played ? TAPE_REPLAY : TAPE_RECORD,
+	*recording = (struct recording){ .mode = played ? RECORDING_REPLAY : RECORDING_RECORD,
 					 .missed = json_object() };
 	memset(recording->files, -1, sizeof(recording->files));
 	if (mkdirat(l->run.fd, RECORDING_NAME, 0700) < 0)
@@ -113,7 +114,7 @@ static void keep_origins(const struct launch *l, json_t *recipe)
 	if (l->options->record)
 		json_object_set_new(recipe, "hidden", root_list_hidden(l->root));
 	if (l->earlier && l->options->record)
-		json_object_set_new(recipe, "inherited", ending_inherited(l->earlier));
+		json_object_set_new(recipe, "inherited", run_summary_inherited(l->earlier));
 	else if (l->earlier)
 		json_object_set(recipe, "from", json_object_get(l->result.extra, "from"));
 }
@@ -121,7 +122,7 @@ static void keep_origins(const struct launch *l, json_t *recipe)
 int recipe_write(struct launch *l, struct error *err)
 {
 	const struct launch_options *options = l->options;
-	const struct encore *encore = options->encore;
+	const struct replay_request *replay_request = options->replay_request;
 	json_t *command = json_array(), *env = json_array(), *withheld = json_array();
 	json_t *mounts = json_array();
 	AUTO_JSON json_t *recipe = json_pack(
@@ -139,28 +140,28 @@ int recipe_write(struct launch *l, struct error *err)
 		json_array_append_new(command, json_from_exact(*word));
 	keep_environment(&l->env, env, withheld);
 	keep_origins(l, recipe);
-	if (encore)
-		memcpy(encore->id, l->run.id, sizeof(l->run.id));
-	if (encore && encore->files)
-		json_object_set_new(recipe, "replays", json_string(encore->of ?: "bundle"));
+	if (replay_request)
+		memcpy(replay_request->id, l->run.id, sizeof(l->run.id));
+	if (replay_request && replay_request->files)
+		json_object_set_new(recipe, "replays", json_string(replay_request->of ?: "bundle"));
 	text = json_dumps(recipe, JSON_COMPACT);
 	if (!text)
 		out_of_memory();
 	if (write_new(l->run.fd, RECIPE_NAME, 0600, text, strlen(text)) < 0)
 		return fail_errno(err, "cannot write %s/" RECIPE_NAME, l->run.path);
-	return l->policy->taped ? open_recording(l, err) : 0;
+	return l->policy->records_or_replays ? open_recording(l, err) : 0;
 }
 
 void recording_prepare_streams(const struct launch *l, struct streams_options *options)
 {
-	const struct encore *encore = l->options->encore;
+	const struct replay_request *replay_request = l->options->replay_request;
 
 	if (!l->recording)
 		return;
 	options->copies = l->recording->files;
 	options->count_discarded = true;
-	if (encore && encore->same_streams)
-		options->outputs = json_is_true(json_object_get(encore->recipe, "joined")) ?
+	if (replay_request && replay_request->same_streams)
+		options->outputs = json_is_true(json_object_get(replay_request->recipe, "joined")) ?
 					   OUTPUTS_JOINED :
 					   OUTPUTS_APART;
 }

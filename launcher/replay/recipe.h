@@ -12,7 +12,7 @@ struct launch;
 struct streams_options;
 
 /* What a launch is given when it repeats a run. */
-struct encore {
+struct replay_request {
 	struct policy *policy;
 	const json_t *recipe; /* one that original.h has checked */
 	const char *of;	      /* the id of a run here; NULL for a bundle's */
@@ -22,7 +22,7 @@ struct encore {
 };
 
 struct recording {
-	enum tape_mode mode;
+	enum recording_mode mode;
 	int files[RECORDING_FILES];
 	json_t *missed; /* a set of texts */
 };

@@ -41,7 +41,7 @@ static void set_by_path(json_t *object, const char *path, json_t *value)
 	json_object_set_new(object, json_string_value(key), value);
 }
 
-json_t *ending_inherited(const struct changes *earlier)
+json_t *run_summary_inherited(const struct changes *earlier)
 {
 	json_t *all = json_object();
 
@@ -93,7 +93,7 @@ static int describe_changes(const struct run *run, json_t *files, struct error *
 	return 0;
 }
 
-int ending_of(const struct run *run, json_t **out, struct error *err)
+int run_summary_of(const struct run *run, json_t **out, struct error *err)
 {
 	AUTO_JSON json_t *result = NULL, *files = json_object();
 	int r = run_load(run, "result.json", RESULT_FORMAT, &result, err);
@@ -185,12 +185,13 @@ static bool differs(const json_t *verdict, const char *part)
 	return json_is_false(json_object_get(json_object_get(verdict, part), "same"));
 }
 
-int ending_compare(const struct original *o, const struct run *run, json_t **verdict,
-		   struct error *err)
+int run_summary_compare(const struct original *o, const struct run *run, json_t **verdict,
+			struct error *err)
 {
 	const json_t *recording = json_object_get(o->ending, "recording");
 	AUTO_JSON json_t *now = NULL, *divergences = json_array();
-	int r = ending_of(run, &now, err) ?: events_each(run, note_divergence, divergences, err);
+	int r = run_summary_of(run, &now, err) ?:
+						 events_each(run, note_divergence, divergences, err);
 	json_t *v;
 
 	if (r < 0)
@@ -247,7 +248,7 @@ static void print_list(const json_t *list, const char *label)
 		say("%s%zu more", label, json_array_size(list) - SHOWN_MAX);
 }
 
-void ending_print(const json_t *verdict)
+void run_summary_print(const json_t *verdict)
 {
 	const json_t *divergences = json_object_get(verdict, "divergences");
 	const json_t *status = json_object_get(verdict, "status");

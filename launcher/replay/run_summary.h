@@ -7,7 +7,7 @@
  * A new object with `run`, `outcome`, `exit_code`, `recording` as in result.json, and `files`:
  * each changed path outside .git with its new mode and digest.
  */
-MUST_CHECK int ending_of(const struct run *run, json_t **out, struct error *err);
+MUST_CHECK int run_summary_of(const struct run *run, json_t **out, struct error *err);
 
 struct changes;
 
@@ -15,13 +15,13 @@ struct changes;
  * A new object for the recipe of a run with --from. Its diff holds these changes too, but that of
  * its replay, which starts with them, does not.
  */
-json_t *ending_inherited(const struct changes *earlier);
+json_t *run_summary_inherited(const struct changes *earlier);
 
 struct original;
 
 /* A new object that says how the finished @run differs from the original: see docs/replay.md. */
-MUST_CHECK int ending_compare(const struct original *o, const struct run *run, json_t **verdict,
-			      struct error *err);
+MUST_CHECK int run_summary_compare(const struct original *o, const struct run *run,
+				   json_t **verdict, struct error *err);
 
 /* Says it on standard error. */
-void ending_print(const json_t *verdict);
+void run_summary_print(const json_t *verdict);

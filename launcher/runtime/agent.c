@@ -46,8 +46,8 @@ static int execute(struct supervisor *s, struct error *err)
 	AUTO_BUF struct buf list = { 0 };
 	int fds[3], n_fds = 0;
 
-	list_add_all(&list, JOB_ARGUMENT, l->options->command);
-	list_add_all(&list, JOB_BASE_VARIABLE, l->env.v);
+	init_list_add_all(&list, JOB_ARGUMENT, l->options->command);
+	init_list_add_all(&list, JOB_BASE_VARIABLE, l->env.v);
 	for (int i = 0; i < 3; i++) {
 		int fd = streams_child_fd(s->streams, i);
 

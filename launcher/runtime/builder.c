@@ -152,15 +152,15 @@ static int become_init(struct builder *b, struct error *err)
 	AUTO_BUF struct buf settings = { 0 };
 	int fds[INIT_FDS];
 
-	list_add_all(&settings, SETTING_WRITABLE, root_writable(b->request->root)->v);
+	init_list_add_all(&settings, SETTING_WRITABLE, root_writable(b->request->root)->v);
 	if (profile->permits_mounts)
-		list_add(&settings, SETTING_PERMIT_MOUNTS, "");
+		init_list_add(&settings, SETTING_PERMIT_MOUNTS, "");
 	if (b->request->account->uid == 0)
-		list_add(&settings, SETTING_OWNERSHIP, "");
+		init_list_add(&settings, SETTING_OWNERSHIP, "");
 	if (root_needs_rename_help(b->request->root, profile->permits_mounts))
-		list_add(&settings, SETTING_RENAMES, "");
+		init_list_add(&settings, SETTING_RENAMES, "");
 	if (root_writes_as_another(b->request->root))
-		list_add(&settings, SETTING_NO_SETUID, "");
+		init_list_add(&settings, SETTING_NO_SETUID, "");
 	fds[0] = fds[1] = fds[2] = open("/dev/null", O_RDWR | O_CLOEXEC);
 	fds[INIT_CHANNEL_FD] = b->channel;
 	fds[INIT_FILTER_FD] =

@@ -89,7 +89,7 @@ static char *read_task(pid_t pid, const char *tid, const char *file)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/task/%s/%s", pid, tid, file);
 
-	return kernel_text_read(AT_FDCWD, path);
+	return procfs_read(AT_FDCWD, path);
 }
 
 /*
@@ -98,10 +98,10 @@ static char *read_task(pid_t pid, const char *tid, const char *file)
  */
 static void stop_foreign(struct sweep *s, pid_t pid, pid_t tid, const char *status, char state)
 {
-	uint64_t blocked = strtoull(kernel_text_find(status, "SigBlk:") ?: "", NULL, 16);
+	uint64_t blocked = strtoull(procfs_find(status, "SigBlk:") ?: "", NULL, 16);
 
-	s->digest += kernel_text_number(status, "voluntary_ctxt_switches:") +
-		     kernel_text_number(status, "nonvoluntary_ctxt_switches:");
+	s->digest += procfs_number(status, "voluntary_ctxt_switches:") +
+		     procfs_number(status, "nonvoluntary_ctxt_switches:");
 	if (state == 't')
 		return;
 	(void)tgkill(pid, tid, blocked & 1U << (SIGWINCH - 1) ? SIGSTOP : SIGWINCH);
@@ -122,13 +122,13 @@ static void stop_task(struct sweep *s, pid_t pid, const char *name)
 		return;
 	}
 	status = read_task(pid, name, "status");
-	state = kernel_text_find(status, "State:\t");
+	state = procfs_find(status, "State:\t");
 	s->moving += !state;
 	if (!state || *state == 'Z' || *state == 'X')
 		return;
 	if (ours) /* one that sleeps in the kernel, as in vfork(), stops on its way out */
 		s->moving += *state == 'R';
-	else if (kernel_text_number(status, "TracerPid:") != 0)
+	else if (procfs_number(status, "TracerPid:") != 0)
 		stop_foreign(s, pid, tid, status, *state);
 	else
 		s->error = EPERM;
@@ -137,10 +137,10 @@ static void stop_task(struct sweep *s, pid_t pid, const char *name)
 static void visit(struct sweep *s, pid_t pid, bool spare)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);
-	DIR *tasks = kernel_list_open(AT_FDCWD, path);
+	DIR *tasks = procfs_list_open(AT_FDCWD, path);
 
 	s->processes += tasks != NULL;
-	for (const char *tid; (tid = kernel_list_next(tasks));) {
+	for (const char *tid; (tid = procfs_list_next(tasks));) {
 		AUTO_FREE char *children = NULL;
 		char *end;
 
@@ -167,10 +167,10 @@ static struct sweep sweep(pid_t init)
 /* The lists of children can miss one while the tree changes. The sandbox's own /proc cannot. */
 static size_t count_processes(void)
 {
-	DIR *list = kernel_list_open(PROC_FD, ".");
+	DIR *list = procfs_list_open(PROC_FD, ".");
 	size_t count = 0;
 
-	while (kernel_list_next(list))
+	while (procfs_list_next(list))
 		count++;
 	return count;
 }

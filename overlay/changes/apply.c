@@ -86,7 +86,7 @@ static bool host_only_looked(const struct changes *changes, const struct placeme
 	return git_index_is_clean(folder);
 }
 
-static const char *why_held(const struct applier *a, const struct hazards *hazards,
+static const char *why_held(const struct applier *a, const struct held_back *held_back,
 			    const struct change *change, const struct change *above)
 {
 	if (!place_is_possible(change))
@@ -98,15 +98,15 @@ static const char *why_held(const struct applier *a, const struct hazards *hazar
 	if (above && ruling_of(a, above)->verdict == VERDICT_HELD &&
 	    !(S_ISDIR(above->old_mode) && S_ISDIR(above->new_mode)))
 		return ruling_of(a, above)->why;
-	return a->request->trust ? NULL : hazard_of(hazards, change);
+	return a->request->trust ? NULL : held_back_reason(held_back, change);
 }
 
-static struct ruling judge(const struct applier *a, const struct hazards *hazards,
+static struct ruling judge(const struct applier *a, const struct held_back *held_back,
 			   const struct change *change)
 {
 	const struct placement placement = placement_of(a, change);
 	const struct change *above = change_above(a, change);
-	const char *why = why_held(a, hazards, change, above);
+	const char *why = why_held(a, held_back, change, above);
 	enum place_state state = placement.top < 0 || !place_is_possible(change) ?
 					 PLACE_PENDING :
 					 place_examine(a->changes, &placement);
@@ -160,12 +160,12 @@ static void check_room(const struct applier *a, const struct change *change)
 static bool judge_all(const struct applier *a)
 {
 	const struct changes *changes = a->changes;
-	AUTO_HAZARDS struct hazards hazards = { 0 };
+	AUTO_HELD_BACK struct held_back held_back = { 0 };
 	bool clear = true;
 
-	hazards_open(&hazards, changes, a->request->folder);
+	held_back_open(&held_back, changes, a->request->folder);
 	for (size_t i = 0; i < changes->n; i++)
-		a->rulings[i] = a->request->chosen[i] ? judge(a, &hazards, &changes->v[i]) :
+		a->rulings[i] = a->request->chosen[i] ? judge(a, &held_back, &changes->v[i]) :
 							(struct ruling){ VERDICT_UNCHOSEN, NULL };
 	for (size_t i = 0; i < changes->n; i++) {
 		check_room(a, &changes->v[i]);

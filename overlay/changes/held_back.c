@@ -25,7 +25,7 @@
 #define GIT_DEPTH_MAX 64
 #define SETTINGS_DEPTH_MAX 3
 
-const char hazard_history[] = "git's objects never change";
+const char held_back_for_history[] = "git's objects never change";
 
 /* Patterns for any part of a path, each followed by a space. */
 static const struct {
@@ -75,7 +75,7 @@ static const char *by_name(const char *name)
 }
 
 /* The first `len` bytes of `path` are a folder and its slash. */
-static bool host_has(const struct hazards *h, const char *path, size_t len, const char *name)
+static bool host_has(const struct held_back *h, const char *path, size_t len, const char *name)
 {
 	AUTO_FREE char *whole = xasprintf("%.*s%s", (int)len, path, name);
 	AUTO_ENTRY struct node here = ENTRY_INIT;
@@ -83,7 +83,7 @@ static bool host_has(const struct hazards *h, const char *path, size_t len, cons
 	return entry_find(&here, h->top, whole, false) == 0;
 }
 
-static bool would_have(const struct hazards *h, const char *path, size_t len, const char *name)
+static bool would_have(const struct held_back *h, const char *path, size_t len, const char *name)
 {
 	AUTO_FREE char *whole = xasprintf("%.*s%s", (int)len, path, name);
 
@@ -91,13 +91,13 @@ static bool would_have(const struct hazards *h, const char *path, size_t len, co
 }
 
 /* Git takes any folder for a repository if it has these and refs, whatever its name. */
-static bool would_be_repository(const struct hazards *h, const char *path, size_t len)
+static bool would_be_repository(const struct held_back *h, const char *path, size_t len)
 {
 	return would_have(h, path, len, "HEAD") &&
 	       (would_have(h, path, len, "objects") || would_have(h, path, len, "commondir"));
 }
 
-static bool is_repository(const struct hazards *h, const char *path, size_t len)
+static bool is_repository(const struct held_back *h, const char *path, size_t len)
 {
 	return host_has(h, path, len, "HEAD") && host_has(h, path, len, "objects") &&
 	       host_has(h, path, len, "refs");
@@ -116,12 +116,12 @@ static const char *in_git_folder(const struct change *change, const char *rest)
 		rest = strchr(worktree, '/') + 1;
 	if (S_ISREG(change->old_mode) &&
 	    matches("objects/[0-9a-f]?/* objects/pack/pack-* lfs/objects/* ", rest, 0))
-		return hazard_history;
+		return held_back_for_history;
 	/* Git can do without these, and would believe them about the objects that it has. */
 	if (S_ISREG(change->new_mode) &&
 	    matches("objects/info/commit-graph* objects/pack/multi-pack-index* ", rest,
 		    FNM_CASEFOLD))
-		return hazard_history;
+		return held_back_for_history;
 	if (S_ISREG(change->new_mode) && matches("refs/replace/* ", rest, FNM_CASEFOLD))
 		return REPLACED;
 	if (strcmp(rest, "HEAD") == 0 && !S_ISREG(change->new_mode))
@@ -133,7 +133,7 @@ static const char *in_git_folder(const struct change *change, const char *rest)
 }
 
 /* Whether a part of the path is a repository's settings, or completes one that may have any. */
-static bool steers_repository(const struct hazards *h, const struct change *change, size_t at,
+static bool steers_repository(const struct held_back *h, const struct change *change, size_t at,
 			      const char *name)
 {
 	const char *path = change->path;
@@ -157,7 +157,7 @@ static bool steers_repository(const struct hazards *h, const struct change *chan
 }
 
 /* Each git folder on the way has its say, so that a decoy above the real one opens nothing. */
-static const char *by_parts(const struct hazards *h, const struct change *change)
+static const char *by_parts(const struct held_back *h, const struct change *change)
 {
 	AUTO_FREE char *copy = xstrdup(change->path);
 	bool in_dot_git = false, in_modules = false, unjudged = false;
@@ -187,7 +187,7 @@ static const char *by_parts(const struct hazards *h, const struct change *change
 }
 
 /* With packed-refs held back, the loose refs that were packed into it must stay. */
-static bool packs_replacement(const struct hazards *h, const struct change *change)
+static bool packs_replacement(const struct held_back *h, const struct change *change)
 {
 	for (size_t i = 0; i < h->disguised.n; i++) {
 		const char *rest = text_after(change->path, h->disguised.v[i]);
@@ -224,7 +224,7 @@ static bool opens_git_to_all(const struct change *change)
 	       change_in_git(change);
 }
 
-const char *hazard_of(const struct hazards *h, const struct change *change)
+const char *held_back_reason(const struct held_back *h, const struct change *change)
 {
 	if (change->flags & CHANGE_HIDDEN)
 		return "the policy hid this path";
@@ -257,7 +257,7 @@ static void note(struct strv *paths, const char *folder, const char *from, const
 }
 
 /* A word of a command counts if it names a file, or reads as the path of one. */
-static bool may_be_program(const struct hazards *h, const char *word)
+static bool may_be_program(const struct held_back *h, const char *word)
 {
 	struct stat st;
 
@@ -265,7 +265,7 @@ static bool may_be_program(const struct hazards *h, const char *word)
 						    strchr(word, '/') != NULL;
 }
 
-static void follow_git(struct hazards *h, const char *folder, int git)
+static void follow_git(struct held_back *h, const char *folder, int git)
 {
 	__attribute__((cleanup(git_settings_free))) struct git_settings settings = { 0 };
 	AUTO_CLOSE int hooks = kernel_open(git, "hooks", O_PATH | O_DIRECTORY, 0);
@@ -306,7 +306,7 @@ static int follow_link(const struct tree_entry *entry, void *arg)
 		       TREE_SKIP;
 }
 
-static void examine_packed_refs(struct hazards *h, const struct change *change)
+static void examine_packed_refs(struct held_back *h, const struct change *change)
 {
 	const size_t len = strlen(change->path) - strlen("packed-refs");
 	AUTO_ENTRY struct node new = ENTRY_INIT;
@@ -320,14 +320,14 @@ static void examine_packed_refs(struct hazards *h, const struct change *change)
 		strv_take(&h->disguised, xstrndup(change->path, len));
 }
 
-void hazards_open(struct hazards *h, const struct changes *changes, const char *folder)
+void held_back_open(struct held_back *h, const struct changes *changes, const char *folder)
 {
 	static const struct tree_visitor links = { .visit = follow_link };
 	const struct layers *layers = &changes->layers;
 	AUTO_CLOSE int git = -1;
 
-	*h = (struct hazards){ .changes = changes,
-			       .top = kernel_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0) };
+	*h = (struct held_back){ .changes = changes,
+				 .top = kernel_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0) };
 	for (size_t i = 0; i < layers->policies.n; i++)
 		note(&h->policies, folder, folder, layers->policies.v[i]);
 	for (size_t i = 0; git < 0 && i < layers->n; i++)
@@ -344,7 +344,7 @@ void hazards_open(struct hazards *h, const struct changes *changes, const char *
 			examine_packed_refs(h, c);
 }
 
-void hazards_close(struct hazards *h)
+void held_back_close(struct held_back *h)
 {
 	if (h->changes)
 		close_fd(&h->top);

@@ -4,7 +4,7 @@
 
 #include "overlay/changes/changes.h"
 
-struct hazards {
+struct held_back {
 	const struct changes *changes;
 	int top;	      /* the host's tree, or -1 */
 	struct strv by_git;   /* paths that the host's git settings and hooks lead to */
@@ -15,12 +15,12 @@ struct hazards {
 };
 
 /* `folder` is the real path of the tree that the changes would go to. */
-void hazards_open(struct hazards *hazards, const struct changes *changes, const char *folder);
-void hazards_close(struct hazards *hazards);
-#define AUTO_HAZARDS __attribute__((cleanup(hazards_close)))
+void held_back_open(struct held_back *held_back, const struct changes *changes, const char *folder);
+void held_back_close(struct held_back *held_back);
+#define AUTO_HELD_BACK __attribute__((cleanup(held_back_close)))
 
 /* The reason for each object of the host's that is gone or changed. `git gc` makes thousands. */
-extern const char hazard_history[];
+extern const char held_back_for_history[];
 
 /* What makes the change one, such as "git hooks or settings"; or NULL. */
-const char *hazard_of(const struct hazards *hazards, const struct change *change);
+const char *held_back_reason(const struct held_back *held_back, const struct change *change);

@@ -31,7 +31,7 @@ static int make_node(int dir, const char *name, mode_t type)
 /* Only what is attached in this namespace can be a layer of an overlay, or be bound again. */
 static int stage_grant(const struct builder *b, size_t index)
 {
-	int tree = b->root->grants[index].tree;
+	int tree = b->root->idmapped[index].tree;
 	char name[LAYER_NAME_MAX];
 	struct stat st;
 
@@ -56,12 +56,12 @@ static int set_stage(struct builder *b, struct error *err)
 	    make_node(b->stage, STAGE_EMPTY_FOLDER, S_IFDIR) < 0 ||
 	    make_node(b->stage, STAGE_EMPTY_FILE, S_IFREG) < 0)
 		return fail_errno(err, "cannot mount a tmpfs");
-	for (size_t i = 0; i < root->n_grants; i++)
+	for (size_t i = 0; i < root->n_idmapped; i++)
 		if (stage_grant(b, i) < 0)
-			return fail_errno(err, "cannot attach %s", root->grants[i].path);
+			return fail_errno(err, "cannot attach %s", root->idmapped[i].path);
 
-	if (root->layers_grant >= 0)
-		b->layers = kernel_open(root->grants[root->layers_grant].tree, "", O_PATH, 0);
+	if (root->layers_idmapped >= 0)
+		b->layers = kernel_open(root->idmapped[root->layers_idmapped].tree, "", O_PATH, 0);
 	else
 		b->layers = kernel_open(AT_FDCWD, root->layers_path, O_PATH | O_DIRECTORY, 0);
 	return b->layers < 0 ? fail_errno(err, "cannot open %s", root->layers_path) : 0;
@@ -74,7 +74,7 @@ static int open_source(const struct builder *b, const struct mount *m, struct er
 
 	if (m->grant < 0)
 		return plan_open_source(m, err);
-	grant = &b->root->grants[m->grant];
+	grant = &b->root->idmapped[m->grant];
 	fd = kernel_open(grant->tree, path_below(m->source, grant->path), O_PATH, STRICTLY);
 	return fd < 0 ? fail_errno(err, "cannot open %s", m->source) : fd;
 }
@@ -100,7 +100,7 @@ static int new_bind(const struct mount *m, int source, struct error *err)
 /* Changes the mount's method if no overlay can be had. */
 static int new_overlay(const struct builder *b, struct mount *m, int source, struct error *err)
 {
-	int tree = layer_overlay(b, m, source);
+	int tree = private_mount_overlay(b, m, source);
 
 	if (tree >= 0)
 		return tree;
@@ -120,7 +120,7 @@ static int new_overlay(const struct builder *b, struct mount *m, int source, str
 			    "and --set files.mode=copy does without",
 			    m->source, strerror(-tree));
 	m->method = METHOD_COPY;
-	return layer_copy(b, m, source, err);
+	return private_mount_copy(b, m, source, err);
 }
 
 static int new_tree(const struct builder *b, struct mount *m, int source, struct error *err)
@@ -130,7 +130,7 @@ static int new_tree(const struct builder *b, struct mount *m, int source, struct
 	if (m->method == METHOD_OVERLAY)
 		return new_overlay(b, m, source, err);
 	if (m->method == METHOD_COPY || (m->method == METHOD_SPLIT && mount_is_layered(m)))
-		return layer_copy(b, m, source, err);
+		return private_mount_copy(b, m, source, err);
 	return new_folder(b, m, err);
 }
 
@@ -171,7 +171,7 @@ static int fill_split(const struct root *root, const struct mount *m, int source
 		AUTO_FREE char *inside = path_join(m->inside, names.v[i]);
 		struct stat st;
 
-		if (plan_find(root, inside) || guard_is_hidden(root, path) ||
+		if (plan_find(root, inside) || mask_is_hidden(root, path) ||
 		    (strcmp(m->inside, "/etc") == 0 && etc_is_written(names.v[i])) ||
 		    host_is_kernel_tree(&root->host, path) ||
 		    fstatat(source, names.v[i], &st, AT_SYMLINK_NOFOLLOW) < 0 ||
@@ -188,7 +188,7 @@ static int mask_hidden(const struct builder *b, const struct mount *m, int tree,
 {
 	AUTO_STRV struct strv hidden = { 0 };
 
-	guard_hidden_in(b->root, m, &hidden);
+	mask_hidden_in(b->root, m, &hidden);
 	for (size_t i = 0; i < hidden.n; i++) {
 		AUTO_CLOSE int point = kernel_open(tree, hidden.v[i], O_PATH, STRICTLY);
 		AUTO_CLOSE int mask = -1;

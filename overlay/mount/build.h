@@ -16,9 +16,10 @@ struct builder {
 /* layer.c: each returns a detached tree for the mount, whose source is open as `source`. */
 
 /* Fails with `err` untouched, since another method may yet do. */
-int layer_overlay(const struct builder *b, const struct mount *m, int source);
+int private_mount_overlay(const struct builder *b, const struct mount *m, int source);
 /* For METHOD_SPLIT, a copy with empty folders. */
-int layer_copy(const struct builder *b, const struct mount *m, int source, struct error *err);
+int private_mount_copy(const struct builder *b, const struct mount *m, int source,
+		       struct error *err);
 
 /* system.c: each fills the attached folder `dir`. */
 

@@ -109,7 +109,7 @@ static int write_etc_file(const struct root *root, const struct mount *m,
 	if (file->table && source >= 0 && m->access != ACCESS_SYSTEM) {
 		AUTO_FREE char *path = path_join(m->source, file->name);
 
-		if (!guard_is_hidden(root, path))
+		if (!mask_is_hidden(root, path))
 			theirs = read_table(source, file->name);
 	}
 	if (theirs && root->request.account->uid == 0 && mount_is_layered(m))

@@ -109,7 +109,7 @@ static void need(const struct root *root, const char *path, struct strv *reads)
 {
 	AUTO_FREE char *wanted = NULL;
 
-	if (is_shown(root, path) || guard_is_hidden(root, path))
+	if (is_shown(root, path) || mask_is_hidden(root, path))
 		return;
 	for (size_t i = 0; i < reads->n; i++)
 		if (path_below(path, reads->v[i]))

@@ -117,8 +117,8 @@ static int clone_idmapped(int source, const struct stat *owner, const struct acc
 /* Takes the tree, and returns the grant's index. */
 static int add_grant(struct root *root, const char *path, int tree)
 {
-	ARRAY_PUSH(root->grants, root->n_grants, (struct grant){ xstrdup(path), tree });
-	return (int)root->n_grants - 1;
+	ARRAY_PUSH(root->idmapped, root->n_idmapped, (struct grant){ xstrdup(path), tree });
+	return (int)root->n_idmapped - 1;
 }
 
 static int copy_for_agent(const struct root *root, struct mount *m, int source, struct error *err)
@@ -133,7 +133,7 @@ static int copy_for_agent(const struct root *root, struct mount *m, int source, 
 	};
 	int r;
 
-	guard_hidden_in(root, m, &hidden);
+	mask_hidden_in(root, m, &hidden);
 	r = tree_copy(source, root->layers, LAYER_NAME(m, ""), &options, err);
 	if (r < 0) {
 		error_prefix(err, "cannot copy %s", m->source);
@@ -227,7 +227,7 @@ static int grant_source(struct root *root, struct mount *m, struct error *err)
 	return copy_for_agent(root, m, source, err);
 }
 
-int grant_sources(struct root *root, struct error *err)
+int idmap_sources(struct root *root, struct error *err)
 {
 	const struct account *account = root->request.account;
 	int r = 0, tree;
@@ -242,6 +242,6 @@ int grant_sources(struct root *root, struct error *err)
 	tree = clone_folder(root->layers);
 	if (tree < 0)
 		return fail(err, -tree, "cannot bind %s: %s", root->layers_path, strerror(-tree));
-	root->layers_grant = add_grant(root, root->layers_path, tree);
+	root->layers_idmapped = add_grant(root, root->layers_path, tree);
 	return 0;
 }

@@ -46,7 +46,7 @@ static json_t *describe_layer(const struct root *root, const struct mount *m)
 	json_t *hidden = json_array(), *points = json_array();
 	AUTO_STRV struct strv paths = { 0 };
 
-	guard_hidden_in(root, m, &paths);
+	mask_hidden_in(root, m, &paths);
 	for (size_t i = 0; i < paths.n; i++)
 		json_array_append_new(hidden, json_from_exact(paths.v[i]));
 	FOR_EACH_MOUNT(child, root)

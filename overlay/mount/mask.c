@@ -7,8 +7,8 @@
 #include "base/alloc.h"
 #include "base/path.h"
 
-int guard_links(const struct root *root, const struct mount *m, const char *named,
-		const struct strv *links, struct error *err)
+int mask_check_links(const struct root *root, const struct mount *m, const char *named,
+		     const struct strv *links, struct error *err)
 {
 	FOR_EACH_MOUNT(tree, root) {
 		if (tree->access != ACCESS_WORKSPACE && tree->access != ACCESS_WRITE)
@@ -96,7 +96,7 @@ static void hide_kernel_trees(struct root *root, const struct mount *m)
 	}
 }
 
-int guard_protect(struct root *root, struct error *err)
+int mask_protect(struct root *root, struct error *err)
 {
 	const struct strv *secrets = root->request.secrets;
 	const struct policy *policy = root->request.policy;
@@ -140,7 +140,7 @@ static int hide_absolute(struct root *root, const char *path, struct error *err)
 	return r;
 }
 
-int guard_hide(struct root *root, struct error *err)
+int mask_hide(struct root *root, struct error *err)
 {
 	const struct policy_files *files = &root->request.policy->files;
 	const struct mount *workspace = plan_workspace(root, false);
@@ -158,7 +158,7 @@ int guard_hide(struct root *root, struct error *err)
 	return r;
 }
 
-bool guard_is_hidden(const struct root *root, const char *path)
+bool mask_is_hidden(const struct root *root, const char *path)
 {
 	const char *top = "/";
 
@@ -173,7 +173,7 @@ bool guard_is_hidden(const struct root *root, const char *path)
 	return false;
 }
 
-void guard_hidden_in(const struct root *root, const struct mount *m, struct strv *paths)
+void mask_hidden_in(const struct root *root, const struct mount *m, struct strv *paths)
 {
 	for (size_t i = 0; m->source && i < root->hidden.n; i++) {
 		const char *rest = path_below(root->hidden.v[i], m->source);

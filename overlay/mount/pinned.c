@@ -19,7 +19,7 @@ struct freezing {
 /* What is hidden, and what lies under a mount of something else. */
 static void list_unseen(const struct root *root, const struct mount *m, struct strv *paths)
 {
-	guard_hidden_in(root, m, paths);
+	mask_hidden_in(root, m, paths);
 	FOR_EACH_MOUNT(cover, root) {
 		const char *rest = path_below(cover->inside, m->inside);
 		AUTO_FREE char *covered = rest && *rest ? path_join(m->source, rest) : NULL;
@@ -107,7 +107,7 @@ json_t *root_list_hidden(const struct root *root)
 		AUTO_STRV struct strv paths = { 0 };
 		json_t *list;
 
-		guard_hidden_in(root, &(struct mount){ .source = root->bases[i].tree }, &paths);
+		mask_hidden_in(root, &(struct mount){ .source = root->bases[i].tree }, &paths);
 		if (paths.n == 0)
 			continue;
 		list = json_array();

@@ -137,7 +137,7 @@ static void add_system(struct root *root, const char *path, enum method method)
 {
 	struct stat st;
 
-	if (!plan_find(root, path) && is_folder(path, &st) && !guard_is_hidden(root, path))
+	if (!plan_find(root, path) && is_folder(path, &st) && !mask_is_hidden(root, path))
 		add(root, path, path, ACCESS_SYSTEM, method)->st = st;
 }
 
@@ -186,7 +186,7 @@ static enum method choose_method(const struct root *root, enum access access, co
 	if (access == ACCESS_WRITE || (access == ACCESS_READ && !S_ISDIR(st->st_mode)))
 		return METHOD_BIND;
 	if (access != ACCESS_READ && (!S_ISDIR(st->st_mode) || mode == FILES_COPY ||
-				      (mode == FILES_AUTO && foreign_group_at(root, st))))
+				      (mode == FILES_AUTO && unmapped_group_at(root, st))))
 		return METHOD_COPY;
 	return METHOD_OVERLAY;
 }
@@ -200,8 +200,8 @@ static int create_source(const struct root *root, const char *path, struct error
 
 	if (r < 0)
 		return fail(err, -r, "write %s: %s", path, strerror(-r));
-	r = guard_links(root, &(struct mount){ .source = real, .access = ACCESS_WRITE }, path,
-			&links, err);
+	r = mask_check_links(root, &(struct mount){ .source = real, .access = ACCESS_WRITE }, path,
+			     &links, err);
 	if (r == 0 && make_folders(real) < 0)
 		return fail_errno(err, "write %s: cannot make the folder", path);
 	return r;
@@ -295,8 +295,8 @@ static int plan_named(struct root *root, struct error *err)
 		struct named *named = &names.v[i];
 
 		if (r == 0)
-			r = guard_links(root, &root->mounts[named->mount], named->path,
-					&named->links, err);
+			r = mask_check_links(root, &root->mounts[named->mount], named->path,
+					     &named->links, err);
 		strv_free(&named->links);
 	}
 	free(names.v);
@@ -361,7 +361,7 @@ static int prune(struct root *root, struct error *err)
 	FOR_EACH_MOUNT(m, root)
 		if (((m->access == ACCESS_WORKSPACE && !m->repository) ||
 		     strcmp(m->inside, "/") == 0) &&
-		    guard_is_hidden(root, m->source))
+		    mask_is_hidden(root, m->source))
 			return fail(err, EINVAL, "hide covers all of %s, which the run needs",
 				    m->source);
 	sort_mounts(root);
@@ -369,7 +369,7 @@ static int prune(struct root *root, struct error *err)
 		bool last = m + 1 == root->mounts + root->n_mounts;
 
 		if ((last || strcmp(m->inside, m[1].inside) != 0) &&
-		    !guard_is_hidden(root, m->source)) {
+		    !mask_is_hidden(root, m->source)) {
 			root->mounts[kept++] = *m;
 		} else {
 			free(m->source);
@@ -431,7 +431,7 @@ static int split(struct root *root, struct mount whole, struct error *err)
 		struct mount *part;
 		struct stat st;
 
-		if (plan_find(root, inside) || guard_is_hidden(root, source) ||
+		if (plan_find(root, inside) || mask_is_hidden(root, source) ||
 		    host_is_kernel_tree(&root->host, source) || !is_folder(source, &st) ||
 		    !kernel_may_list(dir, names.v[i]))
 			continue;
@@ -487,13 +487,13 @@ int plan_mounts(struct root *root, struct error *err)
 	if (r == 0)
 		r = check_default_workspace(root, err);
 	if (r == 0)
-		r = guard_protect(root, err);
+		r = mask_protect(root, err);
 	if (r == 0)
-		r = guard_hide(root, err);
+		r = mask_hide(root, err);
 	if (r == 0)
 		r = prune(root, err);
 	if (r == 0 && root->request.account->reserved)
-		r = grant_sources(root, err);
+		r = idmap_sources(root, err);
 	if (r < 0)
 		return r;
 

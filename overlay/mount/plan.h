@@ -65,8 +65,8 @@ struct root {
 	struct mount *mounts; /* each after its parent; the first is "/" */
 	size_t n_mounts;
 	unsigned int next_id;
-	struct grant *grants;
-	size_t n_grants;
+	struct grant *idmapped;
+	size_t n_idmapped;
 	struct snapshot *bases; /* held open for the run */
 	size_t n_bases;
 	json_t *image;	  /* the settings of an image root, whose files are the first base */
@@ -77,9 +77,9 @@ struct root {
 	const char *cwd, *home;
 	struct buf certificates; /* PEM, to trust beside the system's */
 
-	char *layers_path; /* RUN/files */
-	int layers;	   /* that folder */
-	int layers_grant;  /* or -1 */
+	char *layers_path;   /* RUN/files */
+	int layers;	     /* that folder */
+	int layers_idmapped; /* or -1 */
 	struct outcome *outcome;
 	int top; /* the new root, in the builder */
 };
@@ -128,7 +128,7 @@ const char *plan_keep(struct root *root, const char *text);
 int plan_open_source(const struct mount *m, struct error *err);
 
 /* grant.c, only when started by root: makes the named sources and RUN/files reachable. */
-MUST_CHECK int grant_sources(struct root *root, struct error *err);
+MUST_CHECK int idmap_sources(struct root *root, struct error *err);
 
 /* trust.c: reads the certificates in the policy's `ca` files. */
 MUST_CHECK int trust_read(struct root *root, struct error *err);
@@ -155,4 +155,4 @@ MUST_CHECK int resume_place(const struct root *root, const struct mount *m, int 
 			    struct error *err);
 
 /* foreign.c: whether a file of the caller's has a group that the sandbox lacks. */
-bool foreign_group_at(const struct root *root, const struct stat *st);
+bool unmapped_group_at(const struct root *root, const struct stat *st);

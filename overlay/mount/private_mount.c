@@ -81,7 +81,7 @@ static int fill_skeleton(const struct root *root, const struct mount *m, int sou
 	AUTO_STRV struct strv hidden = { 0 };
 	int count = 0, r = 0;
 
-	guard_hidden_in(root, m, &hidden);
+	mask_hidden_in(root, m, &hidden);
 	for (size_t i = 0; r == 0 && i < hidden.n; i++) {
 		if (has_folder_of(source, hidden.v[i])) {
 			r = add_bone(skeleton, source, hidden.v[i], WHITEOUT);
@@ -143,7 +143,7 @@ static int mount_writable(const struct builder *b, const struct mount *m, const 
 	return take_fd(&tree);
 }
 
-int layer_overlay(const struct builder *b, const struct mount *m, int source)
+int private_mount_overlay(const struct builder *b, const struct mount *m, int source)
 {
 	AUTO_CLOSE int skeleton =
 		open_new_folder(b->stage, LAYER_NAME(m, ".skeleton"), m->st.st_mode);
@@ -161,7 +161,8 @@ int layer_overlay(const struct builder *b, const struct mount *m, int source)
 	return mount_is_layered(m) ? mount_writable(b, m, lower) : mount_read_only(lower);
 }
 
-int layer_copy(const struct builder *b, const struct mount *m, int source, struct error *err)
+int private_mount_copy(const struct builder *b, const struct mount *m, int source,
+		       struct error *err)
 {
 	AUTO_STRV struct strv hidden = { 0 };
 	const struct tree_copy_options options = {
@@ -172,7 +173,7 @@ int layer_copy(const struct builder *b, const struct mount *m, int source, struc
 	const char *name = LAYER_NAME(m, "");
 	int r = 0;
 
-	guard_hidden_in(b->root, m, &hidden);
+	mask_hidden_in(b->root, m, &hidden);
 	if (!m->copied) {
 		r = tree_remove(b->layers, name, err); /* of an overlay that failed */
 		if (r == 0)

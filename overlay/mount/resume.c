@@ -61,7 +61,7 @@ static bool is_private(const struct root *root, const struct mount *top, const c
 	while (!path_below(inside, m->inside))
 		m--;
 	return m->access == ACCESS_WORKSPACE && strcmp(inside, m->inside) != 0 &&
-	       !guard_is_hidden(root, source);
+	       !mask_is_hidden(root, source);
 }
 
 int resume_place(const struct root *root, const struct mount *m, int top, struct error *err)

@@ -80,7 +80,9 @@ int root_plan(const struct root_request *request, struct root **out, struct erro
 	struct root *root = xmalloc(sizeof(*root));
 	int r;
 
-	*root = (struct root){ .request = *request, .layers = -1, .layers_grant = -1, .top = -1 };
+	*root = (struct root){
+		.request = *request, .layers = -1, .layers_idmapped = -1, .top = -1
+	};
 	r = make_plan(root, err);
 	if (r < 0) {
 		root_free(root);
@@ -138,11 +140,11 @@ bool root_writes_as_another(const struct root *root)
 /* A grant keeps the filesystem of its source busy. */
 static void close_grants(struct root *root)
 {
-	for (size_t i = 0; i < root->n_grants; i++) {
-		close(root->grants[i].tree);
-		free(root->grants[i].path);
+	for (size_t i = 0; i < root->n_idmapped; i++) {
+		close(root->idmapped[i].tree);
+		free(root->idmapped[i].path);
 	}
-	root->n_grants = 0;
+	root->n_idmapped = 0;
 }
 
 static int tidy_mount(const struct root *root, const struct mount *m, struct error *err)
@@ -220,7 +222,7 @@ void root_free(struct root *root)
 	json_decref(root->image);
 	strv_free(&root->kept);
 	free(root->mounts);
-	free(root->grants);
+	free(root->idmapped);
 	free(root->layers_path);
 	free(root);
 }

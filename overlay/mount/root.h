@@ -102,6 +102,6 @@ MUST_CHECK int root_finish(struct root *root, struct root_changes *changes, stru
 char *root_explain_missing(const struct root *root, const char *command, const char *search_path);
 
 /* A file in the workspace that its group makes unwritable, to be freed; or NULL. A brief look. */
-char *root_find_foreign(const struct root *root);
+char *root_find_unmapped_group(const struct root *root);
 
 void root_free(struct root *root);

@@ -19,7 +19,7 @@ struct search {
 	char *found;
 };
 
-bool foreign_group_at(const struct root *root, const struct stat *st)
+bool unmapped_group_at(const struct root *root, const struct stat *st)
 {
 	return !root->request.account->reserved && st->st_uid == geteuid() &&
 	       st->st_gid != getegid();
@@ -37,7 +37,7 @@ static int look(const struct tree_entry *entry, void *arg)
 											 0;
 }
 
-char *root_find_foreign(const struct root *root)
+char *root_find_unmapped_group(const struct root *root)
 {
 	static const struct tree_visitor visitor = { .visit = look };
 	const bool idmapped = root->request.account->reserved;

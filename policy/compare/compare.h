@@ -29,8 +29,8 @@ struct comparison {
 };
 
 struct compare_options {
-	const struct own_addrs *own; /* NULL: a host with no public address */
-	bool loopback_alike;	     /* as in the egress hash, all loopback upstreams are one */
+	const struct host_addresses *own; /* NULL: a host with no public address */
+	bool loopback_alike; /* as in the egress hash, all loopback upstreams are one */
 };
 
 /* `options` may be NULL. */

@@ -120,7 +120,8 @@ static void finish_addrs(struct samples *s)
 	s->n_addrs = kept;
 }
 
-struct samples samples_of(const struct policy *const policy[static 2], const struct own_addrs *own)
+struct samples samples_of(const struct policy *const policy[static 2],
+			  const struct host_addresses *own)
 {
 	struct hosts hosts = { 0 };
 

@@ -13,7 +13,8 @@ struct samples {
 	size_t n_addrs;
 };
 
-struct samples samples_of(const struct policy *const policy[static 2], const struct own_addrs *own);
+struct samples samples_of(const struct policy *const policy[static 2],
+			  const struct host_addresses *own);
 void samples_free(struct samples *s);
 
 /* The classes of ports for the host of `t`, in order. Returns their number; free `*out`. */

@@ -51,7 +51,7 @@ static struct verdict forbidden(const struct policy_network *net, const struct t
 	return refuse(r ? REASON_DENIED : NULL, r);
 }
 
-static bool is_own(const struct own_addrs *own, const struct addr *addr)
+static bool is_own(const struct host_addresses *own, const struct addr *addr)
 {
 	struct addr v4 = *addr;
 
@@ -64,7 +64,7 @@ static bool is_own(const struct own_addrs *own, const struct addr *addr)
 
 /* Whether `t`, an address, is private and the policy does not list it as meant. */
 static bool off_limits(const struct policy_network *net, const struct target *t,
-		       const struct own_addrs *own)
+		       const struct host_addresses *own)
 {
 	const struct rule *r;
 
@@ -126,7 +126,7 @@ static bool is_one_host(const struct host *host)
 }
 
 struct verdict decide_connect(const struct policy *p, const struct target *t,
-			      const struct own_addrs *own)
+			      const struct host_addresses *own)
 {
 	const struct policy_network *net = &p->network;
 	struct verdict v = forbidden(net, t);
@@ -163,7 +163,7 @@ struct verdict decide_connect(const struct policy *p, const struct target *t,
 }
 
 struct verdict decide_resolved(const struct policy *p, const struct target *upstream,
-			       const struct addr *addr, const struct own_addrs *own)
+			       const struct addr *addr, const struct host_addresses *own)
 {
 	const struct policy_network *net = &p->network;
 	const struct target t = { upstream->proto, NULL, *addr, upstream->port };

@@ -30,7 +30,7 @@ struct target {
 };
 
 /* The addresses of the host's interfaces. NULL stands for none. */
-struct own_addrs {
+struct host_addresses {
 	const struct addr *v;
 	size_t n;
 };
@@ -52,14 +52,14 @@ struct verdict {
 struct verdict decide_lookup(const struct policy *p, const char *name);
 
 struct verdict decide_connect(const struct policy *p, const struct target *t,
-			      const struct own_addrs *own);
+			      const struct host_addresses *own);
 
 /* The `host` rule of the service that claims the name or address of `t`, or NULL. */
 const struct rule *decide_claim(const struct policy *p, const struct target *t);
 
 /* May `addr`, to which the name of a verdict's `upstream` resolved, be connected to? */
 struct verdict decide_resolved(const struct policy *p, const struct target *upstream,
-			       const struct addr *addr, const struct own_addrs *own);
+			       const struct addr *addr, const struct host_addresses *own);
 
 /*
  * May this request go to `service`? `method` is upper case, or METHOD_WEBSOCKET. A service of a

@@ -40,7 +40,7 @@ static void answer_name(const struct dns_query *query, struct dns_reply *reply)
 		dns_reply_empty(query, DNS_NXDOMAIN, reply);
 		return;
 	}
-	assigned = names_assign(query->name, &addr);
+	assigned = stand_in_assign(query->name, &addr);
 	if (assigned < 0) {
 		deny(query, router_refusal(REASON_OVERLOAD));
 		dns_reply_empty(query, DNS_SERVFAIL, reply);
@@ -65,8 +65,8 @@ bool dns_answer(const void *message, size_t len, struct dns_reply *reply)
 	if (!parsed || query.fault) {
 		deny(&query, router_refusal(REASON_MALFORMED));
 		dns_reply_empty(&query, query.fault, reply);
-	} else if (dns_reverse_addr(&query, &addr) && names_find(&addr)) {
-		dns_reply_name(&query, names_find(&addr), reply);
+	} else if (dns_reverse_addr(&query, &addr) && stand_in_find(&addr)) {
+		dns_reply_name(&query, stand_in_find(&addr), reply);
 	} else {
 		answer_name(&query, reply);
 	}

@@ -22,13 +22,13 @@ static int compare(const void *a, const void *b)
 	return strcmp(((const struct named *)a)->name, ((const struct named *)b)->name);
 }
 
-int names_assign(const char *name, struct addr *out)
+int stand_in_assign(const char *name, struct addr *out)
 {
 	struct named **known = tfind(&(struct named){ .name = name }, &by_name, compare);
 	struct named *entry;
 
 	if (known) {
-		*out = addr_from_v4(NAMES_FIRST + (*known)->index);
+		*out = addr_from_v4(STAND_IN_FIRST + (*known)->index);
 		return 0;
 	}
 	if (count == NAMES_MAX)
@@ -39,13 +39,13 @@ int names_assign(const char *name, struct addr *out)
 	if (!tsearch(entry, &by_name, compare))
 		abort();
 	by_index[count++] = entry;
-	*out = addr_from_v4(NAMES_FIRST + entry->index);
+	*out = addr_from_v4(STAND_IN_FIRST + entry->index);
 	return 1;
 }
 
-const char *names_find(const struct addr *addr)
+const char *stand_in_find(const struct addr *addr)
 {
-	if (!addr_is_v4(addr) || addr_to_v4(addr) - NAMES_FIRST >= count)
+	if (!addr_is_v4(addr) || addr_to_v4(addr) - STAND_IN_FIRST >= count)
 		return NULL;
-	return by_index[addr_to_v4(addr) - NAMES_FIRST]->name;
+	return by_index[addr_to_v4(addr) - STAND_IN_FIRST]->name;
 }

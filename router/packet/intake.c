@@ -29,14 +29,14 @@ static struct target target_of(const struct capture_packet *packet)
 		.port = packet->dst_port,
 	};
 
-	target.name = names_find(&target.addr);
+	target.name = stand_in_find(&target.addr);
 	return target;
 }
 
 static struct verdict decide(const struct target *target)
 {
 	return decide_connect(router.policy, target,
-			      target->name ? NULL : own_addrs_near(&target->addr));
+			      target->name ? NULL : host_addresses_near(&target->addr));
 }
 
 static void refuse(const struct capture_packet *packet, const char *target,

@@ -142,7 +142,7 @@ static json_t *denial_of(const struct flow *flow, const struct verdict *verdict)
 	return audit_decision("connect", audit_target(&flow->target, target), verdict);
 }
 
-static void on_relay_done(const char *error, const struct guard *refusal, void *arg)
+static void on_relay_done(const char *error, const struct name_check *refusal, void *arg)
 {
 	struct flow *flow = arg;
 
@@ -172,10 +172,10 @@ static void serve(struct flow *flow, int fd)
 
 static void relay(struct flow *flow, int fd)
 {
-	taping_missed(&flow->target, "tcp");
+	record_mode_missed(&flow->target, "tcp");
 	flow->relay = relay_start(
 		fd, take_fd(&flow->upstream_fd),
-		flow->check_name || flow->may_detour ? guard_new(flow->target.name) : NULL,
+		flow->check_name || flow->may_detour ? name_check_new(flow->target.name) : NULL,
 		on_relay_done, flow);
 	relay_watch(flow->relay, &flow->target);
 }
@@ -186,7 +186,7 @@ static void on_first_word(int speaker, short what, void *arg)
 	struct flow *flow = arg;
 	int fd = stop_listening(flow);
 
-	if (speaker != fd || !taping_sees_http(fd)) {
+	if (speaker != fd || !record_mode_sees_http(fd)) {
 		relay(flow, fd);
 		return;
 	}
@@ -216,7 +216,7 @@ void flow_accept(int fd, const struct endpoint *from)
 	flow->state = FLOW_RELAYING;
 	if (flow->served) {
 		serve(flow, fd);
-	} else if (taping.mode == TAPE_RECORD && !join_serves(&flow->upstream)) {
+	} else if (record_mode.mode == RECORDING_RECORD && !join_serves(&flow->upstream)) {
 		flow->first_word[0] = router_watch(fd, EV_READ, on_first_word, flow);
 		flow->first_word[1] = router_watch(flow->upstream_fd, EV_READ, on_first_word, flow);
 	} else {
@@ -245,7 +245,7 @@ static void open_datagrams(struct flow *flow, const struct dial_result *result)
 	flow->state = FLOW_RELAYING;
 	flow->peer = result->addr;
 	router_note_waiting(&flow->waiting, false);
-	taping_missed(&flow->target, "udp");
+	record_mode_missed(&flow->target, "udp");
 	datagrams_open(flow->datagrams, result->fd);
 }
 
@@ -284,7 +284,7 @@ static void on_recorded(void *arg)
 		flow_cut(flow, "the run was started without a service");
 	else if (flow->served)
 		admit(flow, &(struct dial_result){ .fd = -1 });
-	else if (taping.mode == TAPE_REPLAY)
+	else if (record_mode.mode == RECORDING_REPLAY)
 		flow_cut(flow, "a replay has no upstream");
 	else if (join_serves(&flow->upstream))
 		flow->join = join_start(&flow->upstream, flow->id, on_dialled, flow);
@@ -342,7 +342,7 @@ bool flow_start(const struct capture_packet *syn, const struct target *target,
 		.target = *target,
 		.upstream = verdict->upstream,
 		.syn = *syn,
-		.served = verdict->service || taping_expects_http(target, verdict),
+		.served = verdict->service || record_mode_expects_http(target, verdict),
 		.check_name = verdict->check_name,
 		.may_detour = verdict->may_detour,
 		.indexed = true,

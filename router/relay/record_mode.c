@@ -10,18 +10,18 @@
 #define MISSED_MAX 256
 #define TLS_HANDSHAKE_RECORD 0x16
 
-struct taping taping;
+struct record_mode record_mode;
 
-bool taping_expects_http(const struct target *target, const struct verdict *verdict)
+bool record_mode_expects_http(const struct target *target, const struct verdict *verdict)
 {
-	if (taping.mode == TAPE_OFF || target->proto != PROTO_TCP ||
+	if (record_mode.mode == RECORDING_OFF || target->proto != PROTO_TCP ||
 	    join_serves(&verdict->upstream))
 		return false;
 	return target->port == 80 || target->port == 443 ||
-	       (taping.mode == TAPE_REPLAY && taping.holds(target));
+	       (record_mode.mode == RECORDING_REPLAY && record_mode.holds(target));
 }
 
-bool taping_sees_http(int fd)
+bool record_mode_sees_http(int fd)
 {
 	static const char *const starts[] = { "GET /",	 "HEAD /",   "POST /",	 "PUT /",
 					      "PATCH /", "DELETE /", "OPTIONS /" };
@@ -40,14 +40,14 @@ bool taping_sees_http(int fd)
 	return false;
 }
 
-void taping_missed(const struct target *target, const char *kind)
+void record_mode_missed(const struct target *target, const char *kind)
 {
 	static struct strv seen;
 	char text[AUDIT_TARGET_MAX];
 	AUTO_FREE char *key = NULL;
 	json_t *event;
 
-	if (taping.mode != TAPE_RECORD || seen.n == MISSED_MAX)
+	if (record_mode.mode != RECORDING_RECORD || seen.n == MISSED_MAX)
 		return;
 	key = xasprintf("%s %s", kind, audit_target(target, text));
 	if (strv_contains(&seen, key))

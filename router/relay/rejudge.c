@@ -23,14 +23,14 @@ static bool address_stands(const struct flow *flow, const struct verdict *now, b
 	if (flow->state < FLOW_ADMITTED || now->service || router.policy->network.proxy.port)
 		return false;
 	return decide_resolved(router.policy, &now->upstream, &flow->peer,
-			       own_addrs_near(&flow->peer))
+			       host_addresses_near(&flow->peer))
 		.allow;
 }
 
 static bool stands(const struct flow *flow, const struct policy *previous, bool same_addresses)
 {
 	const struct target *target = &flow->target;
-	const struct own_addrs *own = target->name ? NULL : own_addrs_near(&target->addr);
+	const struct host_addresses *own = target->name ? NULL : host_addresses_near(&target->addr);
 	const struct verdict before = decide_connect(previous, target, own);
 	const struct verdict now = decide_connect(router.policy, target, own);
 

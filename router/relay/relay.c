@@ -56,10 +56,10 @@ static void pass_reset_on(struct relay *relay, const struct stream *last, bool m
 /* May free the relay. */
 static void end_if_over(struct relay *relay, bool moved)
 {
-	const struct guard *guard = relay->up.guard;
+	const struct name_check *name_check = relay->up.name_check;
 
-	if (guard && guard->state == GUARD_REFUSED) {
-		relay->done(guard->reason, guard, relay->arg);
+	if (name_check && name_check->state == NAME_CHECK_REFUSED) {
+		relay->done(name_check->reason, name_check, relay->arg);
 	} else if (relay->upstream.error) {
 		pass_reset_on(relay, &relay->down, moved);
 	} else if (relay->agent.error) {
@@ -122,8 +122,8 @@ static struct event *watch(struct relay *relay, int fd)
 	return router_watch(fd, EV_READ | EV_WRITE | EV_ET | EV_PERSIST, on_event, relay);
 }
 
-struct relay *relay_start(int agent_fd, int upstream_fd, struct guard *guard, relay_done *done,
-			  void *arg)
+struct relay *relay_start(int agent_fd, int upstream_fd, struct name_check *name_check,
+			  relay_done *done, void *arg)
 {
 	struct relay *relay = xmalloc(sizeof(*relay));
 
@@ -132,7 +132,7 @@ struct relay *relay_start(int agent_fd, int upstream_fd, struct guard *guard, re
 		.upstream = { .fd = upstream_fd, .writable = true },
 		.up = { .from = &relay->agent,
 			.to = &relay->upstream,
-			.guard = guard,
+			.name_check = name_check,
 			.tickets = &relay->tickets,
 			.side = TICKETS_CLIENT },
 		.down = { .from = &relay->upstream,

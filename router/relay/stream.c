@@ -55,13 +55,13 @@ static size_t send_bytes(struct stream *stream, const void *data, size_t len)
 /* How much may be taken from the source past the guard, if there is one. */
 static size_t allowance(const struct stream *stream, size_t max)
 {
-	return stream->guard ? (size_t)MIN(guard_opaque(stream->guard), max) : max;
+	return stream->name_check ? (size_t)MIN(name_check_opaque(stream->name_check), max) : max;
 }
 
 static void took(struct stream *stream, size_t len)
 {
-	if (stream->guard)
-		guard_skip(stream->guard, len);
+	if (stream->name_check)
+		name_check_skip(stream->name_check, len);
 }
 
 static void end(struct stream *stream)
@@ -135,7 +135,7 @@ static bool fill_pipe(struct stream *stream)
 
 static void send_cleared(struct stream *stream)
 {
-	struct evbuffer *cleared = stream->guard->cleared;
+	struct evbuffer *cleared = stream->name_check->cleared;
 	size_t len = evbuffer_get_length(cleared);
 
 	evbuffer_drain(cleared, send_bytes(stream, evbuffer_pullup(cleared, -1), len));
@@ -149,7 +149,7 @@ static void feed_guard(struct stream *stream)
 	if (n < 0)
 		stalled(from, &from->readable);
 	if (n > 0 || (n == 0 && !from->error))
-		guard_feed(stream->guard, chunk, (size_t)n);
+		name_check_feed(stream->name_check, chunk, (size_t)n);
 	else if (from->readable)
 		stream->ended = true; /* reset: what the guard holds is dropped unjudged */
 }
@@ -157,15 +157,15 @@ static void feed_guard(struct stream *stream)
 /* False when the stream must wait. */
 static bool guarded_step(struct stream *stream)
 {
-	struct guard *guard = stream->guard;
+	struct name_check *name_check = stream->name_check;
 
-	if (guard->state == GUARD_REFUSED)
+	if (name_check->state == NAME_CHECK_REFUSED)
 		return false;
-	if (evbuffer_get_length(guard->cleared) > 0) {
+	if (evbuffer_get_length(name_check->cleared) > 0) {
 		send_cleared(stream);
-	} else if (guard->state == GUARD_PASSED) {
-		guard_free(guard);
-		stream->guard = NULL;
+	} else if (name_check->state == NAME_CHECK_PASSED) {
+		name_check_free(name_check);
+		stream->name_check = NULL;
 	} else if (stream->from->readable) {
 		feed_guard(stream);
 	} else {
@@ -174,9 +174,10 @@ static bool guarded_step(struct stream *stream)
 	return true;
 }
 
-static bool guard_has_work(const struct guard *guard)
+static bool guard_has_work(const struct name_check *name_check)
 {
-	return guard && (guard_opaque(guard) == 0 || evbuffer_get_length(guard->cleared) > 0);
+	return name_check &&
+	       (name_check_opaque(name_check) == 0 || evbuffer_get_length(name_check->cleared) > 0);
 }
 
 static bool step(struct stream *stream)
@@ -187,7 +188,7 @@ static bool step(struct stream *stream)
 		return false;
 	if (stream->pipe)
 		drain_pipe(stream);
-	else if (guard_has_work(stream->guard))
+	else if (guard_has_work(stream->name_check))
 		return guarded_step(stream);
 	else if (!stream->from->readable)
 		return false;
@@ -207,7 +208,7 @@ bool stream_pump(struct stream *stream)
 void stream_release(struct stream *stream)
 {
 	pipes_return(stream->pipe);
-	guard_free(stream->guard);
+	name_check_free(stream->name_check);
 	stream->pipe = NULL;
-	stream->guard = NULL;
+	stream->name_check = NULL;
 }

@@ -18,8 +18,8 @@ struct stream_socket {
 
 struct stream {
 	struct stream_socket *from, *to;
-	struct guard *guard;	 /* or NULL; the stream frees it */
-	struct tickets *tickets; /* shared with the other direction */
+	struct name_check *name_check; /* or NULL; the stream frees it */
+	struct tickets *tickets;       /* shared with the other direction */
 	enum tickets_side side;
 	const struct target *watched; /* or NULL: see unguarded.h */
 	uint64_t bytes;		      /* written to `to` */

@@ -8,84 +8,86 @@
 
 static size_t unjudged_total;
 
-struct guard *guard_new(const char *name)
+struct name_check *name_check_new(const char *name)
 {
-	struct guard *guard = xmalloc(sizeof(*guard));
+	struct name_check *name_check = xmalloc(sizeof(*name_check));
 
-	*guard = (struct guard){ .name = name, .cleared = evbuffer_new(), .held = evbuffer_new() };
-	if (!guard->cleared || !guard->held)
+	*name_check = (struct name_check){ .name = name,
+					   .cleared = evbuffer_new(),
+					   .held = evbuffer_new() };
+	if (!name_check->cleared || !name_check->held)
 		abort();
-	return guard;
+	return name_check;
 }
 
-static void stop_reading(struct guard *guard)
+static void stop_reading(struct name_check *name_check)
 {
-	sniff_release(&guard->sniff);
-	unjudged_total -= guard->unjudged;
-	guard->unjudged = 0;
+	sniff_release(&name_check->sniff);
+	unjudged_total -= name_check->unjudged;
+	name_check->unjudged = 0;
 }
 
-void guard_free(struct guard *guard)
+void name_check_free(struct name_check *name_check)
 {
-	if (!guard)
+	if (!name_check)
 		return;
-	stop_reading(guard);
-	evbuffer_free(guard->cleared);
-	evbuffer_free(guard->held);
-	free(guard);
+	stop_reading(name_check);
+	evbuffer_free(name_check->cleared);
+	evbuffer_free(name_check->held);
+	free(name_check);
 }
 
-static void clear_held(struct guard *guard)
+static void clear_held(struct name_check *name_check)
 {
-	if (evbuffer_add_buffer(guard->cleared, guard->held) < 0)
+	if (evbuffer_add_buffer(name_check->cleared, name_check->held) < 0)
 		abort();
 }
 
 /* Passes the stream, unless there is a @reason to refuse it. */
-static void decide(struct guard *guard, const char *reason)
+static void decide(struct name_check *name_check, const char *reason)
 {
-	stop_reading(guard);
-	guard->state = reason ? GUARD_REFUSED : GUARD_PASSED;
-	guard->reason = reason;
+	stop_reading(name_check);
+	name_check->state = reason ? NAME_CHECK_REFUSED : NAME_CHECK_PASSED;
+	name_check->reason = reason;
 	if (!reason)
-		clear_held(guard);
+		clear_held(name_check);
 }
 
-static bool may_ask_for(const struct guard *guard, const char *text)
+static bool may_ask_for(const struct name_check *name_check, const char *text)
 {
 	char asked[NAME_TEXT_MAX];
 
 	if (!name_normalise(text, strlen(text), asked))
-		return !guard->name;
-	if (guard->name)
-		return strcmp(asked, guard->name) == 0;
+		return !name_check->name;
+	if (name_check->name)
+		return strcmp(asked, name_check->name) == 0;
 	return !decide_claim(router.policy, &(struct target){ .name = asked });
 }
 
-static const char *objection(const struct guard *guard)
+static const char *objection(const struct name_check *name_check)
 {
-	const struct sniff *sniff = &guard->sniff;
+	const struct sniff *sniff = &name_check->sniff;
 
 	if (sniff->status == SNIFF_NO_NAME || sniff->status == SNIFF_OTHER)
 		return NULL;
 	if (sniff->status != SNIFF_NAME)
 		return REASON_MALFORMED;
-	if (may_ask_for(guard, sniff->name))
+	if (may_ask_for(name_check, sniff->name))
 		return NULL;
 	return sniff->protocol == SNIFF_TLS ? REASON_SNI : REASON_HOST;
 }
 
 /* Some servers take the end of the stream for the end of a request's head, so we do too. */
-static void judge_at_end(struct guard *guard)
+static void judge_at_end(struct name_check *name_check)
 {
-	struct sniff *sniff = &guard->sniff;
+	struct sniff *sniff = &name_check->sniff;
 
 	if (sniff->protocol != SNIFF_TLS)
 		sniff_feed(sniff, "\r\n\r\n", 4);
 	if (sniff->status == SNIFF_MORE && sniff->protocol == SNIFF_UNKNOWN)
-		decide(guard, NULL);
+		decide(name_check, NULL);
 	else
-		decide(guard, objection(guard));
+		decide(name_check, objection(name_check));
 }
 
 static void add(struct evbuffer *to, const void *data, size_t len)
@@ -94,72 +96,72 @@ static void add(struct evbuffer *to, const void *data, size_t len)
 		abort();
 }
 
-static void await_more(struct guard *guard, size_t len)
+static void await_more(struct name_check *name_check, size_t len)
 {
-	guard->unjudged += len;
+	name_check->unjudged += len;
 	unjudged_total += len;
-	if (unjudged_total > GUARD_UNJUDGED_MAX)
-		decide(guard, REASON_OVERLOAD);
-	else if (guard->sniff.protocol == SNIFF_UNKNOWN)
-		clear_held(guard); /* it may be another protocol's whole greeting */
+	if (unjudged_total > NAME_CHECK_UNJUDGED_MAX)
+		decide(name_check, REASON_OVERLOAD);
+	else if (name_check->sniff.protocol == SNIFF_UNKNOWN)
+		clear_held(name_check); /* it may be another protocol's whole greeting */
 }
 
-static void await_next_request(struct guard *guard)
+static void await_next_request(struct name_check *name_check)
 {
-	guard->state = GUARD_READING;
-	guard->body = guard->sniff.body;
-	guard->sniff = (struct sniff){ 0 };
+	name_check->state = NAME_CHECK_READING;
+	name_check->body = name_check->sniff.body;
+	name_check->sniff = (struct sniff){ 0 };
 }
 
 /* Both of these return how many bytes they took. */
-static size_t feed_head(struct guard *guard, const void *data, size_t len)
+static size_t feed_head(struct name_check *name_check, const void *data, size_t len)
 {
-	enum sniff_status status = sniff_feed(&guard->sniff, data, len);
-	bool is_http = guard->sniff.protocol == SNIFF_HTTP;
+	enum sniff_status status = sniff_feed(&name_check->sniff, data, len);
+	bool is_http = name_check->sniff.protocol == SNIFF_HTTP;
 
 	if (is_http)
-		len -= guard->sniff.unread;
-	add(guard->held, data, len);
+		len -= name_check->sniff.unread;
+	add(name_check->held, data, len);
 	if (status == SNIFF_MORE)
-		await_more(guard, len);
+		await_more(name_check, len);
 	else
-		decide(guard, objection(guard));
-	if (is_http && guard->state == GUARD_PASSED)
-		await_next_request(guard);
+		decide(name_check, objection(name_check));
+	if (is_http && name_check->state == NAME_CHECK_PASSED)
+		await_next_request(name_check);
 	return len;
 }
 
-static size_t feed_body(struct guard *guard, const void *data, size_t len)
+static size_t feed_body(struct name_check *name_check, const void *data, size_t len)
 {
 	struct cursor in = cursor_of(data, len);
 
-	if (http_body_feed(&guard->body, &in)) {
-		add(guard->cleared, data, len - cursor_left(&in));
+	if (http_body_feed(&name_check->body, &in)) {
+		add(name_check->cleared, data, len - cursor_left(&in));
 	} else {
-		guard->sniff.why = "the request's chunks are malformed";
-		decide(guard, REASON_MALFORMED);
+		name_check->sniff.why = "the request's chunks are malformed";
+		decide(name_check, REASON_MALFORMED);
 	}
 	return len - cursor_left(&in);
 }
 
-void guard_feed(struct guard *guard, const void *data, size_t len)
+void name_check_feed(struct name_check *name_check, const void *data, size_t len)
 {
 	if (len == 0)
-		judge_at_end(guard);
-	for (size_t at = 0; at < len && guard->state == GUARD_READING;) {
+		judge_at_end(name_check);
+	for (size_t at = 0; at < len && name_check->state == NAME_CHECK_READING;) {
 		const uint8_t *next = (const uint8_t *)data + at;
 
-		at += guard->body.state == BODY_OVER ? feed_head(guard, next, len - at) :
-						       feed_body(guard, next, len - at);
+		at += name_check->body.state == BODY_OVER ? feed_head(name_check, next, len - at) :
+							    feed_body(name_check, next, len - at);
 	}
 }
 
-uint64_t guard_opaque(const struct guard *guard)
+uint64_t name_check_opaque(const struct name_check *name_check)
 {
-	return http_body_opaque(&guard->body);
+	return http_body_opaque(&name_check->body);
 }
 
-void guard_skip(struct guard *guard, size_t len)
+void name_check_skip(struct name_check *name_check, size_t len)
 {
-	http_body_skip(&guard->body, len);
+	http_body_skip(&name_check->body, len);
 }

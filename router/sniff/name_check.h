@@ -11,12 +11,12 @@
 #include "router/sniff/sniff.h"
 
 /* Unjudged bytes over all connections. */
-#define GUARD_UNJUDGED_MAX (16u << 20)
+#define NAME_CHECK_UNJUDGED_MAX (16u << 20)
 
-enum guard_state { GUARD_READING, GUARD_PASSED, GUARD_REFUSED };
+enum name_check_state { NAME_CHECK_READING, NAME_CHECK_PASSED, NAME_CHECK_REFUSED };
 
-struct guard {
-	enum guard_state state;
+struct name_check {
+	enum name_check_state state;
 	const char *reason;	  /* refused: a REASON_ text */
 	struct sniff sniff;	  /* refused: its `name` or its `why` says more */
 	struct evbuffer *cleared; /* what may go upstream; the caller drains it */
@@ -29,14 +29,14 @@ struct guard {
 };
 
 /* @name is normalised, and outlives the guard. With NULL, any host passes but a service's. */
-struct guard *guard_new(const char *name);
+struct name_check *name_check_new(const char *name);
 
 /* While it is reading: the agent's next bytes, or none at the end of its stream. */
-void guard_feed(struct guard *guard, const void *data, size_t len);
+void name_check_feed(struct name_check *name_check, const void *data, size_t len);
 
 /* How many of the next bytes may go upstream unseen, after `cleared`; and that some of them did. */
-uint64_t guard_opaque(const struct guard *guard);
-void guard_skip(struct guard *guard, size_t len);
+uint64_t name_check_opaque(const struct name_check *name_check);
+void name_check_skip(struct name_check *name_check, size_t len);
 
 /* Takes NULL. */
-void guard_free(struct guard *guard);
+void name_check_free(struct name_check *name_check);

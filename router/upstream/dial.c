@@ -29,7 +29,7 @@ struct dial {
 	void *arg;
 
 	bool is_proxy, may_tunnel, avoids_services;
-	struct detour *detour;
+	struct service_lookup *service_lookup;
 	struct tunnel *tunnel;
 	struct resolve_wait lookup;
 	struct event *timer;
@@ -56,7 +56,7 @@ void dial_cancel(struct dial *dial)
 			close(attempt_take_socket(&dial->attempts[i]));
 	resolve_cancel(&dial->lookup);
 	tunnel_cancel(dial->tunnel);
-	detour_cancel(dial->detour);
+	service_lookup_cancel(dial->service_lookup);
 	event_free(dial->timer);
 	free(dial->attempts);
 	free((char *)dial->upstream.name);
@@ -195,7 +195,7 @@ static void start_attempts(struct dial *dial)
 	for (size_t i = 0; tunnel && i < dial->count; i++) {
 		const struct addr *addr = &dial->attempts[i].addr;
 
-		tunnel = !addr_is_private(addr) && own_addrs_near(addr)->n == 0;
+		tunnel = !addr_is_private(addr) && host_addresses_near(addr)->n == 0;
 	}
 	if (tunnel)
 		start_tunnel(dial);
@@ -212,7 +212,7 @@ static void on_detour(const struct rule *claim, void *arg)
 {
 	struct dial *dial = arg;
 
-	dial->detour = NULL;
+	dial->service_lookup = NULL;
 	if (claim)
 		finish(dial, (struct dial_result){ DIAL_DENIED, .addr = dial->upstream.addr,
 						   .denial = claimed_by(claim),
@@ -225,7 +225,7 @@ static void on_detour(const struct rule *claim, void *arg)
 static void start_by_address(struct dial *dial)
 {
 	if (dial->avoids_services && !dial->may_tunnel)
-		dial->detour = detour_start(&dial->upstream.addr, on_detour, dial);
+		dial->service_lookup = service_lookup_start(&dial->upstream.addr, on_detour, dial);
 	else
 		start_attempts(dial);
 }
@@ -238,7 +238,7 @@ static struct verdict judge_address(const struct dial *dial, const struct addr *
 		return claimed_by(claim);
 	if (dial->is_proxy)
 		return (struct verdict){ .allow = true, .reason = REASON_ALLOWED };
-	return decide_resolved(router.policy, &dial->upstream, addr, own_addrs_near(addr));
+	return decide_resolved(router.policy, &dial->upstream, addr, host_addresses_near(addr));
 }
 
 static void on_resolved(const struct resolved *answer, void *arg)

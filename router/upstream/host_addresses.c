@@ -24,7 +24,7 @@ struct route_reply {
 
 static int netlink = -1;
 
-int own_open(struct error *err)
+int host_addresses_open(struct error *err)
 {
 	netlink = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
 	if (netlink < 0)
@@ -71,10 +71,10 @@ static bool is_own(const struct addr *addr)
 	return reply.header.nlmsg_type != RTM_NEWROUTE || reply.route.rtm_type != RTN_UNICAST;
 }
 
-const struct own_addrs *own_addrs_near(const struct addr *addr)
+const struct host_addresses *host_addresses_near(const struct addr *addr)
 {
 	static struct addr found[2];
-	static struct own_addrs own = { found, 0 };
+	static struct host_addresses own = { found, 0 };
 	struct addr embedded;
 
 	own.n = 0;

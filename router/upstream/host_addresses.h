@@ -6,10 +6,10 @@
 #include "policy/decide/decide.h"
 
 /* Call before the lockdown. */
-MUST_CHECK int own_open(struct error *err);
+MUST_CHECK int host_addresses_open(struct error *err);
 
 /*
  * For policy/decide/decide.h: those of the host's addresses that a connection to @addr could reach.
  * Valid until the next call. When the kernel gives no answer, @addr counts as one of them.
  */
-const struct own_addrs *own_addrs_near(const struct addr *addr);
+const struct host_addresses *host_addresses_near(const struct addr *addr);

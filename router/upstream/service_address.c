@@ -4,9 +4,9 @@
 #include "router/router.h"
 #include "router/upstream/resolve.h"
 
-struct detour {
+struct service_lookup {
 	struct addr addr, v4; /* the second is what the first leads to */
-	detour_done *done;
+	service_lookup_done *done;
 	void *arg;
 
 	struct policy *policy;
@@ -17,7 +17,7 @@ struct detour {
 	struct event *soon;
 };
 
-void detour_cancel(struct detour *d)
+void service_lookup_cancel(struct service_lookup *d)
 {
 	if (!d)
 		return;
@@ -29,7 +29,7 @@ void detour_cancel(struct detour *d)
 
 static void on_resolved(const struct resolved *answer, void *arg)
 {
-	struct detour *d = arg;
+	struct service_lookup *d = arg;
 
 	for (size_t i = 0; i < answer->count; i++)
 		d->found |= addr_equal(&answer->addrs[i], &d->addr) ||
@@ -46,7 +46,7 @@ static bool may_look_up(const struct policy *policy, const struct rule *host)
 
 static void on_soon(int fd, short what, void *arg)
 {
-	struct detour *d = arg;
+	struct service_lookup *d = arg;
 	const struct rules *hosts = &d->policy->service_hosts;
 
 	while (!d->found && d->next < hosts->n) {
@@ -57,14 +57,15 @@ static void on_soon(int fd, short what, void *arg)
 		}
 	}
 	d->done(d->found ? d->asked : NULL, d->arg);
-	detour_cancel(d);
+	service_lookup_cancel(d);
 }
 
-struct detour *detour_start(const struct addr *addr, detour_done *done, void *arg)
+struct service_lookup *service_lookup_start(const struct addr *addr, service_lookup_done *done,
+					    void *arg)
 {
-	struct detour *d = xmalloc(sizeof(*d));
+	struct service_lookup *d = xmalloc(sizeof(*d));
 
-	*d = (struct detour){
+	*d = (struct service_lookup){
 		.addr = *addr,
 		.v4 = *addr,
 		.done = done,

@@ -3,13 +3,14 @@
 
 #include "policy/decide/decide.h"
 
-struct detour;
+struct service_lookup;
 
 /* @claim is the service's `host` rule, or NULL. */
-typedef void detour_done(const struct rule *claim, void *arg);
+typedef void service_lookup_done(const struct rule *claim, void *arg);
 
 /* Calls @done once, never before returning; the detour is freed after that. */
-struct detour *detour_start(const struct addr *addr, detour_done *done, void *arg);
+struct service_lookup *service_lookup_start(const struct addr *addr, service_lookup_done *done,
+					    void *arg);
 
 /* Gives up without calling back. Takes NULL. */
-void detour_cancel(struct detour *d);
+void service_lookup_cancel(struct service_lookup *d);

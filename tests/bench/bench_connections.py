@@ -10,7 +10,7 @@ WANTED = 10_000
 
 def measure(bench):
     user, count = bench.user, bench.size(WANTED, quick=10)
-    hoard = user.write("hoard.py", (bench.lab.source / "tests/e2e/hoard.py").read_text())
+    hoard = user.write("hoard.py", (bench.lab.source / "tests/support/hoard.py").read_text())
     port = int(user.host_spawn("python3", hoard, "serve").wait_for("\n").stdout)
     route = f"network.map=hoard.test:{port} -> 127.0.0.1:{port}"
     ours, direct = (

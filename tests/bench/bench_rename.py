@@ -4,7 +4,7 @@ from .harness import Figure
 
 
 def measure(bench):
-    probe = bench.lab.compile("tests/e2e/probes/renames.c", "-static")
+    probe = bench.lab.compile("tests/support/probes/renames.c", "-static")
     bench.user.write("a", "")
 
     def microseconds(setting):

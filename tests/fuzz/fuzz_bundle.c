@@ -124,15 +124,16 @@ static void try_entry(const json_t *entry, int bodies)
 static void try_recording(const char *data, size_t len)
 {
 	AUTO_CLOSE int fd = memory_file("exchanges", data, len);
-	struct print print = { 0 };
+	struct fingerprint fingerprint = { 0 };
 	struct index *index;
 	json_t *entry;
 
 	if (index_load(fd, &index, NULL) < 0)
 		return;
-	for (size_t i = 0; i < PRINT_KINDS; i++)
-		memset(print.digests[i], '0', HASH_HEX);
-	for (size_t taken = 0; (entry = index_take(index, &print, false)); json_decref(entry)) {
+	for (size_t i = 0; i < FINGERPRINT_KINDS; i++)
+		memset(fingerprint.digests[i], '0', HASH_HEX);
+	for (size_t taken = 0; (entry = index_take(index, &fingerprint, false));
+	     json_decref(entry)) {
 		require(++taken < len); /* each is served once */
 		require(index_has_target(index, json_get_text(entry, "target", "")));
 		try_entry(entry, fd);
@@ -145,21 +146,22 @@ static void try_recording(const char *data, size_t len)
 
 static void make_steady(struct pieces *in, struct buf *out)
 {
-	struct steady steady = { 0 };
+	struct volatile_filter volatile_filter = { 0 };
 
 	while (pieces_next(in))
-		steady_feed(&steady, (const char *)in->piece.at, in->piece.left, out);
-	steady_feed(&steady, "", 0, out);
+		volatile_filter_feed(&volatile_filter, (const char *)in->piece.at, in->piece.left,
+				     out);
+	volatile_filter_feed(&volatile_filter, "", 0, out);
 }
 
 void fuzz(const char *data, size_t len)
 {
-	AUTO_BUF struct buf steady = { 0 };
+	AUTO_BUF struct buf volatile_filter = { 0 };
 
 	if (len > 1 && data[1] == ' ')
 		try_bundle(data, len);
 	else if (len > 0 && *data == '{')
 		try_recording(data, len);
 	else
-		require_cuts_do_not_matter(make_steady, data, len, &steady);
+		require_cuts_do_not_matter(make_steady, data, len, &volatile_filter);
 }

@@ -18,23 +18,23 @@ static void sniff_all(struct pieces *in, struct buf *out)
 	sniff_release(&s);
 }
 
-static struct guard *run_guard(struct pieces *in)
+static struct name_check *run_guard(struct pieces *in)
 {
-	struct guard *guard = guard_new(ALLOWED);
+	struct name_check *name_check = name_check_new(ALLOWED);
 
-	while (guard->state == GUARD_READING && pieces_next(in))
-		guard_feed(guard, in->piece.at, in->piece.left);
-	if (guard->state == GUARD_READING)
-		guard_feed(guard, NULL, 0);
-	return guard;
+	while (name_check->state == NAME_CHECK_READING && pieces_next(in))
+		name_check_feed(name_check, in->piece.at, in->piece.left);
+	if (name_check->state == NAME_CHECK_READING)
+		name_check_feed(name_check, NULL, 0);
+	return name_check;
 }
 
 static void guard_all(struct pieces *in, struct buf *out)
 {
-	struct guard *guard = run_guard(in);
+	struct name_check *name_check = run_guard(in);
 
-	buf_add_str(out, guard->state == GUARD_REFUSED ? guard->reason : "passed");
-	guard_free(guard);
+	buf_add_str(out, name_check->state == NAME_CHECK_REFUSED ? name_check->reason : "passed");
+	name_check_free(name_check);
 }
 
 static void require_allowed(const char *host, size_t len)
@@ -126,17 +126,17 @@ static void serve_http(const void *data, size_t len)
 static void require_no_way_round(const char *data, size_t len)
 {
 	AUTO_PIECES struct pieces in = pieces_of(data, len, true);
-	struct guard *guard = run_guard(&in);
-	size_t cleared = evbuffer_get_length(guard->cleared);
+	struct name_check *name_check = run_guard(&in);
+	size_t cleared = evbuffer_get_length(name_check->cleared);
 
 	require(cleared <= len);
-	require(!cleared || memcmp(evbuffer_pullup(guard->cleared, -1), data, cleared) == 0);
-	if (guard->state == GUARD_PASSED)
+	require(!cleared || memcmp(evbuffer_pullup(name_check->cleared, -1), data, cleared) == 0);
+	if (name_check->state == NAME_CHECK_PASSED)
 		cleared = len;
 	if (cleared > 43 && *data < ' ')
 		serve_tls(data, cleared);
 	serve_http(data, cleared);
-	guard_free(guard);
+	name_check_free(name_check);
 }
 
 void fuzz(const char *data, size_t len)

@@ -50,11 +50,11 @@ static void read_events(struct pieces *in, struct buf *out)
 
 static void blank_body(struct pieces *in, struct buf *out)
 {
-	struct blanker b = { .secrets = &secrets };
+	struct redactor b = { .secrets = &secrets };
 	size_t len = in->rest.left;
 
 	while (pieces_next(in)) {
-		struct cursor clear = blank_feed(&b, in->piece.at, in->piece.left, !in->rest.left);
+		struct cursor clear = redact_feed(&b, in->piece.at, in->piece.left, !in->rest.left);
 
 		buf_add(out, clear.at, clear.left);
 	}
@@ -94,7 +94,7 @@ static void read_frames(struct cursor in, bool blank, struct buf *out)
 		if (!(first & 0x88))
 			continue;
 		if (blank)
-			blank_in_place(&secrets, to->data, to->len);
+			redact_in_place(&secrets, to->data, to->len);
 		buf_printf(out, "%x %zu\n", first & 8 ? first : opcode, to->len);
 		buf_add(out, to->data, to->len);
 		buf_truncate(to, 0);
@@ -107,10 +107,10 @@ static void try_frames(const char *data, size_t len)
 {
 	AUTO_PIECES struct pieces in = pieces_of(data, len, true);
 	AUTO_BUF struct buf sent = { 0 }, got = { 0 }, wanted = { 0 };
-	struct blanker b = { .secrets = &secrets };
+	struct redactor b = { .secrets = &secrets };
 	struct frames f = { 0 };
 
-	while (pieces_next(&in) && blank_frames(&f, &b, in.piece, &sent))
+	while (pieces_next(&in) && redact_frames(&f, &b, in.piece, &sent))
 		continue;
 	read_frames(cursor_of(data, len), true, &wanted);
 	read_frames(cursor_of(sent.data, sent.len), false, &got);
@@ -136,15 +136,15 @@ static void try_range(struct cursor in)
 	struct range range = { 0 };
 	size_t first, last, total;
 
-	blank_in_place(&secrets, memcpy(whole, served, sizeof(whole)), strlen(served));
+	redact_in_place(&secrets, memcpy(whole, served, sizeof(whole)), strlen(served));
 	fields_add(&request.fields, "Range", asked);
 	fields_add(&response.fields, "Content-Range", answer);
-	range_widen(&range, &request, blank_margin(&secrets));
+	range_widen(&range, &request, redact_margin(&secrets));
 	if (range_narrow(&range, &response) && response.status == 206 &&
 	    read_part(answer, &first, &last, &total) && total == strlen(served)) {
 		struct cursor got = cursor_of(served + first, last + 1 - first);
 
-		blank_in_place(&secrets, served + first, got.left);
+		redact_in_place(&secrets, served + first, got.left);
 		got = range_cut(&range, got);
 		require(read_part(fields_get(&response.fields, "Content-Range"), &first, &last,
 				  &total));
@@ -157,20 +157,21 @@ static void try_range(struct cursor in)
 
 static void inflate_body(struct pieces *in, struct buf *out)
 {
-	struct gunzip *g = gunzip_new(in->rest.left && *in->rest.at == '(' ? "zstd" : "gzip");
+	struct decompressor *g =
+		decompress_new(in->rest.left && *in->rest.at == '(' ? "zstd" : "gzip");
 	struct cursor piece;
 	bool ok = true;
 
 	while (ok && pieces_next(in)) {
-		gunzip_add(g, in->piece.at, in->piece.left);
-		while (ok && gunzip_busy(g)) {
-			ok = gunzip_next(g, &piece) && out->len + piece.left < INFLATED_MAX;
+		decompress_add(g, in->piece.at, in->piece.left);
+		while (ok && decompress_busy(g)) {
+			ok = decompress_next(g, &piece) && out->len + piece.left < INFLATED_MAX;
 			buf_add(out, piece.at, piece.left);
 		}
 	}
-	if (!ok || !gunzip_complete(g))
+	if (!ok || !decompress_complete(g))
 		buf_truncate(out, 0);
-	gunzip_free(g);
+	decompress_free(g);
 }
 
 static enum service_kind kind;

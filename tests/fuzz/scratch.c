@@ -10,7 +10,7 @@
 #include "base/io.h"
 #include "base/tree.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/userns.h"
+#include "tests/support/userns.h"
 
 #define MOUNT_POINT "/dev/shm"
 #define FDS "/proc/self/fd"

@@ -109,7 +109,7 @@ def test_without_overlays_the_same_is_private_and_read_only(user, switch_off):
 def test_one_run_holds_ten_thousand_connections(user, lab):
     """This needs a hard limit on open files that a container may not have."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 65536))
-    hoard = user.write("hoard.py", (lab.source / "tests/e2e/hoard.py").read_text())
+    hoard = user.write("hoard.py", (lab.source / "tests/support/hoard.py").read_text())
     port = int(user.host_spawn("python3", hoard, "serve").wait_for("\n").stdout)
     route = f"network.map=hoard.test:{port} -> 127.0.0.1:{port}"
     r = user.run("--set", route, "python3", hoard, "hoard.test", port, 10_000, timeout=900)

@@ -1,0 +1,139 @@
+"""The manual's links lead somewhere, its lists are whole, and each example has a test."""
+
+import json
+import re
+
+import pytest
+import test_docs_examples
+
+import manual
+
+PACKAGES = "tests/packaging/test_packages.py::"
+PIP = "tests/integrations/test_python.py::test_pip_installs_a_working_tool"
+INSPECT = "tests/interop/test_inspect.py::"
+
+# Examples that build, install, or need another suite's tools: page, words in it, and its test.
+ELSEWHERE = [
+    ("README", "make demo", "tests/docs/test_demo.py::test_demo"),
+    ("install", "make deb", PACKAGES + "test_the_packages_work_and_go_without_a_trace"),
+    ("install", "sudo make install", PACKAGES + "test_a_clone_by_url_installs_and_runs_the_demo"),
+    ("install", "demo.py", PACKAGES + "test_a_clone_by_url_installs_and_runs_the_demo"),
+    ("python", "pip install .", PIP),
+    ("harnesses", "pip install", PIP),
+    ("harnesses", "inspect eval", INSPECT + "test_the_manuals_compose_file"),
+    ("harnesses", "services:", INSPECT + "test_the_manuals_compose_file"),
+    (
+        "harnesses",
+        "harbor run",
+        "tests/interop/test_harbor.py::test_a_task_to_its_reward_with_a_mode_for_each_phase",
+    ),
+    ("slurm", "agentrun-slurm submit", "tests/slurm/test_slurm.py::test_the_manuals_example"),
+    (
+        "testing",
+        "make check-vm",
+        "tests/vm/test_kernel.py::test_the_stock_kernel_has_all_that_is_used",
+    ),
+    ("testing", "make fuzz", "tests/fuzz/fuzz.mk::check-corpora"),
+    # These need systemd, AppArmor or Docker, which the lab lacks. The tests imitate what they do.
+    (
+        "limits",
+        "systemd-run",
+        "tests/launcher/test_quotas.py::test_other_processes_are_moved_only_in_a_cgroup_marked_delegated",
+    ),
+    (
+        "troubleshooting",
+        "apparmor_parser",
+        "tests/launcher/test_doctor.py::test_the_apparmor_profile_names_this_copy",
+    ),
+    (
+        "troubleshooting",
+        "docker run",
+        "tests/launcher/test_doctor.py::test_a_containers_seccomp_filter",
+    ),
+]
+
+
+def test_every_example_has_a_test(lab):
+    covered = set()
+    for page, words, test in ELSEWHERE:
+        file, name = test.split("::")
+        source = (lab.source / file).read_text()
+        assert f"\ndef {name}(" in source or f"\n{name}:" in source, f"{test} is gone"
+        covered.add(manual.find(page, words))
+    covered |= {manual.find(*example) for example in test_docs_examples.CLAIMED}
+    left = [str(block) for block in manual.examples() if block not in covered]
+    assert left == [], "run these in test_docs_examples.py, or mark mere output as ```text"
+
+
+def test_make_has_the_targets_that_the_manual_names(lab):
+    makefiles = [lab.source / "Makefile", *lab.source.glob("[pt]*/**/*.mk")]
+    rules = re.findall(r"(?m)^([a-z][\w -]*):", "".join(path.read_text() for path in makefiles))
+    code = re.findall(r"`([^`]+)`", "".join(map(manual.prose, manual.PAGES)))
+    code += [block.text for block in manual.examples()]
+    named = set(re.findall(r"(?m)^make ([a-z][a-z0-9-]*)(?=\s)", "\n".join(code)))
+    assert "demo" in named and named - set(" ".join(rules).split()) == set()
+
+
+def links(page):
+    return re.findall(r"\]\(([^)\s#]*)#?([^)\s]*)\)", manual.prose(page))
+
+
+def test_links_resolve():
+    broken = []
+    for page in manual.PAGES:
+        for path, anchor in links(page):
+            target = page.parent / (path or page.name)
+            if "://" in path:
+                continue
+            if not target.exists() or (anchor and anchor not in manual.anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    readme, *pages = manual.PAGES
+    assert {f"docs/{page.name}" for page in pages} - {path for path, _ in links(readme)} == set()
+
+
+def table_terms(text, column=0):
+    """What is in code type in one column of the tables."""
+    rows = [row.split(" | ") for row in text.splitlines() if row.startswith("| ")]
+    return {term for row in rows for term in re.findall(r"`([^`]+)`", row[column])}
+
+
+def section(lab, page, title):
+    text = (lab.source / f"docs/{page}.md").read_text()
+    return re.split(r"\n##+ ", text.partition(f"# {title}\n")[2])[0]
+
+
+@pytest.mark.parametrize(
+    "name", ["policy", "sandbox", "files", "env", "limits", "network", "service", "monitor"]
+)
+def test_the_policy_page_has_every_key(lab, name):
+    source = (lab.source / f"policy/keys/{name}.c").read_text()
+    keys = set(re.findall(r'(?m)^\t\{ "(\w+)", &type_', source))
+    title = "[service NAME]" if name == "service" else f"[{name}]"
+    assert keys and keys - table_terms(section(lab, "policy", title)) == set()
+
+
+def test_the_formats_page_has_every_event(lab):
+    source = "".join(path.read_text() for path in lab.source.glob("launcher/**/*.c"))
+    ours = re.findall(r'json_pack\("[^"]*",\s*"event",\s*"(\w+)"', source)
+    routers = re.findall(r'\{ "(\w+)", \{ \w+_fields', source)
+    table = section(lab, "formats", "audit.jsonl").partition("| `event` | When")[2]
+    assert {*ours, *routers} == table_terms(table)
+
+
+def test_the_formats_page_has_every_field_of_a_result_and_file_of_a_run(lab, user):
+    r = user.run("--record", "--", "true", status=0)
+    fields = json.loads((r.run_dir / "result.json").read_text())
+    assert set(fields) - table_terms(section(lab, "formats", "result.json")) == set()
+    listed = {
+        term.rstrip("/") for term in table_terms(section(lab, "formats", "The state directory"))
+    }
+    assert {f"runs/ID/{path.name}" for path in r.run_dir.iterdir()} - listed == set()
+
+
+def test_the_formats_page_has_every_fixture(lab):
+    listed = table_terms(section(lab, "formats", "Stored formats"), column=-1) - {"tests/fixtures/"}
+    assert listed == {path.name for path in (lab.source / "tests/fixtures").iterdir()}
