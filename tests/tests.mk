@@ -115,4 +115,4 @@ lint-python:
 		&& "$$tools/ruff" format --quiet --diff $(LINT_PYTHON)) \
 		$(if $(LINT_TYPED),&& "$$tools/mypy" --no-error-summary $(LINT_TYPED))
 
-include tests/fuzz/fuzz.mk
+include tests/compat/compat.mk tests/fuzz/fuzz.mk
