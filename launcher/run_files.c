@@ -90,7 +90,7 @@ int run_tidy(const struct run *run, struct error *err)
 	AUTO_CLOSE int dir = kernel_open(run->fd, "files", O_PATH | O_DIRECTORY, 0);
 	AUTO_STRV struct strv names = { 0 };
 	AUTO_JSON json_t *manifest = NULL;
-	int r = dir < 0 ? 0 : layers_load_manifest(dir, &manifest, NULL), found = 0;
+	int r = dir < 0 ? 0 : run_manifest_load(dir, &manifest, NULL), found = 0;
 
 	/* Without a manifest no agent ran. One that cannot be read leaves it open what to keep. */
 	if (dir < 0 || (r < 0 && r != -ENOENT) || tree_list(dir, &names) < 0)

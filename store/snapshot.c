@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <time.h>
 
 #include "base/alloc.h"
 #include "base/fs.h"
@@ -20,7 +21,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
-#include "overlay/changes/layers.h"
+#include "store/run_manifest.h"
 #include "store/snapshot.h"
 #include "store/snapshot_digest.h"
 
@@ -329,7 +330,7 @@ static json_t *find_needed(int store)
 		AUTO_FREE char *path = xasprintf("../runs/%s/files", runs.v[i]);
 		AUTO_CLOSE int files = kernel_open(store, path, O_PATH | O_DIRECTORY, 0);
 		AUTO_JSON json_t *manifest = NULL;
-		int r = files < 0 ? files : layers_load_manifest(files, &manifest, NULL);
+		int r = files < 0 ? files : run_manifest_load(files, &manifest, NULL);
 
 		if (r < 0 && r != -ENOENT && r != -ENOTDIR && r != -EBADMSG)
 			return NULL;

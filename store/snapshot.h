@@ -13,8 +13,6 @@
 
 #define SNAPSHOT_TREE "tree"
 
-struct changes;
-
 struct snapshot {
 	char digest[SNAPSHOT_DIGEST_SIZE];
 	char *tree; /* the folder with its files, an absolute path */
@@ -31,11 +29,9 @@ MUST_CHECK int snapshot_open(struct snapshot *snapshot, const char *state, const
 void snapshot_close(struct snapshot *snapshot);
 #define AUTO_SNAPSHOT __attribute__((cleanup(snapshot_close)))
 
-/* Each stores a tree, moves `name` to it and opens it: a folder, or what a run made of one. */
+/* Stores a copy of the folder `path`, points `name` at it, and opens it. */
 MUST_CHECK int snapshot_create(struct snapshot *snapshot, const char *state, const char *name,
 			       const char *path, struct error *err);
-MUST_CHECK int snapshot_commit(struct snapshot *snapshot, const char *state, const char *name,
-			       const struct changes *changes, struct error *err);
 
 /* Appends what must not be stored of the folder at a real path, or refuses all of it. */
 MUST_CHECK int snapshot_omissions(const char *path, const char *state, struct strv *omit,
@@ -48,6 +44,13 @@ MUST_CHECK int snapshot_draft(const char *state, char **path, struct error *err)
 typedef int snapshot_filler(int draft, const void *arg, struct error *err);
 MUST_CHECK int snapshot_build(struct snapshot *snapshot, const char *state, const char *name,
 			      snapshot_filler *fill, const void *arg, struct error *err);
+
+/* A snapshot_filler whose `arg` is a struct snapshot_folder. */
+struct snapshot_folder {
+	const char *path, *label; /* the label is for messages */
+	struct strv omit;
+};
+MUST_CHECK int snapshot_copy_folder(int draft, const void *arg, struct error *err);
 
 /* A new array of {name, digest, files, bytes, created, in_use}, sorted by name. */
 MUST_CHECK int snapshot_list(const char *state, json_t **list, struct error *err);

@@ -9,6 +9,7 @@
 
 #include "base/tree_entry.h"
 #include "overlay/changes/layers.h"
+#include "store/snapshot.h"
 
 #define CHANGE_DIGEST_HEX 32
 #define CONFLICTS_NAME "conflicts" /* in RUN/files: those that --from brought along */
@@ -95,3 +96,7 @@ MUST_CHECK int changes_scan(struct changes *changes, struct error *err);
 /* Stores the list beside the layers, so that later edits on the host are not taken for the run's.
  */
 MUST_CHECK int changes_save(const struct changes *changes, struct error *err);
+
+/* Like snapshot_create(), for the tree as the run left it. */
+MUST_CHECK int snapshot_commit(struct snapshot *snapshot, const char *state, const char *name,
+			       const struct changes *changes, struct error *err);

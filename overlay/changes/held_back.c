@@ -10,11 +10,11 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/host_paths.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
 #include "overlay/changes/git_settings.h"
-#include "overlay/mount/host.h"
 
 #define GIT "git hooks or settings"
 #define SHELL "a shell runs it"

@@ -5,14 +5,11 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "base/io.h"
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
 #include "overlay/changes/baseline.h"
-
-#define MANIFEST_MAX (64 << 20)
 
 static void exact_paths(const json_t *array, struct strv *paths)
 {
@@ -80,28 +77,6 @@ int layers_parse(struct layers *layers, const json_t *manifest, int dir, const c
 	return 0;
 }
 
-int layers_load_manifest(int dir, json_t **manifest, struct error *err)
-{
-	AUTO_BUF struct buf text = { 0 };
-	AUTO_JSON json_t *loaded = NULL;
-	int r = read_file(dir, MANIFEST_NAME, MANIFEST_MAX, &text);
-
-	if (r == -ENOENT)
-		return fail(err, ENOENT, "it has no files: its sandbox has not started");
-	if (r < 0)
-		return fail_errno(err, "cannot read its " MANIFEST_NAME);
-	loaded = json_loadb(buf_str(&text), text.len, 0, NULL);
-	if (!loaded)
-		return fail(err, EBADMSG, "its " MANIFEST_NAME " is damaged");
-	if (json_integer_value(json_object_get(loaded, "format")) != MANIFEST_FORMAT)
-		return fail(err, EPROTO,
-			    "its " MANIFEST_NAME
-			    " is not in format %d: a newer agentrun may read it",
-			    MANIFEST_FORMAT);
-	*manifest = take_ptr(loaded);
-	return 0;
-}
-
 int layers_open(struct layers *layers, const char *run_dir, const char *inside, struct error *err)
 {
 	AUTO_FREE char *path = path_join(run_dir, "files");
@@ -113,7 +88,7 @@ int layers_open(struct layers *layers, const char *run_dir, const char *inside, 
 		return fail(err, ENOENT, "it has no files: its sandbox has not started");
 	if (dir < 0)
 		return fail_errno(err, "cannot open %s", path);
-	r = layers_load_manifest(dir, &manifest, err);
+	r = run_manifest_load(dir, &manifest, err);
 	return r < 0 ? r : layers_parse(layers, manifest, dir, inside, err);
 }
 

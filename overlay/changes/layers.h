@@ -1,16 +1,11 @@
 /* The private layers that a run has, as its manifest lists them. docs/files.md has the format. */
 #pragma once
 
-#include <jansson.h>
 #include <stdbool.h>
 #include <time.h>
 
-#include "base/cleanup.h"
-#include "base/error.h"
 #include "base/strv.h"
-
-#define MANIFEST_FORMAT 1
-#define MANIFEST_NAME "manifest.json"
+#include "store/run_manifest.h"
 
 struct layer {
 	char *name;	 /* of its folder in RUN/files */
@@ -49,9 +44,6 @@ MUST_CHECK int layers_parse(struct layers *layers, const json_t *manifest, int d
 			    const char *inside, struct error *err);
 
 void layers_close(struct layers *layers);
-
-/* Reads the manifest in RUN/files. */
-MUST_CHECK int layers_load_manifest(int dir, json_t **manifest, struct error *err);
 
 /* Each returns an O_PATH descriptor: of what the agent wrote, and of what it started from. */
 MUST_CHECK int layer_open(const struct layers *layers, const struct layer *layer);

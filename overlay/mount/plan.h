@@ -6,7 +6,7 @@
 #include <time.h>
 
 #include "base/buf.h"
-#include "overlay/mount/host.h"
+#include "base/host_paths.h"
 #include "overlay/mount/root.h"
 #include "store/snapshot.h"
 

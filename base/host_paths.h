@@ -1,4 +1,4 @@
-/* What the planner needs to know of the host's tree: its symlinks and its mounts. */
+/* Where a path on the host really leads: through which symlinks, and on which mounts. */
 #pragma once
 
 #include <stdbool.h>

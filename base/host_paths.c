@@ -1,4 +1,4 @@
-#include "overlay/mount/host.h"
+#include "base/host_paths.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -165,14 +165,14 @@ static bool same_file(const char *left, const char *right)
 	       a.st_ino == b.st_ino;
 }
 
-/* Supposing that `real` is on the mount `own`. Mounts may be covered, so each find is checked. */
-static void aliases_by(const struct host_mounts *mounts, const struct host_mount *own,
+/* Assumes that `real` is on `holder`. A mount may be covered, so each alias is checked. */
+static void aliases_by(const struct host_mounts *mounts, const struct host_mount *holder,
 		       const char *real, struct strv *aliases)
 {
-	AUTO_FREE char *in_fs = path_join(own->root, path_below(real, own->point));
+	AUTO_FREE char *in_fs = path_join(holder->root, path_below(real, holder->point));
 
-	if (own->upper) {
-		AUTO_FREE char *written = path_join(own->upper, in_fs + 1);
+	if (holder->upper) {
+		AUTO_FREE char *written = path_join(holder->upper, in_fs + 1);
 		char *alias = realpath(written, NULL);
 
 		if (alias)
@@ -182,7 +182,7 @@ static void aliases_by(const struct host_mounts *mounts, const struct host_mount
 		AUTO_FREE char *alias = NULL, *original = NULL;
 		const char *rest;
 
-		if (m == own || strcmp(m->device, own->device) != 0)
+		if (m == holder || strcmp(m->device, holder->device) != 0)
 			continue;
 		if ((rest = path_below(in_fs, m->root))) {
 			alias = path_join(m->point, rest);
