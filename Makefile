@@ -122,7 +122,7 @@ $(LIBEXEC)/agentrun-seccomp: $(OBJ)/seccomp/main.o $(call archives,seccomp base)
 LIBRARY_LDFLAGS = -shared -Wl,-soname,$(SONAME),--version-script=library/exports.map,-z,defs
 
 $(BUILD)/lib/$(SONAME): $(call objects,library) library/exports.map \
-		$(patsubst %,$(OBJ)/base/%.o,cursor error msg transfer)
+		$(patsubst %,$(OBJ)/base/%.o,cursor error msg subprocess transfer)
 	$(call link,$(LIBRARY_LDFLAGS) $(SANITIZERS) -pthread $(call libs,jansson))
 
 $(BUILD)/lib/libagentrun.so: | $(BUILD)/lib/$(SONAME)
@@ -136,7 +136,7 @@ $(BUILD)/include/%: include/%
 
 # Init runs in roots that may hold no library at all. So it is static, which rules ASan out.
 INIT_SOURCES = $(filter init/%,$(C_SOURCES)) protocol/init_list.c \
-	$(patsubst %,base/%.c,alloc buf cursor error io msg path secret_patterns strv text transfer tree)
+	$(patsubst %,base/%.c,alloc buf cursor error io msg path secret_patterns strv subprocess text transfer tree)
 INIT_SANITIZERS = $(if $(SANITIZE),-fsanitize=undefined -fsanitize-undefined-trap-on-error)
 
 $(OBJ)/static/%.o: %.c

@@ -70,29 +70,6 @@ int set_nonblocking(int fd)
 	return flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0 ? -errno : 0;
 }
 
-static int lift(int *fd, int floor)
-{
-	int lifted = *fd >= floor ? *fd : fcntl(*fd, F_DUPFD_CLOEXEC, floor);
-
-	if (lifted < 0)
-		return -errno;
-	*fd = lifted;
-	return 0;
-}
-
-int arrange_fds(int *fds, int count, int *keep)
-{
-	if (keep && lift(keep, count) < 0)
-		return -errno;
-	for (int i = 0; i < count; i++)
-		if (lift(&fds[i], count) < 0)
-			return -errno;
-	for (int i = 0; i < count; i++)
-		if (dup2(fds[i], i) < 0)
-			return -errno;
-	return close_range((unsigned)count, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ? -errno : 0;
-}
-
 int make_folders(const char *path)
 {
 	for (const char *end = path; *end;) {

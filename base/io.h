@@ -28,9 +28,3 @@ MUST_CHECK int memory_file(const char *name, const void *bytes, size_t len);
 MUST_CHECK int make_folders(const char *path);
 
 MUST_CHECK int set_nonblocking(int fd);
-
-/*
- * For a child about to exec: puts fds[i] at descriptor i, inheritable, and makes every other
- * descriptor close-on-exec. Overwrites `fds`. *keep, unless NULL, is moved out of the way.
- */
-MUST_CHECK int arrange_fds(int *fds, int count, int *keep);

@@ -1,121 +1,145 @@
 #include "base/subprocess.h"
 
 #include <fcntl.h>
-#include <grp.h>
-#include <poll.h>
-#include <sched.h>
+#include <pthread.h>
 #include <signal.h>
-#include <stdio.h>
-#include <sys/eventfd.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/io.h"
-
-static int write_map(pid_t pid, const char *file, unsigned inside, unsigned outside)
+static int move_above(int *fd, int floor)
 {
-	char path[64], line[64];
-
-	snprintf(path, sizeof(path), "/proc/%d/%s", pid, file);
-	snprintf(line, sizeof(line), "%u %u 1\n", inside, outside);
-	return write_existing(AT_FDCWD, path, line);
+	if (*fd == DEV_NULL)
+		*fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+	if (*fd < floor)
+		*fd = fcntl(*fd, F_DUPFD_CLOEXEC, floor);
+	return *fd < 0 ? -errno : 0;
 }
 
-static int map_ids(pid_t pid, const struct spawn_request *request, struct error *err)
+/* All sources are first moved past the targets, so that no dup2() overwrites a later source. */
+static int place_fds(int *fds, int count)
 {
-	const struct account *account = request->account;
-	char path[64];
-
-	/* Root's child needs setgroups() once, to shed root's groups. */
-	snprintf(path, sizeof(path), "/proc/%d/setgroups", pid);
-	if ((account->reserved || write_existing(AT_FDCWD, path, "deny") == 0) &&
-	    write_map(pid, "uid_map", request->uid, account->host_uid) == 0 &&
-	    write_map(pid, "gid_map", request->gid, account->host_gid) == 0)
-		return 0;
-	if (account->reserved)
-		return fail_errno(err, "cannot run as uid %u (AGENTRUN_UID chooses another)",
-				  account->host_uid);
-	return fail_errno(err, "cannot map ids in a new user namespace");
+	for (int i = 0; i < count; i++)
+		if (fds[i] != DEV_NULL && move_above(&fds[i], count) < 0)
+			return -errno;
+	for (int i = 0; i < count; i++)
+		if (move_above(&fds[i], count) < 0 || dup2(fds[i], i) < 0)
+			return -errno;
+	return 0;
 }
 
-/* `parent` is a pidfd, which becomes readable at its death; `go` does when the ids are mapped. */
-static bool become_child(const struct spawn_request *request, int parent, int go)
+int arrange_fds(int *fds, int count, int *keep)
 {
-	struct pollfd news[] = { { .fd = parent, .events = POLLIN },
-				 { .fd = go, .events = POLLIN } };
+	if ((keep && move_above(keep, count) < 0) || place_fds(fds, count) < 0)
+		return -errno;
+	return close_range((unsigned)count, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ? -errno : 0;
+}
 
-	if (TEMP_FAILURE_RETRY(poll(news, 2, -1)) < 0 || news[0].revents)
+/* Takes a copy, because after vfork() the original is the parent's. Sets errno on failure. */
+static bool set_up_child(struct subprocess how, pid_t parent)
+{
+	errno = ESRCH;
+	if (how.death_signal &&
+	    (prctl(PR_SET_PDEATHSIG, how.death_signal) < 0 || getppid() != parent))
 		return false;
-	if ((request->account->reserved && setgroups(0, NULL) < 0) ||
-	    setresgid(request->gid, request->gid, request->gid) < 0 ||
-	    setresuid(request->uid, request->uid, request->uid) < 0)
+	if ((how.new_session && setsid() < 0) || (how.dir && chdir(how.dir) < 0) ||
+	    place_fds(how.fds, how.n_fds) < 0)
 		return false;
-	/* A change of ids clears the death signal, so it comes last. */
-	return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && poll(news, 1, 0) == 0;
+	if (how.n_fds && !how.keep_fds)
+		closefrom(how.n_fds);
+	return true;
 }
 
-/* The kernel may queue a new process behind its busy parent. Once moved, it is free again. */
-static void move_aside(pid_t pid)
+/* The child shares the parent's memory until exec, so none of the parent's handlers may run. */
+static void reset_signals(bool keep_ignored)
 {
-	cpu_set_t allowed, others;
-	int here = sched_getcpu();
+	struct sigaction old;
+	sigset_t none;
 
-	if (here < 0 || sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
-		return;
-	others = allowed;
-	CPU_CLR(here, &others);
-	if (sched_setaffinity(pid, sizeof(others), &others) == 0)
-		(void)sched_setaffinity(pid, sizeof(allowed), &allowed);
+	for (int number = 1; number < NSIG; number++)
+		if (sigaction(number, NULL, &old) == 0 && old.sa_handler != SIG_DFL &&
+		    !(keep_ignored && old.sa_handler == SIG_IGN))
+			signal(number, SIG_DFL);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-pid_t spawn(const struct spawn_request *request, struct error *err)
+/* posix_spawn() would do, but that it cannot set a death signal. */
+static pid_t vfork_and_exec(const struct subprocess *how, const char *program, volatile int *error)
 {
-	AUTO_CLOSE int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
-	AUTO_CLOSE int go = eventfd(0, EFD_CLOEXEC);
-	pid_t pid;
-	int r;
+	const pid_t parent = getpid();
+	/* NOLINTBEGIN(clang-analyzer-*.vfork, clang-analyzer-unix.Vfork) */
+	const pid_t pid = vfork();
 
-	if (self < 0 || go < 0)
-		return fail_errno(err, "cannot prepare a child process");
-	/* Not clone3(): container runtimes refuse it, since they cannot filter its flags. */
-	pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | request->namespaces | SIGCHLD, 0, 0, 0, 0);
 	if (pid < 0)
-		return fail_errno(err, "cannot create namespaces");
-	if (pid == 0) {
-		if (!become_child(request, self, go))
-			_exit(125);
-		return 0;
+		*error = errno;
+	if (pid != 0)
+		return pid;
+	if (set_up_child(*how, parent)) {
+		reset_signals(how->keep_ignored);
+		(strchr(program, '/') ? execve : execvpe)(program, how->argv, how->env ?: environ);
 	}
-	if (request->beside)
-		move_aside(pid);
-	r = map_ids(pid, request, err);
-	if (r == 0 && eventfd_write(go, 1) < 0)
-		r = fail_errno(err, "cannot start a child process");
-	if (r < 0) {
-		kill(pid, SIGKILL);
-		spawn_wait(pid);
-		return r;
-	}
-	return pid;
+	*error = errno;
+	_exit(127);
+	/* NOLINTEND(clang-analyzer-*.vfork, clang-analyzer-unix.Vfork) */
+}
+
+pid_t subprocess_start(const struct subprocess *how, struct error *err)
+{
+	const char *program = how->program ?: how->argv[0];
+	volatile int error = 0;
+	sigset_t all, old;
+	int cancel;
+	pid_t pid;
+
+	sigfillset(&all);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	pid = vfork_and_exec(how, program, &error);
+	if (pid > 0 && error)
+		subprocess_wait(pid);
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	pthread_setcancelstate(cancel, NULL);
+	errno = error;
+	return error ? fail_errno(err, "cannot execute %s", program) : pid;
+}
+
+pid_t subprocess_fork(const struct subprocess *how, struct error *err)
+{
+	const pid_t parent = getpid(), pid = fork();
+
+	if (pid == 0 && !set_up_child(*how, parent))
+		_exit(125);
+	return pid < 0 ? fail_errno(err, "cannot start a process") : pid;
+}
+
+/* Container runtimes refuse clone3(), since they cannot filter its flags. */
+pid_t subprocess_clone(unsigned long flags)
+{
+	const pid_t pid = (pid_t)syscall(SYS_clone, flags, 0, 0, 0, 0);
+
+	return pid < 0 ? -errno : pid;
+}
+
+int subprocess_wait(pid_t pid)
+{
+	int status;
+
+	return TEMP_FAILURE_RETRY(waitpid(pid, &status, __WALL)) < 0 ? -errno : status;
+}
+
+int subprocess_kill(pid_t pid)
+{
+	kill(pid, SIGKILL);
+	return subprocess_wait(pid);
 }
 
 void spawn_become_host(char *const *argv, const char *dir, int streams[static 3])
 {
-	sigset_t none;
-
-	sigemptyset(&none);
-	signal(SIGPIPE, SIG_DFL);
-	signal(SIGXFSZ, SIG_DFL);
+	reset_signals(false);
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && setsid() >= 0 && (!dir || chdir(dir) == 0) &&
-	    sigprocmask(SIG_SETMASK, &none, NULL) == 0 && arrange_fds(streams, 3, NULL) == 0)
+	    arrange_fds(streams, 3, NULL) == 0)
 		execv(argv[0], argv);
 	_exit(127);
-}
-
-int spawn_wait(pid_t pid)
-{
-	int status;
-
-	return TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 ? -errno : status;
 }

@@ -3,13 +3,13 @@
 #include <endian.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <sodium.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/fs.h"
 #include "base/io.h"
+#include "base/sha256.h"
 
 #define BLOCK 65536
 #define STRICTLY (RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS)
@@ -143,14 +143,14 @@ bool entry_same(const struct node *a, const struct node *b)
 	return in_a >= 0 && in_b >= 0 && same_bytes(in_a, in_b, a->st.st_size);
 }
 
-static void hash_number(crypto_hash_sha256_state *hash, off_t number)
+static void hash_number(struct sha256 *hash, off_t number)
 {
 	uint64_t bytes = htobe64((uint64_t)number);
 
-	crypto_hash_sha256_update(hash, (const uint8_t *)&bytes, sizeof(bytes));
+	sha256_add(hash, &bytes, sizeof(bytes));
 }
 
-static int hash_file(crypto_hash_sha256_state *hash, const struct node *entry)
+static int hash_file(struct sha256 *hash, const struct node *entry)
 {
 	AUTO_CLOSE int fd = entry_open(entry);
 	const off_t size = entry->st.st_size;
@@ -167,7 +167,7 @@ static int hash_file(crypto_hash_sha256_state *hash, const struct node *entry)
 		if (block[0] == 0 && memcmp(block, block + 1, (size_t)len - 1) == 0)
 			continue;
 		hash_number(hash, at);
-		crypto_hash_sha256_update(hash, block, (size_t)len);
+		sha256_add(hash, block, (size_t)len);
 	}
 	return 0;
 }
@@ -175,15 +175,15 @@ static int hash_file(crypto_hash_sha256_state *hash, const struct node *entry)
 int entry_digest(const struct node *entry, uint8_t out[static ENTRY_DIGEST_SIZE])
 {
 	AUTO_BUF struct buf target = { 0 };
-	crypto_hash_sha256_state hash;
+	struct sha256 hash;
 	int r;
 
-	crypto_hash_sha256_init(&hash);
+	sha256_init(&hash);
 	r = S_ISLNK(entry->st.st_mode) ? entry_read(entry, PATH_MAX, &target) :
 					 hash_file(&hash, entry);
 	if (r < 0)
 		return r;
-	crypto_hash_sha256_update(&hash, (const uint8_t *)buf_str(&target), target.len);
-	crypto_hash_sha256_final(&hash, out);
+	sha256_add(&hash, buf_str(&target), target.len);
+	sha256_finish(&hash, out);
 	return 0;
 }

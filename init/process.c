@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "base/subprocess.h"
 #include "base/transfer.h"
 #include "init/job_marker.h"
 #include "init/probe.h"

@@ -11,6 +11,7 @@
 #include "base/install.h"
 #include "base/io.h"
 #include "base/json.h"
+#include "base/subprocess.h"
 #include "evidence/event.h"
 #include "evidence/result.h"
 

@@ -15,6 +15,7 @@
 #include "base/io.h"
 #include "base/msg.h"
 #include "base/procfs.h"
+#include "base/subprocess.h"
 
 #define PATIENCE_MS 10000
 #define REFUSALS_MAX 20 /* sweeps that could hold nothing: ptrace is then forbidden */

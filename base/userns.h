@@ -1,0 +1,24 @@
+/* Starting a child in a user namespace of its own. */
+#pragma once
+
+#include <sched.h>
+#include <sys/types.h>
+
+#include "base/account.h"
+#include "base/cleanup.h"
+#include "base/error.h"
+
+struct userns_request {
+	const struct account *account; /* gives the child's ids on the host */
+	uid_t uid;		       /* and these, inside */
+	gid_t gid;
+	int namespaces; /* CLONE_NEW flags besides CLONE_NEWUSER */
+	bool beside;	/* the caller stays busy, so start it on another CPU */
+};
+
+/*
+ * Like fork(): returns the child's pid, and 0 in the child. The child has taken on its ids, has
+ * every capability in its namespace, and gets SIGKILL when the calling thread ends. It exits with
+ * 125 if it cannot get that far. The caller must have no other thread, as no fork handler runs.
+ */
+MUST_CHECK pid_t userns_fork(const struct userns_request *request, struct error *err);
