@@ -63,6 +63,8 @@ PROGRAMS = $(BUILD)/bin/agentrun $(LIBEXEC)/agentrun-tools \
 DATA = $(patsubst configs/%,$(SHARE)/%,$(wildcard configs/*/*)) \
 	$(patsubst configs/%.profile,$(SHARE)/%.bpf,$(wildcard configs/seccomp/*.profile))
 
+TEST_PROGRAMS = $(BUILD)/tests/describe
+
 SONAME = libagentrun.so.0
 LIBRARY_FILES = $(addprefix $(BUILD)/,lib/$(SONAME) lib/pkgconfig/agentrun.pc include/agentrun.h)
 
@@ -71,7 +73,7 @@ LIBRARY_FILES = $(addprefix $(BUILD)/,lib/$(SONAME) lib/pkgconfig/agentrun.pc in
 .SECONDARY:
 .SECONDEXPANSION:
 
-all: $(PROGRAMS) $(DATA) $(LIBRARY_FILES) $(BUILD)/lib/libagentrun.so
+all: $(PROGRAMS) $(DATA) $(LIBRARY_FILES) $(BUILD)/lib/libagentrun.so $(TEST_PROGRAMS)
 
 have-packages:
 	@$(PKG_CONFIG) --exists --print-errors $(PACKAGES) || \
@@ -160,6 +162,9 @@ install: all
 	@$(call install_files,644,$(BUILD),$(DATA) $(LIBRARY_FILES) $(SHELL_FILES))
 	@$(call install_files,644,.,$(DOCUMENTS),share/doc/agentrun/)
 	@ln -sfv $(SONAME) "$(DESTDIR)$(PREFIX)/lib/libagentrun.so"
+
+$(BUILD)/tests/describe: $(OBJ)/tests/support/probes/describe.o $(call archives,policy protocol base)
+	$(call link,$(SANITIZERS) $(call libs,$(ROUTER_PACKAGES)))
 
 # `make unit/FOLDER/NAME` builds and runs tests/FOLDER/test_NAME.c.
 UNITS = $(subst /test_,/,$(patsubst tests/%.c,unit/%,$(wildcard tests/*/test_*.c)))

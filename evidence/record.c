@@ -13,6 +13,7 @@
 #include "base/io.h"
 #include "evidence/chain.h"
 #include "evidence/timestamp.h"
+#include "protocol/schema.h"
 
 #define QUEUE_MAX (64u << 10) /* a larger batch is written before its flush */
 
@@ -48,20 +49,6 @@ int record_open(struct record **out, const struct run *run, struct error *err)
 	return 0;
 }
 
-/* An event that brought one of our keys along could overrule it in most JSON parsers. */
-static int check_event(const json_t *event, struct error *err)
-{
-	static const char *const ours[] = { "format", "seq", "time", "run", "prev" };
-
-	if (!json_is_string(json_object_get(event, "event")))
-		return fail(err, EINVAL, "cannot record an event that does not name its kind");
-	for (size_t i = 0; i < ARRAY_LEN(ours); i++)
-		if (json_object_get(event, ours[i]))
-			return fail(err, EINVAL, "cannot record an event with its own '%s'",
-				    ours[i]);
-	return 0;
-}
-
 static int append(const char *text, size_t len, void *queue)
 {
 	buf_add(queue, text, len);
@@ -74,7 +61,7 @@ static int queue_line(struct record *record, const json_t *event, struct error *
 	size_t start = queue->len;
 	char now[TIMESTAMP_SIZE];
 
-	int r = check_event(event, err);
+	int r = schema_check_event(event, FROM_EITHER, err);
 	if (r < 0)
 		return r;
 	buf_printf(queue, "{\"seq\":%" PRIu64 ",\"time\":\"%s\",\"run\":\"%s\",",

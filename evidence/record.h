@@ -26,9 +26,8 @@ struct record;
 MUST_CHECK int record_open(struct record **record, const struct run *run, struct error *err);
 
 /*
- * Queues an event, which stays the caller's: an object with a string `event`, and with none of
- * the keys that are added here (format, seq, time, run, prev). Make strings from untrusted bytes
- * with base/json.h.
+ * Queues an event, which stays the caller's: it must fit protocol/schema.h. Make strings from
+ * untrusted bytes with base/json.h.
  *
  * A failure sticks: every later add and flush repeats it. So it is enough to check the flush.
  */

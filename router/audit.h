@@ -20,8 +20,7 @@ struct audit_wait {
 	TAILQ_ENTRY(audit_wait) link;
 };
 
-/* A new event. launcher/links/router_events.c lists the kinds and fields that the supervisor takes.
- */
+/* A new event. protocol/schema.c lists the kinds and their fields. */
 json_t *audit_event(const char *kind);
 json_t *audit_decision(const char *kind, const char *target, const struct verdict *verdict);
 

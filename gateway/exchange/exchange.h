@@ -104,7 +104,7 @@ void exchange_hold_plain_body(struct exchange *x, size_t max);
 void exchange_pause(struct exchange *x);
 void exchange_resume(struct exchange *x);
 
-/* An object whose fields join the `http` event; launcher/links/router_events.c must know them. */
+/* An object whose fields join the `http` event; protocol/schema.c must know them. */
 json_t *exchange_notes(struct exchange *x);
 
 /* A new decision event of this @kind with the exchange's target, service, method, path and ids. */

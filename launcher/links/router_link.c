@@ -15,9 +15,9 @@
 #include "base/json.h"
 #include "base/msg.h"
 #include "base/text.h"
-#include "launcher/links/router_events.h"
 #include "policy/policy.h"
 #include "protocol/router.h"
+#include "protocol/schema.h"
 
 /* The most messages in one turn of the loop, so that a flood delays no timer. */
 #define TURN_MAX 8

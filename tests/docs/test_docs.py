@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 import test_docs_examples
@@ -106,22 +107,27 @@ def section(lab, page, title):
     return re.split(r"\n##+ ", text.partition(f"# {title}\n")[2])[0]
 
 
-@pytest.mark.parametrize(
-    "name", ["policy", "sandbox", "files", "env", "limits", "network", "service", "monitor"]
-)
-def test_the_policy_page_has_every_key(lab, name):
-    source = (lab.source / f"policy/keys/{name}.c").read_text()
-    keys = set(re.findall(r'(?m)^\t\{ "(\w+)", &type_', source))
-    title = "[service NAME]" if name == "service" else f"[{name}]"
-    assert keys and keys - table_terms(section(lab, "policy", title)) == set()
+@pytest.fixture(scope="module")
+def tables(lab):
+    """The policy's keys and the schema, as the build has them."""
+    return json.loads(subprocess.check_output([lab.build / "tests/describe"]))
 
 
-def test_the_formats_page_has_every_event(lab):
-    source = "".join(path.read_text() for path in lab.source.glob("launcher/**/*.c"))
-    ours = re.findall(r'json_pack\("[^"]*",\s*"event",\s*"(\w+)"', source)
-    routers = re.findall(r'\{ "(\w+)", \{ \w+_fields', source)
+def test_the_policy_page_has_every_key(lab, tables):
+    assert {"policy", "network", "service", "monitor"} <= set(tables["sections"])
+    for name, keys in tables["sections"].items():
+        title = "[service NAME]" if name == "service" else f"[{name}]"
+        assert keys and set(keys) - table_terms(section(lab, "policy", title)) == set()
+
+
+def test_the_formats_page_has_every_event(lab, tables):
     table = section(lab, "formats", "audit.jsonl").partition("| `event` | When")[2]
-    assert {*ours, *routers} == table_terms(table)
+    assert set(tables["events"]) == table_terms(table)
+
+
+def test_the_formats_page_has_every_field_of_the_results_schema(lab, tables):
+    table = section(lab, "formats", "result.json").partition("| `outcome` | When")[0]
+    assert set(tables["result"]) == table_terms(table)
 
 
 def test_the_formats_page_has_every_field_of_a_result_and_file_of_a_run(lab, user):

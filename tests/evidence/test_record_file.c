@@ -14,10 +14,14 @@ static struct record *open_record(void)
 	return record;
 }
 
+static json_t *event_about(json_t *target)
+{
+	return json_pack("{ss so ss}", "event", "unrecorded", "target", target, "kind", "tcp");
+}
+
 static void add(struct record *record, const char *target)
 {
-	AUTO_JSON json_t *event =
-		json_pack("{ss so}", "event", "dns", "target", json_from_text(target));
+	AUTO_JSON json_t *event = event_about(json_from_text(target));
 
 	record_add(record, event);
 }
@@ -171,12 +175,15 @@ TEST(a_bad_event_sticks_and_spoils_nothing)
 	AUTO_FREE char *huge = xcalloc(RECORD_LINE_MAX + 1, 1);
 
 	memset(huge, 'x', RECORD_LINE_MAX);
-	assert_refused(NULL, EINVAL, "kind");
-	assert_refused(json_pack("{si}", "event", 1), EINVAL, "kind");
-	assert_refused(json_pack("{ss si}", "event", "dns", "seq", 1), EINVAL, "'seq'");
-	assert_refused(json_pack("{so}", "event", json_string_nocheck("\xff")), EINVAL,
-		       "valid JSON");
-	assert_refused(json_pack("{ss}", "event", huge), EMSGSIZE, "the limit is");
+	assert_refused(NULL, EBADMSG, "kind");
+	assert_refused(json_pack("{si}", "event", 1), EBADMSG, "kind");
+	assert_refused(json_pack("{ss}", "event", "novel"), EBADMSG, "kind");
+	assert_refused(json_pack("{ss si si}", "event", "lost", "count", 1, "seq", 1), EBADMSG,
+		       "lost event with an unknown field");
+	assert_refused(json_pack("{ss}", "event", "lost"), EBADMSG, "a bad count");
+	assert_refused(event_about(json_integer(1)), EBADMSG, "a bad target");
+	assert_refused(event_about(json_string_nocheck("\xff")), EINVAL, "valid JSON");
+	assert_refused(event_about(json_string(huge)), EMSGSIZE, "the limit is");
 }
 
 int main(void)

@@ -12,10 +12,10 @@
 
 #include "base/json.h"
 #include "base/msg.h"
-#include "launcher/links/router_events.h"
 #include "launcher/links/router_link.h"
 #include "policy/policy.h"
 #include "protocol/router.h"
+#include "protocol/schema.h"
 
 #define DNS(decision, more)                                                                        \
 	"{\"event\":\"dns\",\"decision\":\"" decision "\",\"target\":\"a.test\","                  \
