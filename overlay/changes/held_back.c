@@ -27,42 +27,51 @@
 
 const char held_back_for_history[] = "git's objects never change";
 
-/* Patterns for any part of a path, each followed by a space. */
+#define PATTERNS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+/* These are matched against each component of a path. */
 static const struct {
-	const char *why, *patterns;
+	const char *why, *const *patterns;
 } names[] = {
-	{ GIT, ".husky .githooks .gitconfig .pre-commit-config.y*ml lefthook*.y*ml .lefthook* " },
-	{ "Mercurial's settings", "hgrc " },
-	{ SHELL, ".envrc .envrc.* .direnv .autoenv* mise.toml mise.*.toml .mise* .bashrc .profile "
-		 ".bash_profile .zshrc .zshenv .zprofile .gdbinit .lldbinit " },
-	{ AGENT, ".claude .claude.json .codex .cursor .gemini .mcp.json .aider.conf.yml .continue "
-		 ".windsurf .roo .kiro .amazonq .opencode opencode.json* " },
+	{ GIT, PATTERNS(".husky", ".githooks", ".gitconfig", ".pre-commit-config.y*ml",
+			"lefthook*.y*ml", ".lefthook*") },
+	{ "Mercurial's settings", PATTERNS("hgrc") },
+	{ SHELL, PATTERNS(".envrc", ".envrc.*", ".direnv", ".autoenv*", "mise.toml", "mise.*.toml",
+			  ".mise*", ".bashrc", ".profile", ".bash_profile", ".zshrc", ".zshenv",
+			  ".zprofile", ".gdbinit", ".lldbinit") },
+	{ AGENT, PATTERNS(".claude", ".claude.json", ".codex", ".cursor", ".gemini", ".mcp.json",
+			  ".aider.conf.yml", ".continue", ".windsurf", ".roo", ".kiro", ".amazonq",
+			  ".opencode", "opencode.json*") },
 	{ EDITOR,
-	  ".vscode *.code-workspace .idea .zed .helix .devcontainer .devcontainer.json .exrc "
-	  ".vimrc .lvimrc .nvimrc .nvim.lua .lazy.lua .dir-locals*.el *.sublime-project " },
+	  PATTERNS(".vscode", "*.code-workspace", ".idea", ".zed", ".helix", ".devcontainer",
+		   ".devcontainer.json", ".exrc", ".vimrc", ".lvimrc", ".nvimrc", ".nvim.lua",
+		   ".lazy.lua", ".dir-locals*.el", "*.sublime-project") },
 };
 
 /* Paths in a git folder. Here "*" matches "/" too. */
-static const char git_data[] =
-	"objects objects/* refs refs/* logs logs/* reftable reftable/* packed-refs HEAD *_HEAD "
-	"index sharedindex.* shallow AUTO_MERGE MERGE_MODE MERGE_RR *_MSG *_EDITMSG description "
-	"info info/refs info/exclude branches hooks hooks/*.sample lfs lfs/objects lfs/objects/* "
-	"lfs/tmp rr-cache rr-cache/* worktrees modules ";
-static const char git_never[] = "objects/info/*alternates config */config config.worktree "
-				"*/config.worktree commondir */commondir ";
+static const char *const git_data[] = {
+	"objects",	  "objects/*",	"refs",		 "refs/*",	  "logs",
+	"logs/*",	  "reftable",	"reftable/*",	 "packed-refs",	  "HEAD",
+	"*_HEAD",	  "index",	"sharedindex.*", "shallow",	  "AUTO_MERGE",
+	"MERGE_MODE",	  "MERGE_RR",	"*_MSG",	 "*_EDITMSG",	  "description",
+	"info",		  "info/refs",	"info/exclude",	 "branches",	  "hooks",
+	"hooks/*.sample", "lfs",	"lfs/objects",	 "lfs/objects/*", "lfs/tmp",
+	"rr-cache",	  "rr-cache/*", "worktrees",	 "modules",	  NULL
+};
+static const char *const git_never[] = {
+	"objects/info/*alternates", "config",	 "*/config",	"config.worktree",
+	"*/config.worktree",	    "commondir", "*/commondir", NULL
+};
 
 /* What gives a git folder away that has another name. */
-static const char git_parts[] = "HEAD objects refs info rebase-* sequencer modules worktrees ";
+static const char *const git_parts[] = { "HEAD",      "objects", "refs",      "info", "rebase-*",
+					 "sequencer", "modules", "worktrees", NULL };
 
-static bool matches(const char *patterns, const char *text, int flags)
+static bool matches(const char *const *patterns, const char *text, int flags)
 {
-	char pattern[32];
-
-	for (const char *end; (end = strchr(patterns, ' ')); patterns = end + 1) {
-		*(char *)mempcpy(pattern, patterns, (size_t)(end - patterns)) = '\0';
-		if (fnmatch(pattern, text, flags) == 0)
+	for (; *patterns; patterns++)
+		if (fnmatch(*patterns, text, flags) == 0)
 			return true;
-	}
 	return false;
 }
 
@@ -115,19 +124,20 @@ static const char *in_git_folder(const struct change *change, const char *rest)
 	if (worktree)
 		rest = strchr(worktree, '/') + 1;
 	if (S_ISREG(change->old_mode) &&
-	    matches("objects/[0-9a-f]?/* objects/pack/pack-* lfs/objects/* ", rest, 0))
+	    matches(PATTERNS("objects/[0-9a-f]?/*", "objects/pack/pack-*", "lfs/objects/*"), rest,
+		    0))
 		return held_back_for_history;
 	/* Git can do without these, and would believe them about the objects that it has. */
 	if (S_ISREG(change->new_mode) &&
-	    matches("objects/info/commit-graph* objects/pack/multi-pack-index* ", rest,
+	    matches(PATTERNS("objects/info/commit-graph*", "objects/pack/multi-pack-index*"), rest,
 		    FNM_CASEFOLD))
 		return held_back_for_history;
-	if (S_ISREG(change->new_mode) && matches("refs/replace/* ", rest, FNM_CASEFOLD))
+	if (S_ISREG(change->new_mode) && matches(PATTERNS("refs/replace/*"), rest, FNM_CASEFOLD))
 		return REPLACED;
 	if (strcmp(rest, "HEAD") == 0 && !S_ISREG(change->new_mode))
 		return GIT;
 	/* A branch may have any name. */
-	if (matches("refs/* logs/* ", rest, 0))
+	if (matches(PATTERNS("refs/*", "logs/*"), rest, 0))
 		return NULL;
 	return matches(git_data, rest, 0) && !matches(git_never, rest, FNM_CASEFOLD) ? NULL : GIT;
 }
@@ -141,7 +151,7 @@ static bool steers_repository(const struct held_back *h, const struct change *ch
 	if (strcasecmp(name, "hooks") == 0) {
 		if (S_ISDIR(change->new_mode) || text_ends_with(path, ".sample"))
 			return false;
-	} else if (matches("HEAD objects refs ", name, FNM_CASEFOLD)) {
+	} else if (matches(PATTERNS("HEAD", "objects", "refs"), name, FNM_CASEFOLD)) {
 		if (path[at + strlen(name)] || S_ISDIR(change->old_mode) ||
 		    is_repository(h, path, at))
 			return false;
@@ -150,7 +160,8 @@ static bool steers_repository(const struct held_back *h, const struct change *ch
 		    !host_has(h, path, at, "hooks") &&
 		    (host_has(h, path, at, "HEAD") || !host_has(h, path, at, "commondir")))
 			return false;
-	} else if (!matches("config config.worktree commondir ", name, FNM_CASEFOLD)) {
+	} else if (!matches(PATTERNS("config", "config.worktree", "commondir"), name,
+			    FNM_CASEFOLD)) {
 		return false;
 	}
 	return would_be_repository(h, path, at);

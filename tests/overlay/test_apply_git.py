@@ -90,6 +90,15 @@ def test_a_git_folder_by_another_name_is_guarded_too(user):
     assert held(user) == files
 
 
+def test_the_longest_patterns_match_the_longest_names(user):
+    shell(user, REPOSITORY)
+    starts = [".git/objects/info/commit-graph", ".git/objects/pack/multi-pack-index"]
+    files = [start + "x" * 239 for start in starts] + ["x" * 239 + ".sublime-project"]
+    agent(user, write(*files, "x" * 255))
+    assert held(user) == files
+    assert shell(user, "cat " + "x" * 255) == "# x\n"
+
+
 def test_two_runs_cannot_assemble_a_repository_among_the_refs(user):
     shell(user, REPOSITORY)
     agent(user, write(".git/logs/x/config", ".git/logs/x/hooks/post-checkout"))
