@@ -17,7 +17,6 @@
 #include "base/msg.h"
 #include "base/subprocess.h"
 #include "netns/netns.h"
-#include "overlay/trust/trust.h"
 #include "protocol/init_list.h"
 
 #define INIT_PROGRAM INSTALL_LIBEXEC "agentrun-init"
@@ -96,7 +95,7 @@ static int install_trust(struct builder *b, struct error *err)
 	if (b->request->awaits_authority &&
 	    (msg_recv(b->channel, &msg) < 0 || msg.type != INIT_AUTHORITY))
 		return fail(err, EIO, "the run's certificate did not arrive");
-	return trust_install(b->request->root, (const char *)msg.data, b->request->env, err);
+	return root_install_trust(b->request->root, (const char *)msg.data, b->request->env, err);
 }
 
 static int join_network(struct builder *b, struct error *err)

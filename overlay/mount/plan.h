@@ -130,9 +130,6 @@ int plan_open_source(const struct mount *m, struct error *err);
 /* grant.c, only when started by root: makes the named sources and RUN/files reachable. */
 MUST_CHECK int idmap_sources(struct root *root, struct error *err);
 
-/* trust.c: reads the certificates in the policy's `ca` files. */
-MUST_CHECK int trust_read(struct root *root, struct error *err);
-
 /* manifest.c: writes RUN/files/manifest.json into `layers`. */
 MUST_CHECK int manifest_write(const struct root *root, int layers, struct error *err);
 

@@ -1,4 +1,4 @@
-/* The life of a root, on the supervisor's side. */
+/* A root filesystem from its plan to its clean-up. build.c does the mounting in between. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -12,6 +12,7 @@
 #include "base/tree.h"
 #include "overlay/changes/changes.h"
 #include "overlay/mount/plan.h"
+#include "overlay/trust/trust.h"
 
 static size_t outcome_size(const struct root *root)
 {
@@ -62,7 +63,7 @@ static int make_plan(struct root *root, struct error *err)
 		return fail_errno(err, "cannot make %s", root->layers_path);
 	r = host_mounts_read(&root->host, err);
 	if (r == 0)
-		r = trust_read(root, err);
+		r = trust_read(root->request.policy, &root->certificates, err);
 	if (r == 0)
 		r = plan_mounts(root, err);
 	if (r == 0 && root->request.from)
@@ -90,6 +91,22 @@ int root_plan(const struct root_request *request, struct root **out, struct erro
 	}
 	*out = root;
 	return 0;
+}
+
+int root_install_trust(struct root *root, const char *authority, const struct strv *env,
+		       struct error *err)
+{
+	const struct mount *run = plan_find(root, "/run");
+	const bool private_root = root->mounts[0].access == ACCESS_CACHE;
+	const struct trust_target target = {
+		.policy = root->request.policy,
+		.certificates = &root->certificates,
+		.top = root->top,
+		.private_root = private_root,
+		.private_run = run ? run->access == ACCESS_SCRATCH : private_root,
+	};
+
+	return trust_install(&target, authority, env, err);
 }
 
 const char *root_cwd(const struct root *root)

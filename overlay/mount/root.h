@@ -40,6 +40,13 @@ MUST_CHECK int root_plan(const struct root_request *request, struct root **out, 
 MUST_CHECK int root_build(struct root *root, struct error *err);
 
 /*
+ * In the builder, after root_build(): makes clients trust the policy's `ca` files and `authority`,
+ * the run's CA in PEM or "". The agent's `env` tells where Java may be.
+ */
+MUST_CHECK int root_install_trust(struct root *root, const char *authority, const struct strv *env,
+				  struct error *err);
+
+/*
  * In the builder, once it is in the sandbox's network namespace: mounts /proc and /sys, makes the
  * new tree the root, drops the host's, and changes to root_cwd(). Open what is to be executed
  * first.

@@ -10,7 +10,6 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/tree.h"
-#include "overlay/mount/plan.h"
 #include "overlay/trust/keystore.h"
 #include "overlay/trust/pem.h"
 
@@ -47,7 +46,7 @@ static const struct {
 };
 
 struct trust {
-	struct root *root;
+	const struct trust_target *root;
 	int dir; /* TRUST_DIR, a tmpfs of its own */
 	struct stat *written;
 	size_t n_written;
@@ -111,16 +110,16 @@ static size_t add_certificates(struct buf *out, const char *text)
 	return count;
 }
 
-int trust_read(struct root *root, struct error *err)
+int trust_read(const struct policy *policy, struct buf *certificates, struct error *err)
 {
-	const struct strv *files = &root->request.policy->network.ca;
+	const struct strv *files = &policy->network.ca;
 
 	for (size_t i = 0; i < files->n; i++) {
 		AUTO_BUF struct buf text = { 0 };
 
 		if (read_file(AT_FDCWD, files->v[i], STORE_MAX, &text) < 0)
 			return fail_errno(err, "ca %s", files->v[i]);
-		if (add_certificates(&root->certificates, buf_str(&text)) == 0)
+		if (add_certificates(certificates, buf_str(&text)) == 0)
 			return fail(err, EINVAL, "ca %s: no PEM certificate in it", files->v[i]);
 	}
 	return 0;
@@ -129,12 +128,10 @@ int trust_read(struct root *root, struct error *err)
 static int make_folder(struct trust *t, struct error *err)
 {
 	static const struct kernel_option options[] = { { "mode", "0755" }, { 0 } };
-	const struct mount *m = plan_find(t->root, "/run");
 	AUTO_CLOSE int run = kernel_open(t->root->top, "/run", O_PATH, RESOLVE_IN_ROOT);
 	const char *name = path_below(TRUST_DIR, "/run");
 
-	/* Without a mount there, it is a part of the root's private layer. */
-	if (m ? m->access != ACCESS_SCRATCH : t->root->mounts[0].access != ACCESS_CACHE)
+	if (!t->root->private_run)
 		return fail(err, EBUSY,
 			    "certificates go in " TRUST_DIR ", so mount nothing on /run");
 	t->dir = kernel_new_mount("tmpfs", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
@@ -162,14 +159,14 @@ static int read_original(const struct trust *t, const char *path, struct buf *ou
 	if (fd < 0 || fstat(fd, &st) < 0 || !S_ISREG(st.st_mode) || is_written(t, &st) ||
 	    st.st_size > STORE_MAX)
 		return -1;
-	buf_reserve(out, (size_t)st.st_size + t->root->certificates.len + BUFSIZ);
+	buf_reserve(out, (size_t)st.st_size + t->root->certificates->len + BUFSIZ);
 	return read_all(fd, STORE_MAX, out) < 0 ? -1 : take_fd(&fd);
 }
 
 /* Opens a path only if it lies in the root's own layer, which is dropped after the run. */
 static int open_private(const struct trust *t, const char *path, int flags)
 {
-	if (t->root->mounts[0].access != ACCESS_CACHE)
+	if (!t->root->private_root)
 		return -EROFS;
 	return kernel_open(t->root->top, path, flags, RESOLVE_IN_ROOT | RESOLVE_NO_XDEV);
 }
@@ -207,7 +204,7 @@ static int extend_bundle(struct trust *t, const char *path, struct error *err)
 		buf_truncate(text, 0);
 		return 0;
 	}
-	buf_printf(text, "\n%s", buf_str(&t->root->certificates));
+	buf_printf(text, "\n%s", buf_str(t->root->certificates));
 	return replace(t, path, original, name, text) < 0 ?
 		       fail_errno(err, "cannot add to %s", path) :
 		       0;
@@ -222,7 +219,7 @@ static int borrow_bundle(struct trust *t, struct error *err)
 		if (read_file(AT_FDCWD, bundles[i], STORE_MAX, &text) == 0)
 			add_certificates(&t->all, buf_str(&text));
 	}
-	buf_add_str(&t->all, buf_str(&t->root->certificates));
+	buf_add_str(&t->all, buf_str(t->root->certificates));
 	if (write_new(t->dir, ALL, 0444, t->all.data, t->all.len) < 0)
 		return fail_errno(err, "cannot write to " TRUST_DIR);
 	return 0;
@@ -240,7 +237,7 @@ static int extend_java(struct trust *t, const char *home, struct error *err)
 			continue;
 		if (!keystore_is_jks(&store))
 			buf_truncate(&store, 0);
-		keystore_add(&store, buf_str(store.len ? &t->root->certificates : &t->all));
+		keystore_add(&store, buf_str(store.len ? t->root->certificates : &t->all));
 		name = xasprintf("cacerts%zu", t->n_written);
 		if (replace(t, path, original, name, &store) < 0)
 			return fail_errno(err, "cannot add to %s", path);
@@ -248,7 +245,8 @@ static int extend_java(struct trust *t, const char *home, struct error *err)
 	return 0;
 }
 
-static void list_java_homes(const struct root *root, const struct strv *env, struct strv *homes)
+static void list_java_homes(const struct trust_target *root, const struct strv *env,
+			    struct strv *homes)
 {
 	AUTO_FREE char *path = xstrdup(strv_getenv(env, "PATH") ?: "");
 	const char *named = strv_getenv(env, "JAVA_HOME");
@@ -272,7 +270,7 @@ static void list_java_homes(const struct root *root, const struct strv *env, str
 /* Where update-ca-certificates looks, should the agent install or run it. Nothing depends on it. */
 static void leave_for_updates(const struct trust *t)
 {
-	const struct buf *added = &t->root->certificates;
+	const struct buf *added = t->root->certificates;
 	AUTO_CLOSE int share = open_private(t, "/usr/local/share", O_PATH | O_DIRECTORY), dir = -1;
 
 	if (share < 0 || (mkdirat(share, "ca-certificates", 0755) < 0 && errno != EEXIST))
@@ -284,7 +282,7 @@ static void leave_for_updates(const struct trust *t)
 
 static int write_browser_policy(const struct trust *t)
 {
-	const char *text = buf_str(&t->root->certificates), *comma = "";
+	const char *text = buf_str(t->root->certificates), *comma = "";
 	AUTO_BUF struct buf json = { 0 };
 	size_t len;
 
@@ -302,7 +300,7 @@ static int write_browser_policy(const struct trust *t)
 
 static int install(struct trust *t, const struct strv *env, struct error *err)
 {
-	const struct buf *added = &t->root->certificates;
+	const struct buf *added = t->root->certificates;
 	AUTO_STRV struct strv homes = { 0 };
 	int r = make_folder(t, err);
 
@@ -322,16 +320,16 @@ static int install(struct trust *t, const struct strv *env, struct error *err)
 	return r;
 }
 
-int trust_install(struct root *root, const char *authority, const struct strv *env,
+int trust_install(const struct trust_target *root, const char *authority, const struct strv *env,
 		  struct error *err)
 {
 	struct trust t = { .root = root, .dir = -1 };
 	mode_t mask;
 	int r;
 
-	if (!is_wanted(root->request.policy))
+	if (!is_wanted(root->policy))
 		return 0;
-	add_certificates(&root->certificates, authority);
+	add_certificates(root->certificates, authority);
 	mask = umask(0);
 	r = install(&t, env, err);
 	umask(mask);

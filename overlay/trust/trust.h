@@ -5,7 +5,8 @@
  */
 #pragma once
 
-#include "overlay/mount/root.h"
+#include "base/buf.h"
+#include "policy/policy.h"
 
 #define TRUST_DIR "/run/agentrun"
 
@@ -15,9 +16,18 @@ MUST_CHECK int trust_link_browsers(const struct policy *policy, int etc);
 /* Sets the variables that clients look at, but for those that the policy sets. */
 void trust_set_variables(const struct policy *policy, struct strv *env);
 
-/*
- * In the builder, after root_build(). `authority` is the run's CA in PEM, or "". The agent's `env`
- * tells where Java may be.
- */
-MUST_CHECK int trust_install(struct root *root, const char *authority, const struct strv *env,
-			     struct error *err);
+/* Appends the certificates in the policy's `ca` files, as PEM. */
+MUST_CHECK int trust_read(const struct policy *policy, struct buf *certificates, struct error *err);
+
+/* A root filesystem that is built but not yet entered. */
+struct trust_target {
+	const struct policy *policy;
+	struct buf *certificates; /* from trust_read() */
+	int top;
+	bool private_root; /* writes to "/" go to a layer that is dropped after the run */
+	bool private_run;  /* writes to /run do not reach the host */
+};
+
+/* Adds `authority` to the certificates and installs them all. See root_install_trust(). */
+MUST_CHECK int trust_install(const struct trust_target *root, const char *authority,
+			     const struct strv *env, struct error *err);
