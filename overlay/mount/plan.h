@@ -115,6 +115,13 @@ const char *layer_name(char out[static LAYER_NAME_MAX], const struct mount *m, c
 /* plan.c: fills in the mounts, from the request and the host's mount table. */
 MUST_CHECK int plan_mounts(struct root *root, struct error *err);
 
+/* policy_mounts.c: the first step of that, which adds the mounts that the policy names. */
+MUST_CHECK int plan_policy_mounts(struct root *root, struct error *err);
+
+/* mount_list.c: appends a mount. Earlier pointers to mounts become invalid. */
+struct mount *plan_add(struct root *root, const char *source, const char *inside,
+		       enum access access, enum method method);
+
 /* The mount at exactly this place inside, or NULL. */
 struct mount *plan_find(const struct root *root, const char *inside);
 
