@@ -40,6 +40,6 @@ int main(int argc, char **argv)
 		channel_fail("cannot start OpenSSL");
 	authority_prepare(); /* while the supervisor is still planning */
 	if (argc > 1)
-		(strcmp(argv[1], "record") == 0 ? tape_record : tape_replay)();
+		(strcmp(argv[1], "record") == 0 ? recorder_start : player_start)();
 	loop_run(&gateway);
 }

@@ -29,7 +29,7 @@ static char *copy_or_null(const char *text)
 	return text ? xstrdup(text) : NULL;
 }
 
-static const char *own_home(void)
+static const char *caller_home(void)
 {
 	const char *home = getenv("HOME");
 	const struct passwd *entry;
@@ -48,7 +48,7 @@ struct policy *policy_new(const struct policy_places *places)
 			      .monitor.timeout_ms = MONITOR_TIMEOUT_MS,
 			      .limits = default_limits };
 	p->cwd = places ? copy_or_null(places->cwd) : getcwd(NULL, 0);
-	p->home = copy_or_null(places ? places->home : own_home());
+	p->home = copy_or_null(places ? places->home : caller_home());
 	p->home_inside =
 		copy_or_null(places && places->home_inside ? places->home_inside : p->home);
 	return p;

@@ -1,4 +1,4 @@
-/* Requests that wait for the monitor's word. Silence is a no. */
+/* Requests that wait for the monitor's approval. One that gets no answer in time is refused. */
 #pragma once
 
 #include <stdint.h>

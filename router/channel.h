@@ -1,4 +1,4 @@
-/* The router's messages to the supervisor. orders.c takes those that come the other way. */
+/* The router's messages to the supervisor. commands.c takes those that come the other way. */
 #pragma once
 
 #include <stdbool.h>

@@ -130,13 +130,13 @@ static int on_credential(struct msg *msg, struct error *err)
 
 static int on_inbound(struct msg *msg, struct error *err)
 {
-	struct router_inbound order;
+	struct router_inbound command;
 
-	if (msg->len != sizeof(order))
+	if (msg->len != sizeof(command))
 		return fail(err, EBADMSG, "the supervisor sent part of an inbound connection");
-	memcpy(&order, msg->data, sizeof(order));
+	memcpy(&command, msg->data, sizeof(command));
 	if (phase == SERVING)
-		flow_adopt(order.flow, (uint16_t)order.port, take_fd(&msg->fds[0]),
+		flow_adopt(command.flow, (uint16_t)command.port, take_fd(&msg->fds[0]),
 			   take_fd(&msg->fds[1]));
 	else
 		relay_reset_socket(take_fd(&msg->fds[1]));
@@ -203,12 +203,12 @@ static int on_finish(struct msg *msg, struct error *err)
 	return 0;
 }
 
-static const struct order {
+static const struct command {
 	enum router_message type;
 	unsigned phases;
 	size_t fds;
 	int (*handle)(struct msg *msg, struct error *err);
-} orders[] = {
+} commands[] = {
 	{ ROUTER_CONFIGURE, NEW, 2, on_configure },
 	{ ROUTER_SOCKETS, LOCKED_DOWN, NETNS_SOCKETS, on_sockets },
 	{ ROUTER_ACK, SERVING | WINDING_DOWN | FINISHED, 0, on_ack },
@@ -225,9 +225,11 @@ static const struct order {
 
 static int obey(struct msg *msg, struct error *err)
 {
-	for (const struct order *order = orders; order < orders + ARRAY_LEN(orders); order++)
-		if (order->type == msg->type && (order->phases & phase) && order->fds == msg->n_fds)
-			return order->handle(msg, err);
+	for (const struct command *command = commands; command < commands + ARRAY_LEN(commands);
+	     command++)
+		if (command->type == msg->type && (command->phases & phase) &&
+		    command->fds == msg->n_fds)
+			return command->handle(msg, err);
 	return fail(err, EBADMSG, "unexpected message %u from the supervisor", msg->type);
 }
 

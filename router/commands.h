@@ -1,4 +1,4 @@
-/* What the supervisor asks of the router, which also takes it through the phases of its life. */
+/* Handles the supervisor's commands, which start the router, change its policy and stop it. */
 #pragma once
 
 #include <stdbool.h>

@@ -85,7 +85,7 @@ void credential_release(struct credential *credential)
 		return;
 	strv_free(&credential->names);
 	wipe(&credential->values);
-	wipe(&credential->blank);
+	wipe(&credential->secrets);
 	free(credential->error);
 	free(credential);
 }
@@ -101,7 +101,7 @@ static bool decode_item(struct cursor *c, struct credential *out)
 		strv_push(&out->names, text);
 		strv_push(&out->values, value);
 	} else if (item == CREDENTIAL_REDACT && text[0]) {
-		strv_push(&out->blank, text);
+		strv_push(&out->secrets, text);
 	} else if (item == CREDENTIAL_ERROR && !out->error) {
 		out->error = xstrdup(text);
 	} else {

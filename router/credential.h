@@ -12,10 +12,10 @@
 #include "base/error.h"
 #include "base/strv.h"
 
-/* Read-only, and counted: a request holds its own until the response has been blanked. */
+/* Read-only, and counted: a request holds its own until the response has been redacted. */
 struct credential {
 	struct strv names, values; /* headers, in step; fit to be sent as they are */
-	struct strv blank;	   /* each form of the secret that a response must not show */
+	struct strv secrets;	   /* each form of the secret that a response must not show */
 	char *error;		   /* or why there is none: fit for the record and the agent */
 
 	/* Private. */
@@ -49,7 +49,7 @@ void credential_rejected(struct credential *credential);
 /* Drops a reference; the last one wipes it. Takes NULL. */
 void credential_release(struct credential *credential);
 
-/* For orders.c: a ROUTER_CREDENTIAL message. */
+/* For commands.c: a ROUTER_CREDENTIAL message. */
 MUST_CHECK int credential_receive(const void *payload, size_t len, struct error *err);
 
 /* The policy has changed, and with it perhaps a service's headers and its token's claims. */

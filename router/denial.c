@@ -96,7 +96,7 @@ void denial_record(json_t *event)
 	AUTO_JSON json_t *owned = event;
 	AUTO_FREE char *key = key_of(owned);
 
-	/* This one ends the run, so no flood may delay it or take its name away. */
+	/* A tripwire ends the run, so it is never delayed or folded with other denials. */
 	if (!tripped && strcmp(json_get_text(owned, "reason", ""), REASON_TRIPWIRE) == 0) {
 		tripped = true;
 		audit_record(json_incref(owned), NULL);

@@ -1,4 +1,4 @@
-/* The life of a router's process. */
+/* The router's event loop. */
 #pragma once
 
 #include "router/router.h"

@@ -63,7 +63,7 @@ void router_note_waiting(bool *flag, bool waiting)
 	if (*flag == waiting)
 		return;
 	*flag = waiting;
-	/* First, so that a reader never sees neither a wait nor its end. */
+	/* Note the activity first, or a reader between the two writes would see an idle run. */
 	router_note_traffic(0, 0);
 	if (waiting)
 		router.page->waiting++;

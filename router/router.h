@@ -5,8 +5,8 @@
  *	intake	reads held packets, judges them, accepts admitted connections
  *	flow	one connection: record, dial, admit, relay
  *	dial	reaches an upstream under the policy, by way of resolve
- *	relay	moves the bytes, the first of them past a guard
- *	dns	answers look-ups from names, and asks no other server
+ *	relay	moves the bytes, the first of them past the name check
+ *	dns	answers look-ups with stand-in addresses, and asks no other server
  *	audit	sends events down the channel; denial folds floods of them
  */
 #pragma once
@@ -31,8 +31,7 @@
 
 struct flow;
 
-/* What gateway/ adds: it takes the connections to a [service], in place of dial and relay.
- */
+/* What gateway/ adds: it takes the connections to a [service], in place of dial and relay. */
 struct gateway {
 	int (*open)(struct error *err); /* before the lockdown */
 	/* Takes @fd, and calls flow_cut() when it is done with it. NULL if there are too many. */
@@ -71,5 +70,5 @@ void router_note_traffic(uint64_t bytes_up, uint64_t bytes_down);
 /* How much more may be sent under limits.upload. At zero, each turn ends with no flow left. */
 uint64_t router_upload_left(void);
 
-/* Sets a request's own @flag, keeping the page's count of waiting requests in step. */
+/* Sets one request's @flag, and keeps the activity page's count of waiting requests in step. */
 void router_note_waiting(bool *flag, bool waiting);

@@ -28,10 +28,10 @@ static const char *judged_method(const struct exchange *x)
 
 json_t *exchange_notes(struct exchange *x)
 {
-	struct exchange_turn *now = &x->private->now;
+	struct exchange_state *state = &x->private->state;
 
-	now->notes = now->notes ?: json_object();
-	return now->notes;
+	state->notes = state->notes ?: json_object();
+	return state->notes;
 }
 
 json_t *exchange_event(const struct exchange *x, const char *kind, const struct verdict *verdict)
@@ -55,20 +55,20 @@ json_t *exchange_event(const struct exchange *x, const char *kind, const struct 
 
 static bool is_over(const struct exchange *x)
 {
-	return x->private->now.phase >= PHASE_COMPLETE;
+	return x->private->state.phase >= PHASE_COMPLETE;
 }
 
 static void note_error(struct exchange *x, const char *why)
 {
-	struct exchange_turn *now = &x->private->now;
+	struct exchange_state *state = &x->private->state;
 
-	now->error = now->error ?: xstrdup(why);
+	state->error = state->error ?: xstrdup(why);
 }
 
 void exchange_answer(struct exchange *x, unsigned status, const char *content_type,
 		     const void *body, size_t len)
 {
-	struct exchange_turn *now = &x->private->now;
+	struct exchange_state *state = &x->private->state;
 	/* Both may be borrowed from what is about to be replaced. */
 	AUTO_FREE char *type = content_type ? xstrdup(content_type) : NULL;
 	struct buf answer = { 0 };
@@ -77,14 +77,14 @@ void exchange_answer(struct exchange *x, unsigned status, const char *content_ty
 		return;
 	note_error(x, "the gateway answered in the origin's place");
 	exchange_wake(x);
-	if (now->head_sent) {
-		now->phase = PHASE_BROKEN;
+	if (state->head_sent) {
+		state->phase = PHASE_BROKEN;
 		return;
 	}
 	buf_add(&answer, body, len);
-	buf_free(&now->answer);
-	now->answer = answer;
-	now->phase = PHASE_ANSWERING;
+	buf_free(&state->answer);
+	state->answer = answer;
+	state->phase = PHASE_ANSWERING;
 	x->response.status = status;
 	x->response.length = len;
 	fields_clear(&x->response.fields);
@@ -96,11 +96,11 @@ bool exchange_step_answer(struct exchange *x)
 {
 	struct exchange_private *p = x->private;
 
-	p->now.phase = PHASE_COMPLETE;
-	p->now.head_sent = true;
-	p->front->head(p->arg);
-	if (p->now.answer.len > 0)
-		p->front->data(p->now.answer.data, p->now.answer.len, p->arg);
+	p->state.phase = PHASE_COMPLETE;
+	p->state.head_sent = true;
+	p->downstream->head(p->arg);
+	if (p->state.answer.len > 0)
+		p->downstream->data(p->state.answer.data, p->state.answer.len, p->arg);
 	return true;
 }
 
@@ -121,8 +121,8 @@ void exchange_refuse(struct exchange *x, unsigned status, const struct verdict *
 	json_t *event = exchange_event(x, "http", verdict);
 	AUTO_BUF struct buf text = { 0 };
 
-	if (x->private->now.notes)
-		json_object_update(event, x->private->now.notes);
+	if (x->private->state.notes)
+		json_object_update(event, x->private->state.notes);
 	audit_set_number(event, "status", status);
 	set_clipped(event, "error", detail ?: "");
 
@@ -142,7 +142,7 @@ void exchange_refuse(struct exchange *x, unsigned status, const struct verdict *
 }
 
 /* An event that follows the `http` event of an allowed request. */
-static json_t *sequel(const struct exchange *x, const char *kind)
+static json_t *follow_up_event(const struct exchange *x, const char *kind)
 {
 	char target[AUDIT_TARGET_MAX];
 	json_t *event = audit_event(kind);
@@ -155,7 +155,7 @@ static json_t *sequel(const struct exchange *x, const char *kind)
 
 void exchange_record_response(const struct exchange *x)
 {
-	json_t *event = sequel(x, "response");
+	json_t *event = follow_up_event(x, "response");
 
 	audit_set_number(event, "status", x->response.status);
 	audit_record(event, NULL);
@@ -167,10 +167,10 @@ void exchange_fail(struct exchange *x, unsigned status, const char *why)
 	char target[AUDIT_TARGET_MAX];
 	json_t *event;
 
-	if (is_over(x) || x->private->now.phase == PHASE_ANSWERING)
+	if (is_over(x) || x->private->state.phase == PHASE_ANSWERING)
 		return;
-	event = sequel(x, "failure");
-	if (!x->private->now.head_sent)
+	event = follow_up_event(x, "failure");
+	if (!x->private->state.head_sent)
 		audit_set_number(event, "status", status);
 	set_clipped(event, "error", why);
 	audit_record(event, NULL);

@@ -50,7 +50,7 @@ static json_t *question(const struct exchange *x)
 	return event;
 }
 
-/* With the whole request in hand, the agent cannot change it after the yes. */
+/* With the whole request in hand, the agent cannot change it once it is approved. */
 static void on_request(struct exchange *x, void **state)
 {
 	exchange_hold_body(x, BODY_MAX);
@@ -78,7 +78,7 @@ static void on_end(struct exchange *x, void **state, const char *error)
 	router_note_waiting(&asking->waiting, false);
 }
 
-const struct exchange_hook approver = {
+const struct exchange_hook approver_hook = {
 	.wanted = is_wanted,
 	.request = on_request,
 	.body = on_body,

@@ -3,4 +3,4 @@
 
 #include "gateway/exchange/exchange.h"
 
-extern const struct exchange_hook approver;
+extern const struct exchange_hook approver_hook;

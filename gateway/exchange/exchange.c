@@ -1,4 +1,4 @@
-/* A request's way from its verdict to its origin. */
+/* Judges a request, runs its hooks, records it and hands it to its origin. */
 #include <string.h>
 
 #include "base/alloc.h"
@@ -19,25 +19,26 @@
 static uint64_t last_id;
 static size_t held_total;
 
-struct exchange *exchange_new(struct flow *flow, const struct exchange_front *front, void *arg)
+struct exchange *exchange_new(struct flow *flow, const struct exchange_downstream *downstream,
+			      void *arg)
 {
 	struct exchange *x = xmalloc(sizeof(*x));
 	struct exchange_private *private = xmalloc(sizeof(*private));
 
-	*private = (struct exchange_private){ .flow = flow, .front = front, .arg = arg };
+	*private = (struct exchange_private){ .flow = flow, .downstream = downstream, .arg = arg };
 	*x = (struct exchange){ .flow = flow->id, .target = flow->target, .private = private };
 	return x;
 }
 
 void exchange_wake(struct exchange *x)
 {
-	x->private->front->wake(x->private->arg);
+	x->private->downstream->wake(x->private->arg);
 }
 
 static void enter(struct exchange *x, enum exchange_phase phase)
 {
-	x->private->now.phase = phase;
-	x->private->now.next = 0;
+	x->private->state.phase = phase;
+	x->private->state.next = 0;
 }
 
 static void refuse(struct exchange *x, unsigned status, const char *reason, const char *why)
@@ -48,7 +49,7 @@ static void refuse(struct exchange *x, unsigned status, const char *reason, cons
 }
 
 /* The policy may have changed since the client connected, so the connection is judged again. */
-static struct verdict open_turn(struct exchange *x)
+static struct verdict begin_request(struct exchange *x)
 {
 	struct verdict verdict =
 		decide_connect(router.policy, &x->target,
@@ -56,15 +57,15 @@ static struct verdict open_turn(struct exchange *x)
 
 	x->id = ++last_id;
 	x->policy = policy_hold(router.policy);
-	x->service = verdict.service ?: verdict.allow && record_mode.mode ? &tape_service : NULL;
+	x->service = verdict.service ?: verdict.allow && record_mode.mode ? &unnamed_service : NULL;
 	x->verdict = verdict;
 	x->origin = &upstream_origin;
-	x->private->now.upstream = verdict.upstream;
+	x->private->state.upstream = verdict.upstream;
 	enter(x, PHASE_REQUEST);
 	return verdict;
 }
 
-/* The port says nothing that the connection does not. */
+/* Whether the request's host is that of its connection. The port is ignored. */
 static bool names_target(const char *authority, const struct target *target)
 {
 	bool bracketed = *authority == '[';
@@ -85,11 +86,11 @@ static bool names_target(const char *authority, const struct target *target)
 
 static void judge(struct exchange *x)
 {
-	struct exchange_turn *now = &x->private->now;
+	struct exchange_state *state = &x->private->state;
 	struct request *request = &x->request;
 	bool one_method = scrub_request(request, x->service);
 
-	if (x->service != &tape_service)
+	if (x->service != &unnamed_service)
 		x->verdict = decide_request(x->service,
 					    request->websocket ? METHOD_WEBSOCKET : request->method,
 					    &request->path);
@@ -104,13 +105,13 @@ static void judge(struct exchange *x)
 		refuse(x, 403, REASON_MALFORMED, "the request overrides its own method");
 	else if (strcmp(request->method, "TRACE") == 0 && service_has_credential(x->service))
 		refuse(x, 403, REASON_NOT_ALLOWED, "TRACE would send the credential back");
-	else if ((now->n_hooks = hooks_select(x, now->hooks)) < 0)
+	else if ((state->n_hooks = hooks_select(x, state->hooks)) < 0)
 		refuse(x, 403, REASON_NOT_ALLOWED, "there is no guard for this kind of service");
 }
 
 void exchange_begin(struct exchange *x)
 {
-	struct verdict verdict = open_turn(x);
+	struct verdict verdict = begin_request(x);
 
 	x->upload_done = x->request.length == 0;
 	if (x->service) {
@@ -126,8 +127,8 @@ void exchange_begin(struct exchange *x)
 
 void exchange_reject(struct exchange *x, unsigned status, const char *reason, const char *why)
 {
-	if (x->private->now.phase == PHASE_IDLE) {
-		open_turn(x);
+	if (x->private->state.phase == PHASE_IDLE) {
+		begin_request(x);
 		buf_truncate(&x->request.query, 0); /* it has not been scrubbed */
 	}
 	refuse(x, status, reason, why);
@@ -136,39 +137,39 @@ void exchange_reject(struct exchange *x, unsigned status, const char *reason, co
 static void refuse_body(struct exchange *x)
 {
 	AUTO_FREE char *why = xasprintf("the body is larger than the %zu bytes that can be checked",
-					x->private->now.hold_max);
+					x->private->state.hold_max);
 
 	refuse(x, 413, REASON_TOO_LARGE, why);
 }
 
 void exchange_hold_body(struct exchange *x, size_t max)
 {
-	struct exchange_turn *now = &x->private->now;
+	struct exchange_state *state = &x->private->state;
 
-	now->hold_max = now->holds_body ? MIN(now->hold_max, max) : max;
-	now->holds_body = true;
+	state->hold_max = state->holds_body ? MIN(state->hold_max, max) : max;
+	state->holds_body = true;
 }
 
 void exchange_hold_plain_body(struct exchange *x, size_t max)
 {
 	exchange_hold_body(x, max);
-	x->private->now.decodes_body = true;
+	x->private->state.decodes_body = true;
 }
 
 void exchange_pause(struct exchange *x)
 {
-	x->private->now.paused = true;
+	x->private->state.paused = true;
 }
 
 void exchange_resume(struct exchange *x)
 {
-	x->private->now.paused = false;
+	x->private->state.paused = false;
 	exchange_wake(x);
 }
 
 bool exchange_wants_upload(const struct exchange *x)
 {
-	enum exchange_phase phase = x->private->now.phase;
+	enum exchange_phase phase = x->private->state.phase;
 
 	return !x->upload_done && (phase == PHASE_HOLDING ||
 				   (phase == PHASE_ORIGIN && x->upload.len < UPLOAD_BACKLOG));
@@ -176,49 +177,49 @@ bool exchange_wants_upload(const struct exchange *x)
 
 static void show_upload(struct exchange *x, const char *data, size_t len)
 {
-	struct exchange_turn *now = &x->private->now;
+	struct exchange_state *state = &x->private->state;
 
-	for (int i = 0; i < now->n_hooks && len > 0 && !x->request.websocket; i++)
-		if (now->hooks[i]->upload)
-			now->hooks[i]->upload(x, &now->states[i], data, len);
+	for (int i = 0; i < state->n_hooks && len > 0 && !x->request.websocket; i++)
+		if (state->hooks[i]->upload)
+			state->hooks[i]->upload(x, &state->hook_states[i], data, len);
 }
 
 void exchange_upload(struct exchange *x, const char *data, size_t len)
 {
-	struct exchange_turn *now = &x->private->now;
+	struct exchange_state *state = &x->private->state;
 
-	if (now->phase == PHASE_ORIGIN) {
+	if (state->phase == PHASE_ORIGIN) {
 		show_upload(x, data, len);
 		buf_add(&x->upload, data, len);
-	} else if (now->phase != PHASE_HOLDING) {
+	} else if (state->phase != PHASE_HOLDING) {
 		return;
-	} else if (len > now->hold_max - now->held) {
+	} else if (len > state->hold_max - state->held) {
 		refuse_body(x);
 	} else if (len > EXCHANGE_HELD_MAX - held_total) {
 		refuse(x, 503, REASON_OVERLOAD,
 		       "too many large requests are being checked at once");
 	} else {
 		buf_add(&x->upload, data, len);
-		now->held += len;
+		state->held += len;
 		held_total += len;
 	}
 }
 
-/* What comes out is held in place of what came, and so under the same limits. */
+/* The decoded body replaces the held one, and so counts against the same limits. */
 static void decode_with(struct exchange *x, struct decompressor *decompressor)
 {
-	struct exchange_turn *now = &x->private->now;
+	struct exchange_state *state = &x->private->state;
 	struct cursor piece;
 	bool sound = true;
 
 	decompress_add(decompressor, x->upload.data, x->upload.len);
 	buf_truncate(&x->upload, 0);
-	held_total -= now->held;
-	now->held = 0;
-	while (now->phase == PHASE_HOLDING && decompress_busy(decompressor) &&
+	held_total -= state->held;
+	state->held = 0;
+	while (state->phase == PHASE_HOLDING && decompress_busy(decompressor) &&
 	       (sound = decompress_next(decompressor, &piece)))
 		exchange_upload(x, (const char *)piece.at, cursor_left(&piece));
-	if (now->phase == PHASE_HOLDING && (!sound || !decompress_complete(decompressor)))
+	if (state->phase == PHASE_HOLDING && (!sound || !decompress_complete(decompressor)))
 		refuse(x, 400, REASON_MALFORMED, "the compressed body is damaged or cut short");
 }
 
@@ -241,9 +242,9 @@ static bool step_holding(struct exchange *x)
 {
 	if (!x->upload_done)
 		return false;
-	if (x->private->now.decodes_body)
+	if (x->private->state.decodes_body)
 		decode_body(x);
-	if (x->private->now.phase == PHASE_HOLDING)
+	if (x->private->state.phase == PHASE_HOLDING)
 		enter(x, PHASE_BODY);
 	return true;
 }
@@ -252,14 +253,14 @@ static void on_recorded(void *arg)
 {
 	struct exchange *x = arg;
 
-	if (x->private->now.phase == PHASE_RECORDING)
+	if (x->private->state.phase == PHASE_RECORDING)
 		enter(x, PHASE_RECORDED);
 	exchange_wake(x);
 }
 
 static void record(struct exchange *x)
 {
-	struct exchange_turn *now = &x->private->now;
+	struct exchange_state *state = &x->private->state;
 	json_t *event;
 
 	if (x->origin == &upstream_origin && !x->request.tls && service_needs_tls(x->service)) {
@@ -267,32 +268,32 @@ static void record(struct exchange *x)
 		return;
 	}
 	event = exchange_event(x, "http", &x->verdict);
-	if (now->notes)
-		json_object_update(event, now->notes);
-	now->record = (struct audit_wait){ .recorded = on_recorded, .arg = x };
-	audit_record(event, &now->record);
+	if (state->notes)
+		json_object_update(event, state->notes);
+	state->record = (struct audit_wait){ .recorded = on_recorded, .arg = x };
+	audit_record(event, &state->record);
 	enter(x, PHASE_RECORDING);
 }
 
-bool exchange_blanks(const struct exchange *x)
+bool exchange_redacts(const struct exchange *x)
 {
-	const struct credential *credential = x->private->now.credential;
+	const struct credential *credential = x->private->state.credential;
 
-	return credential && credential->blank.n > 0;
+	return credential && credential->secrets.n > 0;
 }
 
 static void start_origin(struct exchange *x)
 {
-	struct exchange_turn *now = &x->private->now;
+	struct exchange_state *state = &x->private->state;
 
-	if (x->read_response || exchange_blanks(x)) {
+	if (x->read_response || exchange_redacts(x)) {
 		fields_set(&x->request.fields, "Accept-Encoding", "identity");
 		fields_remove(&x->request.fields, "Sec-WebSocket-Extensions");
 	}
-	if (exchange_blanks(x))
-		range_widen(&now->range, &x->request, redact_margin(&now->credential->blank));
+	if (exchange_redacts(x))
+		range_widen(&state->range, &x->request, redact_margin(&state->credential->secrets));
 	enter(x, PHASE_ORIGIN);
-	now->origin_started = true;
+	state->origin_started = true;
 	show_upload(x, x->upload.data, x->upload.len);
 }
 
@@ -300,27 +301,27 @@ static void on_credential(struct credential *credential, void *arg)
 {
 	struct exchange *x = arg;
 
-	x->private->now.credential = credential;
+	x->private->state.credential = credential;
 	exchange_wake(x);
 }
 
-static void seek_credential(struct exchange *x)
+static void fetch_credential(struct exchange *x)
 {
-	struct exchange_turn *now = &x->private->now;
+	struct exchange_state *state = &x->private->state;
 
-	router_note_waiting(&now->waiting, true);
+	router_note_waiting(&state->waiting, true);
 	if (x->origin != &upstream_origin || !service_header(x->service, 0)) {
 		start_origin(x);
 		return;
 	}
-	now->credential_wait = (struct credential_wait){ .arrived = on_credential, .arg = x };
-	now->credential = credential_get(x->service->name, &now->credential_wait);
+	state->credential_wait = (struct credential_wait){ .arrived = on_credential, .arg = x };
+	state->credential = credential_get(x->service->name, &state->credential_wait);
 	enter(x, PHASE_CREDENTIAL);
 }
 
 static bool step_credential(struct exchange *x)
 {
-	const struct credential *credential = x->private->now.credential;
+	const struct credential *credential = x->private->state.credential;
 
 	if (!credential)
 		return false;
@@ -333,17 +334,17 @@ static bool step_credential(struct exchange *x)
 
 static void leave_hooks(struct exchange *x)
 {
-	struct exchange_turn *now = &x->private->now;
+	struct exchange_state *state = &x->private->state;
 
-	if (now->phase == PHASE_RECORDED) {
-		seek_credential(x);
-	} else if (now->phase == PHASE_BODY) {
+	if (state->phase == PHASE_RECORDED) {
+		fetch_credential(x);
+	} else if (state->phase == PHASE_BODY) {
 		x->request.length = x->upload.len;
 		x->request.has_body |= x->upload.len > 0;
 		record(x);
-	} else if (!now->holds_body) {
+	} else if (!state->holds_body) {
 		record(x);
-	} else if (x->request.length != LENGTH_UNKNOWN && x->request.length > now->hold_max) {
+	} else if (x->request.length != LENGTH_UNKNOWN && x->request.length > state->hold_max) {
 		refuse_body(x);
 	} else {
 		enter(x, PHASE_HOLDING);
@@ -352,30 +353,30 @@ static void leave_hooks(struct exchange *x)
 
 static void step_hooks(struct exchange *x)
 {
-	struct exchange_turn *now = &x->private->now;
+	struct exchange_state *state = &x->private->state;
 	const struct exchange_hook *hook;
 	void (*call)(struct exchange *, void **);
 
-	if (now->next == now->n_hooks) {
+	if (state->next == state->n_hooks) {
 		leave_hooks(x);
 		return;
 	}
-	hook = now->hooks[now->next++];
-	now->reached = MAX(now->reached, now->next);
-	call = now->phase == PHASE_REQUEST ? hook->request :
-	       now->phase == PHASE_BODY	   ? hook->body :
-					     hook->recorded;
+	hook = state->hooks[state->next++];
+	state->reached = MAX(state->reached, state->next);
+	call = state->phase == PHASE_REQUEST ? hook->request :
+	       state->phase == PHASE_BODY    ? hook->body :
+					       hook->recorded;
 	if (call)
-		call(x, &now->states[now->next - 1]);
+		call(x, &state->hook_states[state->next - 1]);
 }
 
 bool exchange_step(struct exchange *x)
 {
-	const struct exchange_turn *now = &x->private->now;
+	const struct exchange_state *state = &x->private->state;
 
-	if (now->paused && now->phase != PHASE_ANSWERING)
+	if (state->paused && state->phase != PHASE_ANSWERING)
 		return false;
-	switch (now->phase) {
+	switch (state->phase) {
 	case PHASE_REQUEST:
 	case PHASE_BODY:
 	case PHASE_RECORDED:
@@ -386,7 +387,7 @@ bool exchange_step(struct exchange *x)
 	case PHASE_CREDENTIAL:
 		return step_credential(x);
 	case PHASE_ORIGIN:
-		return exchange_step_response(x) || (!now->origin_ended && x->origin->step(x));
+		return exchange_step_response(x) || (!state->origin_ended && x->origin->step(x));
 	case PHASE_ANSWERING:
 		return exchange_step_answer(x);
 	default:
@@ -396,33 +397,33 @@ bool exchange_step(struct exchange *x)
 
 bool exchange_outlives(const struct exchange *x)
 {
-	return x->outlive && x->upload_done && x->private->now.phase == PHASE_ORIGIN;
+	return x->outlive && x->upload_done && x->private->state.phase == PHASE_ORIGIN;
 }
 
 enum exchange_outcome exchange_outcome(const struct exchange *x)
 {
-	enum exchange_phase phase = x->private->now.phase;
+	enum exchange_phase phase = x->private->state.phase;
 
 	if (phase == PHASE_BROKEN)
 		return EXCHANGE_BROKEN;
 	return phase == PHASE_COMPLETE ? EXCHANGE_COMPLETE : EXCHANGE_RUNNING;
 }
 
-static void release_turn(struct exchange_turn *now)
+static void release_state(struct exchange_state *state)
 {
-	router_note_waiting(&now->waiting, false);
-	audit_cancel(&now->record);
-	credential_cancel(&now->credential_wait);
-	credential_release(now->credential);
-	held_total -= now->held;
-	for (int i = 0; i < now->n_hooks; i++)
-		buf_free(&now->pieces[i]);
-	json_decref(now->notes);
-	decompress_free(now->decompressor);
-	buf_free(&now->frames.control);
-	buf_free(&now->answer);
-	free(now->error);
-	*now = (struct exchange_turn){ 0 };
+	router_note_waiting(&state->waiting, false);
+	audit_cancel(&state->record);
+	credential_cancel(&state->credential_wait);
+	credential_release(state->credential);
+	held_total -= state->held;
+	for (int i = 0; i < state->n_hooks; i++)
+		buf_free(&state->pieces[i]);
+	json_decref(state->notes);
+	decompress_free(state->decompressor);
+	buf_free(&state->frames.control);
+	buf_free(&state->answer);
+	free(state->error);
+	*state = (struct exchange_state){ 0 };
 }
 
 static void clear_messages(struct exchange *x)
@@ -442,19 +443,19 @@ static void clear_messages(struct exchange *x)
 
 void exchange_finish(struct exchange *x, const char *why)
 {
-	struct exchange_turn *now = &x->private->now;
+	struct exchange_state *state = &x->private->state;
 
-	if (now->phase == PHASE_IDLE)
+	if (state->phase == PHASE_IDLE)
 		return;
-	if (now->error || now->phase == PHASE_COMPLETE)
-		why = now->error;
+	if (state->error || state->phase == PHASE_COMPLETE)
+		why = state->error;
 	enter(x, PHASE_BROKEN); /* nothing that a hook does now has an effect */
-	if (now->origin_started && x->origin->release)
+	if (state->origin_started && x->origin->release)
 		x->origin->release(x);
-	for (int i = now->reached; i-- > 0;)
-		if (now->hooks[i]->end)
-			now->hooks[i]->end(x, &now->states[i], why);
-	release_turn(now);
+	for (int i = state->reached; i-- > 0;)
+		if (state->hooks[i]->end)
+			state->hooks[i]->end(x, &state->hook_states[i], why);
+	release_state(state);
 	clear_messages(x);
 	x->private->redactor.held = 0;
 	x->upload_done = x->read_response = x->outlive = false;

@@ -8,8 +8,8 @@
  *	the `http` event goes into the record
  *	hook.recorded	nothing has left the host yet
  *	credentials are attached, which no hook sees, and the origin gets the request
- *	hook.response	its head, with secrets blanked
- *	hook.data	its body, piece by piece, with secrets blanked
+ *	hook.response	its head, with secrets redacted
+ *	hook.data	its body, piece by piece, with secrets redacted
  *	hook.end	always, once, for each hook whose `request` was reached
  *
  * The functions here only take note, and the work follows in the same turn of the loop. So no hook

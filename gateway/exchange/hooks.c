@@ -15,7 +15,7 @@ static const struct exchange_hook *const guards[SERVICE_MCP + 1] = {
 
 /* Those for services of any kind. At most one of the last two takes part. */
 static const struct exchange_hook *const others[] = {
-	&model_lookout, &approver, &tape_recorder, &tape_player, NULL,
+	&unguarded_model_hook, &approver_hook, &recorder_hook, &player_hook, NULL,
 };
 
 int hooks_select(const struct exchange *x,

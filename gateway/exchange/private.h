@@ -1,8 +1,8 @@
-/* What exchange.c, exchange_answer.c, exchange_response.c and upstream.c share. */
+/* The state of an exchange. Only the files of this folder may include it. */
 #pragma once
 
 #include "gateway/exchange/decompress.h"
-#include "gateway/exchange/front.h"
+#include "gateway/exchange/downstream.h"
 #include "gateway/exchange/range.h"
 #include "gateway/exchange/redact.h"
 #include "router/credential.h"
@@ -22,13 +22,13 @@ enum exchange_phase {
 };
 
 /* What one request and its response need. Zeroed between requests. */
-struct exchange_turn {
+struct exchange_state {
 	enum exchange_phase phase;
 	bool paused, holds_body, decodes_body, origin_started, origin_ended, head_sent, waiting;
 	struct target upstream; /* from the verdict on the connection */
 
 	const struct exchange_hook *hooks[EXCHANGE_HOOKS_MAX];
-	void *states[EXCHANGE_HOOKS_MAX];
+	void *hook_states[EXCHANGE_HOOKS_MAX];
 	struct buf pieces[EXCHANGE_HOOKS_MAX]; /* what each hook.data gave */
 	int n_hooks, reached, next;
 
@@ -47,14 +47,14 @@ struct exchange_turn {
 
 struct exchange_private {
 	struct flow *flow;
-	const struct exchange_front *front;
+	const struct exchange_downstream *downstream;
 	void *arg;
 	struct redactor redactor;
-	struct exchange_turn now;
+	struct exchange_state state;
 };
 
 /* Whether there are secrets to keep out of the response. */
-bool exchange_blanks(const struct exchange *x);
+bool exchange_redacts(const struct exchange *x);
 
 /* Records the status of the origin's response. */
 void exchange_record_response(const struct exchange *x);

@@ -1,6 +1,6 @@
 /*
- * A secret that is served in parts could not be blanked. So the origin is asked for a margin on
- * each side of the part that the client wants, and the margins are cut off after blanking. Pure.
+ * A secret that is served in parts could not be redacted. So the origin is asked for a margin on
+ * each side of the part that the client wants, and the margins are cut off after redaction. Pure.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* A response's way from its origin to the client: decoded, blanked, then past the hooks. */
+/* Passes a response from its origin to the client: decodes it, redacts it, runs the hooks. */
 #include <string.h>
 
 #include "gateway/exchange/private.h"
@@ -6,16 +6,16 @@
 
 static bool flowing(const struct exchange *x)
 {
-	return x->private->now.phase == PHASE_ORIGIN;
+	return x->private->state.phase == PHASE_ORIGIN;
 }
 
 bool origin_congested(const struct exchange *x)
 {
 	const struct exchange_private *p = x->private;
 
-	return !flowing(x) || p->now.paused || p->now.origin_ended ||
-	       (p->now.decompressor && decompress_busy(p->now.decompressor)) ||
-	       p->front->congested(p->arg);
+	return !flowing(x) || p->state.paused || p->state.origin_ended ||
+	       (p->state.decompressor && decompress_busy(p->state.decompressor)) ||
+	       p->downstream->congested(p->arg);
 }
 
 /* The origin was asked for no encoding. One that is used all the same would hide a secret. */
@@ -28,8 +28,8 @@ static void start_decoding(struct exchange *x)
 	    strcmp(x->request.method, "HEAD") == 0)
 		return;
 	if (response->status != 206)
-		x->private->now.decompressor = decompress_new(encoding);
-	if (!x->private->now.decompressor) {
+		x->private->state.decompressor = decompress_new(encoding);
+	if (!x->private->state.decompressor) {
 		exchange_fail(x, 502, "the response is in an encoding that cannot be checked");
 		return;
 	}
@@ -40,67 +40,67 @@ static void start_decoding(struct exchange *x)
 void origin_head(struct exchange *x)
 {
 	struct exchange_private *p = x->private;
-	struct exchange_turn *now = &p->now;
+	struct exchange_state *state = &p->state;
 	struct fields *fields = &x->response.fields;
 
 	if (!flowing(x))
 		return;
 	exchange_record_response(x);
 	fields_remove(fields, "Alt-Svc"); /* it would only send the client where it cannot go */
-	if (now->credential && x->response.status == 401)
-		credential_rejected(now->credential);
-	if (exchange_blanks(x)) {
-		p->redactor.secrets = &now->credential->blank;
+	if (state->credential && x->response.status == 401)
+		credential_rejected(state->credential);
+	if (exchange_redacts(x)) {
+		p->redactor.secrets = &state->credential->secrets;
 		redact_in_place(p->redactor.secrets, fields->text.data, fields->text.len);
 		/* A session that our credential opened is a credential too. */
 		if (x->service->client_auth == CLIENT_AUTH_DROP)
 			fields_remove(fields, "Set-Cookie");
 	}
-	if (x->read_response || exchange_blanks(x))
+	if (x->read_response || exchange_redacts(x))
 		start_decoding(x);
-	if (exchange_blanks(x) && x->response.status == 206 &&
-	    !range_narrow(&now->range, &x->response))
+	if (exchange_redacts(x) && x->response.status == 206 &&
+	    !range_narrow(&state->range, &x->response))
 		exchange_fail(x, 502, "the response is a part that cannot be checked for secrets");
-	for (int i = now->n_hooks; i-- > 0 && flowing(x);)
-		if (now->hooks[i]->response)
-			now->hooks[i]->response(x, &now->states[i]);
+	for (int i = state->n_hooks; i-- > 0 && flowing(x);)
+		if (state->hooks[i]->response)
+			state->hooks[i]->response(x, &state->hook_states[i]);
 	if (!flowing(x))
 		return;
 	if (x->response.status == 101) {
 		x->upload_done = false;
-		router_note_waiting(&now->waiting, false);
+		router_note_waiting(&state->waiting, false);
 	}
-	now->head_sent = true;
-	p->front->head(p->arg);
+	state->head_sent = true;
+	p->downstream->head(p->arg);
 }
 
 static void pass_hooks(struct exchange *x, const char *data, size_t len, bool last)
 {
 	struct exchange_private *p = x->private;
-	struct exchange_turn *now = &p->now;
+	struct exchange_state *state = &p->state;
 
-	for (int i = now->n_hooks; i-- > 0 && x->response.status != 101;) {
-		struct buf *out = &now->pieces[i];
+	for (int i = state->n_hooks; i-- > 0 && x->response.status != 101;) {
+		struct buf *out = &state->pieces[i];
 
-		if (!now->hooks[i]->data)
+		if (!state->hooks[i]->data)
 			continue;
 		buf_truncate(out, 0);
 		if (len > 0)
-			now->hooks[i]->data(x, &now->states[i], data, len, out);
+			state->hooks[i]->data(x, &state->hook_states[i], data, len, out);
 		if (last && flowing(x))
-			now->hooks[i]->data(x, &now->states[i], "", 0, out);
+			state->hooks[i]->data(x, &state->hook_states[i], "", 0, out);
 		data = out->data;
 		len = out->len;
 	}
 	if (len > 0)
-		p->front->data(data, len, p->arg);
+		p->downstream->data(data, len, p->arg);
 }
 
 static void pass_frames(struct exchange *x, struct cursor piece)
 {
 	struct exchange_private *p = x->private;
 	AUTO_BUF struct buf out = { 0 };
-	bool ok = redact_frames(&p->now.frames, &p->redactor, piece, &out);
+	bool ok = redact_frames(&p->state.frames, &p->redactor, piece, &out);
 
 	pass_hooks(x, out.data, out.len, false);
 	if (!ok)
@@ -109,43 +109,43 @@ static void pass_frames(struct exchange *x, struct cursor piece)
 
 static void pass(struct exchange *x, struct cursor piece, bool last)
 {
-	if (exchange_blanks(x) && x->response.status == 101) {
+	if (exchange_redacts(x) && x->response.status == 101) {
 		pass_frames(x, piece);
 		return;
 	}
-	if (exchange_blanks(x))
+	if (exchange_redacts(x))
 		piece = redact_feed(&x->private->redactor, piece.at, cursor_left(&piece), last);
-	piece = range_cut(&x->private->now.range, piece);
+	piece = range_cut(&x->private->state.range, piece);
 	pass_hooks(x, (const char *)piece.at, cursor_left(&piece), last);
 }
 
 void origin_data(struct exchange *x, const char *data, size_t len)
 {
-	struct exchange_turn *now = &x->private->now;
+	struct exchange_state *state = &x->private->state;
 
 	if (!flowing(x))
 		return;
-	router_note_waiting(&now->waiting, false);
-	if (now->decompressor)
-		decompress_add(now->decompressor, data, len);
+	router_note_waiting(&state->waiting, false);
+	if (state->decompressor)
+		decompress_add(state->decompressor, data, len);
 	else
 		pass(x, cursor_of(data, len), false);
 }
 
 void origin_end(struct exchange *x)
 {
-	x->private->now.origin_ended = true;
+	x->private->state.origin_ended = true;
 	exchange_wake(x);
 }
 
 bool exchange_step_response(struct exchange *x)
 {
 	struct exchange_private *p = x->private;
-	struct decompressor *decompressor = p->now.decompressor;
+	struct decompressor *decompressor = p->state.decompressor;
 	struct cursor piece;
 
 	if (decompressor && decompress_busy(decompressor)) {
-		if (p->front->congested(p->arg))
+		if (p->downstream->congested(p->arg))
 			return false;
 		if (decompress_next(decompressor, &piece))
 			pass(x, piece, false);
@@ -153,13 +153,13 @@ bool exchange_step_response(struct exchange *x)
 			exchange_fail(x, 502, "the compressed response is damaged");
 		return true;
 	}
-	if (!p->now.origin_ended)
+	if (!p->state.origin_ended)
 		return false;
 	if (decompressor && !decompress_complete(decompressor))
 		exchange_fail(x, 502, "the compressed response is cut short");
 	else
 		pass(x, cursor_of("", 0), true);
 	if (flowing(x))
-		p->now.phase = PHASE_COMPLETE;
+		p->state.phase = PHASE_COMPLETE;
 	return true;
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "gateway/exchange/front.h"
+#include "gateway/exchange/downstream.h"
 #include "gateway/http1/http1.h"
 #include "gateway/tls/connection.h"
 #include "gateway/tls/tls.h"
@@ -14,7 +14,7 @@
 enum state {
 	CLIENT_NEW,
 	CLIENT_HEAD,	  /* between requests, or within a head */
-	CLIENT_EXCHANGE,  /* a later request waits in the wire meanwhile */
+	CLIENT_EXCHANGE,  /* a later request waits in the connection meanwhile */
 	CLIENT_CLOSING,	  /* sending the rest of the last response */
 	CLIENT_LINGERING, /* dropping what still comes: a reset could overtake that response */
 	CLIENT_BREAKING,  /* sending what there is of a response, before a reset */
@@ -22,32 +22,32 @@ enum state {
 };
 
 /* What the client is being waited for, and for how long. */
-enum patience { FOR_EVER, FOR_HEAD, FOR_BODY, FOR_CLOSE, FOR_HALF_CLOSED, FOR_WIND_DOWN };
-static const unsigned patience_ms[] = {
-	[FOR_HEAD] = CLIENT_HEAD_MS,
-	[FOR_BODY] = CLIENT_BODY_MS,
-	[FOR_CLOSE] = 5000,
+enum wait { WAIT_FOREVER, WAIT_HEAD, WAIT_BODY, WAIT_CLOSE, WAIT_HALF_CLOSED, WAIT_WIND_DOWN };
+static const unsigned timeout_ms[] = {
+	[WAIT_HEAD] = CLIENT_HEAD_MS,
+	[WAIT_BODY] = CLIENT_BODY_MS,
+	[WAIT_CLOSE] = 5000,
 	/* Only a write tells a client that has left from one that has merely finished sending. */
-	[FOR_HALF_CLOSED] = 2000,
-	[FOR_WIND_DOWN] = 100,
+	[WAIT_HALF_CLOSED] = 2000,
+	[WAIT_WIND_DOWN] = 100,
 };
 
 struct client {
 	struct flow *flow;
 	enum state state;
-	struct wire wire;
+	struct connection conn;
 	struct http1_reader reader;
 	struct exchange *x;
 
-	struct event *soon, *deadline;
-	enum patience patience;
+	struct event *wake_event, *deadline;
+	enum wait wait;
 	bool pumping, woken, winding_down;
 	bool clean;	   /* it ends without a reset */
 	const char *error; /* static text, for the `close` event */
 
-	struct client_turn {
+	struct client_request {
 		bool request_read, continued, responding, bodiless, chunked, upgraded, last;
-	} turn;
+	} request;
 };
 
 static size_t client_count;
@@ -58,36 +58,37 @@ static void wake(void *arg)
 
 	c->woken = true;
 	if (!c->pumping)
-		event_active(c->soon, EV_TIMEOUT, 0);
+		event_active(c->wake_event, EV_TIMEOUT, 0);
 }
 
 static bool congested(void *arg)
 {
-	return wire_congested(&((struct client *)arg)->wire);
+	return connection_congested(&((struct client *)arg)->conn);
 }
 
 static void send_head(void *arg)
 {
 	struct client *c = arg;
 	const struct response *response = &c->x->response;
-	struct client_turn *turn = &c->turn;
-	struct buf *out = &c->wire.out;
+	struct client_request *request = &c->request;
+	struct buf *out = &c->conn.out;
 	bool counted = response->length != LENGTH_UNKNOWN;
 
-	turn->responding = true;
-	turn->upgraded = response->status == 101;
-	turn->bodiless = !turn->upgraded && (!status_has_body(response->status) ||
-					     strcmp(c->x->request.method ?: "", "HEAD") == 0);
-	turn->chunked = !counted && !turn->bodiless && !turn->upgraded && !c->reader.old_version;
-	turn->last |= !turn->request_read || !c->reader.keep_alive || turn->upgraded ||
-		      (c->reader.old_version && !counted);
+	request->responding = true;
+	request->upgraded = response->status == 101;
+	request->bodiless = !request->upgraded && (!status_has_body(response->status) ||
+						   strcmp(c->x->request.method ?: "", "HEAD") == 0);
+	request->chunked =
+		!counted && !request->bodiless && !request->upgraded && !c->reader.old_version;
+	request->last |= !request->request_read || !c->reader.keep_alive || request->upgraded ||
+			 (c->reader.old_version && !counted);
 
 	http1_write_status(out, response->status);
 	http1_write_fields(out, &response->fields);
-	if (turn->chunked || (counted && !turn->upgraded && response->status != 204))
+	if (request->chunked || (counted && !request->upgraded && response->status != 204))
 		http1_write_framing(out, response->length);
-	if (turn->last)
-		buf_add_str(out, turn->upgraded ? HTTP1_UPGRADE : HTTP1_CLOSE);
+	if (request->last)
+		buf_add_str(out, request->upgraded ? HTTP1_UPGRADE : HTTP1_CLOSE);
 	else if (c->reader.old_version)
 		http1_write_field(out, "Connection", "keep-alive");
 	buf_add_str(out, "\r\n");
@@ -97,10 +98,10 @@ static void send_data(const char *data, size_t len, void *arg)
 {
 	struct client *c = arg;
 
-	if (c->turn.chunked)
-		http1_write_chunk(&c->wire.out, data, len);
-	else if (!c->turn.bodiless)
-		buf_add(&c->wire.out, data, len);
+	if (c->request.chunked)
+		http1_write_chunk(&c->conn.out, data, len);
+	else if (!c->request.bodiless)
+		buf_add(&c->conn.out, data, len);
 }
 
 static void on_body(const char *data, size_t len, void *arg)
@@ -119,7 +120,7 @@ static bool end(struct client *c, bool clean, const char *error)
 static void await_request(struct client *c)
 {
 	c->state = CLIENT_HEAD;
-	c->turn = (struct client_turn){ 0 };
+	c->request = (struct client_request){ 0 };
 	http1_expect(&c->reader, HTTP1_REQUEST);
 }
 
@@ -131,29 +132,29 @@ static void reject(struct client *c, unsigned status, const char *why)
 							      REASON_MALFORMED;
 
 	c->state = CLIENT_EXCHANGE;
-	c->turn.last = true;
+	c->request.last = true;
 	exchange_reject(c->x, status, reason, why);
 }
 
 static bool step_new(struct client *c)
 {
-	int first = wire_peek(&c->wire);
+	int first = connection_peek(&c->conn);
 
 	if (first == -EAGAIN)
 		return false;
 	c->x->request.tls = first == TLS_HANDSHAKE_RECORD;
 	if (c->x->request.tls)
-		wire_secure(&c->wire, tls_accept(&c->flow->target));
+		connection_start_tls(&c->conn, tls_accept(&c->flow->target));
 	await_request(c);
 	return true;
 }
 
 static void read_body(struct client *c)
 {
-	enum http1_status status = http1_read(&c->reader, &c->wire.in);
+	enum http1_status status = http1_read(&c->reader, &c->conn.in);
 
 	if (status == HTTP1_END)
-		c->turn.request_read = c->x->upload_done = true;
+		c->request.request_read = c->x->upload_done = true;
 	else if (status == HTTP1_ERROR)
 		reject(c, c->reader.status, c->reader.why);
 }
@@ -162,23 +163,23 @@ static bool step_head(struct client *c)
 {
 	enum http1_status status;
 
-	if (cursor_left(&c->wire.in) == 0) {
-		if (!c->wire.ended)
+	if (cursor_left(&c->conn.in) == 0) {
+		if (!c->conn.ended)
 			return false;
-		if (c->reader.begun && !c->wire.error)
+		if (c->reader.begun && !c->conn.error)
 			reject(c, 400, "the request's head is cut short");
 		else
 			c->state = CLIENT_CLOSING;
-		if (wire_in_handshake(&c->wire))
-			c->error = c->wire.error;
+		if (connection_in_handshake(&c->conn))
+			c->error = c->conn.error;
 		return true;
 	}
-	if (wire_congested(&c->wire))
+	if (connection_congested(&c->conn))
 		return false;
-	status = http1_read(&c->reader, &c->wire.in);
+	status = http1_read(&c->reader, &c->conn.in);
 	if (status == HTTP1_MORE)
 		return true;
-	c->patience = FOR_EVER;
+	c->wait = WAIT_FOREVER;
 	if (status == HTTP1_ERROR || !http1_take_request(&c->reader, &c->x->request)) {
 		reject(c, c->reader.status, c->reader.why);
 		return true;
@@ -192,20 +193,20 @@ static bool step_head(struct client *c)
 
 static bool step_upload(struct client *c)
 {
-	size_t len = cursor_left(&c->wire.in);
+	size_t len = cursor_left(&c->conn.in);
 
 	if (!exchange_wants_upload(c->x))
 		return false;
-	if (c->reader.expects_continue && !c->turn.continued && !c->turn.responding)
-		buf_add_str(&c->wire.out, "HTTP/1.1 100 Continue\r\n\r\n");
-	c->turn.continued = true;
+	if (c->reader.expects_continue && !c->request.continued && !c->request.responding)
+		buf_add_str(&c->conn.out, "HTTP/1.1 100 Continue\r\n\r\n");
+	c->request.continued = true;
 	if (len == 0) {
-		if (!c->wire.ended || c->turn.upgraded)
+		if (!c->conn.ended || c->request.upgraded)
 			return false;
 		exchange_fail(c->x, 400, "the request's body is cut short");
-	} else if (c->turn.upgraded) {
-		exchange_upload(c->x, (const char *)c->wire.in.at, len);
-		(void)!cursor_skip(&c->wire.in, len);
+	} else if (c->request.upgraded) {
+		exchange_upload(c->x, (const char *)c->conn.in.at, len);
+		(void)!cursor_skip(&c->conn.in, len);
 	} else {
 		read_body(c);
 	}
@@ -217,7 +218,7 @@ static bool step_exchange(struct client *c)
 	enum exchange_outcome outcome = exchange_outcome(c->x);
 
 	if (outcome == EXCHANGE_RUNNING) {
-		if ((c->wire.error || c->wire.unwritable) && !exchange_outlives(c->x))
+		if ((c->conn.error || c->conn.unwritable) && !exchange_outlives(c->x))
 			return end(c, false, "the agent gave up");
 		return step_upload(c) || exchange_step(c->x);
 	}
@@ -226,9 +227,9 @@ static bool step_exchange(struct client *c)
 		c->state = CLIENT_BREAKING;
 		return true;
 	}
-	if (c->turn.chunked)
-		http1_write_chunk(&c->wire.out, "", 0);
-	if (c->turn.last || c->wire.unwritable)
+	if (c->request.chunked)
+		http1_write_chunk(&c->conn.out, "", 0);
+	if (c->request.last || c->conn.unwritable)
 		c->state = CLIENT_CLOSING;
 	else
 		await_request(c);
@@ -237,19 +238,19 @@ static bool step_exchange(struct client *c)
 
 static bool step_ending(struct client *c)
 {
-	size_t len = cursor_left(&c->wire.in);
+	size_t len = cursor_left(&c->conn.in);
 
 	/* A client may not read until it has written all of its body. */
 	if (len > 0)
-		return cursor_skip(&c->wire.in, len);
-	if (wire_unsent(&c->wire) > 0)
+		return cursor_skip(&c->conn.in, len);
+	if (connection_unsent(&c->conn) > 0)
 		return false;
 	if (c->state == CLIENT_BREAKING)
 		return end(c, false, "the response broke off");
 	if (c->state == CLIENT_CLOSING)
-		wire_shut_down(&c->wire);
+		connection_shut_down(&c->conn);
 	c->state = CLIENT_LINGERING;
-	return c->wire.ended && end(c, true, c->error);
+	return c->conn.ended && end(c, true, c->error);
 }
 
 static bool step(struct client *c)
@@ -260,47 +261,47 @@ static bool step(struct client *c)
 		return step_new(c);
 	if (c->state == CLIENT_DONE)
 		return false;
-	filled = wire_fill(&c->wire);
+	filled = connection_fill(&c->conn);
 	if (c->state == CLIENT_HEAD)
 		return step_head(c) || filled;
 	return (c->state == CLIENT_EXCHANGE ? step_exchange(c) : step_ending(c)) || filled;
 }
 
-static enum patience patience_now(const struct client *c)
+static enum wait current_wait(const struct client *c)
 {
 	bool exchanging = c->state == CLIENT_EXCHANGE;
 
 	if (exchanging && exchange_outlives(c->x))
-		return FOR_EVER;
+		return WAIT_FOREVER;
 	if (c->winding_down)
-		return FOR_WIND_DOWN;
+		return WAIT_WIND_DOWN;
 	if (c->state == CLIENT_LINGERING)
-		return FOR_CLOSE;
-	if (wire_unsent(&c->wire) > 0)
-		return FOR_EVER;
-	if (c->state == CLIENT_HEAD && (c->reader.begun || wire_in_handshake(&c->wire)))
-		return FOR_HEAD;
-	if (exchanging && c->wire.ended)
-		return FOR_HALF_CLOSED;
-	if (exchanging && !c->turn.responding && exchange_wants_upload(c->x))
-		return FOR_BODY;
-	return FOR_EVER;
+		return WAIT_CLOSE;
+	if (connection_unsent(&c->conn) > 0)
+		return WAIT_FOREVER;
+	if (c->state == CLIENT_HEAD && (c->reader.begun || connection_in_handshake(&c->conn)))
+		return WAIT_HEAD;
+	if (exchanging && c->conn.ended)
+		return WAIT_HALF_CLOSED;
+	if (exchanging && !c->request.responding && exchange_wants_upload(c->x))
+		return WAIT_BODY;
+	return WAIT_FOREVER;
 }
 
 /* Progress renews any deadline but that for a head, which a trickle could keep open for ever. */
 static void set_deadline(struct client *c, bool progress)
 {
-	enum patience patience = patience_now(c);
+	enum wait wait = current_wait(c);
 
-	if (patience == FOR_EVER)
+	if (wait == WAIT_FOREVER)
 		evtimer_del(c->deadline);
-	else if (patience != c->patience || (progress && patience != FOR_HEAD))
-		router_timer_set(c->deadline, patience_ms[patience]);
-	c->patience = patience;
+	else if (wait != c->wait || (progress && wait != WAIT_HEAD))
+		router_timer_set(c->deadline, timeout_ms[wait]);
+	c->wait = wait;
 }
 
 /* All that can be done is done before anything is sent, so that a response leaves in one piece. */
-static void on_soon(int fd, short what, void *arg)
+static void on_wake(int fd, short what, void *arg)
 {
 	struct client *c = arg;
 	bool progress = false;
@@ -310,7 +311,7 @@ static void on_soon(int fd, short what, void *arg)
 		c->woken = false;
 		while (step(c))
 			progress = true;
-	} while (c->state != CLIENT_DONE && (wire_flush(&c->wire) || c->woken));
+	} while (c->state != CLIENT_DONE && (connection_flush(&c->conn) || c->woken));
 	c->pumping = false;
 	if (c->state == CLIENT_DONE)
 		flow_cut(c->flow, c->error);
@@ -322,22 +323,23 @@ static void on_deadline(int fd, short what, void *arg)
 {
 	struct client *c = arg;
 
-	if (c->patience == FOR_BODY)
+	if (c->wait == WAIT_BODY)
 		reject(c, 408, "the request's body stalled for 60 seconds");
-	else if (c->patience == FOR_HEAD)
+	else if (c->wait == WAIT_HEAD)
 		reject(c, 408, "the request's head took more than 10 seconds");
 	else if (c->state == CLIENT_EXCHANGE)
 		end(c, false, "the agent gave up");
 	else
 		end(c, c->state != CLIENT_BREAKING, c->error);
-	if (wire_in_handshake(&c->wire))
+	if (connection_in_handshake(&c->conn))
 		end(c, false, "the TLS handshake was not finished");
 	wake(c);
 }
 
 struct client *client_start(int fd, struct flow *flow)
 {
-	static const struct exchange_front front = { send_head, send_data, congested, wake };
+	static const struct exchange_downstream downstream = { send_head, send_data, congested,
+							       wake };
 	struct client *c;
 
 	if (client_count == CLIENTS_MAX)
@@ -347,11 +349,11 @@ struct client *client_start(int fd, struct flow *flow)
 	*c = (struct client){
 		.flow = flow,
 		.reader = { .body = on_body, .arg = c },
-		.x = exchange_new(flow, &front, c),
-		.soon = router_timer(on_soon, c),
+		.x = exchange_new(flow, &downstream, c),
+		.wake_event = router_timer(on_wake, c),
 		.deadline = router_timer(on_deadline, c),
 	};
-	wire_open(&c->wire, fd, wake, c);
+	connection_open(&c->conn, fd, wake, c);
 	return c;
 }
 
@@ -365,9 +367,9 @@ void client_free(struct client *c, const char *why)
 {
 	exchange_finish(c->x, why ?: "the connection ended");
 	exchange_free(c->x);
-	wire_close(&c->wire, c->clean);
+	connection_close(&c->conn, c->clean);
 	http1_reader_free(&c->reader);
-	event_free(c->soon);
+	event_free(c->wake_event);
 	event_free(c->deadline);
 	client_count--;
 	free(c);

@@ -14,15 +14,15 @@
 #define POOL_FRESH_MS 4000
 #define POOL_HANDSHAKE_MS 30000
 
-struct link {
+struct server {
 	struct exchange *x; /* woken by whatever happens; NULL while idle */
 	bool connected, reused;
-	struct wire wire;
+	struct connection conn;
 	struct http1_reader reader;
 	char *authority; /* for the Host field */
 
-	/* For the user; zeroed each time that the link is taken. */
-	struct link_request {
+	/* For the user; zeroed each time that the connection is taken. */
+	struct server_request {
 		bool head_sent, body_sent, last, responding, upgraded, complete;
 	} request;
 
@@ -35,19 +35,19 @@ struct link {
 	struct dial *dial;
 	struct event *timer;
 	uint64_t idle_since_ms;
-	TAILQ_ENTRY(link) idle;
+	TAILQ_ENTRY(server) idle;
 };
 
-enum pool_wish {
-	POOL_ANY,   /* the request can be repeated if the link turns out to be closed */
+enum pool_reuse {
+	POOL_ANY,   /* the request can be repeated if the connection turns out to be closed */
 	POOL_FRESH, /* it cannot */
 	POOL_NEW,
 };
 
-/* A link to the upstream of @x. If it cannot be connected, the exchange fails. */
-struct link *pool_take(struct exchange *x, enum pool_wish wish);
+/* A connection to the upstream of @x. If it cannot be connected, the exchange fails. */
+struct server *pool_take(struct exchange *x, enum pool_reuse reuse);
 
-/* Keeps the link if it is @reusable, else closes it. */
-void pool_return(struct link *link, bool reusable);
+/* Keeps the connection if it is @reusable, else closes it. */
+void pool_return(struct server *server, bool reusable);
 
 void pool_close_idle(void);

@@ -27,13 +27,14 @@ static bool has_odd_body(const struct exchange *x)
 	       !method_is(x, "PATCH");
 }
 
-/* Counts what was added to the wire since it held @before bytes, and cuts it at limits.upload. */
-static void count_sent(struct link *link, size_t before)
+/* Counts what was added to the connection since it held @before bytes, and cuts it at
+ * limits.upload. */
+static void count_sent(struct server *server, size_t before)
 {
-	size_t len = (size_t)MIN(link->wire.out.len - before, router_upload_left());
+	size_t len = (size_t)MIN(server->conn.out.len - before, router_upload_left());
 
-	buf_truncate(&link->wire.out, before + len);
-	link->x->private->flow->bytes_up += len;
+	buf_truncate(&server->conn.out, before + len);
+	server->x->private->flow->bytes_up += len;
 	router_note_traffic(len, 0);
 }
 
@@ -48,7 +49,7 @@ static char *public_authority(const struct exchange *x, char out[static AUDIT_TA
 
 static void write_fields(struct exchange *x, struct buf *out)
 {
-	const struct credential *credential = x->private->now.credential;
+	const struct credential *credential = x->private->state.credential;
 	char authority[AUDIT_TARGET_MAX];
 
 	if (credential && credential->names.n > 0) {
@@ -65,22 +66,22 @@ static void write_fields(struct exchange *x, struct buf *out)
 
 static void on_body(const char *data, size_t len, void *arg)
 {
-	origin_data(((struct link *)arg)->x, data, len);
+	origin_data(((struct server *)arg)->x, data, len);
 }
 
-static void expect_response(struct link *link)
+static void expect_response(struct server *server)
 {
-	link->reader.body = on_body;
-	link->reader.arg = link;
-	http1_expect(&link->reader,
-		     method_is(link->x, "HEAD") ? HTTP1_RESPONSE_TO_HEAD : HTTP1_RESPONSE);
+	server->reader.body = on_body;
+	server->reader.arg = server;
+	http1_expect(&server->reader,
+		     method_is(server->x, "HEAD") ? HTTP1_RESPONSE_TO_HEAD : HTTP1_RESPONSE);
 }
 
-static void send_head(struct link *link)
+static void send_head(struct server *server)
 {
-	struct exchange *x = link->x;
+	struct exchange *x = server->x;
 	const struct request *request = &x->request;
-	struct buf *out = &link->wire.out;
+	struct buf *out = &server->conn.out;
 	size_t before = out->len;
 
 	buf_add_str(out, request->method);
@@ -89,27 +90,27 @@ static void send_head(struct link *link)
 	buf_add(out, request->path.sent.data, request->path.sent.len);
 	buf_add(out, request->query.data, request->query.len);
 	buf_add_str(out, " HTTP/1.1\r\n");
-	http1_write_field(out, "Host", link->authority);
+	http1_write_field(out, "Host", server->authority);
 	write_fields(x, out);
 	if (request->has_body)
 		http1_write_framing(out, request->length);
-	link->request.last = request->websocket || has_odd_body(x);
-	if (link->request.last)
+	server->request.last = request->websocket || has_odd_body(x);
+	if (server->request.last)
 		buf_add_str(out, request->websocket ? HTTP1_UPGRADE : HTTP1_CLOSE);
 	buf_add_str(out, "\r\n");
-	count_sent(link, before);
-	link->request.head_sent = true;
-	expect_response(link);
+	count_sent(server, before);
+	server->request.head_sent = true;
+	expect_response(server);
 }
 
-static bool send_body(struct link *link)
+static bool send_body(struct server *server)
 {
-	struct exchange *x = link->x;
-	struct buf *out = &link->wire.out;
+	struct exchange *x = server->x;
+	struct buf *out = &server->conn.out;
 	bool chunked = x->request.length == LENGTH_UNKNOWN;
 	size_t before = out->len;
 
-	if (link->request.body_sent || wire_congested(&link->wire) ||
+	if (server->request.body_sent || connection_congested(&server->conn) ||
 	    (x->upload.len == 0 && !x->upload_done))
 		return false;
 	if (chunked && x->upload.len > 0)
@@ -119,25 +120,25 @@ static bool send_body(struct link *link)
 	buf_truncate(&x->upload, 0);
 	if (chunked && x->upload_done)
 		http1_write_chunk(out, "", 0);
-	link->request.body_sent = x->upload_done;
+	server->request.body_sent = x->upload_done;
 	if (out->len > before)
-		count_sent(link, before);
+		count_sent(server, before);
 	return true;
 }
 
 /* A pinned upstream knows itself by its own name, which leads nowhere from inside. */
-static void restore_location(const struct link *link)
+static void restore_location(const struct server *server)
 {
-	struct exchange *x = link->x;
+	struct exchange *x = server->x;
 	const struct service_upstream *pinned = &x->service->upstream;
 	const char *location = fields_get(&x->response.fields, "Location"), *rest;
-	AUTO_FREE char *own = NULL, *restored = NULL;
+	AUTO_FREE char *upstream_url = NULL, *restored = NULL;
 	char authority[AUDIT_TARGET_MAX];
 
 	if (!pinned->url || !location || text_after(location, "//"))
 		return;
-	own = xasprintf("http%s://%s", pinned->tls ? "s" : "", link->authority);
-	rest = *location == '/' ? location : text_after(location, own);
+	upstream_url = xasprintf("http%s://%s", pinned->tls ? "s" : "", server->authority);
+	rest = *location == '/' ? location : text_after(location, upstream_url);
 	rest = rest ? text_after(rest, pinned->prefix) : NULL;
 	if (!rest || !strchr("/?#", *rest) || (*location == '/' && !*pinned->prefix))
 		return;
@@ -146,120 +147,120 @@ static void restore_location(const struct link *link)
 	fields_set(&x->response.fields, "Location", restored);
 }
 
-static void fail_with(struct link *link, const char *what, const char *why)
+static void fail_with(struct server *server, const char *what, const char *why)
 {
 	AUTO_FREE char *text = xasprintf("%s: %s", what, why);
 
-	exchange_fail(link->x, 502, text);
+	exchange_fail(server->x, 502, text);
 }
 
-static void take_head(struct link *link)
+static void take_head(struct server *server)
 {
-	struct exchange *x = link->x;
+	struct exchange *x = server->x;
 
-	if (!http1_take_response(&link->reader, &x->response)) {
-		fail_with(link, "the upstream's response is malformed", link->reader.why);
+	if (!http1_take_response(&server->reader, &x->response)) {
+		fail_with(server, "the upstream's response is malformed", server->reader.why);
 	} else if (x->response.status == 101 && !x->request.websocket) {
 		exchange_fail(x, 502, "the upstream switched protocols unasked");
 	} else if (x->response.status < 200 && x->response.status != 101) {
-		expect_response(link);
+		expect_response(server);
 	} else {
-		link->request.responding = true;
-		link->request.upgraded = x->response.status == 101;
-		link->request.body_sent &= !link->request.upgraded;
-		restore_location(link);
+		server->request.responding = true;
+		server->request.upgraded = x->response.status == 101;
+		server->request.body_sent &= !server->request.upgraded;
+		restore_location(server);
 		origin_head(x);
 	}
 }
 
-static void complete(struct link *link)
+static void complete(struct server *server)
 {
-	link->request.complete = true;
-	origin_end(link->x);
+	server->request.complete = true;
+	origin_end(server->x);
 }
 
-static void take_stream_end(struct link *link)
+static void take_stream_end(struct server *server)
 {
-	struct exchange *x = link->x;
-	const struct wire *wire = &link->wire;
+	struct exchange *x = server->x;
+	const struct connection *conn = &server->conn;
 
-	if (!wire->error && (link->request.upgraded || http1_ends_with_stream(&link->reader))) {
-		complete(link);
-	} else if (link->reused && !link->reader.begun && is_repeatable(x)) {
-		pool_return(link, false);
+	if (!conn->error && (server->request.upgraded || http1_ends_with_stream(&server->reader))) {
+		complete(server);
+	} else if (server->reused && !server->reader.begun && is_repeatable(x)) {
+		pool_return(server, false);
 		x->origin_state = pool_take(x, POOL_NEW);
-	} else if (tls_distrusted(wire->ssl)) {
-		fail_with(link, "the upstream's certificate is not trusted (see network.ca)",
-			  wire->error);
+	} else if (tls_distrusted(conn->ssl)) {
+		fail_with(server, "the upstream's certificate is not trusted (see network.ca)",
+			  conn->error);
 	} else {
-		fail_with(link, "the upstream broke off",
-			  wire->error ?: "it closed the connection");
+		fail_with(server, "the upstream broke off",
+			  conn->error ?: "it closed the connection");
 	}
 }
 
-static bool parse(struct link *link)
+static bool parse(struct server *server)
 {
-	size_t len = cursor_left(&link->wire.in);
+	size_t len = cursor_left(&server->conn.in);
 	enum http1_status status;
 
-	if (link->request.upgraded) {
+	if (server->request.upgraded) {
 		if (len > 0)
-			origin_data(link->x, (const char *)link->wire.in.at, len);
-		return cursor_skip(&link->wire.in, len) && len > 0;
+			origin_data(server->x, (const char *)server->conn.in.at, len);
+		return cursor_skip(&server->conn.in, len) && len > 0;
 	}
-	status = http1_read(&link->reader, &link->wire.in);
+	status = http1_read(&server->reader, &server->conn.in);
 	if (status == HTTP1_HEAD)
-		take_head(link);
+		take_head(server);
 	else if (status == HTTP1_END)
-		complete(link);
+		complete(server);
 	else if (status == HTTP1_ERROR)
-		fail_with(link, "the upstream's response is malformed", link->reader.why);
+		fail_with(server, "the upstream's response is malformed", server->reader.why);
 	return status != HTTP1_MORE || len > 0;
 }
 
-static bool receive(struct link *link)
+static bool receive(struct server *server)
 {
-	struct wire *wire = &link->wire;
+	struct connection *conn = &server->conn;
 
-	if (wire_fill(wire)) {
-		link->x->private->flow->bytes_down += cursor_left(&wire->in);
-		router_note_traffic(0, cursor_left(&wire->in));
+	if (connection_fill(conn)) {
+		server->x->private->flow->bytes_down += cursor_left(&conn->in);
+		router_note_traffic(0, cursor_left(&conn->in));
 	}
-	if (parse(link))
+	if (parse(server))
 		return true;
-	if (!wire->ended)
+	if (!conn->ended)
 		return false;
-	take_stream_end(link);
+	take_stream_end(server);
 	return true;
 }
 
 static bool step(struct exchange *x)
 {
-	struct link *link = x->origin_state;
+	struct server *server = x->origin_state;
 	bool progress;
 
-	if (!link)
-		link = x->origin_state = pool_take(x, is_repeatable(x) ? POOL_ANY : POOL_FRESH);
-	if (!link->connected)
+	if (!server)
+		server = x->origin_state = pool_take(x, is_repeatable(x) ? POOL_ANY : POOL_FRESH);
+	if (!server->connected)
 		return false;
-	if (!link->request.head_sent)
-		send_head(link);
-	progress = send_body(link);
-	if (!origin_congested(x) && receive(link))
+	if (!server->request.head_sent)
+		send_head(server);
+	progress = send_body(server);
+	if (!origin_congested(x) && receive(server))
 		return true;
-	return wire_flush(&link->wire) || progress;
+	return connection_flush(&server->conn) || progress;
 }
 
 static void release(struct exchange *x)
 {
-	struct link *link = x->origin_state;
+	struct server *server = x->origin_state;
 
-	if (link)
-		pool_return(link, link->request.complete && link->request.body_sent &&
-					  !link->request.last && link->reader.keep_alive &&
-					  !link->wire.ended && !link->wire.unwritable &&
-					  cursor_left(&link->wire.in) == 0 &&
-					  wire_unsent(&link->wire) == 0);
+	if (server)
+		pool_return(server, server->request.complete && server->request.body_sent &&
+					    !server->request.last && server->reader.keep_alive &&
+					    !server->conn.ended && !server->conn.unwritable &&
+					    cursor_left(&server->conn.in) == 0 &&
+					    connection_unsent(&server->conn) == 0);
 }
 
 const struct exchange_origin upstream_origin = { step, release };

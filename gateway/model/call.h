@@ -1,5 +1,4 @@
-/* One exchange with a model API: what guard.c and the code that answers and records for it share.
- */
+/* One exchange with a model API, shared by model_guard.c and call.c. */
 #pragma once
 
 #include "gateway/exchange/exchange.h"

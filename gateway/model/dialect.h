@@ -5,11 +5,11 @@
 #include "policy/decide/service.h"
 
 enum {
-	CALL_GENERATES = 1 << 0,   /* it uses tokens */
-	CALL_ISSUES = 1 << 1,	   /* the ids in its reply are new, and this run's */
-	CALL_ASK_USAGE = 1 << 2,   /* a stream has usage only if stream_options asks */
-	CALL_NAMES_MODEL = 1 << 3, /* the path's "*" is the model */
-	CALL_NAMES_OWN = 1 << 4,   /* the path's "*" is a stored object */
+	CALL_GENERATES = 1 << 0,    /* it uses tokens */
+	CALL_ISSUES = 1 << 1,	    /* the ids in its reply are new, and this run's */
+	CALL_ASK_USAGE = 1 << 2,    /* a stream has usage only if stream_options asks */
+	CALL_NAMES_MODEL = 1 << 3,  /* the path's "*" is the model */
+	CALL_NAMES_STORED = 1 << 4, /* the path's "*" is a stored object */
 };
 
 struct call_route {

@@ -104,7 +104,7 @@ static void read_reply(struct meter *m, const struct jnode *reply)
 	m->counts[COUNT_TOTAL] = MAX(m->counts[COUNT_TOTAL], m->steps);
 }
 
-/* False if the event is for us alone. */
+/* False if the event only holds the usage that the gateway asked for. */
 static bool read_event(struct meter *m, const struct buf *data)
 {
 	AUTO_JDOC struct jdoc doc = { 0 };

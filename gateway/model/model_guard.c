@@ -4,22 +4,22 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "gateway/exchange/front.h"
+#include "gateway/exchange/downstream.h"
 #include "gateway/model/call.h"
 #include "gateway/model/grammar.h"
 #include "router/router.h"
 #include "router/sniff/unguarded.h"
 
-/* What a call is taken to produce, until it has, if it states no limit of its own. */
+/* The output tokens reserved for a running call that states no limit. */
 #define OUTPUT_GUESS 4096
 #define LIMIT_KEYS "max_tokens max_completion_tokens max_output_tokens maxOutputTokens"
 #define REPLIES_KEYS "n best_of candidateCount candidate_count"
 #define GUESS_FACTOR_MAX (1u << 24) /* so that no sum of guesses overflows */
 
-/* Others can set fields of the request, or take the usage out of the reply. */
+/* Other query parameters can set fields of the request, or take the usage out of the reply. */
 #define QUERY_PARTS "beta beta=* api-version=* key=* alt=sse alt=json"
 
-/* Whether an `allow` without this wildcard admits the request. A wide one may not mean to. */
+/* Whether an `allow` without this wildcard admits the request; a wide one may by accident. */
 static bool is_allowed_without(const struct exchange *x, const char *wildcard)
 {
 	for (size_t i = 0; i < x->service->allow.n; i++) {
@@ -73,7 +73,7 @@ static void choose_route(struct call *call)
 			    request->method, buf_str(&request->path.sent));
 	} else if (request->has_body && request->length != 0) {
 		call_refuse(call, 400, REASON_MALFORMED, "this route takes no body");
-	} else if (route->flags & CALL_NAMES_OWN &&
+	} else if (route->flags & CALL_NAMES_STORED &&
 		   !issued_has(&call->ledger->issued, ISSUED_ID, call->match.name)) {
 		call_refuse(call, 403, REASON_STORED,
 			    "this run did not create the stored object %.80s", call->match.name);
@@ -290,5 +290,5 @@ static bool calls_for_guard(const struct exchange *x)
 	       model_kind_of_path(path->data, path->len);
 }
 
-const struct exchange_hook model_lookout = { .wanted = calls_for_guard,
-					     .recorded = note_unguarded };
+const struct exchange_hook unguarded_model_hook = { .wanted = calls_for_guard,
+						    .recorded = note_unguarded };

@@ -1,7 +1,6 @@
 /*
- * The guard of the kinds openai, anthropic and gemini.
+ * The hook that guards model services. policy/decide/provider.c describes each API.
  *
- *	guard	the hook: routes, headers and the order of things
  *	check	walks a body by the tables in openai_*.c, anthropic.c and gemini.c
  *	meter	reads the reply, and ledger keeps the sums and the issued ids
  *	call	refusals and events
@@ -12,8 +11,8 @@
 
 extern const struct exchange_hook model_guard;
 
-/* For a service of kind http: notes requests that call for the guard. */
-extern const struct exchange_hook model_lookout;
+/* For a service of kind http: records requests that look like model calls. */
+extern const struct exchange_hook unguarded_model_hook;
 
 /* Answers with an error in the shape of the service's vendor, and records nothing. */
 void model_answer(struct exchange *x, unsigned status, const char *reason, const struct buf *text);

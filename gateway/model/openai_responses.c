@@ -39,7 +39,7 @@ static bool check_web_choice(struct check *c, struct jnode *value, const void *a
 {
 	AUTO_FREE char *type = jnode_string(jnode_get(value, "type"));
 
-	if (model_hosts(c->rules, HOSTED_WEB) && ++c->n_web_tools <= CHECK_WEB_TOOLS_MAX)
+	if (model_allows_hosted(c->rules, HOSTED_WEB) && ++c->n_web_tools <= CHECK_WEB_TOOLS_MAX)
 		JNODE_FOREACH (declared, jnode_get(c->doc->root, "tools"))
 			if (jnode_is(jnode_get(declared, "type"), type))
 				return true;

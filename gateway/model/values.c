@@ -61,7 +61,7 @@ bool check_media(struct check *c, struct jnode *value, const void *arg)
 		return check_object(c, value, REASON_BAD_VALUE, "a URL is expected");
 	if (is_data_url(url, strlen(url)) || issued_has(c->issued, ISSUED_URL, url))
 		return true;
-	if (!model_hosts(c->rules, HOSTED_MEDIA))
+	if (!model_allows_hosted(c->rules, HOSTED_MEDIA))
 		return check_object(
 			c, value, REASON_MEDIA_URL,
 			"the provider would fetch this URL; send the data inline, or add "
@@ -118,7 +118,8 @@ static char *model_objection(struct check *c, const char *name)
 	if (!model_listed(c->rules, name))
 		buf_printf(&why, "the model \"%.80s\" is not among the service's `models`", name);
 	else if (model_searches(name) && !strv_contains(&c->rules->models, name) &&
-		 !(model_hosts(c->rules, HOSTED_WEB) && provider_may_go_anywhere(c->policy)))
+		 !(model_allows_hosted(c->rules, HOSTED_WEB) &&
+		   provider_may_go_anywhere(c->policy)))
 		buf_printf(&why,
 			   "the model \"%.80s\" may search the web by itself; if you mean "
 			   "that, name it in full in `models`",

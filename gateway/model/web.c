@@ -122,7 +122,7 @@ bool check_web(struct check *c, struct jnode *value, const void *arg)
 {
 	const struct web_filter *filter = arg;
 
-	if (!model_hosts(c->rules, HOSTED_WEB))
+	if (!model_allows_hosted(c->rules, HOSTED_WEB))
 		return check_object(c, value, REASON_HOSTED,
 				    "it would make the provider search or fetch from the web; to "
 				    "permit that within [network], add \"hosted = web\"");

@@ -9,7 +9,7 @@
 /* A JSON body up to this size may have its keys in any order. */
 #define SMALL_MAX (64u << 10)
 /* Past this, a body is neither decompressed nor searched for dates. */
-#define STEADY_MAX (64u << 20)
+#define STABLE_MAX (64u << 20)
 
 /* The headers that choose among answers. No other is kept, so none can leak a credential. */
 static const char *const choosing_fields[] = { "Accept", "Range", "If-None-Match", "Git-Protocol" };
@@ -64,7 +64,7 @@ static void add_head(struct buf *out, const struct exchange *x, bool secrets)
 	buf_add_str(out, "\n\n");
 }
 
-static void add_steady(struct fingerprint *p, const char *data, size_t len)
+static void add_stable(struct fingerprint *p, const char *data, size_t len)
 {
 	buf_truncate(&p->piece, 0);
 	volatile_filter_feed(&p->volatile_filter, data, len, &p->piece);
@@ -86,7 +86,7 @@ void fingerprint_start(struct fingerprint *p, const struct exchange *x)
 	add_head(&head, x, true);
 	hash_add(p->hashes[FINGERPRINT_EXACT], head.data, head.len);
 	hash_add(p->hashes[FINGERPRINT_HEAD], head.data, head.len);
-	add_steady(p, head.data, head.len);
+	add_stable(p, head.data, head.len);
 
 	/* The hashes cover the query as it was sent. The text is stored, so it has no secret. */
 	add_head(&shown, x, false);
@@ -103,10 +103,10 @@ static void add_decoded(struct fingerprint *p, const char *data, size_t len)
 		return;
 	}
 	if (p->small.len > 0)
-		add_steady(p, p->small.data, p->small.len);
+		add_stable(p, p->small.data, p->small.len);
 	buf_free(&p->small);
 	if (len > 0)
-		add_steady(p, data, len);
+		add_stable(p, data, len);
 }
 
 void fingerprint_add(struct fingerprint *p, const char *data, size_t len)
@@ -114,7 +114,7 @@ void fingerprint_add(struct fingerprint *p, const char *data, size_t len)
 	struct cursor piece;
 
 	hash_add(p->hashes[FINGERPRINT_EXACT], data, len);
-	if (p->size > STEADY_MAX) {
+	if (p->size > STABLE_MAX) {
 		hash_add(p->hashes[FINGERPRINT_STABLE], data, len);
 		return;
 	}
@@ -124,8 +124,8 @@ void fingerprint_add(struct fingerprint *p, const char *data, size_t len)
 	}
 	decompress_add(p->decompressor, data, len);
 	while (decompress_busy(p->decompressor)) {
-		if (p->size > STEADY_MAX || !decompress_next(p->decompressor, &piece)) {
-			p->size = STEADY_MAX + 1;
+		if (p->size > STABLE_MAX || !decompress_next(p->decompressor, &piece)) {
+			p->size = STABLE_MAX + 1;
 			hash_add(p->hashes[FINGERPRINT_STABLE], data, len);
 			return;
 		}
@@ -147,14 +147,14 @@ static void add_small(struct fingerprint *p)
 				"progressToken");
 	}
 	sorted = body ? json_dumps(body, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
-	add_steady(p, sorted ?: p->small.data, sorted ? strlen(sorted) : p->small.len);
+	add_stable(p, sorted ?: p->small.data, sorted ? strlen(sorted) : p->small.len);
 }
 
 void fingerprint_finish(struct fingerprint *p)
 {
 	if (p->small.len > 0)
 		add_small(p);
-	add_steady(p, "", 0);
+	add_stable(p, "", 0);
 	for (size_t i = 0; i < FINGERPRINT_KINDS; i++)
 		hash_finish(p->hashes[i], p->digests[i]);
 }

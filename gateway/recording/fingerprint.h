@@ -10,12 +10,11 @@
 enum fingerprint_kind {
 	FINGERPRINT_EXACT,
 	FINGERPRINT_STABLE, /* without what changes on each run */
-	FINGERPRINT_HEAD,   /* without the body: for a request that was answered before it had all
-			       gone */
+	FINGERPRINT_HEAD,   /* without the body, for a request that was answered in mid-upload */
 	FINGERPRINT_KINDS,
 };
 
-/* How much of the steady text a recording keeps, to show where another request differs. */
+/* How much of the stable text a recording keeps, to show where another request differs. */
 #define FINGERPRINT_TEXT_MAX (4u << 20)
 
 struct fingerprint {

@@ -10,7 +10,7 @@
 #define READ_SIZE 65536
 #define LINE_KEPT 256
 
-const char *const index_print_names[FINGERPRINT_KINDS] = { "exact", "steady", "head" };
+const char *const index_fingerprint_keys[FINGERPRINT_KINDS] = { "exact", "steady", "head" };
 
 struct entry {
 	json_int_t number;
@@ -42,7 +42,7 @@ static bool make_key(struct key *key, size_t kind, const char *hex)
 			      NULL, NULL) == 0;
 }
 
-static int compare_prints(const struct key *a, const struct key *b)
+static int compare_fingerprints(const struct key *a, const struct key *b)
 {
 	return (int)a->kind - (int)b->kind ?: memcmp(a->digest, b->digest, sizeof(a->digest));
 }
@@ -53,7 +53,7 @@ static int compare_keys(const void *left, const void *right, void *arg)
 	const struct key *a = left, *b = right;
 	json_int_t first = entries[a->entry].number, second = entries[b->entry].number;
 
-	return compare_prints(a, b) ?: (first > second) - (first < second);
+	return compare_fingerprints(a, b) ?: (first > second) - (first < second);
 }
 
 static int add_line(struct index *index, const char *text, size_t len, off_t offset,
@@ -64,7 +64,7 @@ static int add_line(struct index *index, const char *text, size_t len, off_t off
 	const char *target = json_get_text(entry, "target", NULL);
 	struct key key;
 
-	if (offset == 0 && json_integer_value(json_object_get(entry, "format")) != TAPE_FORMAT)
+	if (offset == 0 && json_integer_value(json_object_get(entry, "format")) != RECORDING_FORMAT)
 		return fail(err, EPROTO, "it is damaged, or from a newer agentrun");
 	if (offset == 0)
 		return 0;
@@ -73,7 +73,7 @@ static int add_line(struct index *index, const char *text, size_t len, off_t off
 	if (index->n_entries == INDEX_ENTRIES_MAX)
 		return fail(err, E2BIG, "it has more than %u exchanges", INDEX_ENTRIES_MAX);
 	for (size_t i = 0; i < FINGERPRINT_KINDS; i++) {
-		if (!make_key(&key, i, json_get_text(entry, index_print_names[i], "")))
+		if (!make_key(&key, i, json_get_text(entry, index_fingerprint_keys[i], "")))
 			continue;
 		key.entry = (uint32_t)index->n_entries;
 		ARRAY_PUSH(index->keys, index->n_keys, key);
@@ -156,7 +156,7 @@ static json_t *load_entry(const struct index *index, const struct entry *entry)
 	return json_loadb(text, entry->len, 0, NULL);
 }
 
-/* The first unused entry with this print, else the last used one, else NULL. */
+/* The first unused entry with this fingerprint, else the last used one, else NULL. */
 static struct entry *find(struct index *index, const struct key *wanted)
 {
 	struct entry *found = NULL;
@@ -165,7 +165,7 @@ static struct entry *find(struct index *index, const struct key *wanted)
 	for (size_t high = index->n_keys; low < high;) {
 		size_t middle = low + (high - low) / 2;
 
-		if (compare_prints(&index->keys[middle], wanted) < 0)
+		if (compare_fingerprints(&index->keys[middle], wanted) < 0)
 			low = middle + 1;
 		else
 			high = middle;
@@ -173,7 +173,7 @@ static struct entry *find(struct index *index, const struct key *wanted)
 	if (low == index->n_keys)
 		return NULL;
 	for (size_t i = low + index->keys[low].skip;
-	     i < index->n_keys && compare_prints(&index->keys[i], wanted) == 0; i++) {
+	     i < index->n_keys && compare_fingerprints(&index->keys[i], wanted) == 0; i++) {
 		index->keys[low].skip = (uint32_t)(i - low);
 		found = &index->entries[index->keys[i].entry];
 		if (!found->used)

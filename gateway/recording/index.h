@@ -1,4 +1,4 @@
-/* The recorded exchanges, of which memory holds only what finds them. The file may be hostile. */
+/* Finds recorded exchanges. Only their keys stay in memory. The file may be hostile. */
 #pragma once
 
 #include "base/error.h"
@@ -8,7 +8,7 @@
 #define INDEX_ENTRIES_MAX (1u << 20)
 
 /* The field of an entry for each enum fingerprint_kind. */
-extern const char *const index_print_names[FINGERPRINT_KINDS];
+extern const char *const index_fingerprint_keys[FINGERPRINT_KINDS];
 
 struct index;
 
@@ -19,8 +19,8 @@ void index_free(struct index *index);
 bool index_has_target(const struct index *index, const char *target);
 
 /*
- * The first unused entry with the strictest print that any has, as a new reference; or NULL. It is
- * then used. With @repeat, the last of them serves again when all are used.
+ * Marks as used, and returns a new reference to, the first unused entry that matches by the
+ * strictest fingerprint; or NULL. With @repeat, the last match serves again when all are used.
  */
 json_t *index_take(struct index *index, const struct fingerprint *fingerprint, bool repeat);
 

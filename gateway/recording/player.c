@@ -127,7 +127,7 @@ static void renumber(struct exchange *x, struct play *play)
 	}
 }
 
-/* If the client left first when this was recorded, it is left to do so again. */
+/* If the recorded client hung up before the end, wait for this one to hang up too. */
 static void finish(struct exchange *x, struct play *play)
 {
 	const char *error = json_get_text(play->entry, "error", NULL);
@@ -225,7 +225,7 @@ static void on_request(struct exchange *x, void **state)
 	x->origin = &origin;
 }
 
-const struct exchange_hook tape_player = { .wanted = is_wanted, .request = on_request };
+const struct exchange_hook player_hook = { .wanted = is_wanted, .request = on_request };
 
 static bool holds(const struct target *target)
 {
@@ -234,7 +234,7 @@ static bool holds(const struct target *target)
 	return index_has_target(recording(), audit_target(target, text));
 }
 
-void tape_replay(void)
+void player_start(void)
 {
 	record_mode = (struct record_mode){ RECORDING_REPLAY, holds };
 }

@@ -11,9 +11,9 @@
 #include "router/channel.h"
 #include "router/relay/record_mode.h"
 
-const struct service tape_service = { .client_auth = CLIENT_AUTH_PASS };
+const struct service unnamed_service = { .client_auth = CLIENT_AUTH_PASS };
 
-struct take {
+struct recorded {
 	json_t *entry;
 	struct fingerprint fingerprint;
 	struct body_writer request, response;
@@ -43,29 +43,29 @@ static void on_recorded(struct exchange *x, void **state)
 	static json_int_t count;
 	char target[AUDIT_TARGET_MAX];
 	AUTO_FREE char *line = NULL;
-	struct take *take;
+	struct recorded *rec;
 
 	if (x->request.websocket) {
 		record_mode_missed(&x->target, "websocket");
 		return;
 	}
 	if (count++ == 0)
-		append(json_pack("{si}", "format", TAPE_FORMAT));
+		append(json_pack("{si}", "format", RECORDING_FORMAT));
 	line = fingerprint_line(x);
-	*state = take = xcalloc(1, sizeof(*take));
-	take->entry = json_pack("{sI ss so}", "number", count, "target",
-				audit_target(&x->target, target), "line", json_from_text(line));
-	fingerprint_start(&take->fingerprint, x);
+	*state = rec = xcalloc(1, sizeof(*rec));
+	rec->entry = json_pack("{sI ss so}", "number", count, "target",
+			       audit_target(&x->target, target), "line", json_from_text(line));
+	fingerprint_start(&rec->fingerprint, x);
 }
 
 static void on_upload(struct exchange *x, void **state, const char *data, size_t len)
 {
-	struct take *take = *state;
+	struct recorded *rec = *state;
 
-	if (!take)
+	if (!rec)
 		return;
-	fingerprint_add(&take->fingerprint, data, len);
-	body_write(&take->request, data, len);
+	fingerprint_add(&rec->fingerprint, data, len);
+	body_write(&rec->request, data, len);
 }
 
 /* A cookie keeps its name and attributes. Nothing is matched by its value. */
@@ -83,29 +83,29 @@ static json_t *stored_value(const struct fields *fields, size_t i)
 static void on_response(struct exchange *x, void **state)
 {
 	const struct fields *fields = &x->response.fields;
-	struct take *take = *state;
+	struct recorded *rec = *state;
 	json_t *headers;
 
-	if (!take)
+	if (!rec)
 		return;
 	headers = json_array();
 	for (size_t i = 0; i < fields->n; i++)
 		json_array_append_new(headers,
 				      json_pack("[oo]", json_from_text(field_name(fields, i)),
 						stored_value(fields, i)));
-	json_object_set_new(take->entry, "status", json_integer(x->response.status));
-	json_object_set_new(take->entry, "headers", headers);
+	json_object_set_new(rec->entry, "status", json_integer(x->response.status));
+	json_object_set_new(rec->entry, "headers", headers);
 	if (x->response.length <= INT64_MAX)
-		json_object_set_new(take->entry, "length",
+		json_object_set_new(rec->entry, "length",
 				    json_integer((json_int_t)x->response.length));
 }
 
 static void on_data(struct exchange *x, void **state, const char *data, size_t len, struct buf *out)
 {
-	struct take *take = *state;
+	struct recorded *rec = *state;
 
-	if (take)
-		body_write(&take->response, data, len);
+	if (rec)
+		body_write(&rec->response, data, len);
 	buf_add(out, data, len);
 }
 
@@ -117,29 +117,29 @@ static bool client_left(const char *error)
 
 static void on_end(struct exchange *x, void **state, const char *error)
 {
-	AUTO_FREE struct take *take = *state;
+	AUTO_FREE struct recorded *rec = *state;
 	struct body_writer text = { 0 };
 
-	if (!take)
+	if (!rec)
 		return;
-	fingerprint_finish(&take->fingerprint);
+	fingerprint_finish(&rec->fingerprint);
 	for (size_t i = 0; i < FINGERPRINT_KINDS; i++)
 		if (x->upload_done != (i == FINGERPRINT_HEAD))
-			json_object_set_new(take->entry, index_print_names[i],
-					    json_string(take->fingerprint.digests[i]));
-	body_write(&text, take->fingerprint.text.data, take->fingerprint.text.len);
-	json_object_update_new(take->entry,
+			json_object_set_new(rec->entry, index_fingerprint_keys[i],
+					    json_string(rec->fingerprint.digests[i]));
+	body_write(&text, rec->fingerprint.text.data, rec->fingerprint.text.len);
+	json_object_update_new(rec->entry,
 			       json_pack("{so* so* so* sO* so* so*}", "text", body_finish(&text),
-					 "request", body_finish(&take->request), "response",
-					 body_finish(&take->response), "rpc_id",
-					 take->fingerprint.rpc_id, "error",
+					 "request", body_finish(&rec->request), "response",
+					 body_finish(&rec->response), "rpc_id",
+					 rec->fingerprint.rpc_id, "error",
 					 error ? json_from_text(error) : NULL, "left",
 					 error && client_left(error) ? json_true() : NULL));
-	append(take->entry);
-	fingerprint_free(&take->fingerprint);
+	append(rec->entry);
+	fingerprint_free(&rec->fingerprint);
 }
 
-const struct exchange_hook tape_recorder = {
+const struct exchange_hook recorder_hook = {
 	.wanted = is_wanted,
 	.recorded = on_recorded,
 	.upload = on_upload,
@@ -148,7 +148,7 @@ const struct exchange_hook tape_recorder = {
 	.end = on_end,
 };
 
-void tape_record(void)
+void recorder_start(void)
 {
 	record_mode.mode = RECORDING_RECORD;
 }

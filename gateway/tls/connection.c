@@ -16,106 +16,106 @@
 
 #define READ_MAX 65000 /* with a buffer's NUL, still 16 pages */
 /* Only a peer that provokes alerts and does not read them gets this far. */
-#define SEALED_MAX (4 * WIRE_BACKLOG)
+#define ENCRYPTED_MAX (4 * CONNECTION_BACKLOG)
 
 static void on_readable(int fd, short what, void *arg)
 {
-	struct wire *w = arg;
+	struct connection *c = arg;
 
-	/* Nobody wanted to read last time. Stay silent until somebody does. */
-	w->muted = w->readable;
-	if (w->muted)
-		event_del(w->read_event);
-	w->readable = true;
-	w->wake(w->arg);
+	/* If the last event was not followed by a read, stop watching until one is. */
+	c->read_paused = c->readable;
+	if (c->read_paused)
+		event_del(c->read_event);
+	c->readable = true;
+	c->wake(c->arg);
 }
 
 static void on_writable(int fd, short what, void *arg)
 {
-	struct wire *w = arg;
+	struct connection *c = arg;
 
-	w->blocked = false;
-	w->wake(w->arg);
+	c->blocked = false;
+	c->wake(c->arg);
 }
 
-void wire_open(struct wire *w, int fd, void (*wake)(void *arg), void *arg)
+void connection_open(struct connection *c, int fd, void (*wake)(void *arg), void *arg)
 {
 	static const int on = 1;
 
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-	*w = (struct wire){
+	*c = (struct connection){
 		.fd = fd,
 		.wake = wake,
 		.arg = arg,
-		.read_event = router_watch(fd, EV_READ | EV_PERSIST, on_readable, w),
-		.write_event = event_new(router.base, fd, EV_WRITE, on_writable, w),
+		.read_event = router_watch(fd, EV_READ | EV_PERSIST, on_readable, c),
+		.write_event = event_new(router.base, fd, EV_WRITE, on_writable, c),
 	};
-	if (!w->write_event)
+	if (!c->write_event)
 		out_of_memory();
 }
 
 /* 0 at the end of the stream, clean or not; -1 if nothing is there yet. */
-static ssize_t receive(struct wire *w, void *into, size_t max, int flags)
+static ssize_t receive(struct connection *c, void *into, size_t max, int flags)
 {
 	ssize_t n;
 
-	if (!w->readable)
+	if (!c->readable)
 		return -1;
-	if (w->muted)
-		event_add(w->read_event, NULL);
-	w->readable = w->muted = false;
-	n = recv(w->fd, into, max, flags);
+	if (c->read_paused)
+		event_add(c->read_event, NULL);
+	c->readable = c->read_paused = false;
+	n = recv(c->fd, into, max, flags);
 	if (n >= 0 || errno == EAGAIN)
 		return n;
-	w->error = strerror(errno);
+	c->error = strerror(errno);
 	return 0;
 }
 
-int wire_peek(struct wire *w)
+int connection_peek(struct connection *c)
 {
 	unsigned char first;
-	ssize_t n = receive(w, &first, 1, MSG_PEEK);
+	ssize_t n = receive(c, &first, 1, MSG_PEEK);
 
 	if (n < 0)
 		return -EAGAIN;
-	w->readable = true;
+	c->readable = true;
 	return n > 0 ? first : -EPIPE;
 }
 
 static int bio_read(BIO *bio, char *into, int max)
 {
-	struct wire *w = BIO_get_data(bio);
-	ssize_t n = receive(w, into, (size_t)max, 0);
+	struct connection *c = BIO_get_data(bio);
+	ssize_t n = receive(c, into, (size_t)max, 0);
 
 	BIO_clear_retry_flags(bio);
 	if (n < 0)
 		BIO_set_retry_read(bio);
-	w->ended |= n == 0;
+	c->ended |= n == 0;
 	return (int)n;
 }
 
 static int bio_write(BIO *bio, const char *data, int len)
 {
-	struct wire *w = BIO_get_data(bio);
+	struct connection *c = BIO_get_data(bio);
 
-	buf_add(&w->sealed, data, (size_t)len);
+	buf_add(&c->encrypted, data, (size_t)len);
 	return len;
 }
 
 static long bio_control(BIO *bio, int command, long number, void *pointer)
 {
-	const struct wire *w = BIO_get_data(bio);
+	const struct connection *c = BIO_get_data(bio);
 
-	return command == BIO_CTRL_FLUSH || (command == BIO_CTRL_EOF && w->ended);
+	return command == BIO_CTRL_FLUSH || (command == BIO_CTRL_EOF && c->ended);
 }
 
-void wire_secure(struct wire *w, SSL *ssl)
+void connection_start_tls(struct connection *c, SSL *ssl)
 {
 	static BIO_METHOD *method;
 	BIO *bio;
 
 	if (!method) {
-		method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "wire");
+		method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "connection");
 		if (!method || !BIO_meth_set_read(method, bio_read) ||
 		    !BIO_meth_set_write(method, bio_write) ||
 		    !BIO_meth_set_ctrl(method, bio_control))
@@ -124,41 +124,41 @@ void wire_secure(struct wire *w, SSL *ssl)
 	bio = BIO_new(method);
 	if (!bio)
 		out_of_memory();
-	BIO_set_data(bio, w);
+	BIO_set_data(bio, c);
 	BIO_set_init(bio, 1);
 	SSL_set_bio(ssl, bio, bio);
-	w->ssl = ssl;
+	c->ssl = ssl;
 }
 
-bool wire_in_handshake(const struct wire *w)
+bool connection_in_handshake(const struct connection *c)
 {
-	return w->ssl && !SSL_is_init_finished(w->ssl);
+	return c->ssl && !SSL_is_init_finished(c->ssl);
 }
 
 /* After an SSL call that did nothing. */
-static void note_tls_stop(struct wire *w)
+static void note_tls_stop(struct connection *c)
 {
-	int why = SSL_get_error(w->ssl, 0);
-	long verified = SSL_get_verify_result(w->ssl);
+	int why = SSL_get_error(c->ssl, 0);
+	long verified = SSL_get_verify_result(c->ssl);
 
-	if (why == SSL_ERROR_WANT_READ && w->sealed.len < SEALED_MAX)
+	if (why == SSL_ERROR_WANT_READ && c->encrypted.len < ENCRYPTED_MAX)
 		return;
-	w->ended = true;
+	c->ended = true;
 	if (verified != X509_V_OK)
-		w->error = X509_verify_cert_error_string(verified);
-	else if (!w->error && (why != SSL_ERROR_ZERO_RETURN || wire_in_handshake(w)))
-		w->error = ERR_reason_error_string(ERR_peek_error()) ?: "TLS broke off";
-	w->unwritable |= w->error != NULL;
+		c->error = X509_verify_cert_error_string(verified);
+	else if (!c->error && (why != SSL_ERROR_ZERO_RETURN || connection_in_handshake(c)))
+		c->error = ERR_reason_error_string(ERR_peek_error()) ?: "TLS broke off";
+	c->unwritable |= c->error != NULL;
 	ERR_clear_error();
 }
 
-static size_t read_tls(struct wire *w, char *into)
+static size_t read_tls(struct connection *c, char *into)
 {
 	size_t len = 0, n;
 
-	while (len < READ_MAX && !w->ended && (w->readable || SSL_has_pending(w->ssl))) {
-		if (!SSL_read_ex(w->ssl, into + len, READ_MAX - len, &n)) {
-			note_tls_stop(w);
+	while (len < READ_MAX && !c->ended && (c->readable || SSL_has_pending(c->ssl))) {
+		if (!SSL_read_ex(c->ssl, into + len, READ_MAX - len, &n)) {
+			note_tls_stop(c);
 			break;
 		}
 		len += n;
@@ -166,30 +166,30 @@ static size_t read_tls(struct wire *w, char *into)
 	return len;
 }
 
-static size_t read_plain(struct wire *w, char *into)
+static size_t read_plain(struct connection *c, char *into)
 {
-	ssize_t n = receive(w, into, READ_MAX, 0);
+	ssize_t n = receive(c, into, READ_MAX, 0);
 
-	w->ended = n == 0;
+	c->ended = n == 0;
 	return n > 0 ? (size_t)n : 0;
 }
 
-bool wire_fill(struct wire *w)
+bool connection_fill(struct connection *c)
 {
 	char *into;
 
-	if (w->ended || cursor_left(&w->in) > 0)
+	if (c->ended || cursor_left(&c->in) > 0)
 		return false;
-	into = buf_reserve(&w->received, READ_MAX);
-	w->in = cursor_of(into, w->ssl ? read_tls(w, into) : read_plain(w, into));
-	return w->ended || cursor_left(&w->in) > 0;
+	into = buf_reserve(&c->received, READ_MAX);
+	c->in = cursor_of(into, c->ssl ? read_tls(c, into) : read_plain(c, into));
+	return c->ended || cursor_left(&c->in) > 0;
 }
 
-bool wire_is_quiet(struct wire *w)
+bool connection_is_quiet(struct connection *c)
 {
-	w->readable = true;
-	wire_fill(w);
-	return !w->ended && cursor_left(&w->in) == 0;
+	c->readable = true;
+	connection_fill(c);
+	return !c->ended && cursor_left(&c->in) == 0;
 }
 
 /* Forgets what was used, once that is all or moving the rest costs no more than using it did. */
@@ -201,89 +201,89 @@ static void drop_used(struct buf *buf, size_t *used)
 		return;
 	memmove(buf->data, buf->data + *used, left);
 	buf_truncate(buf, left);
-	if (left == 0 && buf->size > SEALED_MAX)
+	if (left == 0 && buf->size > ENCRYPTED_MAX)
 		buf_free(buf);
 	*used = 0;
 }
 
-static bool seal(struct wire *w)
+static bool encrypt_pending(struct connection *c)
 {
-	size_t len = MIN(w->out.len - w->out_taken, 2 * WIRE_BACKLOG), n;
+	size_t len = MIN(c->out.len - c->out_taken, 2 * CONNECTION_BACKLOG), n;
 
-	if (len == 0 || w->sealed.len > 0 || w->unwritable)
+	if (len == 0 || c->encrypted.len > 0 || c->unwritable)
 		return false;
-	if (!SSL_write_ex(w->ssl, w->out.data + w->out_taken, len, &n)) {
-		note_tls_stop(w);
-		return w->unwritable;
+	if (!SSL_write_ex(c->ssl, c->out.data + c->out_taken, len, &n)) {
+		note_tls_stop(c);
+		return c->unwritable;
 	}
-	w->out_taken += n;
+	c->out_taken += n;
 	return true;
 }
 
-static bool transmit(struct wire *w, struct buf *buf, size_t *sent)
+static bool transmit(struct connection *c, struct buf *buf, size_t *sent)
 {
 	size_t len = buf->len - *sent;
 	ssize_t n;
 
-	if (len == 0 || w->blocked)
+	if (len == 0 || c->blocked)
 		return false;
-	n = send(w->fd, buf->data + *sent, len, MSG_NOSIGNAL);
+	n = send(c->fd, buf->data + *sent, len, MSG_NOSIGNAL);
 	if (n < 0 && errno != EAGAIN) {
 		/* The peer may have answered before it closed, so reading goes on. */
-		w->error = w->error ?: strerror(errno);
-		w->unwritable = true;
+		c->error = c->error ?: strerror(errno);
+		c->unwritable = true;
 		n = (ssize_t)len;
 	} else if (n < (ssize_t)len) {
-		w->blocked = true;
-		event_add(w->write_event, NULL);
+		c->blocked = true;
+		event_add(c->write_event, NULL);
 	}
 	*sent += (size_t)MAX(n, 0);
 	drop_used(buf, sent);
 	return n > 0;
 }
 
-bool wire_flush(struct wire *w)
+bool connection_flush(struct connection *c)
 {
-	bool progress = w->ssl && seal(w);
+	bool progress = c->ssl && encrypt_pending(c);
 
-	if (w->unwritable) {
-		progress |= w->out_taken < w->out.len;
-		w->out_taken = w->out.len;
+	if (c->unwritable) {
+		progress |= c->out_taken < c->out.len;
+		c->out_taken = c->out.len;
 	}
-	drop_used(&w->out, &w->out_taken);
-	progress |= w->ssl ? transmit(w, &w->sealed, &w->sealed_sent) :
-			     transmit(w, &w->out, &w->out_taken);
+	drop_used(&c->out, &c->out_taken);
+	progress |= c->ssl ? transmit(c, &c->encrypted, &c->encrypted_sent) :
+			     transmit(c, &c->out, &c->out_taken);
 	return progress;
 }
 
-size_t wire_unsent(const struct wire *w)
+size_t connection_unsent(const struct connection *c)
 {
-	return w->out.len - w->out_taken + w->sealed.len - w->sealed_sent;
+	return c->out.len - c->out_taken + c->encrypted.len - c->encrypted_sent;
 }
 
-void wire_shut_down(struct wire *w)
+void connection_shut_down(struct connection *c)
 {
-	if (w->ssl && !w->error && !wire_in_handshake(w)) {
-		SSL_shutdown(w->ssl);
+	if (c->ssl && !c->error && !connection_in_handshake(c)) {
+		SSL_shutdown(c->ssl);
 		ERR_clear_error();
-		transmit(w, &w->sealed, &w->sealed_sent);
+		transmit(c, &c->encrypted, &c->encrypted_sent);
 	}
-	shutdown(w->fd, SHUT_WR);
+	shutdown(c->fd, SHUT_WR);
 }
 
-void wire_close(struct wire *w, bool clean)
+void connection_close(struct connection *c, bool clean)
 {
-	if (!w->read_event)
+	if (!c->read_event)
 		return;
-	event_free(w->read_event);
-	event_free(w->write_event);
-	SSL_free(w->ssl);
+	event_free(c->read_event);
+	event_free(c->write_event);
+	SSL_free(c->ssl);
 	if (clean)
-		close(w->fd);
+		close(c->fd);
 	else
-		relay_reset_socket(w->fd);
-	buf_free(&w->out);
-	buf_free(&w->received);
-	buf_free(&w->sealed);
-	*w = (struct wire){ 0 };
+		relay_reset_socket(c->fd);
+	buf_free(&c->out);
+	buf_free(&c->received);
+	buf_free(&c->encrypted);
+	*c = (struct connection){ 0 };
 }

@@ -12,9 +12,9 @@
 #include "base/cursor.h"
 
 /* With more than this unsent, a writer should wait. */
-#define WIRE_BACKLOG 65536
+#define CONNECTION_BACKLOG 65536
 
-struct wire {
+struct connection {
 	struct cursor in;  /* what has arrived: take from it */
 	struct buf out;	   /* what is to be sent: add to it */
 	bool ended;	   /* nothing will arrive after `in` */
@@ -27,37 +27,38 @@ struct wire {
 	void (*wake)(void *arg);
 	void *arg;
 	struct event *read_event, *write_event;
-	bool readable, muted, blocked;
-	struct buf received, sealed; /* behind `in`; and ready for the socket */
-	size_t out_taken, sealed_sent;
+	bool readable, read_paused, blocked;
+	struct buf received, encrypted; /* behind `in`; and ready for the socket */
+	size_t out_taken, encrypted_sent;
 };
 
-/* Takes @fd. @wake is called when wire_fill() or wire_flush() may have something to do. */
-void wire_open(struct wire *w, int fd, void (*wake)(void *arg), void *arg);
+/* Takes @fd. @wake is called when connection_fill() or connection_flush() may have something to do.
+ */
+void connection_open(struct connection *c, int fd, void (*wake)(void *arg), void *arg);
 
-/* Before the first wire_fill(): the first byte, -EAGAIN, or -EPIPE if there will be none. */
-int wire_peek(struct wire *w);
+/* Before the first connection_fill(): the first byte, -EAGAIN, or -EPIPE if there will be none. */
+int connection_peek(struct connection *c);
 
 /* Takes @ssl. Filling and flushing then carry out the handshake. */
-void wire_secure(struct wire *w, SSL *ssl);
-bool wire_in_handshake(const struct wire *w);
+void connection_start_tls(struct connection *c, SSL *ssl);
+bool connection_in_handshake(const struct connection *c);
 
 /* Reads, if `in` is empty; and sends. Each returns whether anything changed. */
-bool wire_fill(struct wire *w);
-bool wire_flush(struct wire *w);
+bool connection_fill(struct connection *c);
+bool connection_flush(struct connection *c);
 
 /* Whether the peer has neither spoken nor closed, by this very moment. */
-bool wire_is_quiet(struct wire *w);
+bool connection_is_quiet(struct connection *c);
 
-size_t wire_unsent(const struct wire *w);
+size_t connection_unsent(const struct connection *c);
 
-static inline bool wire_congested(const struct wire *w)
+static inline bool connection_congested(const struct connection *c)
 {
-	return wire_unsent(w) >= WIRE_BACKLOG;
+	return connection_unsent(c) >= CONNECTION_BACKLOG;
 }
 
 /* Once all is sent: tells the peer that this was all. */
-void wire_shut_down(struct wire *w);
+void connection_shut_down(struct connection *c);
 
-/* With a reset unless @clean. Harmless on a wire that is zeroed or closed. */
-void wire_close(struct wire *w, bool clean);
+/* With a reset unless @clean. Harmless on a connection that is zeroed or closed. */
+void connection_close(struct connection *c, bool clean);

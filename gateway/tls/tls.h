@@ -1,5 +1,4 @@
-/* TLS sessions towards the agent and towards an upstream. Neither costs anything until it is used.
- */
+/* TLS sessions with the agent and with an upstream. Each context is made on first use. */
 #pragma once
 
 #include <openssl/types.h>

@@ -29,7 +29,7 @@ struct comparison {
 };
 
 struct compare_options {
-	const struct host_addresses *own; /* NULL: a host with no public address */
+	const struct host_addresses *local; /* NULL: a host with no public address */
 	bool loopback_alike; /* as in the egress hash, all loopback upstreams are one */
 };
 

@@ -1,4 +1,4 @@
-/* Puts every sample to both policies: as a connection, a look-up, and an address behind a name. */
+/* Has both policies judge every sample: as a connection, a look-up, and a name's address. */
 #include <string.h>
 
 #include "base/alloc.h"
@@ -128,7 +128,7 @@ static enum relation compare_connect(struct comparer *c, const struct target *t,
 	enum relation relation;
 
 	for (int i = 0; i < 2; i++)
-		v[i] = decide_connect(c->policy[i], t, c->options.own);
+		v[i] = decide_connect(c->policy[i], t, c->options.local);
 	if (!v[0].allow || !v[1].allow)
 		relation = relation_of(freedom(&v[0]), freedom(&v[1]));
 	else if (!same_upstream(c, v))
@@ -217,7 +217,7 @@ static void compare_resolved(struct walk *w, struct target t, struct ports ports
 
 	t.port = ports.first;
 	for (int i = 0; i < 2; i++)
-		v[i] = decide_resolved(w->c->policy[i], &t, &t.addr, w->c->options.own);
+		v[i] = decide_resolved(w->c->policy[i], &t, &t.addr, w->c->options.local);
 	relation = relation_of(freedom(&v[0]), freedom(&v[1]));
 	shared = relation == RELATION_SAME ? NULL : find_shared(w, t.proto, ports);
 	if (!shared)
@@ -241,7 +241,7 @@ static void compare_behind_names(struct walk *w, const struct addr *addr)
 
 void compare_network(struct comparer *c)
 {
-	struct samples samples = samples_of(c->policy, c->options.own);
+	struct samples samples = samples_of(c->policy, c->options.local);
 	struct walk w = { .c = c };
 
 	for (size_t i = 0; i < samples.names.n; i++)

@@ -1,5 +1,4 @@
-/* Both relations fill a table: cell (i, j) answers for the two patterns from segments i and j on.
- */
+/* Both relations fill a table: cell (i, j) compares the patterns from segments i and j on. */
 #include "policy/compare/pattern.h"
 
 #include <string.h>

@@ -96,8 +96,7 @@ static void check_deny(const struct search *s, const struct route *allow, const 
 	     shown ? path.sent.data : deny->strict);
 }
 
-/* A model guard lets a route pass unchecked if an `allow` names it in full, but not for a pattern.
- */
+/* A model guard passes a route unchecked only if an `allow` names it with no wildcard. */
 static void check_named_in_full(const struct search *s, const struct route *allow)
 {
 	if (!service_is_model(s->narrow) || strchr(allow->strict, '*'))

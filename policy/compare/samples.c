@@ -121,15 +121,15 @@ static void finish_addrs(struct samples *s)
 }
 
 struct samples samples_of(const struct policy *const policy[static 2],
-			  const struct host_addresses *own)
+			  const struct host_addresses *local)
 {
 	struct hosts hosts = { 0 };
 
 	strv_push(&hosts.samples.names, "localhost");
 	strv_push(&hosts.suffixes, "localhost");
 	addr_each_special_range(add_builtin_range, &hosts.samples);
-	for (size_t i = 0; own && i < own->n; i++)
-		add_range(&hosts.samples, &(struct prefix){ own->v[i], 128 });
+	for (size_t i = 0; local && i < local->n; i++)
+		add_range(&hosts.samples, &(struct prefix){ local->v[i], 128 });
 	each_list(policy, add_hosts, &hosts);
 	finish_names(&hosts);
 	finish_addrs(&hosts.samples);

@@ -14,7 +14,7 @@ struct samples {
 };
 
 struct samples samples_of(const struct policy *const policy[static 2],
-			  const struct host_addresses *own);
+			  const struct host_addresses *local);
 void samples_free(struct samples *s);
 
 /* The classes of ports for the host of `t`, in order. Returns their number; free `*out`. */

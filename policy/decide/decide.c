@@ -51,24 +51,24 @@ static struct verdict forbidden(const struct policy_network *net, const struct t
 	return refuse(r ? REASON_DENIED : NULL, r);
 }
 
-static bool is_own(const struct host_addresses *own, const struct addr *addr)
+static bool is_local(const struct host_addresses *local, const struct addr *addr)
 {
 	struct addr v4 = *addr;
 
 	(void)addr_embedded_v4(addr, &v4);
-	for (size_t i = 0; own && i < own->n; i++)
-		if (addr_equal(&own->v[i], addr) || addr_equal(&own->v[i], &v4))
+	for (size_t i = 0; local && i < local->n; i++)
+		if (addr_equal(&local->v[i], addr) || addr_equal(&local->v[i], &v4))
 			return true;
 	return false;
 }
 
 /* Whether `t`, an address, is private and the policy does not list it as meant. */
 static bool off_limits(const struct policy_network *net, const struct target *t,
-		       const struct host_addresses *own)
+		       const struct host_addresses *local)
 {
 	const struct rule *r;
 
-	if (!addr_is_private(&t->addr) && !is_own(own, &t->addr))
+	if (!addr_is_private(&t->addr) && !is_local(local, &t->addr))
 		return false;
 	if (match_any_form(&net->private, t))
 		return false;
@@ -126,7 +126,7 @@ static bool is_one_host(const struct host *host)
 }
 
 struct verdict decide_connect(const struct policy *p, const struct target *t,
-			      const struct host_addresses *own)
+			      const struct host_addresses *local)
 {
 	const struct policy_network *net = &p->network;
 	struct verdict v = forbidden(net, t);
@@ -153,17 +153,17 @@ struct verdict decide_connect(const struct policy *p, const struct target *t,
 
 	if (t->name && is_localhost(t->name))
 		address = (struct target){ t->proto, NULL, addr_from_v4(0x7f000001), t->port };
-	if (!address.name && off_limits(net, &address, own))
+	if (!address.name && off_limits(net, &address, local))
 		return refuse(REASON_PRIVATE, NULL);
 	v = verdict(true, REASON_ALLOWED, r);
 	v.upstream = *t;
 	v.check_name = t->name != NULL;
-	v.may_detour = p->service_hosts.n > 0 && !is_one_host(&r->host);
+	v.may_reach_service = p->service_hosts.n > 0 && !is_one_host(&r->host);
 	return v;
 }
 
 struct verdict decide_resolved(const struct policy *p, const struct target *upstream,
-			       const struct addr *addr, const struct host_addresses *own)
+			       const struct addr *addr, const struct host_addresses *local)
 {
 	const struct policy_network *net = &p->network;
 	const struct target t = { upstream->proto, NULL, *addr, upstream->port };
@@ -171,7 +171,7 @@ struct verdict decide_resolved(const struct policy *p, const struct target *upst
 
 	if (v.reason)
 		return v;
-	if (off_limits(net, &t, own))
+	if (off_limits(net, &t, local))
 		return refuse(REASON_PRIVATE, NULL);
 	v = verdict(true, REASON_ALLOWED, NULL);
 	v.upstream = t;

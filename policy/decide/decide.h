@@ -43,8 +43,7 @@ struct verdict {
 	/* From decide_connect(), when allowed: */
 	struct target upstream; /* if it has a name, each address needs decide_resolved() */
 	bool check_name;	/* a TLS SNI or HTTP Host must be the target's name */
-	bool may_detour; /* a wildcard or range admits it, and it could lead to a service's server
-			  */
+	bool may_reach_service; /* a wildcard or range admits it: it may be a service's server */
 	const struct service *service; /* or NULL */
 };
 
@@ -52,14 +51,14 @@ struct verdict {
 struct verdict decide_lookup(const struct policy *p, const char *name);
 
 struct verdict decide_connect(const struct policy *p, const struct target *t,
-			      const struct host_addresses *own);
+			      const struct host_addresses *local);
 
 /* The `host` rule of the service that claims the name or address of `t`, or NULL. */
 const struct rule *decide_claim(const struct policy *p, const struct target *t);
 
 /* May `addr`, to which the name of a verdict's `upstream` resolved, be connected to? */
 struct verdict decide_resolved(const struct policy *p, const struct target *upstream,
-			       const struct addr *addr, const struct host_addresses *own);
+			       const struct addr *addr, const struct host_addresses *local);
 
 /*
  * May this request go to `service`? `method` is upper case, or METHOD_WEBSOCKET. A service of a

@@ -20,7 +20,7 @@ bool model_has_rules(const struct model_rules *rules)
 	       rules->on_violation != ON_VIOLATION_REJECT;
 }
 
-bool model_hosts(const struct model_rules *rules, const char *what)
+bool model_allows_hosted(const struct model_rules *rules, const char *what)
 {
 	return strv_contains(&rules->hosted, what);
 }

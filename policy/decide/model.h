@@ -29,7 +29,7 @@ extern const char *const model_violations[];
 bool service_is_model(const struct service *service);
 bool model_has_rules(const struct model_rules *rules);
 
-bool model_hosts(const struct model_rules *rules, const char *what);
+bool model_allows_hosted(const struct model_rules *rules, const char *what);
 bool model_listed(const struct model_rules *rules, const char *name);
 
 /* Whether a model's name suggests that it goes to the web with no tool declared. */

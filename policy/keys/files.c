@@ -258,7 +258,7 @@ static const struct key_type type_workspace = {
 	.clear = clear_workspace,
 };
 
-/* A slip here would match nothing, and leave in sight what was meant to be hidden. */
+/* A mistyped pattern would match nothing, and so leave the file visible. */
 static int parse_hide(const struct value *v, void *field, struct error *err)
 {
 	AUTO_FREE char *text = NULL;

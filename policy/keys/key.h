@@ -50,8 +50,7 @@ struct key_type {
 	int (*parse)(const struct value *v, void *field, struct error *err);
 	/* Adds each item as it would be written in a file. */
 	void (*format)(const struct key *key, const void *field, struct strv *out);
-	/* Adds each item in the spelling that is hashed, which must never change. NULL: format().
-	 */
+	/* Adds each item as it is hashed, which must never change. NULL: as format(). */
 	void (*canonical)(const struct key *key, const void *field, struct strv *out);
 	/* Frees and empties the field. May be NULL. */
 	void (*clear)(void *field);

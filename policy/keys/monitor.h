@@ -1,4 +1,4 @@
-/* The keys that say what is to be proved of a run, and who watches it. */
+/* The attestation keys of [policy], and the [monitor] section. */
 #pragma once
 
 #include <stdint.h>

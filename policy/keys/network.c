@@ -33,8 +33,7 @@ static struct ports ports_or_scheme(const struct dest *d)
 	return d->ports.first ? d->ports : (struct ports){ d->scheme_port, d->scheme_port };
 }
 
-/* A rule that opens something is read narrowly: one protocol, and the scheme's port or 80 and 443.
- */
+/* A rule that allows is read narrowly: one protocol, and the scheme's port or 80 and 443. */
 static int read_narrow(const char *text, struct rule *rule, struct error *err)
 {
 	struct dest d = { 0 };
@@ -49,7 +48,7 @@ static int read_narrow(const char *text, struct rule *rule, struct error *err)
 	return 0;
 }
 
-/* A rule that closes something is read widely: any protocol and port, unless it names one. */
+/* A rule that denies is read widely: any protocol and port, unless it names one. */
 static int read_wide(const char *text, struct rule *rule, struct error *err)
 {
 	struct dest d = { 0 };
@@ -334,7 +333,7 @@ static int finish(struct policy *p, struct error *err)
 	    !p->network.proxy.user)
 		return fail(err, EINVAL,
 			    "proxy_secret needs a user: proxy = http://USER@HOST:PORT");
-	/* Were order to settle it, two policies with one hash could lead to different places. */
+	/* The hash ignores order, so the order of two overlapping maps must not matter. */
 	if (rules_overlap(&p->network.map, pair))
 		return fail(err, EINVAL,
 			    "%s: \"%s\" shares a port with \"%s\" (%s); give each port one map",

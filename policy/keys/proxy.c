@@ -1,4 +1,4 @@
-/* No message here quotes what comes before the "@". */
+/* Parses `network.proxy`. No message quotes the part before the "@": it may be a password. */
 #include "policy/keys/proxy.h"
 
 #include <string.h>

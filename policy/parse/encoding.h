@@ -1,4 +1,4 @@
-/* What editors and word processors do to a text file. */
+/* Converts a text file, as editors save it, to plain UTF-8. */
 #pragma once
 
 #include <stddef.h>

@@ -15,19 +15,19 @@
 static int list_folders(const struct policy *p, struct strv *out, struct error *err)
 {
 	const char *config = getenv("XDG_CONFIG_HOME");
-	AUTO_FREE char *own = NULL;
+	AUTO_FREE char *user_dir = NULL;
 	char *shipped;
 	int r = install_path(INSTALL_SHARE "policies", &shipped, err);
 
 	if (r < 0)
 		return r;
 	if (config && *config == '/')
-		own = xasprintf("%s/agentrun", config);
+		user_dir = xasprintf("%s/agentrun", config);
 	else if (p->home)
-		own = xasprintf("%s/.config/agentrun", p->home);
-	if (own) {
-		strv_take(out, xasprintf("%s/policies", own));
-		strv_push(out, own);
+		user_dir = xasprintf("%s/.config/agentrun", p->home);
+	if (user_dir) {
+		strv_take(out, xasprintf("%s/policies", user_dir));
+		strv_push(out, user_dir);
 	}
 	strv_take(out, shipped);
 	return 0;

@@ -14,7 +14,7 @@ struct named {
 
 /* A balanced tree: the agent picks the keys, and could pick them to collide in a hash table. */
 static void *by_name;
-static struct named *by_index[NAMES_MAX];
+static struct named *by_index[STAND_INS_MAX];
 static uint32_t count;
 
 static int compare(const void *a, const void *b)
@@ -31,7 +31,7 @@ int stand_in_assign(const char *name, struct addr *out)
 		*out = addr_from_v4(STAND_IN_FIRST + (*known)->index);
 		return 0;
 	}
-	if (count == NAMES_MAX)
+	if (count == STAND_INS_MAX)
 		return -ENOSPC;
 
 	entry = xmalloc(sizeof(*entry));

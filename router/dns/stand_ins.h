@@ -9,9 +9,9 @@
 #include "policy/decide/addr.h"
 
 #define STAND_IN_FIRST 0xc6120001u /* 198.18.0.1 */
-#define NAMES_MAX 65536
+#define STAND_INS_MAX 65536
 
-/* The address of a normalised name: 1 if it is new, 0 if known, -ENOSPC past NAMES_MAX. */
+/* The address of a normalised name: 1 if it is new, 0 if known, -ENOSPC past STAND_INS_MAX. */
 int stand_in_assign(const char *name, struct addr *out);
 
 /* The name behind an address, or NULL. It lives as long as the process. */

@@ -92,16 +92,16 @@ static void record_close(const struct flow *flow, const char *error)
 /* Returns the agent's socket. */
 static int stop_listening(struct flow *flow)
 {
-	int fd = event_get_fd(flow->first_word[0]);
+	int fd = event_get_fd(flow->first_bytes[0]);
 
-	router_unwatch(&flow->first_word[0]);
-	router_unwatch(&flow->first_word[1]);
+	router_unwatch(&flow->first_bytes[0]);
+	router_unwatch(&flow->first_bytes[1]);
 	return fd;
 }
 
 static void end(struct flow *flow, const char *error)
 {
-	if (flow->first_word[0])
+	if (flow->first_bytes[0])
 		relay_reset_socket(stop_listening(flow));
 	if (flow->client)
 		router.gateway->free(flow->client, error);
@@ -173,15 +173,16 @@ static void serve(struct flow *flow, int fd)
 static void relay(struct flow *flow, int fd)
 {
 	record_mode_missed(&flow->target, "tcp");
-	flow->relay = relay_start(
-		fd, take_fd(&flow->upstream_fd),
-		flow->check_name || flow->may_detour ? name_check_new(flow->target.name) : NULL,
-		on_relay_done, flow);
+	flow->relay = relay_start(fd, take_fd(&flow->upstream_fd),
+				  flow->check_name || flow->may_reach_service ?
+					  name_check_new(flow->target.name) :
+					  NULL,
+				  on_relay_done, flow);
 	relay_watch(flow->relay, &flow->target);
 }
 
 /* On a port that is not HTTP's own, whoever speaks first shows whether this can be recorded. */
-static void on_first_word(int speaker, short what, void *arg)
+static void on_first_bytes(int speaker, short what, void *arg)
 {
 	struct flow *flow = arg;
 	int fd = stop_listening(flow);
@@ -197,13 +198,13 @@ static void on_first_word(int speaker, short what, void *arg)
 
 void flow_accept(int fd, const struct endpoint *from)
 {
-	struct sockaddr_storage own;
-	socklen_t len = sizeof(own);
+	struct sockaddr_storage local;
+	socklen_t len = sizeof(local);
 	struct flow *flow = NULL;
 	struct endpoint to;
 
-	if (getsockname(fd, (struct sockaddr *)&own, &len) == 0 &&
-	    endpoint_from_sockaddr((struct sockaddr *)&own, &to))
+	if (getsockname(fd, (struct sockaddr *)&local, &len) == 0 &&
+	    endpoint_from_sockaddr((struct sockaddr *)&local, &to))
 		flow = find(&(struct capture_packet){ .kind = CAPTURE_TCP,
 						      .dst = to.addr,
 						      .src_port = from->port,
@@ -217,8 +218,9 @@ void flow_accept(int fd, const struct endpoint *from)
 	if (flow->served) {
 		serve(flow, fd);
 	} else if (record_mode.mode == RECORDING_RECORD && !join_serves(&flow->upstream)) {
-		flow->first_word[0] = router_watch(fd, EV_READ, on_first_word, flow);
-		flow->first_word[1] = router_watch(flow->upstream_fd, EV_READ, on_first_word, flow);
+		flow->first_bytes[0] = router_watch(fd, EV_READ, on_first_bytes, flow);
+		flow->first_bytes[1] =
+			router_watch(flow->upstream_fd, EV_READ, on_first_bytes, flow);
 	} else {
 		relay(flow, fd);
 	}
@@ -288,7 +290,7 @@ static void on_recorded(void *arg)
 		flow_cut(flow, "a replay has no upstream");
 	else if (join_serves(&flow->upstream))
 		flow->join = join_start(&flow->upstream, flow->id, on_dialled, flow);
-	else if (flow->may_detour)
+	else if (flow->may_reach_service)
 		flow->dial = dial_avoiding_services(&flow->upstream, on_dialled, flow);
 	else
 		flow->dial = dial_start(&flow->upstream, on_dialled, flow);
@@ -344,7 +346,7 @@ bool flow_start(const struct capture_packet *syn, const struct target *target,
 		.syn = *syn,
 		.served = verdict->service || record_mode_expects_http(target, verdict),
 		.check_name = verdict->check_name,
-		.may_detour = verdict->may_detour,
+		.may_reach_service = verdict->may_reach_service,
 		.indexed = true,
 		.record = { .recorded = on_recorded, .arg = flow },
 		.upstream_fd = -1,

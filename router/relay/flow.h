@@ -27,7 +27,7 @@ enum flow_state { FLOW_RECORDING, FLOW_DIALLING, FLOW_ADMITTED, FLOW_RELAYING };
 struct flow {
 	uint64_t id; /* `flow` in its events */
 	enum flow_state state;
-	struct target target;	/* as judged; the name is from names.h */
+	struct target target;	/* as judged; the name is from dns/stand_ins.h */
 	struct target upstream; /* from the verdict; owns its name */
 	struct addr peer;	/* what the upstream resolved to, once admitted */
 	bool inbound;		/* it came from outside, and no verdict applies to it */
@@ -37,15 +37,15 @@ struct flow {
 
 	/* Private. */
 	struct capture_packet syn;
-	bool check_name, may_detour, indexed, waiting;
+	bool check_name, may_reach_service, indexed, waiting;
 	struct audit_wait record;
 	struct dial *dial;
-	struct join *join; /* in its place, for a map to another run */
+	struct join *join; /* in place of `dial`, for a map to another run */
 	int upstream_fd;   /* while admitted */
 	struct event *handshake_timer;
-	struct event *first_word[2]; /* while recording: of the agent, and of the upstream */
+	struct event *first_bytes[2]; /* while recording: waits for either side to send */
 	struct relay *relay;
-	struct client *client;	     /* in its place, when served */
+	struct client *client;	     /* in place of `relay`, when served */
 	struct datagrams *datagrams; /* UDP has this in place of a relay, in every state */
 };
 

@@ -1,4 +1,4 @@
-/* Which connections a run that records or replays hands to the gateway: see gateway/tape/tape.h. */
+/* Chooses the connections that go to the gateway when a run records or replays. */
 #pragma once
 
 #include "policy/decide/decide.h"
@@ -7,8 +7,8 @@ enum recording_mode { RECORDING_OFF, RECORDING_RECORD, RECORDING_REPLAY };
 
 struct record_mode {
 	enum recording_mode mode;
-	bool (*holds)(
-		const struct target *target); /* in a replay: has it any exchange with this? */
+	/* In a replay: whether the recording has an exchange with @target. */
+	bool (*holds)(const struct target *target);
 };
 
 extern struct record_mode record_mode;

@@ -30,9 +30,10 @@ static bool address_stands(const struct flow *flow, const struct verdict *now, b
 static bool stands(const struct flow *flow, const struct policy *previous, bool same_addresses)
 {
 	const struct target *target = &flow->target;
-	const struct host_addresses *own = target->name ? NULL : host_addresses_near(&target->addr);
-	const struct verdict before = decide_connect(previous, target, own);
-	const struct verdict now = decide_connect(router.policy, target, own);
+	const struct host_addresses *local =
+		target->name ? NULL : host_addresses_near(&target->addr);
+	const struct verdict before = decide_connect(previous, target, local);
+	const struct verdict now = decide_connect(router.policy, target, local);
 
 	if (!now.allow || !before.allow || !same_target(&before.upstream, &now.upstream) ||
 	    !before.service != !now.service)
@@ -40,7 +41,7 @@ static bool stands(const struct flow *flow, const struct policy *previous, bool 
 	if (now.service ? !phase_same_service(before.service, now.service) :
 			  now.check_name && !flow->check_name)
 		return false;
-	if (now.may_detour && !flow->may_detour && !target->name)
+	if (now.may_reach_service && !flow->may_reach_service && !target->name)
 		return false;
 	return address_stands(flow, &now, same_addresses);
 }

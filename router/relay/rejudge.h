@@ -1,4 +1,4 @@
-/* Open connections, when the policy changes. */
+/* Judges the open connections again when the policy changes. */
 #pragma once
 
 #include "policy/policy.h"

@@ -117,7 +117,7 @@ static struct event *watch(struct relay *relay, int fd)
 
 	/* The sender has already chosen how to batch its writes. */
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-	/* An urgent byte stays in the stream, where the guard sees it. */
+	/* An urgent byte stays in the stream, where the name check sees it. */
 	setsockopt(fd, SOL_SOCKET, SO_OOBINLINE, &on, sizeof(on));
 	return router_watch(fd, EV_READ | EV_WRITE | EV_ET | EV_PERSIST, on_event, relay);
 }

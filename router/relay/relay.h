@@ -12,12 +12,13 @@ struct relay;
 struct target;
 
 /*
- * @error is NULL after a clean end, else static text. @refusal is the guard, if it refused. The
- * function must call relay_free(), which ends the life of @refusal.
+ * @error is NULL after a clean end, else static text. @refusal is the name check, if it refused.
+ * The function must call relay_free(), which ends the life of @refusal.
  */
 typedef void relay_done(const char *error, const struct name_check *refusal, void *arg);
 
-/* Takes both non-blocking sockets and @guard, which may be NULL. Calls @done in a later turn. */
+/* Takes both non-blocking sockets and @name_check, which may be NULL. Calls @done in a later turn.
+ */
 struct relay *relay_start(int agent_fd, int upstream_fd, struct name_check *name_check,
 			  relay_done *done, void *arg);
 

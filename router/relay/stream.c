@@ -52,7 +52,7 @@ static size_t send_bytes(struct stream *stream, const void *data, size_t len)
 	return sent;
 }
 
-/* How much may be taken from the source past the guard, if there is one. */
+/* How much may be taken from the source past the name check, if there is one. */
 static size_t allowance(const struct stream *stream, size_t max)
 {
 	return stream->name_check ? (size_t)MIN(name_check_opaque(stream->name_check), max) : max;
@@ -141,7 +141,7 @@ static void send_cleared(struct stream *stream)
 	evbuffer_drain(cleared, send_bytes(stream, evbuffer_pullup(cleared, -1), len));
 }
 
-static void feed_guard(struct stream *stream)
+static void feed_name_check(struct stream *stream)
 {
 	struct stream_socket *from = stream->from;
 	ssize_t n = recv(from->fd, chunk, BULK_MIN, 0);
@@ -151,11 +151,11 @@ static void feed_guard(struct stream *stream)
 	if (n > 0 || (n == 0 && !from->error))
 		name_check_feed(stream->name_check, chunk, (size_t)n);
 	else if (from->readable)
-		stream->ended = true; /* reset: what the guard holds is dropped unjudged */
+		stream->ended = true; /* reset: what the name check holds is dropped unjudged */
 }
 
 /* False when the stream must wait. */
-static bool guarded_step(struct stream *stream)
+static bool name_check_step(struct stream *stream)
 {
 	struct name_check *name_check = stream->name_check;
 
@@ -167,14 +167,14 @@ static bool guarded_step(struct stream *stream)
 		name_check_free(name_check);
 		stream->name_check = NULL;
 	} else if (stream->from->readable) {
-		feed_guard(stream);
+		feed_name_check(stream);
 	} else {
 		return false;
 	}
 	return true;
 }
 
-static bool guard_has_work(const struct name_check *name_check)
+static bool name_check_has_work(const struct name_check *name_check)
 {
 	return name_check &&
 	       (name_check_opaque(name_check) == 0 || evbuffer_get_length(name_check->cleared) > 0);
@@ -188,8 +188,8 @@ static bool step(struct stream *stream)
 		return false;
 	if (stream->pipe)
 		drain_pipe(stream);
-	else if (guard_has_work(stream->name_check))
-		return guarded_step(stream);
+	else if (name_check_has_work(stream->name_check))
+		return name_check_step(stream);
 	else if (!stream->from->readable)
 		return false;
 	else if (!stream->bulk || !fill_pipe(stream))

@@ -33,7 +33,7 @@ struct stream {
 
 /*
  * Moves what it can, within one turn's share. Passes a FIN on, but leaves a reset to the caller.
- * Stops for good when the guard refuses. Returns true if the share ran out first.
+ * Stops for good when the name check refuses. Returns true if the share ran out first.
  */
 bool stream_pump(struct stream *stream);
 

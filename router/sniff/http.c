@@ -194,8 +194,7 @@ static enum sniff_status end_line(struct sniff *s)
 	return s->name[0] ? SNIFF_NAME : SNIFF_NO_NAME;
 }
 
-/* Padding must not carry a request past the check, but a long line of something else is no fault.
- */
+/* A padded request must not escape the check, but a long line of another protocol may pass. */
 static enum sniff_status overflow(struct sniff *s)
 {
 	size_t len;

@@ -28,7 +28,7 @@ struct name_check {
 	struct http_body body; /* of the last request that passed */
 };
 
-/* @name is normalised, and outlives the guard. With NULL, any host passes but a service's. */
+/* @name is normalised, and outlives the name check. With NULL, any host passes but a service's. */
 struct name_check *name_check_new(const char *name);
 
 /* While it is reading: the agent's next bytes, or none at the end of its stream. */

@@ -27,8 +27,8 @@ enum sniff_protocol { SNIFF_UNKNOWN, SNIFF_TLS, SNIFF_HTTP };
 struct sniff {
 	enum sniff_status status;
 	enum sniff_protocol protocol;
-	char name[SNIFF_NAME_MAX +
-		  1];		   /* printable ASCII, without port or brackets; not normalised */
+	/* Printable ASCII, without port or brackets; not normalised. */
+	char name[SNIFF_NAME_MAX + 1];
 	const char *why;	   /* static text */
 	struct http_body body;	   /* what follows a request's head */
 	size_t unread;		   /* how many of the bytes last fed lie past the message */

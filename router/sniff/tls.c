@@ -88,7 +88,7 @@ static bool passes_for_tls(struct record r)
 		return true;
 	if (r.major > LENIENT_MAJOR_MAX)
 		return false;
-	/* Not, for one, a protocol whose first message begins with its length, little-endian. */
+	/* This rules out protocols whose first message begins with a little-endian length. */
 	if (r.type == RECORD_HANDSHAKE)
 		return r.len > 0 && r.len <= RECORD_MAX;
 	return r.type == RECORD_ALERT && r.len == ALERT_LEN;

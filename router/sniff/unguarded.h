@@ -3,10 +3,10 @@
 
 #include "policy/decide/decide.h"
 
-/* Of a run's `unguarded` events. The first already marks it. */
+/* The most `unguarded` events that are recorded. One is enough to lower the run's class. */
 #define UNGUARDED_EVENTS_MAX 16
 
-/* Records an `unguarded` event if a POST to @path, which has no query, is a model's. */
+/* Records an `unguarded` event if a POST to @path, which has no query, looks like a model call. */
 bool unguarded_note(const struct target *target, const char *path, size_t len);
 
 /* The same, if these bytes from the agent start with the request line of one. */

@@ -208,7 +208,7 @@ static struct verdict claimed_by(const struct rule *claim)
 	return (struct verdict){ .reason = REASON_CLAIMED, .rule = claim->text };
 }
 
-static void on_detour(const struct rule *claim, void *arg)
+static void on_service_lookup(const struct rule *claim, void *arg)
 {
 	struct dial *dial = arg;
 
@@ -225,7 +225,8 @@ static void on_detour(const struct rule *claim, void *arg)
 static void start_by_address(struct dial *dial)
 {
 	if (dial->avoids_services && !dial->may_tunnel)
-		dial->service_lookup = service_lookup_start(&dial->upstream.addr, on_detour, dial);
+		dial->service_lookup =
+			service_lookup_start(&dial->upstream.addr, on_service_lookup, dial);
 	else
 		start_attempts(dial);
 }

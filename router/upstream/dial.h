@@ -32,7 +32,7 @@ typedef void dial_done(const struct dial_result *result, void *arg);
  */
 struct dial *dial_start(const struct target *upstream, dial_done *done, void *arg);
 
-/* The same for a verdict with `may_detour`: an address of a service's host is denied. */
+/* The same for a verdict with `may_reach_service`: an address of a service's host is denied. */
 struct dial *dial_avoiding_services(const struct target *upstream, dial_done *done, void *arg);
 
 /* For tunnel.c: the same, but direct, and to whatever address @proxy has. */

@@ -8,7 +8,7 @@ struct service_lookup;
 /* @claim is the service's `host` rule, or NULL. */
 typedef void service_lookup_done(const struct rule *claim, void *arg);
 
-/* Calls @done once, never before returning; the detour is freed after that. */
+/* Calls @done once, never before returning; the look-up is freed after that. */
 struct service_lookup *service_lookup_start(const struct addr *addr, service_lookup_done *done,
 					    void *arg);
 

@@ -2,7 +2,7 @@
 #include <ares.h>
 #include <netinet/in.h>
 
-#include "router/dns/wire.h"
+#include "router/dns/message.h"
 #include "router/packet/packet.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -48,7 +48,7 @@ static void read_events(struct pieces *in, struct buf *out)
 	sse_free(&sse);
 }
 
-static void blank_body(struct pieces *in, struct buf *out)
+static void redact_body(struct pieces *in, struct buf *out)
 {
 	struct redactor b = { .secrets = &secrets };
 	size_t len = in->rest.left;
@@ -78,7 +78,7 @@ static bool next_frame(struct cursor *in, uint8_t *first, struct cursor *payload
 }
 
 /* As a client joins them: the data messages and the control frames, each in their order. */
-static void read_frames(struct cursor in, bool blank, struct buf *out)
+static void read_frames(struct cursor in, bool redact, struct buf *out)
 {
 	AUTO_BUF struct buf message = { 0 }, control = { 0 };
 	struct cursor payload;
@@ -93,7 +93,7 @@ static void read_frames(struct cursor in, bool blank, struct buf *out)
 		buf_add(to, payload.at, payload.left);
 		if (!(first & 0x88))
 			continue;
-		if (blank)
+		if (redact)
 			redact_in_place(&secrets, to->data, to->len);
 		buf_printf(out, "%x %zu\n", first & 8 ? first : opcode, to->len);
 		buf_add(out, to->data, to->len);
@@ -102,7 +102,7 @@ static void read_frames(struct cursor in, bool blank, struct buf *out)
 	}
 }
 
-/* The client gets each message that the server sent, blanked. */
+/* The client gets each message that the server sent, redacted. */
 static void try_frames(const char *data, size_t len)
 {
 	AUTO_PIECES struct pieces in = pieces_of(data, len, true);
@@ -126,7 +126,7 @@ static bool read_part(const char *text, size_t *first, size_t *last, size_t *tot
 	return sscanf(text, "bytes %zu-%zu/%zu", first, last, total) == 3;
 }
 
-/* Whatever part the origin serves, the client gets the same bytes as from the blanked whole. */
+/* Whatever part the origin serves, the client gets the same bytes as from the redacted whole. */
 static void try_range(struct cursor in)
 {
 	char served[] = "0123token-1456789aabaactoken-1abcdefghijklmn", whole[sizeof(served)];
@@ -207,7 +207,7 @@ void fuzz(const char *data, size_t len)
 	case 'e':
 		return require_cuts_do_not_matter(read_events, data, len, &out);
 	case 'b':
-		return require_cuts_do_not_matter(blank_body, data, len, &out);
+		return require_cuts_do_not_matter(redact_body, data, len, &out);
 	case 'w':
 		return try_frames(data, len);
 	case 'r':

@@ -94,7 +94,7 @@ static void no_changed_byte_makes_the_cut_matter(void **state)
 
 static const struct strv secrets = { (char *[]){ "aabaac", "token-1", NULL }, 2 };
 
-static void secrets_are_blanked_however_they_are_cut(void **state)
+static void secrets_are_redacted_however_they_are_cut(void **state)
 {
 	static const char text[] = "aabaabaac token-token-1token-1 aaba";
 
@@ -127,7 +127,7 @@ static bool pass_frames(const char *in, size_t len, size_t step, struct buf *out
 	return ok;
 }
 
-static void frames_are_blanked_however_they_are_cut(void **state)
+static void frames_are_redacted_however_they_are_cut(void **state)
 {
 	static const char in[] = "\x01\x03tok\x89\x07token-1\x80\x7e\x00\x06"
 				 "en-1 t\x82\x00";
@@ -150,8 +150,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(requests_read_the_same_however_they_are_cut),
 		cmocka_unit_test(no_changed_byte_makes_the_cut_matter),
-		cmocka_unit_test(secrets_are_blanked_however_they_are_cut),
-		cmocka_unit_test(frames_are_blanked_however_they_are_cut),
+		cmocka_unit_test(secrets_are_redacted_however_they_are_cut),
+		cmocka_unit_test(frames_are_redacted_however_they_are_cut),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

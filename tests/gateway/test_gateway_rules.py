@@ -191,7 +191,7 @@ def test_a_credential_never_travels_in_clear_text(user, net, lab):
     assert user.run(*service(user, lab, "allow = GET /"), sh=script).stdout == "200 "
 
 
-def test_an_echoed_secret_is_blanked_however_it_is_sent(user, net, lab):
+def test_an_echoed_secret_is_redacted_however_it_is_sent(user, net, lab):
     text = f"<{TOKEN}{TOKEN}> {TOKEN[:9]}"
 
     def trickle():
@@ -221,7 +221,7 @@ def test_an_echoed_secret_is_blanked_however_it_is_sent(user, net, lab):
     assert {q.headers["Authorization"] for q in api.requests} == {f"Bearer {TOKEN}"}
 
 
-def test_a_websocket_needs_its_own_rule_and_is_blanked_too(user, net, lab):
+def test_a_websocket_needs_its_own_rule_and_is_redacted_too(user, net, lab):
     heads, secret = [], TOKEN.encode()
 
     def serve(sock):

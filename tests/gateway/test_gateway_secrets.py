@@ -8,7 +8,7 @@ from gateway_agent import SECRET, TOKEN, client, read_head, service
 from lab import Response
 
 PAGE = f"{'<' * 40}{TOKEN}{'>' * 40}"
-BLANKED = PAGE.replace(TOKEN, "*" * len(TOKEN))
+REDACTED = PAGE.replace(TOKEN, "*" * len(TOKEN))
 
 FETCH = """
     import json
@@ -38,13 +38,13 @@ def serve_parts(q):
     return Response(part, status=206, headers={"Content-Range": where})
 
 
-def test_a_secret_is_blanked_in_every_part_of_a_page(user, net, lab):
+def test_a_secret_is_redacted_in_every_part_of_a_page(user, net, lab):
     net.https("api.test", serve_parts)
     parts = {f"{at}-{at + 6}": (at, min(at + 6, 99)) for at in range(0, 100, 7)}
     parts |= {"45-": (45, 99), "-50": (50, 99), "-500": (0, 99), "50-50": (50, 50)}
     for name in "Range", "x-ms-range":
         got = fetch(user, lab, [["GET", "/", {name: f"bytes={part}"}] for part in parts])
-        assert got == [[206, f"bytes {a}-{b}/100", BLANKED[a : b + 1]] for a, b in parts.values()]
+        assert got == [[206, f"bytes {a}-{b}/100", REDACTED[a : b + 1]] for a, b in parts.values()]
 
 
 def test_a_part_that_cannot_be_checked_is_not_served(user, net, lab):
@@ -57,7 +57,7 @@ def test_a_part_that_cannot_be_checked_is_not_served(user, net, lab):
         ["TRACE", "/", {}],
     ]
     several, unasked, beyond, capped, trace = fetch(user, lab, requests)
-    assert several == [200, None, BLANKED] and unasked[0] == 502
+    assert several == [200, None, REDACTED] and unasked[0] == 502
     assert beyond == [416, "bytes */100", ""]
     assert capped == [206, "bytes 0-30/100", PAGE[:31]]
     assert trace[0] == 403 and "TRACE" not in [q.method for q in api.requests]

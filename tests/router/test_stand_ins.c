@@ -51,10 +51,10 @@ static void test_hosts_cut_at_every_length(void **state)
 static void test_synthetic_addresses_are_never_reused(void **state)
 {
 	struct addr addr, before = addr_from_v4(STAND_IN_FIRST - 1);
-	struct addr after = addr_from_v4(STAND_IN_FIRST + NAMES_MAX);
+	struct addr after = addr_from_v4(STAND_IN_FIRST + STAND_INS_MAX);
 	char name[32];
 
-	for (unsigned i = 0; i < NAMES_MAX; i++) {
+	for (unsigned i = 0; i < STAND_INS_MAX; i++) {
 		snprintf(name, sizeof(name), "n%u.test", i);
 		assert_int_equal(stand_in_assign(name, &addr), 1);
 		assert_string_equal(stand_in_find(&addr), name);

@@ -10,7 +10,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "router/dns/wire.h"
+#include "router/dns/message.h"
 
 #define HEADER "\x12\x34\x01\x20\0\1\0\0\0\0\0\0"
 #define HEADER_LEN 12

@@ -1,4 +1,4 @@
-#include "router/dns/wire.h"
+#include "router/dns/message.h"
 
 #include <assert.h>
 #include <stdio.h>

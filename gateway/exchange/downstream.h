@@ -8,7 +8,7 @@
 #define REASON_TOO_LARGE "too-large" /* a head, or a body that a guard must hold */
 #define REASON_TOO_SLOW "too-slow"
 
-struct exchange_front {
+struct exchange_downstream {
 	void (*head)(void *arg); /* x->response is final */
 	void (*data)(const char *data, size_t len, void *arg);
 	bool (*congested)(void *arg);
@@ -16,7 +16,8 @@ struct exchange_front {
 };
 
 /* One serves any number of requests, in turn. */
-struct exchange *exchange_new(struct flow *flow, const struct exchange_front *front, void *arg);
+struct exchange *exchange_new(struct flow *flow, const struct exchange_downstream *downstream,
+			      void *arg);
 
 /* Starts with the head in x->request. */
 void exchange_begin(struct exchange *x);
