@@ -21,12 +21,10 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "store/digest.h"
 #include "store/run_manifest.h"
 #include "store/snapshot.h"
-#include "store/snapshot_digest.h"
 
-#define PREFIX "sha256:"
-#define HEX_LEN 64
 #define NAME_LEN_MAX 128
 #define INFO_NAME "info.json"
 #define INFO_MAX 4096
@@ -57,7 +55,7 @@ static int lock_store(const char *state, int how, struct error *err)
 
 static bool is_hex(const char *text)
 {
-	return strspn(text, "0123456789abcdef") == HEX_LEN && !text[HEX_LEN];
+	return strspn(text, "0123456789abcdef") == SHA256_HEX && !text[SHA256_HEX];
 }
 
 static bool is_name(const char *text)
@@ -66,19 +64,19 @@ static bool is_name(const char *text)
 
 	while (ascii_is_alnum(text[len]) || (len && text[len] && strchr("._-:", text[len])))
 		len++;
-	return len > 0 && len <= NAME_LEN_MAX && !text[len] && !text_after(text, PREFIX);
+	return len > 0 && len <= NAME_LEN_MAX && !text[len] && !text_after(text, DIGEST_PREFIX);
 }
 
-static bool follow(int store, const char *what, char hex[static HEX_LEN + 1])
+static bool follow(int store, const char *what, char hex[static SHA256_HEX + 1])
 {
 	AUTO_FREE char *link = path_join("names", what);
-	const char *digest = text_after(what, PREFIX);
+	const char *digest = text_after(what, DIGEST_PREFIX);
 
 	if (digest && is_hex(digest))
-		memcpy(hex, digest, HEX_LEN);
-	else if (!is_name(what) || readlinkat(store, link, hex, HEX_LEN + 1) != HEX_LEN)
+		memcpy(hex, digest, SHA256_HEX);
+	else if (!is_name(what) || readlinkat(store, link, hex, SHA256_HEX + 1) != SHA256_HEX)
 		return false;
-	hex[HEX_LEN] = '\0';
+	hex[SHA256_HEX] = '\0';
 	return is_hex(hex);
 }
 
@@ -116,7 +114,7 @@ static int pin(struct snapshot *snapshot, const char *state, int store, const ch
 {
 	AUTO_JSON json_t *info = NULL;
 	AUTO_CLOSE int fd = -1;
-	char hex[HEX_LEN + 1];
+	char hex[SHA256_HEX + 1];
 
 	if (!follow(store, what, hex) || (fd = open_tree_of(store, hex, LOCK_SH)) == -ENOENT)
 		return no_such(what, err);
@@ -126,7 +124,7 @@ static int pin(struct snapshot *snapshot, const char *state, int store, const ch
 	if (json_integer_value(json_object_get(info, "format")) != SNAPSHOT_FORMAT)
 		return fail(err, EPROTO, "snapshot '%s' is damaged, or from a newer agentrun",
 			    what);
-	(void)snprintf(snapshot->digest, sizeof(snapshot->digest), PREFIX "%s", hex);
+	(void)snprintf(snapshot->digest, sizeof(snapshot->digest), DIGEST_PREFIX "%s", hex);
 	snapshot->tree = xasprintf("%s/snapshots/trees/%s/" SNAPSHOT_TREE, state, hex);
 	snapshot->pin = take_fd(&fd);
 	return 0;
@@ -196,7 +194,7 @@ static int publish(struct snapshot *snapshot, const char *state, const char *nam
 		   const char *path, const char *hex, struct error *err)
 {
 	AUTO_FREE char *tree = path_join("trees", hex), *link = path_join("names", name ?: "");
-	AUTO_FREE char *digest = xasprintf(PREFIX "%s", hex);
+	AUTO_FREE char *digest = xasprintf(DIGEST_PREFIX "%s", hex);
 	AUTO_CLOSE int store = lock_store(state, LOCK_EX, err);
 
 	if (store < 0)
@@ -251,7 +249,7 @@ int snapshot_list(const char *state, json_t **list, struct error *err)
 {
 	AUTO_CLOSE int store = lock_store(state, LOCK_EX, err);
 	AUTO_STRV struct strv names = { 0 };
-	char hex[HEX_LEN + 1];
+	char hex[SHA256_HEX + 1];
 
 	if (store < 0)
 		return store;
@@ -264,11 +262,11 @@ int snapshot_list(const char *state, json_t **list, struct error *err)
 			continue;
 		info = load_info(store, hex);
 		json_array_append_new(*list, json_pack("{ss ss+ sO? sO? sO? sb}", "name",
-						       names.v[i], "digest", PREFIX, hex, "files",
-						       json_object_get(info, "files"), "bytes",
-						       json_object_get(info, "bytes"), "created",
-						       json_object_get(info, "created"), "in_use",
-						       is_in_use(store, hex)));
+						       names.v[i], "digest", DIGEST_PREFIX, hex,
+						       "files", json_object_get(info, "files"),
+						       "bytes", json_object_get(info, "bytes"),
+						       "created", json_object_get(info, "created"),
+						       "in_use", is_in_use(store, hex)));
 	}
 	return 0;
 }
@@ -277,7 +275,7 @@ int snapshot_remove(const char *state, const char *name, struct error *err)
 {
 	AUTO_CLOSE int store = lock_store(state, LOCK_EX, err);
 	AUTO_FREE char *link = path_join("names", name);
-	char hex[HEX_LEN + 1];
+	char hex[SHA256_HEX + 1];
 
 	if (store < 0)
 		return store;
@@ -293,8 +291,8 @@ static void note_bases(const json_t *layers, json_t *needed)
 	for (size_t i = 0; i < json_array_size(layers); i++) {
 		const char *digest = json_get_text(json_array_get(layers, i), "digest", "");
 
-		if (text_after(digest, PREFIX))
-			json_object_set_new(needed, digest + strlen(PREFIX), json_true());
+		if (text_after(digest, DIGEST_PREFIX))
+			json_object_set_new(needed, digest + strlen(DIGEST_PREFIX), json_true());
 	}
 }
 
@@ -319,7 +317,7 @@ static json_t *find_needed(int store)
 {
 	AUTO_STRV struct strv names = { 0 }, runs = { 0 };
 	AUTO_JSON json_t *needed = json_object();
-	char hex[HEX_LEN + 1];
+	char hex[SHA256_HEX + 1];
 
 	list_in(store, "names", &names);
 	for (size_t i = 0; i < names.n; i++)

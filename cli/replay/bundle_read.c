@@ -24,7 +24,7 @@ static int check_seal(int fd, struct error *err)
 	char seal[BUNDLE_SEAL_SIZE + 1] = "", chunk[CHUNK], digest[DIGEST_SIZE];
 	const off_t end = lseek(fd, -(off_t)BUNDLE_SEAL_SIZE, SEEK_END);
 	char *format = seal + BUNDLE_LABEL_SIZE;
-	EVP_MD_CTX *hash;
+	struct sha256 hash;
 	uint64_t number;
 	ssize_t n;
 
@@ -34,10 +34,10 @@ static int check_seal(int fd, struct error *err)
 	format[3] = '\0';
 	if (!text_to_u64(format, 999, &number) || number != BUNDLE_FORMAT)
 		return fail(err, EPROTO, "it has format %s, which needs a newer agentrun", format);
-	hash = digest_start();
+	sha256_init(&hash);
 	for (off_t at = 0; (n = pread(fd, chunk, (size_t)MIN(CHUNK, end - at), at)) > 0; at += n)
-		digest_add(hash, chunk, (size_t)n);
-	digest_end(hash, digest);
+		sha256_add(&hash, chunk, (size_t)n);
+	digest_finish(&hash, digest);
 	if (strcmp(digest + strlen(DIGEST_PREFIX), format + 4) != 0)
 		return fail(err, EBADMSG, "it is damaged: its digest is wrong; copy it again");
 	return 0;

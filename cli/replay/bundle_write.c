@@ -13,7 +13,7 @@
 #include "base/tree.h"
 #include "base/tree_entry.h"
 #include "cli/replay/bundle.h"
-#include "store/image/import/digest.h"
+#include "store/digest.h"
 
 #define CHUNK (256u << 10)
 #define OVERLAP 1024 /* so that a credential across two chunks is seen */
@@ -22,7 +22,7 @@
 struct writer {
 	struct archive *tar;
 	int fd;
-	EVP_MD_CTX *digest;
+	struct sha256 digest;
 	json_t *findings, *written;
 	const char *folder, *shown; /* of the tree at hand: in the bundle, and in the sandbox */
 	const json_t *hidden;	    /* by digest, the paths that the agent was not shown */
@@ -41,7 +41,7 @@ static la_ssize_t write_block(struct archive *tar, void *arg, const void *bytes,
 		archive_set_error(tar, errno, "%s", strerror(errno));
 		return -1;
 	}
-	digest_add(w->digest, bytes, len);
+	sha256_add(&w->digest, bytes, len);
 	return (la_ssize_t)len;
 }
 
@@ -213,7 +213,7 @@ int bundle_write(const struct original *o, const struct state *state, bool with_
 	if (!w->tar)
 		out_of_memory();
 	w->fd = fd;
-	w->digest = digest_start();
+	sha256_init(&w->digest);
 	w->findings = findings;
 	w->written = written;
 	w->hidden = json_object_get(o->recipe, "hidden");
@@ -230,6 +230,6 @@ int bundle_write(const struct original *o, const struct state *state, bool with_
 		r = tar_fail(w);
 	archive_write_free(w->tar);
 	progress_end(&w->progress);
-	digest_end(w->digest, digest);
+	digest_finish(&w->digest, digest);
 	return r ?: seal(fd, digest, err);
 }

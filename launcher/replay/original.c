@@ -11,7 +11,7 @@
 #include "base/tree_entry.h"
 #include "evidence/locate.h"
 #include "launcher/replay/run_summary.h"
-#include "store/image/import/digest.h"
+#include "store/digest.h"
 
 #define MOUNTS_MAX 1024
 

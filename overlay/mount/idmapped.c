@@ -15,26 +15,20 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/subprocess.h"
 #include "base/tree.h"
 #include "overlay/mount/mask.h"
 #include "overlay/mount/plan.h"
 
 #define PROC_PATH_MAX 64
 
-/* A child that sends no SIGCHLD, so that the supervisor's handling of that does not matter. */
-static pid_t fork_quietly(unsigned long flags)
-{
-	return (pid_t)syscall(SYS_clone, flags, NULL, NULL, NULL, NULL);
-}
-
-/* The child's exit status is an errno. */
+/* The children here send no SIGCHLD, which the supervisor would handle, and exit with an errno. */
 static int reap(pid_t pid)
 {
-	int status;
+	int status = subprocess_wait(pid);
 
-	while (waitpid(pid, &status, (int)__WCLONE) < 0)
-		if (errno != EINTR)
-			return -errno;
+	if (status < 0)
+		return status;
 	return WIFEXITED(status) ? -WEXITSTATUS(status) : -EINTR;
 }
 
@@ -56,7 +50,7 @@ static int write_map(pid_t pid, const char *name, unsigned int on_disk, unsigned
 /* A user namespace that serves only as a mapping. An unreaped child keeps it within reach. */
 static int new_mapping(const struct stat *owner, const struct account *account)
 {
-	pid_t pid = fork_quietly(CLONE_NEWUSER | CLONE_FILES);
+	pid_t pid = subprocess_clone(CLONE_NEWUSER | CLONE_FILES);
 	int r;
 
 	if (pid < 0)
@@ -96,7 +90,7 @@ static int clone_folder(int dir)
 	if (tree != -EPERM)
 		return take_fd(&tree);
 	tree = fcntl(dir, F_DUPFD_CLOEXEC, 0);
-	if (tree < 0 || (pid = fork_quietly(CLONE_FILES)) < 0)
+	if (tree < 0 || (pid = subprocess_clone(CLONE_FILES)) < 0)
 		return -errno;
 	if (pid == 0)
 		syscall(SYS_exit, clone_in_child(dir, tree));

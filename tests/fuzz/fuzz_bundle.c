@@ -15,7 +15,7 @@
 #include "gateway/http1/http1.h"
 #include "gateway/recording/bodies.h"
 #include "gateway/recording/index.h"
-#include "store/image/import/digest.h"
+#include "store/digest.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/scratch.h"
 #include "tests/fuzz/tar.h"
@@ -35,7 +35,7 @@ static void add_entries(const char *data, size_t len, struct buf *tar)
 static int make_bundle(const char *data, size_t len)
 {
 	AUTO_BUF struct buf tar = { 0 };
-	EVP_MD_CTX *context = digest_start();
+	struct sha256 context;
 	char digest[DIGEST_SIZE];
 
 	for (size_t i = 0; i < RECORDING_FILES; i++) {
@@ -48,8 +48,9 @@ static int make_bundle(const char *data, size_t len)
 	add_entries(data, len, &tar);
 	memset(buf_reserve(&tar, 1024), 0, 1024); /* the end of the archive */
 	buf_commit(&tar, 1024);
-	digest_add(context, tar.data, tar.len);
-	digest_end(context, digest);
+	sha256_init(&context);
+	sha256_add(&context, tar.data, tar.len);
+	digest_finish(&context, digest);
 	buf_add(&tar, BUNDLE_LABEL, BUNDLE_LABEL_SIZE);
 	buf_printf(&tar, "%03d %s", BUNDLE_FORMAT, text_after(digest, DIGEST_PREFIX));
 	return memory_file("bundle", tar.data, tar.len);

@@ -32,11 +32,12 @@ struct script {
 static void add_blob(struct script *s, const struct buf *content)
 {
 	char *digest = s->digests[s->n_blobs++ % ARRAY_LEN(s->digests)];
-	EVP_MD_CTX *context = digest_start();
+	struct sha256 context;
 	AUTO_FREE char *path = NULL;
 
-	digest_add(context, buf_str(content), content->len);
-	digest_end(context, digest);
+	sha256_init(&context);
+	sha256_add(&context, buf_str(content), content->len);
+	digest_finish(&context, digest);
 	path = xasprintf("/in/blobs/sha256/%s", text_after(digest, DIGEST_PREFIX));
 	require(make_folders("/in/blobs/sha256") == 0);
 	(void)!write_new(AT_FDCWD, path, 0644, buf_str(content), content->len);
@@ -117,7 +118,6 @@ void fuzz(const char *data, size_t len)
 	struct script s = { 0 };
 
 	progress_mute();
-	digest_end(digest_start(), s.digests[0]); /* OpenSSL sets itself up in the real root */
 	scratch_enter();
 	while (in.left > 0 && *in.at != 'R') {
 		AUTO_FREE char *line = fuzz_line(&in);

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/strv.h"
-#include "store/image/import/digest.h"
+#include "store/digest.h"
 
 struct layout_image {
 	char id[DIGEST_SIZE]; /* the digest of `config` */

@@ -7,7 +7,7 @@
 
 struct stream {
 	struct archive *raw;
-	EVP_MD_CTX *digest;
+	struct sha256 digest;
 	char block[BLOCK_SIZE];
 };
 
@@ -25,7 +25,7 @@ static la_ssize_t read_block(struct archive *tar, void *arg, const void **block)
 	if (len < 0)
 		archive_copy_error(tar, s->raw);
 	else
-		digest_add(s->digest, s->block, (size_t)len);
+		sha256_add(&s->digest, s->block, (size_t)len);
 	*block = s->block;
 	return len < 0 ? -1 : len;
 }
@@ -60,7 +60,7 @@ int unpack_tar(const struct unpack *u, int fd, char digest[static DIGEST_SIZE], 
 	int r;
 
 	s->raw = archive_read_new();
-	s->digest = digest_start();
+	sha256_init(&s->digest);
 	if (!tar || !s->raw)
 		out_of_memory();
 	archive_read_support_format_tar(tar);
@@ -72,7 +72,7 @@ int unpack_tar(const struct unpack *u, int fd, char digest[static DIGEST_SIZE], 
 		continue; /* the padding at the end is part of the digest */
 	if (len < 0)
 		r = unpack_fail(tar, err);
-	digest_end(s->digest, digest);
+	digest_finish(&s->digest, digest);
 	archive_read_free(tar);
 	archive_read_free(s->raw);
 	return r;

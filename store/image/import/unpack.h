@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "base/progress.h"
-#include "store/image/import/digest.h"
+#include "store/digest.h"
 
 struct unpack {
 	int top;

@@ -1,13 +1,37 @@
-/* Each entry is hashed by itself. The tree's digest is over those hashes, sorted. */
-#include "store/snapshot_digest.h"
+#include "store/digest.h"
 
 #include <endian.h>
-#include <sodium.h>
 #include <string.h>
 
 #include "base/progress.h"
+#include "base/text.h"
 #include "base/tree.h"
 #include "base/tree_entry.h"
+
+void digest_finish(struct sha256 *hash, char out[static DIGEST_SIZE])
+{
+	sha256_finish_hex(hash, stpcpy(out, DIGEST_PREFIX));
+}
+
+bool digest_is_valid(const char *text)
+{
+	const char *hex = text_after(text, DIGEST_PREFIX);
+
+	return hex && strspn(hex, "0123456789abcdef") == SHA256_HEX && !hex[SHA256_HEX];
+}
+
+int digest_file(int fd, char out[static DIGEST_SIZE])
+{
+	char block[1 << 16];
+	struct sha256 hash;
+	ssize_t len;
+
+	sha256_init(&hash);
+	for (off_t at = 0; (len = pread(fd, block, sizeof(block), at)) > 0; at += len)
+		sha256_add(&hash, block, (size_t)len);
+	digest_finish(&hash, out);
+	return len < 0 ? -errno : 0;
+}
 
 struct hasher {
 	struct buf hashes;
@@ -17,9 +41,9 @@ struct hasher {
 static int hash_entry(const struct tree_entry *at, void *arg)
 {
 	AUTO_ENTRY struct node entry = ENTRY_INIT;
-	uint8_t content[ENTRY_DIGEST_SIZE] = { 0 }, hash[crypto_hash_sha256_BYTES];
+	uint8_t content[ENTRY_DIGEST_SIZE] = { 0 }, hash[SHA256_SIZE];
 	uint32_t mode = htobe32(at->st.st_mode);
-	crypto_hash_sha256_state state;
+	struct sha256 state;
 	struct hasher *hasher = arg;
 
 	if (!S_ISDIR(at->st.st_mode)) {
@@ -30,36 +54,35 @@ static int hash_entry(const struct tree_entry *at, void *arg)
 			return r;
 		progress_add(&hasher->progress, 1, (uint64_t)at->st.st_size);
 	}
-	crypto_hash_sha256_init(&state);
-	crypto_hash_sha256_update(&state, (const uint8_t *)&mode, sizeof(mode));
-	crypto_hash_sha256_update(&state, content, sizeof(content));
-	crypto_hash_sha256_update(&state, (const uint8_t *)at->path, strlen(at->path));
-	crypto_hash_sha256_final(&state, hash);
+	sha256_init(&state);
+	sha256_add(&state, &mode, sizeof(mode));
+	sha256_add(&state, content, sizeof(content));
+	sha256_add(&state, at->path, strlen(at->path));
+	sha256_finish(&state, hash);
 	buf_add(&hasher->hashes, hash, sizeof(hash));
 	return 0;
 }
 
 static int compare_hashes(const void *left, const void *right)
 {
-	return memcmp(left, right, crypto_hash_sha256_BYTES);
+	return memcmp(left, right, SHA256_SIZE);
 }
 
+/* Each entry is hashed by itself. The tree's digest is over those hashes, sorted. */
 int tree_digest(int dir, const char *name, struct tree_digest *digest, struct error *err)
 {
 	static const struct tree_visitor visitor = { .visit = hash_entry, .unlock = true };
 	struct hasher h = { .progress = { .doing = "hashing", .what = "the snapshot" } };
-	uint8_t hash[crypto_hash_sha256_BYTES];
 	int r = tree_walk(dir, name, -1, &visitor, &h, err);
 
 	progress_end(&h.progress);
 	if (r == 0) {
 		if (h.hashes.len)
-			qsort(h.hashes.data, h.hashes.len / sizeof(hash), sizeof(hash),
+			qsort(h.hashes.data, h.hashes.len / SHA256_SIZE, SHA256_SIZE,
 			      compare_hashes);
-		crypto_hash_sha256(hash, (const uint8_t *)buf_str(&h.hashes), h.hashes.len);
 		*digest = (struct tree_digest){ .files = h.progress.files,
 						.bytes = h.progress.bytes };
-		sodium_bin2hex(digest->hex, sizeof(digest->hex), hash, sizeof(hash));
+		sha256_hex(buf_str(&h.hashes), h.hashes.len, digest->hex);
 	}
 	buf_free(&h.hashes);
 	return r;
