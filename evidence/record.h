@@ -8,8 +8,8 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "evidence/runs.h"
+#include "protocol/run.h"
 
-#define RECORD_FILE "audit.jsonl"
 #define RECORD_FORMAT 1
 #define RECORD_LINE_MAX (16u << 20) /* with its newline */
 #define RECORD_HASH_LEN 64	    /* hex digits */

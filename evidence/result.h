@@ -10,16 +10,7 @@
 #include "evidence/record.h"
 #include "evidence/runs.h"
 #include "evidence/signature.h"
-
-#define RESULT_FILE "result.json"
-#define RESULT_FORMAT 1
-
-enum {
-	STATUS_ABORTED = 124,
-	STATUS_FAILED = 125,
-	STATUS_CANNOT_EXECUTE = 126,
-	STATUS_NOT_FOUND = 127,
-};
+#include "protocol/run.h"
 
 enum outcome {
 	OUTCOME_ERROR, /* first, so that a result nobody filled in is no success */

@@ -14,7 +14,7 @@
 #include "base/buf.h"
 #include "base/secret_patterns.h"
 #include "base/text.h"
-#include "netns/netns.h"
+#include "protocol/network.h"
 
 #define FILES_MAX 2000000
 #define FINDINGS_MAX 1000

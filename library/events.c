@@ -2,8 +2,8 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#include "evidence/record.h"
 #include "library/sandbox.h"
+#include "protocol/run.h"
 
 static int open_record(struct agentrun_sandbox *sandbox, struct error *err)
 {

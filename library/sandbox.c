@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 
 #include "base/msg.h"
-#include "evidence/result.h"
 #include "library/program.h"
+#include "protocol/run.h"
 
 /* After its last word, the supervisor still has a summary to print and its name to give up. */
 #define EXIT_PATIENCE_MS 2000

@@ -71,7 +71,7 @@ enum init_thing { INIT_OPEN_SEGMENTS, INIT_OPEN_TCP4, INIT_OPEN_TCP6 };
 
 /* The agent. When it ends, init kills every other process, unless it is shutting down already. */
 #define INIT_MAIN_JOB 0
-/* See init/probe.h. */
+/* See protocol/probe.h. */
 #define INIT_PROBE_JOB UINT32_MAX
 
 enum job_terminal {

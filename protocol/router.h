@@ -23,8 +23,6 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#include "policy/decide/name.h"
-
 /* Where agentrun-router finds its end of the channel. It exits when the other end closes. */
 #define ROUTER_CHANNEL_FD 3
 /* Its compiled seccomp filter, open: the router's uid may be unable to reach the installed tree. */
@@ -35,13 +33,15 @@
 #define ROUTER_EXCHANGES_FD 6
 #define ROUTER_BODIES_FD 7
 
+enum recording_mode { RECORDING_OFF, RECORDING_RECORD, RECORDING_REPLAY };
+
 /* The largest EVENTS payload, and so the largest event. */
 #define ROUTER_BATCH_MAX 32768
 
 enum router_message {
 	/* To the router. */
 	ROUTER_CONFIGURE = 1, /* the run id; descriptors: the activity page, the policy's text */
-	ROUTER_SOCKETS,	      /* descriptors: the router's sockets of netns/netns.h, in order */
+	ROUTER_SOCKETS,	      /* descriptors: the sockets of protocol/network.h, in order */
 	ROUTER_ACK,	      /* be64: how many batches, from the first, are in the record */
 	ROUTER_FINISH,	      /* send what is left to record, then exit */
 	ROUTER_CREDENTIAL,    /* a service's name, NUL, be64 expiry (base/clock.h), then items */
@@ -84,7 +84,7 @@ struct router_join {
 	uint64_t flow;
 	uint32_t slot;
 	uint16_t port;
-	char host[NAME_TEXT_MAX]; /* "run:NAME" */
+	char host[254]; /* "run:NAME", with the room of any host name */
 };
 
 struct router_not_joined {

@@ -10,11 +10,11 @@
 #include "base/path.h"
 #include "base/secret_patterns.h"
 #include "base/text.h"
-#include "init/probe.h"
 #include "launcher/attest/canaries.h"
 #include "launcher/runtime/init_link.h"
 #include "overlay/mount/inspect.h"
 #include "protocol/init_list.h"
+#include "protocol/probe.h"
 
 #define PROBE_TIMEOUT_MS 600000
 #define REFUSAL_TIMEOUT_MS 5000

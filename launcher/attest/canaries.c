@@ -6,10 +6,10 @@
 #include <sys/un.h>
 
 #include "base/alloc.h"
-#include "init/probe.h"
 #include "netns/netns.h"
 #include "policy/decide/decide.h"
 #include "protocol/init_list.h"
+#include "protocol/probe.h"
 
 static int listen_at(void *address, socklen_t len)
 {

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/strv.h"
 #include "evidence/recording.h"
-#include "router/relay/record_mode.h"
+#include "protocol/router.h"
 
 struct launch;
 struct streams_options;

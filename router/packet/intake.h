@@ -1,7 +1,7 @@
 /* Gives each packet that the sandbox's network holds back its verdict. */
 #pragma once
 
-#include "netns/netns.h"
+#include "protocol/network.h"
 
 void intake_start(const int sockets[static NETNS_SOCKETS]);
 

@@ -8,7 +8,7 @@
 #include <netinet/udp.h>
 #include <string.h>
 
-#include "netns/netns.h"
+#include "protocol/network.h"
 
 #define IP_HEADER 20
 #define IP6_HEADER 40

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "netns/netns.h"
+#include "protocol/network.h"
 #include "router/denial.h"
 #include "router/relay/datagrams.h"
 #include "router/relay/record_mode.h"

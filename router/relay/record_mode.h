@@ -2,8 +2,7 @@
 #pragma once
 
 #include "policy/decide/decide.h"
-
-enum recording_mode { RECORDING_OFF, RECORDING_RECORD, RECORDING_REPLAY };
+#include "protocol/router.h"
 
 struct record_mode {
 	enum recording_mode mode;
