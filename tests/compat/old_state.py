@@ -63,6 +63,16 @@ class Release:
     def agent(self, name, script, *flags, **options):
         return self("--name", name, *flags, "--", "sh", "-c", script, **options)
 
+    def crash(self, name, script, *flags, cwd):
+        argv = ["agentrun", "--name", name, *flags, "--"]
+        script += "\necho ready; sleep 60"
+        run = self.user.host_spawn(*argv, sh=script, env=self.env, cwd=cwd)
+        run.wait_for("ready")
+        inside = run.descendants()
+        run.signal(signal.SIGKILL)
+        run.wait()
+        wait_until(lambda: not any(map(self.lab.processes().get, inside)))
+
     def project(self, name):
         self.user.host(sh=f"set -e; mkdir {name}; cd {name}\n{BEFORE}", status=0)
         return name
@@ -81,15 +91,10 @@ def store_changes(old):
     old("rm", "first")
 
 
-def store_a_crash(old):
-    argv = ["agentrun", "--name", "crashed", "--set", "files.mode=copy", "--"]
-    script = f"{WORK}\necho ready; sleep 60"
-    run = old.user.host_spawn(*argv, sh=script, env=old.env, cwd=old.project("crashed"))
-    run.wait_for("ready")
-    inside = set(run.descendants())
-    run.signal(signal.SIGKILL)
-    run.wait()
-    wait_until(lambda: not any(old.lab.processes().get(pid) for pid in inside))
+def store_crashes(old):
+    """Such a run has no list of changes yet, so only here are baselines and conflicts read."""
+    old.crash("crashed", WORK, "--set", "files.mode=copy", cwd=old.project("crashed"))
+    old.crash("crashed-later", "echo last > added", "--from", "continued", cwd="continued")
 
 
 def store_phases(old):
@@ -151,7 +156,7 @@ def store(lab, user, net, prefix):
     token = old("keys", "sign", input='{"sub": "before"}').stdout
     old("keys", "rotate", "record")
     old("keys", "rotate")
-    store_a_crash(old)
+    store_crashes(old)
     store_phases(old)
     store_a_recording(old, net)
     store_snapshots(old)

@@ -116,6 +116,9 @@ def test_old_contents_and_conflicts_are_remembered(user):
 def test_a_crashed_run_keeps_its_work(user):
     assert facts(user, "verify", "crashed", status=1)["verdict"] == "crashed"
     assert changed(user, "crashed") == CHANGES
+    assert changed(user, "crashed-later") == {"added": "added", "edit": "modified"}
+    refused = facts(user, "apply", "crashed-later", status=125)
+    assert [item["path"] for item in refused["conflict"]] == ["edit"]
 
 
 def test_records_are_read_verified_and_reported(user):
