@@ -43,13 +43,13 @@ static bool may_be_packed(const struct changes *changes, const struct change *br
 }
 
 static const char *remark_on(const struct changes *changes, const struct change *change,
-			     const char *hazard)
+			     const char *why_held)
 {
 	if (change->flags & CHANGE_STALE)
 		return "the host changed it too";
-	if (!hazard && is_branch(change) && may_be_packed(changes, change))
+	if (!why_held && is_branch(change) && may_be_packed(changes, change))
 		return "or moved to packed-refs";
-	return selection_has_setid(change) ? "setuid or setgid" : hazard;
+	return selection_has_setid(change) ? "setuid or setgid" : why_held;
 }
 
 static void print_summary(const struct selection *s, const struct held_back *held_back)
@@ -58,18 +58,18 @@ static void print_summary(const struct selection *s, const struct held_back *hel
 
 	for (size_t i = 0; i < s->changes.n; i++) {
 		const struct change *c = &s->changes.v[i];
-		const char *hazard;
+		const char *why_held;
 
 		if (!is_listed(s, i))
 			continue;
 		counts[change_kind(c)]++;
-		hazard = held_back_reason(held_back, c);
-		if (hazard == held_back_for_history ||
-		    (change_in_git(c) && !hazard && !is_branch(c)))
+		why_held = held_back_reason(held_back, c);
+		if (why_held == held_back_for_history ||
+		    (change_in_git(c) && !why_held && !is_branch(c)))
 			in_git++;
 		else
 			selection_print(change_kind_names[change_kind(c)], c,
-					remark_on(&s->changes, c, hazard));
+					remark_on(&s->changes, c, why_held));
 	}
 	if (in_git)
 		printf("and %zu of git's own files, such as commits\n", in_git);

@@ -12,7 +12,7 @@
 #include "overlay/changes/git_index.h"
 #include "overlay/changes/git_objects.h"
 #include "overlay/changes/held_back.h"
-#include "overlay/changes/place.h"
+#include "overlay/changes/write.h"
 
 struct applier {
 	const struct changes *changes;
@@ -21,11 +21,12 @@ struct applier {
 	int top, repository;
 };
 
-static struct placement placement_of(const struct applier *a, const struct change *change)
+static struct change_target target_of(const struct applier *a, const struct change *change)
 {
 	if (a->changes->layers.v[change->layer].repository)
-		return (struct placement){ change, a->repository, change->path + strlen(".git/") };
-	return (struct placement){ change, a->top, change->path };
+		return (struct change_target){ change, a->repository,
+					       change->path + strlen(".git/") };
+	return (struct change_target){ change, a->top, change->path };
 }
 
 static struct ruling *ruling_of(const struct applier *a, const struct change *change)
@@ -52,8 +53,8 @@ static bool is_git_index(const struct change *change)
 	       !strstr(change->path, "/refs/");
 }
 
-/* If the index is all that the run changed in a repository, it only looked. */
-static bool run_only_looked(const struct changes *changes, const struct change *index)
+/* `git status` rewrites the index. If nothing else in .git changed, that is all it was. */
+static bool run_only_refreshed_index(const struct changes *changes, const struct change *index)
 {
 	const char *git = strcasestr(index->path, ".git/");
 	AUTO_FREE char *folder = xasprintf("%.*s.git", (int)(git - index->path), index->path);
@@ -66,10 +67,11 @@ static bool run_only_looked(const struct changes *changes, const struct change *
 }
 
 /*
- * It has staged nothing, and by its reflog it has neither committed nor switched branches. A reflog
- * that the run changed too is judged by itself.
+ * Whether the host has staged nothing and, by its reflog, neither committed nor switched branches.
+ * A reflog that the run changed too gets its own conflict check.
  */
-static bool host_only_looked(const struct changes *changes, const struct placement *index)
+static bool host_only_refreshed_index(const struct changes *changes,
+				      const struct change_target *index)
 {
 	const char *path = index->change->path;
 	AUTO_FREE char *in_run =
@@ -89,12 +91,12 @@ static bool host_only_looked(const struct changes *changes, const struct placeme
 static const char *why_held(const struct applier *a, const struct held_back *held_back,
 			    const struct change *change, const struct change *above)
 {
-	if (!place_is_possible(change))
+	if (!change_can_be_written(change))
 		return change->flags & CHANGE_TOO_DEEP ? "its path is too long" :
 							 "not a file, folder or symlink";
-	if (placement_of(a, change).top < 0)
+	if (target_of(a, change).top < 0)
 		return "it belongs to the worktree's repository";
-	/* What a held folder loses or gains goes with it. */
+	/* Changes inside a folder that is held back are held back with it. */
 	if (above && ruling_of(a, above)->verdict == VERDICT_HELD &&
 	    !(S_ISDIR(above->old_mode) && S_ISDIR(above->new_mode)))
 		return ruling_of(a, above)->why;
@@ -104,25 +106,25 @@ static const char *why_held(const struct applier *a, const struct held_back *hel
 static struct ruling judge(const struct applier *a, const struct held_back *held_back,
 			   const struct change *change)
 {
-	const struct placement placement = placement_of(a, change);
+	const struct change_target target = target_of(a, change);
 	const struct change *above = change_above(a, change);
 	const char *why = why_held(a, held_back, change, above);
-	enum place_state state = placement.top < 0 || !place_is_possible(change) ?
-					 PLACE_PENDING :
-					 place_examine(a->changes, &placement);
+	enum target_state state = target.top < 0 || !change_can_be_written(change) ?
+					  TARGET_UNCHANGED :
+					  target_examine(a->changes, &target);
 
-	if (state == PLACE_DONE)
+	if (state == TARGET_UP_TO_DATE)
 		return (struct ruling){ VERDICT_PRESENT, NULL };
 	if (why)
 		return (struct ruling){ VERDICT_HELD, why };
-	if (state == PLACE_BLOCKED &&
+	if (state == TARGET_BLOCKED &&
 	    !(above && S_ISDIR(above->new_mode) && ruling_of(a, above)->verdict == VERDICT_WRITE))
 		return (struct ruling){ VERDICT_CONFLICT, "a file or symlink is in the way" };
-	if (state != PLACE_CONFLICT || a->request->force)
+	if (state != TARGET_CONFLICT || a->request->force)
 		return (struct ruling){ VERDICT_WRITE, NULL };
-	if (is_git_index(change) && run_only_looked(a->changes, change))
+	if (is_git_index(change) && run_only_refreshed_index(a->changes, change))
 		return (struct ruling){ VERDICT_PRESENT, NULL };
-	if (is_git_index(change) && host_only_looked(a->changes, &placement))
+	if (is_git_index(change) && host_only_refreshed_index(a->changes, &target))
 		return (struct ruling){ VERDICT_WRITE, NULL };
 	return (struct ruling){ VERDICT_CONFLICT, "the host changed it too" };
 }
@@ -145,12 +147,11 @@ static int check_goes(const struct tree_entry *entry, void *arg)
 static void check_room(const struct applier *a, const struct change *change)
 {
 	static const struct tree_visitor visitor = { .visit = check_goes };
-	const struct placement placement = placement_of(a, change);
+	const struct change_target target = target_of(a, change);
 	AUTO_ENTRY struct node here = ENTRY_INIT;
 
 	if (ruling_of(a, change)->verdict == VERDICT_WRITE && change->new_mode &&
-	    !S_ISDIR(change->new_mode) &&
-	    entry_find(&here, placement.top, placement.path, false) == 0 &&
+	    !S_ISDIR(change->new_mode) && entry_find(&here, target.top, target.path, false) == 0 &&
 	    S_ISDIR(here.st.st_mode) &&
 	    tree_walk(here.fd, ".", -1, &visitor, &(struct emptying){ a, change->path }, NULL) < 0)
 		*ruling_of(a, change) =
@@ -181,7 +182,7 @@ static int check_objects(const struct applier *a, struct error *err)
 
 	for (size_t i = 0; !a->request->trust && i < changes->n; i++)
 		if (a->rulings[i].verdict == VERDICT_WRITE &&
-		    !git_objects_are_true(changes, &changes->v[i]))
+		    !git_objects_are_valid(changes, &changes->v[i]))
 			return fail(
 				err, EBADMSG,
 				"%.300s does not hold the git objects that it names, so name the "
@@ -193,7 +194,7 @@ static int check_objects(const struct applier *a, struct error *err)
 static int write_all_ruled(const struct applier *a, struct error *err)
 {
 	const struct changes *changes = a->changes;
-	AUTO_FREE struct placement *v = NULL;
+	AUTO_FREE struct change_target *v = NULL;
 	size_t n = 0;
 	/* A crashed run has no list yet, and one made after a part is written would differ. */
 	int r = changes->saved || !changes->at_rest ? 0 : changes_save(changes, err);
@@ -202,9 +203,9 @@ static int write_all_ruled(const struct applier *a, struct error *err)
 		if (ruling_of(a, c)->verdict != VERDICT_WRITE)
 			continue;
 		change_keep_old(changes, c);
-		ARRAY_PUSH(v, n, placement_of(a, c));
+		ARRAY_PUSH(v, n, target_of(a, c));
 	}
-	return r ?: place_all(changes, v, n, PLACE_AS_EDIT, err);
+	return r ?: changes_write(changes, v, n, WRITE_AS_EDIT, err);
 }
 
 static int open_repository(const struct layers *layers)

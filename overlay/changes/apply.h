@@ -1,4 +1,4 @@
-/* Bringing a run's changes to the host: every one is judged before the first is written. */
+/* Applies a run's changes to the host. All are checked before the first is written. */
 #pragma once
 
 #include "overlay/changes/changes.h"
@@ -20,7 +20,7 @@ struct apply_request {
 	const char *folder; /* a real path */
 	bool elsewhere;	    /* it is not the run's own base */
 	const bool *chosen; /* of each change */
-	bool trust;	    /* write the hazards too */
+	bool trust;	    /* also write what would be held back */
 	bool force;	    /* overwrite the host's edits */
 	bool dry_run;
 };

@@ -32,7 +32,7 @@ static int note(const struct tree_entry *entry, void *arg)
 }
 
 /* File times move in ticks. A write in the tick of the copy would leave the ctime as it was. */
-static void outwait(uint64_t time_ns)
+static void wait_for_next_tick(uint64_t time_ns)
 {
 	struct timespec now;
 
@@ -55,7 +55,7 @@ int baseline_save(int dir, const char *layer, struct error *err)
 	if (r == 0)
 		r = listing_save(dir, name, &draft.text, err);
 	buf_free(&draft.text);
-	outwait(draft.newest_ns);
+	wait_for_next_tick(draft.newest_ns);
 	return r;
 }
 

@@ -1,6 +1,6 @@
 /*
  * What a run changed in its workspace or in a cache. The agent chose the names, types and modes:
- * escape paths before showing them, and open them only through entry.h.
+ * escape paths before showing them, and open them only through base/tree_entry.h.
  */
 #pragma once
 
@@ -36,8 +36,7 @@ struct changes {
 	struct change *v; /* sorted by path; folders have entries too */
 	size_t n;
 	bool saved;
-	bool at_rest; /* nothing writes to the layers, so what is closed may be unlocked to read it
-		       */
+	bool at_rest; /* the agent is gone, so an unreadable file may be chmodded to read it */
 };
 #define CHANGES_INIT                                                                               \
 	{                                                                                          \

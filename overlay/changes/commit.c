@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/path.h"
-#include "overlay/changes/place.h"
+#include "overlay/changes/write.h"
 #include "store/snapshot.h"
 
 static void omit_all(const struct layer *layer, const struct strv *paths, struct strv *omit)
@@ -45,7 +45,7 @@ static int copy_base(int draft, const struct commit *commit, struct error *err)
 static int copy_changed(int draft, const void *arg, struct error *err)
 {
 	const struct changes *changes = ((const struct commit *)arg)->changes;
-	AUTO_FREE struct placement *v = NULL;
+	AUTO_FREE struct change_target *v = NULL;
 	AUTO_CLOSE int top = -1;
 	int r = copy_base(draft, arg, err);
 	size_t n = 0;
@@ -56,9 +56,9 @@ static int copy_changed(int draft, const void *arg, struct error *err)
 	if (top < 0)
 		return fail_errno(err, "cannot open the new snapshot");
 	for (const struct change *c = changes->v; c && c < changes->v + changes->n; c++)
-		if (place_is_possible(c) && !changes->layers.v[c->layer].repository)
-			ARRAY_PUSH(v, n, (struct placement){ c, top, c->path });
-	return place_all(changes, v, n, PLACE_AS_COPY, err);
+		if (change_can_be_written(c) && !changes->layers.v[c->layer].repository)
+			ARRAY_PUSH(v, n, (struct change_target){ c, top, c->path });
+	return changes_write(changes, v, n, WRITE_AS_COPY, err);
 }
 
 int snapshot_commit(struct snapshot *snapshot, const char *state, const char *name,

@@ -47,8 +47,8 @@ static bool hash_inflated(int fd, EVP_MD_CTX *hash)
 	return status == Z_STREAM_END;
 }
 
-static bool loose_is_true(const struct changes *changes, const struct change *change,
-			  const char *name)
+static bool loose_is_valid(const struct changes *changes, const struct change *change,
+			   const char *name)
 {
 	AUTO_CLOSE int fd = open_new(changes, change);
 	EVP_MD_CTX *hash = EVP_MD_CTX_new();
@@ -84,9 +84,9 @@ static char *make_index(int pack, const char *folder)
 	return path;
 }
 
-/* The names of a pack's objects are in its index, and a pack has only one true index. */
-static bool pack_is_true(const struct changes *changes, const struct change *pack,
-			 const struct change *index)
+/* The names of a pack's objects are in its index, and a pack has only one valid index. */
+static bool pack_is_valid(const struct changes *changes, const struct change *pack,
+			  const struct change *index)
 {
 	AUTO_FREE char *folder = path_join(FD_PATH(changes->layers.dir), "index.XXXXXX");
 	AUTO_ENTRY struct node ours = ENTRY_INIT, theirs = ENTRY_INIT;
@@ -125,7 +125,7 @@ static const char *below_objects(const char *path)
 	return folder + 1;
 }
 
-bool git_objects_are_true(const struct changes *changes, const struct change *change)
+bool git_objects_are_valid(const struct changes *changes, const struct change *change)
 {
 	const char *rest = below_objects(change->path);
 	const struct change *pack;
@@ -135,7 +135,7 @@ bool git_objects_are_true(const struct changes *changes, const struct change *ch
 		return true;
 	if (text_glob("pack/*.idx", rest)) {
 		pack = find_sibling(changes, change->path, ".pack");
-		return pack && pack_is_true(changes, pack, change);
+		return pack && pack_is_valid(changes, pack, change);
 	}
 	if (strcspn(rest, "/") != 2)
 		return true;
@@ -143,5 +143,5 @@ bool git_objects_are_true(const struct changes *changes, const struct change *ch
 	if (name[strspn(name, "0123456789abcdefABCDEF")] ||
 	    (strlen(name) != SHA1_HEX && strlen(name) != SHA256_HEX))
 		return true; /* git does not read it */
-	return loose_is_true(changes, change, name);
+	return loose_is_valid(changes, change, name);
 }

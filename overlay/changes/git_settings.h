@@ -1,5 +1,4 @@
-/* What the host's git settings name. An agent cannot have written them, as apply holds them back.
- */
+/* The files and commands that the host's git settings refer to. Apply holds back the settings. */
 #pragma once
 
 #include "base/strv.h"

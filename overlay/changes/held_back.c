@@ -63,7 +63,7 @@ static const char *const git_never[] = {
 	"*/config.worktree",	    "commondir", "*/commondir", NULL
 };
 
-/* What gives a git folder away that has another name. */
+/* These entries identify a git folder that is not named .git. */
 static const char *const git_parts[] = { "HEAD",      "objects", "refs",      "info", "rebase-*",
 					 "sequencer", "modules", "worktrees", NULL };
 
@@ -75,7 +75,7 @@ static bool matches(const char *const *patterns, const char *text, int flags)
 	return false;
 }
 
-static const char *by_name(const char *name)
+static const char *reason_by_name(const char *name)
 {
 	for (size_t i = 0; i < ARRAY_LEN(names); i++)
 		if (matches(names[i].patterns, name, FNM_CASEFOLD))
@@ -143,8 +143,8 @@ static const char *in_git_folder(const struct change *change, const char *rest)
 }
 
 /* Whether a part of the path is a repository's settings, or completes one that may have any. */
-static bool steers_repository(const struct held_back *h, const struct change *change, size_t at,
-			      const char *name)
+static bool configures_repository(const struct held_back *h, const struct change *change, size_t at,
+				  const char *name)
 {
 	const char *path = change->path;
 
@@ -167,11 +167,11 @@ static bool steers_repository(const struct held_back *h, const struct change *ch
 	return would_be_repository(h, path, at);
 }
 
-/* Each git folder on the way has its say, so that a decoy above the real one opens nothing. */
-static const char *by_parts(const struct held_back *h, const struct change *change)
+/* Every git folder in the path is checked, so a fake one cannot hide a real one beneath it. */
+static const char *reason_by_components(const struct held_back *h, const struct change *change)
 {
 	AUTO_FREE char *copy = xstrdup(change->path);
-	bool in_dot_git = false, in_modules = false, unjudged = false;
+	bool in_dot_git = false, in_modules = false, at_modules = false;
 	const char *why = NULL;
 	size_t depth = 0;
 
@@ -179,19 +179,19 @@ static const char *by_parts(const struct held_back *h, const struct change *chan
 		const size_t at = (size_t)(name - copy);
 
 		depth += in_modules;
-		if (depth > GIT_DEPTH_MAX || steers_repository(h, change, at, name))
+		if (depth > GIT_DEPTH_MAX || configures_repository(h, change, at, name))
 			return GIT;
 		if (in_dot_git || (in_modules && would_be_repository(h, change->path, at)) ||
 		    (matches(git_parts, name, FNM_CASEFOLD) &&
 		     is_repository(h, change->path, at))) {
-			unjudged = rest && strcmp(name, "modules") == 0;
-			in_modules |= unjudged;
-			why = unjudged ? NULL : in_git_folder(change, change->path + at);
+			at_modules = rest && strcmp(name, "modules") == 0;
+			in_modules |= at_modules;
+			why = at_modules ? NULL : in_git_folder(change, change->path + at);
 		}
 		in_dot_git = strcasecmp(name, ".git") == 0;
-		why = why ?: by_name(name);
+		why = why ?: reason_by_name(name);
 	}
-	if (!why && (in_dot_git || unjudged) &&
+	if (!why && (in_dot_git || at_modules) &&
 	    (!S_ISDIR(change->new_mode) || S_ISREG(change->old_mode)))
 		return GIT;
 	return why;
@@ -245,11 +245,11 @@ const char *held_back_reason(const struct held_back *h, const struct change *cha
 		return GIT;
 	if (touches(&h->by_link, change))
 		return "a settings file links to it";
-	return packs_replacement(h, change) ? REPLACED : by_parts(h, change);
+	return packs_replacement(h, change) ? REPLACED : reason_by_components(h, change);
 }
 
 /* Adds what `name`, seen from the folder `from`, leads to and through within `folder`. */
-static void note(struct strv *paths, const char *folder, const char *from, const char *name)
+static void add_resolved(struct strv *paths, const char *folder, const char *from, const char *name)
 {
 	const char *home = getenv("HOME"), *in_home = home ? text_after(name, "~/") : NULL;
 	AUTO_FREE char *path =
@@ -287,16 +287,16 @@ static void follow_git(struct held_back *h, const char *folder, int git)
 		return;
 	git_settings_read(&settings, real);
 	for (size_t i = 0; i < settings.paths.n; i++)
-		note(&h->by_git, folder, folder, settings.paths.v[i]);
+		add_resolved(&h->by_git, folder, folder, settings.paths.v[i]);
 	for (size_t i = 0; i < settings.includes.n; i++)
-		note(&h->by_git, folder, real, settings.includes.v[i]);
+		add_resolved(&h->by_git, folder, real, settings.includes.v[i]);
 	for (size_t i = 0; i < settings.words.n; i++)
 		if (may_be_program(h, settings.words.v[i]))
-			note(&h->by_git, folder, folder, settings.words.v[i]);
-	note(&h->by_git, folder, real, "hooks");
+			add_resolved(&h->by_git, folder, folder, settings.words.v[i]);
+	add_resolved(&h->by_git, folder, real, "hooks");
 	(void)!tree_list(hooks, &in_hooks);
 	for (size_t i = 0; i < in_hooks.n; i++)
-		note(&h->by_git, folder, FD_PATH(hooks), in_hooks.v[i]);
+		add_resolved(&h->by_git, folder, FD_PATH(hooks), in_hooks.v[i]);
 }
 
 struct link_search {
@@ -308,10 +308,10 @@ static int follow_link(const struct tree_entry *entry, void *arg)
 {
 	const struct link_search *search = arg;
 
-	if (entry->depth == 1 && !by_name(entry->name))
+	if (entry->depth == 1 && !reason_by_name(entry->name))
 		return TREE_SKIP;
 	if (S_ISLNK(entry->st.st_mode))
-		note(search->found, search->folder, search->folder, entry->path);
+		add_resolved(search->found, search->folder, search->folder, entry->path);
 	return entry->depth < SETTINGS_DEPTH_MAX && kernel_may_list(entry->dir, entry->name) ?
 		       0 :
 		       TREE_SKIP;
@@ -340,7 +340,7 @@ void held_back_open(struct held_back *h, const struct changes *changes, const ch
 	*h = (struct held_back){ .changes = changes,
 				 .top = kernel_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0) };
 	for (size_t i = 0; i < layers->policies.n; i++)
-		note(&h->policies, folder, folder, layers->policies.v[i]);
+		add_resolved(&h->policies, folder, folder, layers->policies.v[i]);
 	for (size_t i = 0; git < 0 && i < layers->n; i++)
 		if (layers->v[i].repository)
 			git = layer_open_base(&layers->v[i]);

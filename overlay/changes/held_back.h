@@ -22,5 +22,5 @@ void held_back_close(struct held_back *held_back);
 /* The reason for each object of the host's that is gone or changed. `git gc` makes thousands. */
 extern const char held_back_for_history[];
 
-/* What makes the change one, such as "git hooks or settings"; or NULL. */
+/* Why the change is held back, such as "git hooks or settings"; or NULL. */
 const char *held_back_reason(const struct held_back *held_back, const struct change *change);

@@ -1,5 +1,5 @@
 /*
- * changes_scan(): walks each layer with its base as the twin. An overlay's layer holds only what
+ * changes_scan(): walks each layer beside its base. An overlay's layer holds only what
  * was touched, and marks what is gone, but in an opaque folder what is missing is gone. A copy
  * holds everything, and its baseline tells what was touched and what is gone.
  */

@@ -29,13 +29,13 @@ static int make_node(int dir, const char *name, mode_t type)
 }
 
 /* Only what is attached in this namespace can be a layer of an overlay, or be bound again. */
-static int stage_grant(const struct builder *b, size_t index)
+static int stage_idmapped(const struct builder *b, size_t index)
 {
 	int tree = b->root->idmapped[index].tree;
 	char name[LAYER_NAME_MAX];
 	struct stat st;
 
-	(void)snprintf(name, sizeof(name), "grant%zu", index);
+	(void)snprintf(name, sizeof(name), "idmapped%zu", index);
 	if (fstat(tree, &st) < 0 || make_node(b->stage, name, st.st_mode) < 0 ||
 	    kernel_attach(tree, b->stage, name) < 0)
 		return -errno;
@@ -48,7 +48,7 @@ static int set_stage(struct builder *b, struct error *err)
 	AUTO_CLOSE int host = kernel_open(AT_FDCWD, "/", O_PATH, 0);
 	const struct root *root = b->root;
 
-	/* Or else what the host mounts later would turn up inside, and be writable. */
+	/* Otherwise the host's later mounts would propagate inside, and be writable. */
 	if (host < 0 || kernel_make_private(host) < 0)
 		return fail_errno(err, "cannot make the mounts private");
 	b->stage = kernel_new_mount("tmpfs", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
@@ -57,7 +57,7 @@ static int set_stage(struct builder *b, struct error *err)
 	    make_node(b->stage, STAGE_EMPTY_FILE, S_IFREG) < 0)
 		return fail_errno(err, "cannot mount a tmpfs");
 	for (size_t i = 0; i < root->n_idmapped; i++)
-		if (stage_grant(b, i) < 0)
+		if (stage_idmapped(b, i) < 0)
 			return fail_errno(err, "cannot attach %s", root->idmapped[i].path);
 
 	if (root->layers_idmapped >= 0)
@@ -69,13 +69,13 @@ static int set_stage(struct builder *b, struct error *err)
 
 static int open_source(const struct builder *b, const struct mount *m, struct error *err)
 {
-	const struct grant *grant;
+	const struct idmapped_bind *bind;
 	int fd;
 
-	if (m->grant < 0)
+	if (m->idmapped < 0)
 		return plan_open_source(m, err);
-	grant = &b->root->idmapped[m->grant];
-	fd = kernel_open(grant->tree, path_below(m->source, grant->path), O_PATH, STRICTLY);
+	bind = &b->root->idmapped[m->idmapped];
+	fd = kernel_open(bind->tree, path_below(m->source, bind->path), O_PATH, STRICTLY);
 	return fd < 0 ? fail_errno(err, "cannot open %s", m->source) : fd;
 }
 
@@ -254,7 +254,7 @@ static int make_point(int tree, const char *path, mode_t type)
 
 static int make_points(const struct root *root, const struct mount *m, int tree, struct error *err)
 {
-	/* An overlay has them from its skeleton, and a bind is the host's. */
+	/* An overlay's skeleton has the mount points, and a bind must not be written to. */
 	if (m->method == METHOD_OVERLAY || (m->method == METHOD_BIND && !m->create))
 		return 0;
 	FOR_EACH_MOUNT(child, root)
@@ -310,7 +310,7 @@ static int build_all(struct builder *b, struct error *err)
 
 	for (size_t i = 0; r == 0 && i < root->n_mounts; i++) {
 		r = build_mount(b, &root->mounts[i], err);
-		root->outcome->methods[i] = root->mounts[i].method;
+		root->result->methods[i] = root->mounts[i].method;
 	}
 	r = r ?: save_baselines(b, err);
 	if (r == 0 && root->request.from)
@@ -327,7 +327,7 @@ int root_build(struct root *root, struct error *err)
 	umask(mask);
 	close_fd(&b.stage);
 	close_fd(&b.layers);
-	root->outcome->built = r == 0;
+	root->result->built = r == 0;
 	return r;
 }
 

@@ -1,11 +1,11 @@
-/* The builder's parts. Private to overlay/. */
+/* The builder's parts. Private to this folder. */
 #pragma once
 
 #include "overlay/mount/plan.h"
 
 /* Entries of the stage. */
 #define STAGE_EMPTY_FOLDER "empty"
-#define STAGE_EMPTY_FILE "blank"
+#define STAGE_EMPTY_FILE "empty-file"
 
 struct builder {
 	struct root *root;
@@ -13,9 +13,9 @@ struct builder {
 	int layers; /* RUN/files, as this mount namespace has it */
 };
 
-/* layer.c: each returns a detached tree for the mount, whose source is open as `source`. */
+/* private_mount.c: each returns a detached tree for the mount, whose source is open as `source`. */
 
-/* Fails with `err` untouched, since another method may yet do. */
+/* It sets no message on failure, because the caller may fall back to a copy. */
 int private_mount_overlay(const struct builder *b, const struct mount *m, int source);
 /* For METHOD_SPLIT, a copy with empty folders. */
 int private_mount_copy(const struct builder *b, const struct mount *m, int source,
@@ -31,7 +31,7 @@ MUST_CHECK int system_fill_dev(int dir, struct error *err);
 /* /proc and /sys, in the new root. */
 MUST_CHECK int system_mount_kernel(int top, struct error *err);
 
-/* etc.c: writes the files that tell who and where the agent is. `source` may be -1. */
+/* etc.c: writes the files that give the user, host name and resolver. `source` may be -1. */
 MUST_CHECK int etc_write(const struct root *root, const struct mount *m, int source, int dir);
 /* The same in "etc" of a whole root, with what its package manager needs. */
 MUST_CHECK int etc_write_below(const struct root *root, const struct mount *m, int source, int top);

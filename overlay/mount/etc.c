@@ -131,8 +131,8 @@ int etc_write(const struct root *root, const struct mount *m, int source, int di
 	return r ?: trust_link_browsers(root->request.policy, dir);
 }
 
-/* apt fetches as another user, and checks that it has become one. */
-static int keep_apt_root(int source, int dir)
+/* apt switches to another user to download, which fails in a sandbox with one uid. */
+static int make_apt_stay_root(int source, int dir)
 {
 	static const char text[] = "APT::Sandbox::User \"root\";\n";
 	AUTO_CLOSE int theirs =
@@ -158,5 +158,5 @@ int etc_write_below(const struct root *root, const struct mount *m, int source, 
 	dir = kernel_open(top, "etc", O_PATH | O_DIRECTORY, STRICTLY);
 	if (dir < 0)
 		return dir;
-	return etc_write(root, &etc, theirs, dir) ?: keep_apt_root(theirs, dir);
+	return etc_write(root, &etc, theirs, dir) ?: make_apt_stay_root(theirs, dir);
 }

@@ -108,10 +108,10 @@ static int clone_idmapped(int source, const struct stat *owner, const struct acc
 	return r < 0 ? r : take_fd(&tree);
 }
 
-/* Takes the tree, and returns the grant's index. */
-static int add_grant(struct root *root, const char *path, int tree)
+/* Takes over the descriptor `tree`, and returns its index in root->idmapped. */
+static int add_idmapped(struct root *root, const char *path, int tree)
 {
-	ARRAY_PUSH(root->idmapped, root->n_idmapped, (struct grant){ xstrdup(path), tree });
+	ARRAY_PUSH(root->idmapped, root->n_idmapped, (struct idmapped_bind){ xstrdup(path), tree });
 	return (int)root->n_idmapped - 1;
 }
 
@@ -189,7 +189,7 @@ static bool could_reach_host(const struct root *root, const struct mount *m)
 	return false;
 }
 
-static int grant_source(struct root *root, struct mount *m, struct error *err)
+static int idmap_source(struct root *root, struct mount *m, struct error *err)
 {
 	AUTO_CLOSE int source = plan_open_source(m, err);
 	const mode_t open_to_all = S_IFDIR | S_IROTH | S_IXOTH;
@@ -205,7 +205,7 @@ static int grant_source(struct root *root, struct mount *m, struct error *err)
 	if (tree < 0 && m->access == ACCESS_READ && (m->st.st_mode & open_to_all) == open_to_all)
 		tree = clone_folder(source);
 	if (tree >= 0) {
-		m->grant = add_grant(root, m->source, tree);
+		m->idmapped = add_idmapped(root, m->source, tree);
 		return could_reach_host(root, m) ? refuse_privileged(m, source, err) : 0;
 	}
 	if (m->access == ACCESS_WRITE)
@@ -227,7 +227,7 @@ int idmap_sources(struct root *root, struct error *err)
 	int r = 0, tree;
 
 	FOR_EACH_MOUNT(m, root)
-		if ((r = grant_source(root, m, err)) < 0)
+		if ((r = idmap_source(root, m, err)) < 0)
 			return r;
 
 	if (fchownat(root->layers, "", account->host_uid, account->host_gid, AT_EMPTY_PATH) < 0)
@@ -236,6 +236,6 @@ int idmap_sources(struct root *root, struct error *err)
 	tree = clone_folder(root->layers);
 	if (tree < 0)
 		return fail(err, -tree, "cannot bind %s: %s", root->layers_path, strerror(-tree));
-	root->layers_idmapped = add_grant(root, root->layers_path, tree);
+	root->layers_idmapped = add_idmapped(root, root->layers_path, tree);
 	return 0;
 }

@@ -1,4 +1,4 @@
-/* The built root, as the kernel lists it and as attestation is to look through it. */
+/* For attestation: checks the built root against the kernel's mount table, and lists its paths. */
 #pragma once
 
 #include <sys/types.h>
@@ -6,8 +6,8 @@
 #include "overlay/mount/root.h"
 
 /*
- * After root_enter() in process `pid`: fails unless each planned mount is there, and each that is
- * there is as closed as was planned. Returns how many there are.
+ * After root_enter() in process `pid`: fails unless each planned mount is there, and no mount
+ * allows more than was planned. Returns how many there are.
  */
 MUST_CHECK int root_inspect(const struct root *root, pid_t pid, struct error *err);
 

@@ -71,7 +71,7 @@ static int protect(struct root *root, const char *path, const char *what, bool s
 		if (secret && any_above(&places, m->source))
 			return fail(err, EPERM, "%s %s: %s %s is never visible inside",
 				    access_names[m->access], m->source, what, path);
-		/* A mask would not do: with a parent renamed, the next run finds the agent's file.
+		/* Hiding is not enough: the agent could rename a parent and plant a file.
 		 */
 		if (m->access == ACCESS_WRITE &&
 		    (any_overlap(&places, m->source) || any_overlap(&links, m->source)))

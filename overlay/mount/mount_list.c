@@ -40,10 +40,10 @@ const struct mount *plan_workspace(const struct root *root, bool repository)
 	return NULL;
 }
 
-const char *plan_keep(struct root *root, const char *text)
+const char *plan_copy_string(struct root *root, const char *text)
 {
-	strv_push(&root->kept, text);
-	return root->kept.v[root->kept.n - 1];
+	strv_push(&root->strings, text);
+	return root->strings.v[root->strings.n - 1];
 }
 
 int plan_open_source(const struct mount *m, struct error *err)
@@ -69,7 +69,7 @@ struct mount *plan_add(struct root *root, const char *source, const char *inside
 		.access = access,
 		.method = method,
 		.id = root->next_id++,
-		.grant = -1,
+		.idmapped = -1,
 	};
 
 	ARRAY_PUSH(root->mounts, root->n_mounts, m);

@@ -32,7 +32,7 @@ static bool is_folder(const char *path, struct stat *st)
 }
 
 /* A writable root keeps its own /tmp and home, with what they hold. */
-static bool root_has_own(const struct root *root, const char *inside)
+static bool root_provides(const struct root *root, const char *inside)
 {
 	const struct mount *top = plan_find(root, "/");
 	AUTO_FREE char *path =
@@ -44,7 +44,7 @@ static bool root_has_own(const struct root *root, const char *inside)
 
 static void add_scratch(struct root *root, const char *inside, enum method method, mode_t mode)
 {
-	if (!plan_find(root, inside) && !(method == METHOD_TMPFS && root_has_own(root, inside)))
+	if (!plan_find(root, inside) && !(method == METHOD_TMPFS && root_provides(root, inside)))
 		plan_add(root, NULL, inside, ACCESS_SCRATCH, method)->st.st_mode = S_IFDIR | mode;
 }
 
@@ -56,7 +56,7 @@ static void add_system(struct root *root, const char *path, enum method method)
 		plan_add(root, path, path, ACCESS_SYSTEM, method)->st = st;
 }
 
-/* A workspace that nobody named gives way to whatever was named for its place. */
+/* The default workspace loses to any mount that the policy names for the same path. */
 static int rank(const struct root *root, const struct mount *m)
 {
 	if (m->access == ACCESS_WORKSPACE && !root->request.policy->files.workspace_named)
@@ -131,7 +131,7 @@ static void add_defaults(struct root *root)
 	if (!top) {
 		add_system(root, "/", METHOD_LIST);
 		add_system(root, "/etc", METHOD_LIST);
-		/* /usr is a bind, for speed. Its one part where servers keep sockets is not. */
+		/* /usr is a bind, for speed, but that would expose sockets in /usr/local. */
 		add_system(root, "/usr/local", METHOD_OVERLAY);
 	}
 	for (size_t i = 0; i < ARRAY_LEN(scratch_folders); i++)
@@ -170,7 +170,7 @@ static int split(struct root *root, struct mount whole, struct error *err)
 				whole.source, MOUNTS_MAX);
 		part = plan_add(root, source, inside, whole.access, METHOD_OVERLAY);
 		part->st = st;
-		part->grant = whole.grant;
+		part->idmapped = whole.idmapped;
 		part->tree = whole.tree ?: whole.inside;
 		part->digest = whole.digest;
 		part->repository = whole.repository;
@@ -178,7 +178,7 @@ static int split(struct root *root, struct mount whole, struct error *err)
 	return 0;
 }
 
-/* An overlay refuses a lower layer with mounts beneath it. A read-only "/" needs room for ours. */
+/* An overlay refuses a lower layer with submounts, and a read-only "/" lacks our mount points. */
 static int split_all(struct root *root, struct error *err)
 {
 	int r = 0;

@@ -1,4 +1,4 @@
-/* The list of mounts that the planner makes and the builder follows. Private to overlay/. */
+/* The list of mounts that the planner makes and the builder follows. Private to this folder. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,7 +10,7 @@
 #include "overlay/mount/root.h"
 #include "store/snapshot.h"
 
-/* Of two mounts at one place, the later in this order stays. */
+/* If two mounts have the same path inside, the one later in this list wins. */
 enum access {
 	ACCESS_SCRATCH, /* nothing of the host's; gone after the run */
 	ACCESS_SYSTEM,	/* read-only, and there without being asked for */
@@ -34,7 +34,7 @@ enum method {
 struct mount {
 	char *source; /* a real path on the host, or NULL */
 	char *inside;
-	const char *tree;   /* where the whole is inside, if this is a part of a split one */
+	const char *tree;   /* for a part of a split mount, the path of that mount */
 	const char *digest; /* of the stored tree that the source is in; NULL for a live folder */
 	bool repository;    /* the git folder of a workspace that is a linked worktree */
 	bool create;	    /* a bind in which mount points may be made */
@@ -43,18 +43,18 @@ struct mount {
 	enum method method;
 	unsigned int id;	    /* names its layer */
 	const struct mount *parent; /* the nearest mount above it */
-	int grant;		    /* an index into root.grants, or -1 */
+	int idmapped;		    /* an index into root.idmapped, or -1 */
 	bool copied;		    /* its layer is there before the builder starts */
 };
 
 /* A detached bind that root hands to the builder, which could not reach the path by itself. */
-struct grant {
+struct idmapped_bind {
 	char *path;
 	int tree;
 };
 
 /* What the builder decides, in memory that it shares with the supervisor until it executes init. */
-struct outcome {
+struct build_result {
 	bool built;
 	enum method methods[]; /* of each mount, in order */
 };
@@ -65,12 +65,12 @@ struct root {
 	struct mount *mounts; /* each after its parent; the first is "/" */
 	size_t n_mounts;
 	unsigned int next_id;
-	struct grant *idmapped;
+	struct idmapped_bind *idmapped;
 	size_t n_idmapped;
 	struct snapshot *bases; /* held open for the run */
 	size_t n_bases;
-	json_t *image;	  /* the settings of an image root, whose files are the first base */
-	struct strv kept; /* see plan_keep() */
+	json_t *image;	     /* the settings of an image root, whose files are the first base */
+	struct strv strings; /* from plan_copy_string() */
 	struct timespec started;
 	struct strv hidden; /* real paths on the host that no mount shows */
 	struct strv writable;
@@ -80,7 +80,7 @@ struct root {
 	char *layers_path;   /* RUN/files */
 	int layers;	     /* that folder */
 	int layers_idmapped; /* or -1 */
-	struct outcome *outcome;
+	struct build_result *result;
 	int top; /* the new root, in the builder */
 };
 
@@ -103,7 +103,7 @@ static inline bool mount_is_whole_root(const struct mount *m)
 
 static inline enum method mount_method(const struct root *root, const struct mount *m)
 {
-	return root->outcome->methods[m - root->mounts];
+	return root->result->methods[m - root->mounts];
 }
 
 #define LAYER_NAME_MAX 32
@@ -122,19 +122,19 @@ MUST_CHECK int plan_policy_mounts(struct root *root, struct error *err);
 struct mount *plan_add(struct root *root, const char *source, const char *inside,
 		       enum access access, enum method method);
 
-/* The mount at exactly this place inside, or NULL. */
+/* The mount at exactly this path inside, or NULL. */
 struct mount *plan_find(const struct root *root, const char *inside);
 
 /* The top of the workspace, or of its repository; or NULL. */
 const struct mount *plan_workspace(const struct root *root, bool repository);
 
 /* A copy that lasts as long as the root. */
-const char *plan_keep(struct root *root, const char *text);
+const char *plan_copy_string(struct root *root, const char *text);
 
 /* Opens the source (O_PATH) by its real path, and checks that it is the one that was planned. */
 int plan_open_source(const struct mount *m, struct error *err);
 
-/* grant.c, only when started by root: makes the named sources and RUN/files reachable. */
+/* idmapped.c, only when started by root: makes the named sources and RUN/files reachable. */
 MUST_CHECK int idmap_sources(struct root *root, struct error *err);
 
 /* manifest.c: writes RUN/files/manifest.json into `layers`. */
@@ -153,10 +153,9 @@ char *source_repository(const char *workspace);
 /* resume.c: checks that request.from fits this run. */
 MUST_CHECK int resume_plan(const struct root *root, struct error *err);
 
-/* Writes the earlier run's changes to the workspace's mount `m` into `top`, a view or copy of it.
- */
-MUST_CHECK int resume_place(const struct root *root, const struct mount *m, int top,
+/* Writes the earlier run's changes under the mount `m` into `top`, a view or copy of `m`. */
+MUST_CHECK int resume_write(const struct root *root, const struct mount *m, int top,
 			    struct error *err);
 
-/* foreign.c: whether a file of the caller's has a group that the sandbox lacks. */
+/* unmapped_group.c: whether a file of the caller's has a group that the sandbox lacks. */
 bool unmapped_group_at(const struct root *root, const struct stat *st);

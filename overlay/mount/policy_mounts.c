@@ -70,7 +70,7 @@ static enum method choose_method(const struct root *root, enum access access, co
 	return METHOD_OVERLAY;
 }
 
-/* The links on the way are judged first, or a refused run would leave folders where they lead. */
+/* Symlinks in the path are checked first, or a refused run would leave folders where they lead. */
 static int create_source(const struct root *root, const char *path, struct error *err)
 {
 	AUTO_STRV struct strv links = { 0 };
@@ -131,10 +131,10 @@ static int add_repository(struct root *root, struct names *names, struct error *
 		    (m != workspace && strcmp(m->inside, workspace->inside) == 0) ||
 		    (m->access > ACCESS_READ && path_below(path, m->inside)))
 			return 0;
-	r = add_named(
-		root, names,
-		&(struct policy_mount){ .source = (char *)plan_keep(root, path), .inside = path },
-		ACCESS_WORKSPACE, err);
+	r = add_named(root, names,
+		      &(struct policy_mount){ .source = (char *)plan_copy_string(root, path),
+					      .inside = path },
+		      ACCESS_WORKSPACE, err);
 	if (r == 0)
 		root->mounts[root->n_mounts - 1].repository = true;
 	return r;

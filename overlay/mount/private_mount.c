@@ -35,7 +35,7 @@ static int open_new_folder(int dir, const char *name, mode_t mode)
  * Makes a node at `path` in the skeleton. The folders on the way take the modes of the source's,
  * since the overlay shows those of the higher layer.
  */
-static int add_bone(int skeleton, int source, const char *path, mode_t type)
+static int add_to_skeleton(int skeleton, int source, const char *path, mode_t type)
 {
 	AUTO_FREE char *names = xstrdup(path);
 	AUTO_CLOSE int dir = kernel_open(skeleton, "", O_PATH, 0);
@@ -84,7 +84,7 @@ static int fill_skeleton(const struct root *root, const struct mount *m, int sou
 	mask_hidden_in(root, m, &hidden);
 	for (size_t i = 0; r == 0 && i < hidden.n; i++) {
 		if (has_folder_of(source, hidden.v[i])) {
-			r = add_bone(skeleton, source, hidden.v[i], WHITEOUT);
+			r = add_to_skeleton(skeleton, source, hidden.v[i], WHITEOUT);
 			count++;
 		}
 	}
@@ -92,8 +92,8 @@ static int fill_skeleton(const struct root *root, const struct mount *m, int sou
 		const char *path = child->parent == m ? path_below(child->inside, m->inside) : NULL;
 
 		if (r == 0 && path && look_up(source, path) == -ENOENT) {
-			r = add_bone(skeleton, source, path,
-				     S_ISDIR(child->st.st_mode) ? S_IFDIR : S_IFREG);
+			r = add_to_skeleton(skeleton, source, path,
+					    S_ISDIR(child->st.st_mode) ? S_IFDIR : S_IFREG);
 			count++;
 		}
 	}

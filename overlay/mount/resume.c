@@ -10,7 +10,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "overlay/changes/listing.h"
-#include "overlay/changes/place.h"
+#include "overlay/changes/write.h"
 #include "overlay/mount/build.h"
 #include "overlay/mount/mask.h"
 
@@ -37,9 +37,9 @@ static int save_conflicts(const struct root *root, struct error *err)
 	for (const struct change *c = changes->v; c && c < changes->v + changes->n; c++) {
 		const struct layer *layer = &changes->layers.v[c->layer];
 		AUTO_CLOSE int base = layer->digest ? -1 : layer_open_base(layer);
-		const struct placement there = { c, base, change_layer_path(changes, c) };
+		const struct change_target there = { c, base, change_layer_path(changes, c) };
 
-		if (base >= 0 && place_examine(changes, &there) == PLACE_CONFLICT)
+		if (base >= 0 && target_examine(changes, &there) == TARGET_CONFLICT)
 			buf_add(&text, c->path, strlen(c->path) + 1);
 	}
 	return listing_save(root->layers, CONFLICTS_NAME, &text, err);
@@ -64,20 +64,20 @@ static bool is_private(const struct root *root, const struct mount *top, const c
 	       !mask_is_hidden(root, source);
 }
 
-int resume_place(const struct root *root, const struct mount *m, int top, struct error *err)
+int resume_write(const struct root *root, const struct mount *m, int top, struct error *err)
 {
 	const struct changes *changes = root->request.from;
-	AUTO_FREE struct placement *v = NULL;
+	AUTO_FREE struct change_target *v = NULL;
 	size_t n = 0;
 
 	for (const struct change *c = changes->v; c && c < changes->v + changes->n; c++) {
 		const char *path = c->path + (m->repository ? strlen(".git/") : 0);
 
 		if (changes->layers.v[c->layer].repository == m->repository &&
-		    place_is_possible(c) && is_private(root, m, path))
-			ARRAY_PUSH(v, n, (struct placement){ c, top, path });
+		    change_can_be_written(c) && is_private(root, m, path))
+			ARRAY_PUSH(v, n, (struct change_target){ c, top, path });
 	}
-	return place_all(changes, v, n, PLACE_AS_COPY, err);
+	return changes_write(changes, v, n, WRITE_AS_COPY, err);
 }
 
 static int resume_tree(const struct root *root, bool repository, struct error *err)
@@ -90,7 +90,7 @@ static int resume_tree(const struct root *root, bool repository, struct error *e
 	top = kernel_open(root->top, m->inside, O_PATH, RESOLVE_IN_ROOT);
 	if (top < 0)
 		return fail_errno(err, "cannot open %s", m->inside);
-	return resume_place(root, m, top, err);
+	return resume_write(root, m, top, err);
 }
 
 int resume_build(const struct root *root, struct error *err)

@@ -14,21 +14,21 @@
 #include "overlay/mount/plan.h"
 #include "overlay/trust/trust.h"
 
-static size_t outcome_size(const struct root *root)
+static size_t build_result_size(const struct root *root)
 {
-	return sizeof(*root->outcome) + root->n_mounts * sizeof(*root->outcome->methods);
+	return sizeof(*root->result) + root->n_mounts * sizeof(*root->result->methods);
 }
 
-static int share_outcome(struct root *root, struct error *err)
+static int share_build_result(struct root *root, struct error *err)
 {
-	void *memory = mmap(NULL, outcome_size(root), PROT_READ | PROT_WRITE,
+	void *memory = mmap(NULL, build_result_size(root), PROT_READ | PROT_WRITE,
 			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
 	if (memory == MAP_FAILED)
 		return fail_errno(err, "cannot map memory");
-	root->outcome = memory;
+	root->result = memory;
 	for (size_t i = 0; i < root->n_mounts; i++)
-		root->outcome->methods[i] = root->mounts[i].method;
+		root->result->methods[i] = root->mounts[i].method;
 	return 0;
 }
 
@@ -73,7 +73,7 @@ static int make_plan(struct root *root, struct error *err)
 		return tree_remove(AT_FDCWD, root->layers_path, NULL) < 0 ? -EIO : r;
 	}
 	choose_paths(root);
-	return share_outcome(root, err);
+	return share_build_result(root, err);
 }
 
 int root_plan(const struct root_request *request, struct root **out, struct error *err)
@@ -149,13 +149,13 @@ bool root_needs_rename_help(const struct root *root, bool permits_mounts)
 bool root_writes_as_another(const struct root *root)
 {
 	FOR_EACH_MOUNT(m, root)
-		if (m->access == ACCESS_WRITE && m->grant >= 0)
+		if (m->access == ACCESS_WRITE && m->idmapped >= 0)
 			return true;
 	return false;
 }
 
-/* A grant keeps the filesystem of its source busy. */
-static void close_grants(struct root *root)
+/* An open bind keeps the filesystem of its source busy. */
+static void close_idmapped(struct root *root)
 {
 	for (size_t i = 0; i < root->n_idmapped; i++) {
 		close(root->idmapped[i].tree);
@@ -164,14 +164,14 @@ static void close_grants(struct root *root)
 	root->n_idmapped = 0;
 }
 
-static int tidy_mount(const struct root *root, const struct mount *m, struct error *err)
+static int clean_up_mount(const struct root *root, const struct mount *m, struct error *err)
 {
 	bool keep = m->access == ACCESS_WORKSPACE ||
 		    (m->access == ACCESS_CACHE && root->request.keep_caches);
 
 	if (!mount_is_layered(m) && m->access != ACCESS_READ)
 		return 0;
-	return layer_tidy(root->layers, LAYER_NAME(m, ""), keep && root->outcome->built, err);
+	return layer_tidy(root->layers, LAYER_NAME(m, ""), keep && root->result->built, err);
 }
 
 void root_drop_work(const struct root *root)
@@ -203,13 +203,13 @@ int root_finish(struct root *root, struct root_changes *changes, struct error *e
 	struct root_changes sum = { 0 };
 	int first = 0;
 
-	close_grants(root);
+	close_idmapped(root);
 	FOR_EACH_MOUNT(m, root) {
-		int r = tidy_mount(root, m, first < 0 ? NULL : err);
+		int r = clean_up_mount(root, m, first < 0 ? NULL : err);
 
 		first = first ?: r;
 	}
-	if (first == 0 && root->outcome->built && plan_workspace(root, false))
+	if (first == 0 && root->result->built && plan_workspace(root, false))
 		first = count_changes(root, &sum, err);
 	if (first == 0)
 		*changes = sum;
@@ -220,13 +220,13 @@ void root_free(struct root *root)
 {
 	if (!root)
 		return;
-	if (root->outcome)
-		munmap(root->outcome, outcome_size(root));
+	if (root->result)
+		munmap(root->result, build_result_size(root));
 	FOR_EACH_MOUNT(m, root) {
 		free(m->source);
 		free(m->inside);
 	}
-	close_grants(root);
+	close_idmapped(root);
 	close_fd(&root->layers);
 	close_fd(&root->top);
 	host_mounts_free(&root->host);
@@ -237,7 +237,7 @@ void root_free(struct root *root)
 		snapshot_close(&root->bases[i]);
 	free(root->bases);
 	json_decref(root->image);
-	strv_free(&root->kept);
+	strv_free(&root->strings);
 	free(root->mounts);
 	free(root->idmapped);
 	free(root->layers_path);

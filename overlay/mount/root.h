@@ -61,8 +61,7 @@ const struct strv *root_writable(const struct root *root);
 /* The "NAME=VALUE" strings of an image root, borrowed; NULL for any other root. */
 const json_t *root_image_env(const struct root *root);
 
-/* After root_build(): whether init is to take a seccomp listener, so that folders can be renamed.
- */
+/* After root_build(): whether init needs a seccomp listener to emulate renames of folders. */
 bool root_needs_rename_help(const struct root *root, bool permits_mounts);
 
 /* Whether files that the agent makes on the host belong to someone else there, such as root. */
@@ -75,10 +74,11 @@ const char *root_certificates(const struct root *root);
 json_t *root_describe(const struct root *root);
 
 /*
- * Appends {access, path, source or digest} for each mount that the policy named. With `frozen`, the
- * folders that the agent can write to are first stored as snapshots.
+ * Appends {access, path, source or digest} for each mount that the policy named. With
+ * `snapshot_first`, the folders that the agent can write to are stored as snapshots.
  */
-MUST_CHECK int root_list_sources(struct root *root, bool frozen, json_t *mounts, struct error *err);
+MUST_CHECK int root_list_sources(struct root *root, bool snapshot_first, json_t *mounts,
+				 struct error *err);
 
 /* A new object: by the digest of a snapshot or image, the paths in it that are hidden. */
 json_t *root_list_hidden(const struct root *root);
@@ -108,7 +108,8 @@ MUST_CHECK int root_finish(struct root *root, struct root_changes *changes, stru
  */
 char *root_explain_missing(const struct root *root, const char *command, const char *search_path);
 
-/* A file in the workspace that its group makes unwritable, to be freed; or NULL. A brief look. */
+/* A workspace file that its group makes unwritable, to be freed; or NULL. The search is cut short.
+ */
 char *root_find_unmapped_group(const struct root *root);
 
 void root_free(struct root *root);

@@ -1,4 +1,4 @@
-/* Sources that are not simply a folder which the policy names. */
+/* Finds mount sources that are not plain host paths: images, snapshots, a worktree's repository. */
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
@@ -38,7 +38,7 @@ static int locate_in_image(struct root *root, const char *what, char **path, con
 	if (fd < 0 || !(*path = realpath(FD_PATH(fd), NULL)))
 		return fail_errno(err, "cannot open the folder %s of %s", *what == '/' ? what : "/",
 				  root->request.policy->sandbox.root);
-	*digest = plan_keep(root, root->bases[0].digest);
+	*digest = plan_copy_string(root, root->bases[0].digest);
 	return 0;
 }
 
@@ -62,7 +62,7 @@ int source_locate(struct root *root, const struct policy_mount *wanted, char **p
 		return r;
 	ARRAY_PUSH(root->bases, root->n_bases, snapshot);
 	*path = xstrdup(snapshot.tree);
-	*digest = plan_keep(root, snapshot.digest);
+	*digest = plan_copy_string(root, snapshot.digest);
 	return 0;
 }
 
@@ -99,16 +99,16 @@ static bool is_git_folder(const char *folder)
 char *source_repository(const char *workspace)
 {
 	AUTO_FREE char *named = read_pointer(workspace, ".git", "gitdir: ");
-	AUTO_FREE char *own = named ? realpath(named, NULL) : NULL;
-	AUTO_FREE char *back = own ? read_pointer(own, "gitdir", "") : NULL;
+	AUTO_FREE char *git_dir = named ? realpath(named, NULL) : NULL;
+	AUTO_FREE char *back = git_dir ? read_pointer(git_dir, "gitdir", "") : NULL;
 	AUTO_FREE char *real_back = back ? realpath(back, NULL) : NULL;
 	AUTO_FREE char *expected = path_join(workspace, ".git");
 
-	if (!real_back || strcmp(real_back, expected) != 0 || path_below(own, workspace))
+	if (!real_back || strcmp(real_back, expected) != 0 || path_below(git_dir, workspace))
 		return NULL;
-	*strrchr(own, '/') = '\0';
-	if (!text_ends_with(own, "/worktrees"))
+	*strrchr(git_dir, '/') = '\0';
+	if (!text_ends_with(git_dir, "/worktrees"))
 		return NULL;
-	*strrchr(own, '/') = '\0';
-	return *own && is_git_folder(own) ? take_ptr(own) : NULL;
+	*strrchr(git_dir, '/') = '\0';
+	return *git_dir && is_git_folder(git_dir) ? take_ptr(git_dir) : NULL;
 }

@@ -14,7 +14,7 @@
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
 
 /* Some entries of one folder. A name that ends in "*" stands for all that start so. */
-struct listing {
+struct allowed_entries {
 	const char *folder;
 	const char *const *names;
 };
@@ -22,7 +22,7 @@ struct listing {
 #define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 /* clang-format off */
-static const struct listing top_listing[] = {
+static const struct allowed_entries top_entries[] = {
 	{ "", NAMES("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32") },
 	{ 0 },
 };
@@ -32,7 +32,7 @@ static const struct listing top_listing[] = {
  * pip.conf, npmrc, gitconfig, maven/settings.xml and ssl/private may. A folder comes before those
  * in it.
  */
-static const struct listing etc_listing[] = {
+static const struct allowed_entries etc_entries[] = {
 	{ "", NAMES("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "ld-musl-*",
 		    "os-release", "debian_version", "localtime", "timezone", "locale.alias",
 		    "protocols", "services", "mime.types", "terminfo", "inputrc", "fonts",
@@ -108,9 +108,9 @@ static int show_matches(int from, int dir, const char *pattern, struct strv *ent
 	return r;
 }
 
-static int show_listing(const struct listing *listing, int source, int top)
+static int show_listing(const struct allowed_entries *allowed_entries, int source, int top)
 {
-	AUTO_CLOSE int from = kernel_open(source, listing->folder, O_PATH | O_DIRECTORY,
+	AUTO_CLOSE int from = kernel_open(source, allowed_entries->folder, O_PATH | O_DIRECTORY,
 					  RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
 	AUTO_STRV struct strv entries = { 0 };
 	AUTO_CLOSE int dir = -1;
@@ -118,19 +118,20 @@ static int show_listing(const struct listing *listing, int source, int top)
 
 	if (from < 0)
 		return from == -ENOENT || from == -EACCES || from == -ELOOP ? 0 : from;
-	if (*listing->folder && mkdirat(top, listing->folder, 0755) < 0)
+	if (*allowed_entries->folder && mkdirat(top, allowed_entries->folder, 0755) < 0)
 		return -errno;
-	dir = kernel_open(top, listing->folder, O_PATH, 0);
+	dir = kernel_open(top, allowed_entries->folder, O_PATH, 0);
 	if (dir < 0)
 		return dir;
-	for (const char *const *name = listing->names; r == 0 && *name; name++)
+	for (const char *const *name = allowed_entries->names; r == 0 && *name; name++)
 		r = show_matches(from, dir, *name, &entries);
 	return r;
 }
 
 int system_fill_list(const struct mount *m, int source, int dir, struct error *err)
 {
-	for (const struct listing *l = m->parent ? etc_listing : top_listing; l->folder; l++) {
+	for (const struct allowed_entries *l = m->parent ? etc_entries : top_entries; l->folder;
+	     l++) {
 		int r = show_listing(l, source, dir);
 
 		if (r < 0)

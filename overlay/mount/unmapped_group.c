@@ -10,12 +10,12 @@
 #include "base/tree.h"
 #include "overlay/mount/plan.h"
 
-#define LOOKS_MAX 5000 /* some milliseconds */
+#define ENTRIES_MAX 5000 /* some milliseconds */
 
 struct search {
 	uid_t uid;
 	gid_t gid;
-	size_t looks;
+	size_t visited;
 	char *found;
 };
 
@@ -25,13 +25,13 @@ bool unmapped_group_at(const struct root *root, const struct stat *st)
 	       st->st_gid != getegid();
 }
 
-static int look(const struct tree_entry *entry, void *arg)
+static int check_group(const struct tree_entry *entry, void *arg)
 {
 	struct search *search = arg;
 
 	if (entry->st.st_uid == search->uid && entry->st.st_gid != search->gid)
 		search->found = xstrdup(entry->path);
-	if (search->found || ++search->looks > LOOKS_MAX)
+	if (search->found || ++search->visited > ENTRIES_MAX)
 		return -ECANCELED;
 	return S_ISDIR(entry->st.st_mode) && !kernel_may_list(entry->dir, entry->name) ? TREE_SKIP :
 											 0;
@@ -39,13 +39,13 @@ static int look(const struct tree_entry *entry, void *arg)
 
 char *root_find_unmapped_group(const struct root *root)
 {
-	static const struct tree_visitor visitor = { .visit = look };
+	static const struct tree_visitor visitor = { .visit = check_group };
 	const bool idmapped = root->request.account->reserved;
 	struct search search = { 0 };
 
 	FOR_EACH_MOUNT(m, root) {
 		if (m->access != ACCESS_WORKSPACE || m->digest ||
-		    mount_method(root, m) != METHOD_OVERLAY || search.looks > LOOKS_MAX)
+		    mount_method(root, m) != METHOD_OVERLAY || search.visited > ENTRIES_MAX)
 			continue;
 		search.uid = idmapped ? m->st.st_uid : geteuid();
 		search.gid = idmapped ? m->st.st_gid : getegid();

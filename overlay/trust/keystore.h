@@ -8,6 +8,5 @@
 /* Whether these bytes are in that format, and not PKCS #12. */
 bool keystore_is_jks(const struct buf *store);
 
-/* Adds each certificate of `pem` to a store that is empty or JKS. The password is Java's default.
- */
+/* Adds each certificate of `pem` to an empty or JKS store, under Java's default password. */
 void keystore_add(struct buf *store, const char *pem);

@@ -19,7 +19,7 @@
 #define ALL "ca-bundle.pem" /* and the system's with them */
 
 /* Folders of Java installations, and the places of the store in one. */
-static const char *const java_shelves[] = { "/usr/lib/jvm", "/usr/lib64/jvm", "/usr/java",
+static const char *const java_parents[] = { "/usr/lib/jvm", "/usr/lib64/jvm", "/usr/java",
 					    "/opt/java", "/opt" };
 static const char *const java_stores[] = { "lib/security/cacerts", "jre/lib/security/cacerts",
 					   "lib/jvm/lib/security/cacerts" };
@@ -65,7 +65,7 @@ void trust_set_variables(const struct policy *policy, struct strv *env)
 			strv_setenv(env, variables[i].name, variables[i].value);
 }
 
-/* Makes them too. Follows no symlink, since `top` may be a copy of an untrusted root. */
+/* Creates missing folders. Follows no symlink, since `top` may be a copy of an untrusted root. */
 static int open_folders(int top, const char *path)
 {
 	AUTO_FREE char *names = xstrdup(path);
@@ -149,7 +149,7 @@ static bool is_written(const struct trust *t, const struct stat *st)
 	return false;
 }
 
-/* Reads a file of the sandbox and returns it open; or -1 if no client could, or it is done. */
+/* Reads a file of the sandbox and returns it open; -1 if it is unreadable or already extended. */
 static int read_original(const struct trust *t, const char *path, struct buf *out)
 {
 	AUTO_CLOSE int fd =
@@ -210,8 +210,8 @@ static int extend_bundle(struct trust *t, const char *path, struct error *err)
 		       0;
 }
 
-/* The variables replace the roots that a client brings along, so those cannot be left out. */
-static int borrow_bundle(struct trust *t, struct error *err)
+/* The variables replace a client's built-in CAs, so a root with no bundle gets the host's. */
+static int use_host_bundle(struct trust *t, struct error *err)
 {
 	for (size_t i = 0; i < ARRAY_LEN(bundles) && t->all.len == 0; i++) {
 		AUTO_BUF struct buf text = { 0 };
@@ -256,19 +256,19 @@ static void list_java_homes(const struct trust_target *root, const struct strv *
 	for (char *rest = path, *dir; (dir = strsep(&rest, ":"));)
 		if (*dir == '/')
 			strv_take(homes, path_join(dir, ".."));
-	for (size_t i = 0; i < ARRAY_LEN(java_shelves); i++) {
-		AUTO_CLOSE int dir = kernel_open(root->top, java_shelves[i], O_PATH | O_DIRECTORY,
+	for (size_t i = 0; i < ARRAY_LEN(java_parents); i++) {
+		AUTO_CLOSE int dir = kernel_open(root->top, java_parents[i], O_PATH | O_DIRECTORY,
 						 RESOLVE_IN_ROOT);
 		AUTO_STRV struct strv names = { 0 };
 
 		if (dir >= 0 && tree_list(dir, &names) == 0)
 			for (size_t j = 0; j < names.n; j++)
-				strv_take(homes, path_join(java_shelves[i], names.v[j]));
+				strv_take(homes, path_join(java_parents[i], names.v[j]));
 	}
 }
 
 /* Where update-ca-certificates looks, should the agent install or run it. Nothing depends on it. */
-static void leave_for_updates(const struct trust *t)
+static void add_to_local_certificates(const struct trust *t)
 {
 	const struct buf *added = t->root->certificates;
 	AUTO_CLOSE int share = open_private(t, "/usr/local/share", O_PATH | O_DIRECTORY), dir = -1;
@@ -307,8 +307,8 @@ static int install(struct trust *t, const struct strv *env, struct error *err)
 	for (size_t i = 0; r == 0 && i < ARRAY_LEN(bundles); i++)
 		r = extend_bundle(t, bundles[i], err);
 	if (r == 0 && t->all.len == 0)
-		r = borrow_bundle(t, err);
-	leave_for_updates(t);
+		r = use_host_bundle(t, err);
+	add_to_local_certificates(t);
 	list_java_homes(t->root, env, &homes);
 	for (size_t i = 0; r == 0 && i < homes.n; i++)
 		r = extend_java(t, homes.v[i], err);

@@ -20,7 +20,7 @@ static int explain(int r, const char *name, struct error *err)
 		    text_after(name, POLICY_IMAGE));
 }
 
-/* A bundle can put any tree in the store, and these two are opened by their paths. */
+/* A bundle can store any tree, so an image's entries are checked before they are opened by path. */
 static bool holds(const char *tree, const char *name, mode_t type)
 {
 	AUTO_FREE char *path = path_join(tree, name);

@@ -1,5 +1,6 @@
 /*
- * A file's bytes are compared with the donor's as they arrive. If all are equal, the two trees
+ * A file's bytes are compared with a stored image's as they arrive. If all are equal, the two
+ * trees
  * share the file. No stored file is ever written to again, so sharing is safe.
  */
 #include <fcntl.h>
@@ -14,15 +15,16 @@
 struct content {
 	int dir, out;
 	const char *name;
-	int twin;    /* the donor's file, while it is equal so far */
+	int stored;  /* the stored image's file, until a byte differs */
 	off_t equal; /* how far that is */
 };
 
-static int open_twin(int donor, const char *path, struct archive_entry *entry, mode_t mode)
+static int open_stored(int reuse_from, const char *path, struct archive_entry *entry, mode_t mode)
 {
-	AUTO_CLOSE int fd = donor < 0 ? -1 :
-					kernel_open(donor, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK,
-						    RESOLVE_IN_ROOT);
+	AUTO_CLOSE int fd =
+		reuse_from < 0 ? -1 :
+				 kernel_open(reuse_from, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK,
+					     RESOLVE_IN_ROOT);
 	struct stat st;
 
 	if (fd < 0 || fstat(fd, &st) < 0 || st.st_mode != (S_IFREG | mode) ||
@@ -35,11 +37,11 @@ static bool goes_on_equal(struct content *c, const char *bytes, size_t len, off_
 {
 	char theirs[CHUNK];
 
-	if (c->twin < 0 || at != c->equal)
+	if (c->stored < 0 || at != c->equal)
 		return false;
 	for (size_t done = 0, n; done < len; done += n) {
 		n = MIN(len - done, sizeof(theirs));
-		if (pread(c->twin, theirs, n, at + (off_t)done) != (ssize_t)n ||
+		if (pread(c->stored, theirs, n, at + (off_t)done) != (ssize_t)n ||
 		    memcmp(theirs, bytes + done, n) != 0)
 			return false;
 	}
@@ -48,9 +50,9 @@ static bool goes_on_equal(struct content *c, const char *bytes, size_t len, off_
 }
 
 /* Makes a file of our own, with what was equal so far. */
-static int part_ways(struct content *c)
+static int stop_sharing(struct content *c)
 {
-	AUTO_CLOSE int twin = take_fd(&c->twin);
+	AUTO_CLOSE int stored = take_fd(&c->stored);
 
 	if (c->out >= 0)
 		return 0;
@@ -58,7 +60,7 @@ static int part_ways(struct content *c)
 	if (c->out < 0)
 		return -errno;
 	for (off_t at = 0; at < c->equal;)
-		if (copy_file_range(twin, &at, c->out, NULL, (size_t)(c->equal - at), 0) <= 0)
+		if (copy_file_range(stored, &at, c->out, NULL, (size_t)(c->equal - at), 0) <= 0)
 			return errno ? -errno : -EIO;
 	return 0;
 }
@@ -74,7 +76,7 @@ static int take_blocks(struct content *c, struct archive *tar, struct progress *
 	while ((status = archive_read_data_block(tar, &bytes, &len, &at)) == ARCHIVE_OK) {
 		progress_add(progress, 0, len);
 		if (!goes_on_equal(c, bytes, len, at) &&
-		    (part_ways(c) < 0 || lseek(c->out, at, SEEK_SET) < 0 ||
+		    (stop_sharing(c) < 0 || lseek(c->out, at, SEEK_SET) < 0 ||
 		     write_all(c->out, bytes, len) < 0))
 			return fail_errno(err, "cannot write it");
 	}
@@ -88,16 +90,16 @@ int unpack_content(const struct unpack *u, struct archive *tar, struct archive_e
 	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT },
 					  { archive_entry_mtime(entry),
 					    archive_entry_mtime_nsec(entry) } };
-	struct content c = { dir, -1, name, open_twin(u->donor, path, entry, mode), 0 };
+	struct content c = { dir, -1, name, open_stored(u->reuse_from, path, entry, mode), 0 };
 	int r = take_blocks(&c, tar, u->progress, err);
-	bool shared = r == 0 && c.twin >= 0 && c.equal == archive_entry_size(entry) &&
-		      linkat(AT_FDCWD, FD_PATH(c.twin), dir, name, AT_SYMLINK_FOLLOW) == 0;
+	bool shared = r == 0 && c.stored >= 0 && c.equal == archive_entry_size(entry) &&
+		      linkat(AT_FDCWD, FD_PATH(c.stored), dir, name, AT_SYMLINK_FOLLOW) == 0;
 
 	if (r == 0 && !shared &&
-	    (part_ways(&c) < 0 || ftruncate(c.out, archive_entry_size(entry)) < 0 ||
+	    (stop_sharing(&c) < 0 || ftruncate(c.out, archive_entry_size(entry)) < 0 ||
 	     fchmod(c.out, mode) < 0 || futimens(c.out, times) < 0))
 		r = fail_errno(err, "cannot write it");
-	close_fd(&c.twin);
+	close_fd(&c.stored);
 	close_fd(&c.out);
 	return r;
 }

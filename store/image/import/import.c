@@ -36,7 +36,7 @@ static bool has_layer(const json_t *image, const json_t *digest)
 }
 
 /* The files of an image that has this layer, or -1. Nothing is lost if it is removed meanwhile. */
-static int open_donor(const struct import *im, const json_t *digest)
+static int open_reusable(const struct import *im, const json_t *digest)
 {
 	for (size_t i = 0; i < json_array_size(im->stored); i++) {
 		const json_t *image = json_array_get(im->stored, i);
@@ -56,8 +56,8 @@ static int open_donor(const struct import *im, const json_t *digest)
 static int apply_layer(const struct import *im, int layout, const char *path, const json_t *digest,
 		       int top, struct error *err)
 {
-	AUTO_CLOSE int fd = layout_open(layout, path, err), donor = open_donor(im, digest);
-	const struct unpack u = { top, true, donor, im->progress };
+	AUTO_CLOSE int fd = layout_open(layout, path, err), reuse_from = open_reusable(im, digest);
+	const struct unpack u = { top, true, reuse_from, im->progress };
 	char actual[DIGEST_SIZE];
 	int r;
 

@@ -25,7 +25,7 @@ static bool has(int dir, const char *name)
 	return faccessat(dir, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-/* A root may well have a manifest.json at its top. It does not have this alone. */
+/* A root filesystem may have a manifest.json too, so that file alone does not decide. */
 bool layout_is_one(int dir)
 {
 	return has(dir, "oci-layout") || (has(dir, "manifest.json") && !has(dir, "usr") &&

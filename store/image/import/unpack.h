@@ -13,8 +13,8 @@
 
 struct unpack {
 	int top;
-	bool layer; /* entries named .wh.* remove what earlier layers made */
-	int donor;  /* a stored tree whose equal files are linked, not written again; or -1 */
+	bool layer;	/* entries named .wh.* remove what earlier layers made */
+	int reuse_from; /* a stored tree whose equal files are linked, not written again; or -1 */
 	struct progress *progress;
 };
 

@@ -1,4 +1,4 @@
-/* From a command that is missing inside to the flags that bring it in. */
+/* When a command is missing inside, works out the --read flags that would bring it in. */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* The mounts that a policy named, as a later run needs them. */
+/* The mounts that a policy named, described so that a replay can mount the same files. */
 #include <fcntl.h>
 #include <string.h>
 
@@ -11,7 +11,7 @@
 #include "overlay/mount/mask.h"
 #include "overlay/mount/plan.h"
 
-struct freezing {
+struct view {
 	const struct root *root;
 	const struct mount *mount;
 };
@@ -37,8 +37,8 @@ static bool is_resumed(const struct root *root, const struct mount *m)
 /* Makes the tree as the agent will find it. */
 static int copy_view(int draft, const void *arg, struct error *err)
 {
-	const struct root *root = ((const struct freezing *)arg)->root;
-	const struct mount *m = ((const struct freezing *)arg)->mount;
+	const struct root *root = ((const struct view *)arg)->root;
+	const struct mount *m = ((const struct view *)arg)->mount;
 	AUTO_STRV struct strv omit = { 0 };
 	const struct tree_copy_options options = { .omit = &omit, .label = m->source };
 	AUTO_CLOSE int source = plan_open_source(m, err), top = -1;
@@ -51,26 +51,27 @@ static int copy_view(int draft, const void *arg, struct error *err)
 	if (r < 0 || !is_resumed(root, m))
 		return r;
 	top = kernel_open(draft, SNAPSHOT_TREE, O_PATH | O_DIRECTORY, 0);
-	return top < 0 ? fail_errno(err, "cannot open the copy") : resume_place(root, m, top, err);
+	return top < 0 ? fail_errno(err, "cannot open the copy") : resume_write(root, m, top, err);
 }
 
-/* The snapshot is held open with the root's own. */
-static int freeze(struct root *root, const struct mount *m, const char **digest, struct error *err)
+/* The snapshot stays open until root_free(), so that nothing removes it during the run. */
+static int snapshot_view(struct root *root, const struct mount *m, const char **digest,
+			 struct error *err)
 {
 	struct snapshot snapshot = SNAPSHOT_INIT;
 	int r = snapshot_build(&snapshot, root->request.state_dir, NULL, copy_view,
-			       &(struct freezing){ root, m }, err);
+			       &(struct view){ root, m }, err);
 
 	if (r < 0) {
 		error_prefix(err, "--record: cannot keep %s", m->inside);
 		return r;
 	}
-	*digest = plan_keep(root, snapshot.digest);
+	*digest = plan_copy_string(root, snapshot.digest);
 	ARRAY_PUSH(root->bases, root->n_bases, snapshot);
 	return 0;
 }
 
-int root_list_sources(struct root *root, bool frozen, json_t *mounts, struct error *err)
+int root_list_sources(struct root *root, bool snapshot_first, json_t *mounts, struct error *err)
 {
 	const char *workspace = root->request.policy->files.workspace.source;
 
@@ -79,15 +80,17 @@ int root_list_sources(struct root *root, bool frozen, json_t *mounts, struct err
 		enum access access = m->repository ? ACCESS_CACHE : m->access;
 		int r = 0;
 
-		if (access < ACCESS_READ || m->tree || !m->inside[1] || (m->repository && !frozen))
+		if (access < ACCESS_READ || m->tree || !m->inside[1] ||
+		    (m->repository && !snapshot_first))
 			continue;
 		if (access == ACCESS_WORKSPACE && text_after(workspace, POLICY_IMAGE)) {
 			source = workspace;
 			digest = NULL;
 		}
-		if (frozen && (is_resumed(root, m) ||
-			       (!m->digest && access != ACCESS_READ && S_ISDIR(m->st.st_mode))))
-			r = freeze(root, m, &digest, err);
+		if (snapshot_first &&
+		    (is_resumed(root, m) ||
+		     (!m->digest && access != ACCESS_READ && S_ISDIR(m->st.st_mode))))
+			r = snapshot_view(root, m, &digest, err);
 		if (r < 0)
 			return r;
 		json_array_append_new(mounts,
