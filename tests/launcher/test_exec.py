@@ -126,7 +126,8 @@ def test_signals_are_passed_on_and_a_killed_caller_takes_the_job(box):
 
 
 def test_a_terminal_on_request(box):
-    job = box.spawn("-t", sh="stty size; tty; read line; echo got $line; cat", tty=True)
+    # The program that answers is the one interrupted: dash can lose a ^C while it starts a command.
+    job = box.spawn("-t", sh="stty size; tty; exec sed 's/^/got /'", tty=True)
     job.wait_for("/dev/pts/").send("word\r")
     job.wait_for("got word").send("\x03")
     assert "24 80" in job.wait(status=130).stdout
