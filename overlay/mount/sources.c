@@ -99,16 +99,16 @@ static bool is_git_folder(const char *folder)
 char *source_repository(const char *workspace)
 {
 	AUTO_FREE char *named = read_pointer(workspace, ".git", "gitdir: ");
-	AUTO_FREE char *git_dir = named ? realpath(named, NULL) : NULL;
-	AUTO_FREE char *back = git_dir ? read_pointer(git_dir, "gitdir", "") : NULL;
+	AUTO_FREE char *git_path = named ? realpath(named, NULL) : NULL;
+	AUTO_FREE char *back = git_path ? read_pointer(git_path, "gitdir", "") : NULL;
 	AUTO_FREE char *real_back = back ? realpath(back, NULL) : NULL;
 	AUTO_FREE char *expected = path_join(workspace, ".git");
 
-	if (!real_back || strcmp(real_back, expected) != 0 || path_below(git_dir, workspace))
+	if (!real_back || strcmp(real_back, expected) != 0 || path_below(git_path, workspace))
 		return NULL;
-	*strrchr(git_dir, '/') = '\0';
-	if (!text_ends_with(git_dir, "/worktrees"))
+	*strrchr(git_path, '/') = '\0';
+	if (!text_ends_with(git_path, "/worktrees"))
 		return NULL;
-	*strrchr(git_dir, '/') = '\0';
-	return *git_dir && is_git_folder(git_dir) ? take_ptr(git_dir) : NULL;
+	*strrchr(git_path, '/') = '\0';
+	return *git_path && is_git_folder(git_path) ? take_ptr(git_path) : NULL;
 }
