@@ -1,7 +1,8 @@
 #include "evidence/chain.h"
 
-#include <sodium.h>
 #include <string.h>
+
+#include "base/sha256.h"
 
 struct record_head chain_start(void)
 {
@@ -11,12 +12,8 @@ struct record_head chain_start(void)
 	return head;
 }
 
-/* SHA-256 uses nothing that sodium_init() sets up, which keeps that call off the launch path. */
 void chain_advance(struct record_head *head, const char *line, size_t len)
 {
-	unsigned char digest[crypto_hash_sha256_BYTES];
-
-	crypto_hash_sha256(digest, (const unsigned char *)line, len);
-	sodium_bin2hex(head->hash, sizeof(head->hash), digest, sizeof(digest));
+	sha256_hex(line, len, head->hash);
 	head->events++;
 }

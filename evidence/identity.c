@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/base64.h"
 #include "base/json.h"
+#include "base/sha256.h"
 
 #define NUMBER_SIZE ((size_t)32)
 #define SIGNATURE_DER_MAX 80
@@ -73,9 +74,9 @@ static json_t *describe(const struct pair *pair)
 				encoded(pair->public + 1, NUMBER_SIZE), "y",
 				encoded(pair->public + 1 + NUMBER_SIZE, NUMBER_SIZE));
 	AUTO_FREE char *members = compact(jwk);
-	uint8_t hash[crypto_hash_sha256_BYTES];
+	uint8_t hash[SHA256_SIZE];
 
-	crypto_hash_sha256(hash, (const uint8_t *)members, strlen(members));
+	sha256(members, strlen(members), hash);
 	json_object_set_new(jwk, "kid", encoded(hash, sizeof(hash)));
 	json_object_set_new(jwk, "alg", json_string("ES256"));
 	return jwk;

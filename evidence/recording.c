@@ -1,7 +1,6 @@
 #include "evidence/recording.h"
 
 #include <fcntl.h>
-#include <sodium.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -9,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/path.h"
+#include "base/sha256.h"
 
 #define CHUNK 65536
 #define BODIES_PATH RECORDING_NAME "/bodies"
@@ -32,11 +32,10 @@ static int open_regular(const struct run *run, const char *path, json_int_t *siz
 /* A new string, or NULL if the file lacks those bytes. @extents are pairs of offset and length. */
 static json_t *digest_of_extents(int fd, const json_t *extents)
 {
-	uint8_t chunk[CHUNK], hash[crypto_hash_sha256_BYTES];
-	crypto_hash_sha256_state state;
-	char hex[2 * sizeof(hash) + 1];
+	char chunk[CHUNK], hex[SHA256_HEX + 1];
+	struct sha256 hash;
 
-	crypto_hash_sha256_init(&state);
+	sha256_init(&hash);
 	for (size_t i = 0; i < json_array_size(extents); i += 2) {
 		json_int_t at = json_integer_value(json_array_get(extents, i));
 		json_int_t left = json_integer_value(json_array_get(extents, i + 1));
@@ -45,11 +44,11 @@ static json_t *digest_of_extents(int fd, const json_t *extents)
 			n = pread(fd, chunk, (size_t)MIN(left, CHUNK), at);
 			if (n <= 0)
 				return NULL;
-			crypto_hash_sha256_update(&state, chunk, (size_t)n);
+			sha256_add(&hash, chunk, (size_t)n);
 		}
 	}
-	crypto_hash_sha256_final(&state, hash);
-	return json_string(sodium_bin2hex(hex, sizeof(hex), hash, sizeof(hash)));
+	sha256_finish_hex(&hash, hex);
+	return json_string(hex);
 }
 
 static json_t *digest_of_file(const struct run *run, const char *path)

@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/json.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "evidence/index.h"
 #include "evidence/result.h"
@@ -20,14 +21,6 @@ struct signer {
 	struct statement statement;
 	uint8_t secret[crypto_sign_SECRETKEYBYTES];
 };
-
-static void digest(const char *bytes, size_t len, char out[static DIGEST_SIZE])
-{
-	uint8_t hash[crypto_hash_sha256_BYTES];
-
-	crypto_hash_sha256(hash, (const uint8_t *)bytes, len);
-	sodium_bin2hex(out, DIGEST_SIZE, hash, sizeof(hash));
-}
 
 /* Takes exactly `size` bytes, in lower case, so that each value has one spelling. */
 static bool from_hex(const char *hex, uint8_t *out, size_t size)
@@ -67,7 +60,7 @@ int signed_file_digest(const struct run *run, enum signed_file file, char out[st
 	int r = run_read(run, signed_file_names[file], &text, err);
 
 	if (r == 0)
-		digest(buf_str(&text), text.len, out);
+		sha256_hex(buf_str(&text), text.len, out);
 	return r;
 }
 
@@ -110,7 +103,7 @@ char *signer_sign(const struct signer *signer, const char *result_text, struct r
 	struct buf out = { 0 };
 
 	s.record = record;
-	digest(result_text, strlen(result_text), s.files[SIGNED_RESULT]);
+	sha256_hex(result_text, strlen(result_text), s.files[SIGNED_RESULT]);
 	write_message(&s, &message);
 	crypto_sign_detached(signature, NULL, (const uint8_t *)message.data, message.len,
 			     signer->secret);
@@ -136,7 +129,7 @@ void signer_close(struct signer *signer)
 static bool copy_digest(const json_t *object, const char *key, char out[static DIGEST_SIZE])
 {
 	const char *hex = json_get_text(object, key, NULL);
-	uint8_t bytes[crypto_hash_sha256_BYTES];
+	uint8_t bytes[SHA256_SIZE];
 
 	if (!from_hex(hex, bytes, sizeof(bytes)))
 		return false;

@@ -13,6 +13,7 @@
 #include "base/install.h"
 #include "base/io.h"
 #include "base/json.h"
+#include "base/sha256.h"
 #include "evidence/report/html.h"
 
 #define ASSET_MAX (1u << 20)
@@ -20,8 +21,7 @@
 
 struct asset {
 	struct buf text;
-	char hash[sodium_base64_ENCODED_LEN(crypto_hash_sha256_BYTES,
-					    sodium_base64_VARIANT_ORIGINAL)];
+	char hash[sodium_base64_ENCODED_LEN(SHA256_SIZE, sodium_base64_VARIANT_ORIGINAL)];
 };
 
 struct line {
@@ -44,13 +44,13 @@ struct page {
 static int load_asset(struct asset *asset, const char *name, struct error *err)
 {
 	AUTO_CLOSE int fd = install_open(name, O_RDONLY, err);
-	uint8_t hash[crypto_hash_sha256_BYTES];
+	uint8_t hash[SHA256_SIZE];
 
 	if (fd < 0)
 		return fd;
 	if (read_all(fd, ASSET_MAX, &asset->text) < 0)
 		return fail_errno(err, "cannot read %s", name);
-	crypto_hash_sha256(hash, (const uint8_t *)buf_str(&asset->text), asset->text.len);
+	sha256(buf_str(&asset->text), asset->text.len, hash);
 	sodium_bin2base64(asset->hash, sizeof(asset->hash), hash, sizeof(hash),
 			  sodium_base64_VARIANT_ORIGINAL);
 	return 0;
