@@ -1,5 +1,6 @@
 # Each folder becomes one archive, and each program links only the archives on its side of the trust
-# boundary. $(BUILD) is laid out as the installed tree, so its programs run where they are.
+# boundary, in the order of the arrows between the folders.
+# $(BUILD) is laid out as the installed tree, so its programs run where they are.
 
 VERSION = 0.1.0
 PREFIX ?= /usr/local
@@ -68,7 +69,7 @@ TEST_PROGRAMS = $(BUILD)/tests/describe
 SONAME = libagentrun.so.0
 LIBRARY_FILES = $(addprefix $(BUILD)/,lib/$(SONAME) lib/pkgconfig/agentrun.pc include/agentrun.h)
 
-.PHONY: all install clean check-unit arm64 have-packages
+.PHONY: all install clean check-unit arm64 have-packages print-cppflags
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
@@ -78,6 +79,9 @@ all: $(PROGRAMS) $(DATA) $(LIBRARY_FILES) $(BUILD)/lib/libagentrun.so $(TEST_PRO
 have-packages:
 	@$(PKG_CONFIG) --exists --print-errors $(PACKAGES) || \
 		{ echo "To install what the build needs, run: scripts/install-packages build" >&2; exit 1; }
+
+print-cppflags:
+	@:$(info $(ALL_CPPFLAGS))
 
 $(OBJ)/%.o: %.c | have-packages
 	@mkdir -p $(@D)
@@ -92,7 +96,7 @@ $(OBJ)/%.a: $$(call objects,$$*)
 define link
 	@mkdir -p $(@D)
 	@$(SHOW) "  LD  $@"
-	@$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@ -Wl,--start-group $(filter %.o %.a,$^) -Wl,--end-group $(1)
+	@$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@ $(filter %.o %.a,$^) $(1)
 	@chmod 755 $@
 endef
 
