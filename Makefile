@@ -26,6 +26,7 @@ ROUTER_PACKAGES = libevent_core jansson inih libsodium libcares libcap
 GATEWAY_PACKAGES = $(ROUTER_PACKAGES) libssl libcrypto zlib libzstd \
 	$(if $(LLHTTP_SOURCES),,libllhttp)
 TOOLS_PACKAGES = $(LAUNCHER_PACKAGES) libgit2 libarchive libcrypto zlib
+KEYS_PACKAGES = jansson inih libsodium libcrypto libcap
 SECCOMP_PACKAGES = libseccomp
 PACKAGES = $(sort $(TOOLS_PACKAGES) $(GATEWAY_PACKAGES) $(SECCOMP_PACKAGES))
 
@@ -57,7 +58,7 @@ SHARE = $(BUILD)/share/agentrun
 archives = $(patsubst %,$(OBJ)/%.a,$(1))
 objects = $(patsubst %.c,$(OBJ)/%.o,$(filter-out %main.c,$(filter $(1)/%,$(C_SOURCES))))
 
-PROGRAMS = $(BUILD)/bin/agentrun $(LIBEXEC)/agentrun-tools \
+PROGRAMS = $(BUILD)/bin/agentrun $(LIBEXEC)/agentrun-tools $(LIBEXEC)/agentrun-keys \
 	$(LIBEXEC)/agentrun-init \
 	$(LIBEXEC)/agentrun-router $(LIBEXEC)/agentrun-gateway \
 	$(LIBEXEC)/agentrun-seccomp
@@ -108,6 +109,10 @@ $(BUILD)/bin/agentrun: $(OBJ)/cli/main.o $(LAUNCHER_ARCHIVES)
 
 $(LIBEXEC)/agentrun-tools: $(OBJ)/cli/tools_main.o $(LAUNCHER_ARCHIVES)
 	$(call link,$(SANITIZERS) -pthread -lm $(call libs,$(TOOLS_PACKAGES)))
+
+$(LIBEXEC)/agentrun-keys: $(OBJ)/cli/keys_main.o $(call archives,cli overlay evidence store policy \
+		protocol base)
+	$(call link,$(SANITIZERS) $(call libs,$(KEYS_PACKAGES)))
 
 $(LIBEXEC)/agentrun-router: $(OBJ)/router/main.o $(call archives,router policy protocol base)
 	$(call link,$(SANITIZERS) $(call embedded,$(ROUTER_PACKAGES)))

@@ -2,7 +2,6 @@
 #include "overlay/changes/apply.h"
 #include "overlay/changes/held_back.h"
 
-#include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -10,23 +9,9 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/command.h"
 #include "cli/output.h"
 #include "cli/selection.h"
-#include "evidence/result.h"
-
-static const char usage[] =
-	"usage: agentrun apply [RUN [PATH...]] [OPTIONS]\n"
-	"\n"
-	"Writes a run's changes to its workspace on the host. It writes nothing if the host has\n"
-	"changed one of the same files, and holds back what the host would run unasked. RUN is\n"
-	"'last' by default; PATHs start at the workspace's top.\n"
-	"\n"
-	"  -n, --dry-run   only print what would happen\n"
-	"      --to DIR    write to DIR instead, as a run on a snapshot or an image must\n"
-	"      --trust     write the PATHs even if they would be held back\n"
-	"      --force     overwrite what the host has changed\n"
-	"      --json      print the outcome as JSON\n";
 
 #define SETID_HELD "setuid and setgid bits held back"
 
@@ -37,13 +22,18 @@ static const char *const verdict_names[] = {
 	[VERDICT_CONFLICT] = "conflict",
 };
 
-struct outcome_of_apply {
+static struct {
+	struct apply_request request;
+	bool json;
+} settings;
+
+struct apply_outcome {
 	const struct selection *selection;
 	struct ruling *rulings;
 	size_t counts[ARRAY_LEN(verdict_names)];
 };
 
-static enum verdict verdict_shown(const struct outcome_of_apply *o, size_t i)
+static enum verdict verdict_shown(const struct apply_outcome *o, size_t i)
 {
 	const struct changes *changes = &o->selection->changes;
 	enum verdict verdict = o->rulings[i].verdict;
@@ -53,7 +43,7 @@ static enum verdict verdict_shown(const struct outcome_of_apply *o, size_t i)
 		       VERDICT_UNCHOSEN;
 }
 
-static void print_json(const struct outcome_of_apply *o, bool written)
+static void print_json(const struct apply_outcome *o, bool written)
 {
 	const struct changes *changes = &o->selection->changes;
 	AUTO_JSON json_t *all = json_pack("{ss sb}", "run", o->selection->run, "written", written);
@@ -76,7 +66,7 @@ static void print_json(const struct outcome_of_apply *o, bool written)
 	command_print_json(all);
 }
 
-static void print_text(const struct outcome_of_apply *o, bool dry_run)
+static void print_text(const struct apply_outcome *o, bool dry_run)
 {
 	const struct changes *changes = &o->selection->changes;
 	const bool stopped = o->counts[VERDICT_CONFLICT] > 0;
@@ -133,14 +123,18 @@ static int find_folder(const struct selection *s, const char *to, char **folder,
 	return r;
 }
 
-static int apply(char **operands, struct apply_request request, bool json, struct error *err)
+static int apply(struct invocation *call, struct error *err)
 {
+	struct apply_request request = settings.request;
 	AUTO_SELECTION struct selection s = SELECTION_INIT;
-	struct outcome_of_apply o = { .selection = &s };
+	struct apply_outcome o = { .selection = &s };
 	AUTO_FREE struct ruling *rulings = NULL;
 	AUTO_FREE char *folder = NULL;
-	int r = selection_open(&s, operands, err);
+	int r;
 
+	if (request.trust && call->n_operands < 2)
+		return command_misuse(err, "--trust needs a run, and the paths that you trust");
+	r = selection_open(&s, call->operands, err);
 	if (r == 0)
 		r = find_folder(&s, request.folder, &folder, err);
 	if (r != 0)
@@ -154,7 +148,7 @@ static int apply(char **operands, struct apply_request request, bool json, struc
 		return fail(err, -r, "%s; nothing is lost, and apply can be run again", err->text);
 	for (size_t i = 0; i < s.changes.n; i++)
 		o.counts[verdict_shown(&o, i)]++;
-	if (json)
+	if (settings.json)
 		print_json(&o, !request.dry_run && !o.counts[VERDICT_CONFLICT]);
 	else
 		print_text(&o, request.dry_run);
@@ -167,34 +161,24 @@ static int apply(char **operands, struct apply_request request, bool json, struc
 	return 0;
 }
 
-int cmd_apply(int argc, char **argv)
-{
-	static const struct option options[] = {
-		{ "dry-run", no_argument, NULL, 'n' },
-		{ "to", required_argument, NULL, 'o' },
-		{ "trust", no_argument, NULL, 't' },
-		{ "force", no_argument, NULL, 'f' },
-		{ "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	struct apply_request request = { 0 };
-	struct error err;
-	bool json = false;
+static const struct command_option options[] = {
+	{ "dry-run", NULL, "only print what would happen", 'n', .flag = &settings.request.dry_run },
+	{ "to", "DIR", "write to DIR instead, as a run on a snapshot or an image must",
+	  .text = &settings.request.folder },
+	{ "trust", NULL, "write the PATHs even if they would be held back",
+	  .flag = &settings.request.trust },
+	{ "force", NULL, "overwrite what the host has changed", .flag = &settings.request.force },
+	{ "json", NULL, "print the outcome as JSON", .flag = &settings.json },
+	{ 0 },
+};
 
-	for (int opt; (opt = getopt_long(argc, argv, ":hn", options, NULL)) != -1;) {
-		if (opt == 'h')
-			return command_finish(fputs(usage, stdout) < 0);
-		if (opt == '?' || opt == ':')
-			return command_bad_option("apply", opt, argv);
-		if (opt == 'o')
-			request.folder = optarg;
-		request.dry_run |= opt == 'n';
-		request.trust |= opt == 't';
-		request.force |= opt == 'f';
-		json |= opt == 'j';
-	}
-	if (request.trust && argc - optind < 2)
-		return command_misuse("apply", "--trust needs a run, and the paths that you trust");
-	return command_conclude(apply(argv + optind, request, json, &err), &err);
-}
+const struct command cmd_apply = {
+	"apply",
+	"[RUN [PATH...]]",
+	"Writes a run's changes to its workspace on the host. It writes nothing if the host has\n"
+	"changed one of the same files, and holds back what the host would run unasked. RUN is\n"
+	"'last' by default; PATHs start at the workspace's top.",
+	apply,
+	.operands = { 0, MANY },
+	.options = options,
+};

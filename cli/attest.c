@@ -5,16 +5,11 @@
 #include "base/buf.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/policy_options.h"
 #include "launcher/launch.h"
 
-static const char help[] =
-	"usage: agentrun attest [OPTIONS] [--json]\n\n"
-	"Builds the sandbox that agentrun run would, probes it from inside, and prints its\n"
-	"boundary class, the reasons for it, and what is within reach.\n\n" POLICY_OPTIONS_HELP
-	"      --json               print one JSON object\n\n"
-	"Exit status: 0; 1 if the class is looser than policy.expect or a canary did not hold;\n"
-	"125 if agentrun failed.\n";
+static bool print_json;
 
 static void add_words(struct buf *line, const json_t *words)
 {
@@ -102,50 +97,43 @@ static void print_attestation(json_t *all)
 	}
 }
 
-static int attest(struct launch_options *options, int argc, char **argv)
-{
-	static const struct option table[] = {
-		POLICY_OPTIONS,
-		{ "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	bool json = false;
-	int status;
-
-	for (int opt;
-	     (opt = getopt_long(argc, argv, ":h" POLICY_SHORT_OPTIONS, table, NULL)) != -1;) {
-		if (opt == 'h')
-			return fputs(help, stdout) < 0;
-		if (opt == 'j')
-			json = true;
-		else if (!policy_flags_take(&options->policy, opt, optarg))
-			return command_bad_option("attest", opt, argv);
-	}
-	if (optind < argc)
-		return command_misuse("attest", "it runs no command; a policy goes after -p");
-	options->command = argv + argc;
-	status = launch(options);
-	if (status > 1 || !*options->attestation)
-		return status;
-	if (json) {
-		(void)json_dumpf(*options->attestation, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
-		putchar('\n');
-	} else {
-		print_attestation(*options->attestation);
-		if (status != 0 && fflush(stdout) == 0)
-			say("not attested: the policy expects %s, and every canary to hold",
-			    json_get_text(*options->attestation, "expect", ""));
-	}
-	return status;
-}
-
-int cmd_attest(int argc, char **argv)
+static int attest(struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *attestation = NULL;
-	struct launch_options options = { .quiet = true, .attestation = &attestation };
-	int status = attest(&options, argc, argv);
+	const struct launch_options launching = { .policy = policy_flags_given,
+						  .command = call->command,
+						  .quiet = true,
+						  .attestation = &attestation };
+	int status = launch(&launching);
 
-	policy_flags_free(&options.policy);
+	if (status > 1 || !attestation)
+		return status;
+	if (print_json) {
+		command_print_json_line(take_ptr(attestation));
+		return status;
+	}
+	print_attestation(attestation);
+	if (status != 0 && fflush(stdout) == 0)
+		say("not attested: the policy expects %s, and every canary to hold",
+		    json_get_text(attestation, "expect", ""));
 	return status;
 }
+
+static const struct command_option options[] = {
+	{ .include = policy_options },
+	{ "json", NULL, "print one JSON object", .flag = &print_json },
+	{ 0 },
+};
+
+const struct command cmd_attest = {
+	"attest",
+	"",
+	"Builds the sandbox that agentrun run would, probes it from inside, and prints its\n"
+	"boundary class, the reasons for it, and what is within reach.",
+	attest,
+	.operands = { 0, 0, "no command, and a policy goes after -p" },
+	.options = options,
+	.notes =
+		"Exit status: 0; 1 if the class is looser than policy.expect or a canary did not hold;\n"
+		"125 if agentrun failed.",
+};

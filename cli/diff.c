@@ -1,27 +1,20 @@
 /* agentrun diff */
-#include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/command.h"
 #include "cli/output.h"
 #include "cli/selection.h"
 #include "evidence/result.h"
 #include "overlay/changes/held_back.h"
 #include "overlay/changes/patch.h"
 
-static const char usage[] =
-	"usage: agentrun diff [RUN [PATH...]] [--stat | --patch | --json]\n"
-	"\n"
-	"Prints what a run changed in its workspace: a summary, then a patch. `git apply` takes\n"
-	"the output as it is. RUN is 'last' by default; PATHs start at the workspace's top.\n"
-	"\n"
-	"      --stat    print only the summary\n"
-	"  -p, --patch   print only the patch\n"
-	"      --json    print the summary as JSON\n";
+static struct {
+	bool stat, patch, json;
+} view;
 
 static bool is_listed(const struct selection *s, size_t i)
 {
@@ -138,46 +131,42 @@ static int print_patch(const struct selection *s, const char *separator)
 	return status;
 }
 
-static int print_diff(char **operands, int view)
+static int diff(struct invocation *call, struct error *err)
 {
 	AUTO_SELECTION struct selection s = SELECTION_INIT;
 	AUTO_HELD_BACK struct held_back held_back = { 0 };
-	struct error err;
+	int r;
 
-	if (selection_open(&s, operands, &err) < 0) {
-		say("%s", err.text);
-		return STATUS_FAILED;
-	}
+	if (view.stat + view.patch + view.json > 1)
+		return command_misuse(err, "give one of --stat, --patch and --json");
+	r = selection_open(&s, call->operands, err);
+	if (r < 0)
+		return r;
 	if (!s.changes.at_rest)
 		say("run %s is still running", s.run);
-	if (view == 'p')
+	if (view.patch)
 		return print_patch(&s, "");
 	held_back_open(&held_back, &s.changes, s.changes.layers.v[0].source);
-	if (view == 'j')
+	if (view.json)
 		print_json(&s, &held_back);
 	else
 		print_summary(&s, &held_back);
-	return view ? 0 : print_patch(&s, "\n");
+	return view.stat || view.json ? 0 : print_patch(&s, "\n");
 }
 
-int cmd_diff(int argc, char **argv)
-{
-	static const struct option options[] = {
-		{ "stat", no_argument, NULL, 's' },
-		{ "patch", no_argument, NULL, 'p' },
-		{ "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	int view = 0;
+static const struct command_option options[] = {
+	{ "stat", NULL, "print only the summary", .flag = &view.stat },
+	{ "patch", NULL, "print only the patch", 'p', .flag = &view.patch },
+	{ "json", NULL, "print the summary as JSON", .flag = &view.json },
+	{ 0 },
+};
 
-	for (int opt; (opt = getopt_long(argc, argv, ":hp", options, NULL)) != -1; view = opt) {
-		if (opt == 'h')
-			return command_finish(fputs(usage, stdout) < 0);
-		if (opt == '?')
-			return command_bad_option("diff", opt, argv);
-		if (view && view != opt)
-			return command_misuse("diff", "give one of --stat, --patch and --json");
-	}
-	return command_finish(print_diff(argv + optind, view));
-}
+const struct command cmd_diff = {
+	"diff",
+	"[RUN [PATH...]]",
+	"Prints what a run changed in its workspace: a summary, then a patch. `git apply` takes\n"
+	"the output as it is. RUN is 'last' by default; PATHs start at the workspace's top.",
+	diff,
+	.operands = { 0, MANY },
+	.options = options,
+};

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <getopt.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,19 +11,14 @@
 #include "base/io.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/commands.h"
-#include "evidence/result.h"
+#include "cli/command.h"
+#include "cli/output.h"
 
 #define PROFILE_MAX (64 << 10)
 
-static const char usage[] =
-	"usage: agentrun doctor [--json | --apparmor]\n"
-	"\n"
-	"Tries each kernel feature that a sandbox needs, and says how to get what is missing.\n"
-	"Exits with 0 if runs can start, and 1 if not.\n"
-	"\n"
-	"      --json       print the findings as JSON\n"
-	"      --apparmor   print the AppArmor profile for this copy of agentrun instead\n";
+static struct {
+	bool json, apparmor;
+} settings;
 
 static const char *const health_names[] = {
 	[HEALTH_OK] = "ok",
@@ -57,8 +51,7 @@ static void print_json(const struct finding *findings, size_t count, bool ok)
 						health_names[finding->health], "detail",
 						json_from_text(finding->detail), "fix",
 						finding->fix[0] ? finding->fix : NULL));
-	json_dumpf(report, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-	putchar('\n');
+	command_print_json(report);
 }
 
 static int print_findings(bool json)
@@ -100,30 +93,25 @@ static int print_apparmor(struct error *err)
 	return 0;
 }
 
-int cmd_doctor(int argc, char **argv)
+static int doctor(struct invocation *call, struct error *err)
 {
-	static const struct option options[] = {
-		{ "json", no_argument, NULL, 'j' },
-		{ "apparmor", no_argument, NULL, 'a' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	int mode = getopt_long(argc, argv, ":h", options, NULL);
-	struct error err;
-
-	if (mode == 'h') {
-		(void)fputs(usage, stdout);
-		return 0;
-	}
-	if (mode == '?')
-		return command_bad_option("doctor", mode, argv);
-	if (optind < argc)
-		return command_misuse("doctor", "unexpected argument '%s'", argv[optind]);
-	if (mode != 'a')
-		return print_findings(mode == 'j');
-	if (print_apparmor(&err) < 0) {
-		say("%s", err.text);
-		return STATUS_FAILED;
-	}
-	return 0;
+	if (settings.json && settings.apparmor)
+		return command_misuse(err, "give one of --json and --apparmor");
+	return settings.apparmor ? print_apparmor(err) : print_findings(settings.json);
 }
+
+static const struct command_option options[] = {
+	{ "json", NULL, "print the findings as JSON", .flag = &settings.json },
+	{ "apparmor", NULL, "print the AppArmor profile for this copy of agentrun instead",
+	  .flag = &settings.apparmor },
+	{ 0 },
+};
+
+const struct command cmd_doctor = {
+	"doctor",
+	"",
+	"Tries each kernel feature that a sandbox needs, and says how to get what is missing.\n"
+	"Exits with 0 if runs can start, and 1 if not.",
+	doctor,
+	.options = options,
+};

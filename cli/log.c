@@ -1,6 +1,5 @@
 /* agentrun log: prints a run's record, checking it on the way. */
 #include <errno.h>
-#include <getopt.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
@@ -8,7 +7,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/command.h"
 #include "cli/log_against.h"
 #include "evidence/locate.h"
 #include "evidence/record.h"
@@ -16,24 +15,13 @@
 #include "evidence/result.h"
 #include "evidence/runs.h"
 
-static const char usage[] =
-	"usage: agentrun log [RUN] [--json] [--denied] [--follow] [--against POLICY]\n"
-	"\n"
-	"Prints what a run did and what it was denied. RUN is 'last' (the default: the newest\n"
-	"run started from this directory), a name, GROUP/NAME, an id, or the start of one.\n"
-	"\n"
-	"      --json     print the record as it is stored, one JSON object a line\n"
-	"      --denied   print only what was denied\n"
-	"  -f, --follow   keep printing until the run ends\n"
-	"      --against POLICY   print what was allowed, but that policy would have refused\n";
-
 #define FOLLOW_INTERVAL_MS 100
 
-struct view {
+static struct {
 	bool json, denied, follow;
 	const char *other_policy;
 	struct against *against;
-};
+} view;
 
 /* The chain cannot show that its last lines were changed or cut off. The result can. */
 static int check_end(const struct run *run, const struct record_reader *reader, bool has_exit,
@@ -66,19 +54,18 @@ static int check_end(const struct run *run, const struct record_reader *reader, 
 }
 
 /* Prints what has been written since the last call. */
-static int print_events(struct record_reader *reader, const struct view *view, bool *has_exit,
-			struct error *err)
+static int print_events(struct record_reader *reader, bool *has_exit, struct error *err)
 {
 	struct record_entry entry;
 	int r = 0;
 
 	while (!ferror(stdout) && (r = record_read(reader, &entry, err)) > 0) {
 		*has_exit = strcmp(json_get_text(entry.event, "event", ""), "exit") == 0;
-		if (view->denied && strcmp(json_get_text(entry.event, "decision", ""), "deny") != 0)
+		if (view.denied && strcmp(json_get_text(entry.event, "decision", ""), "deny") != 0)
 			continue;
-		if (view->against)
-			against_print(view->against, entry.event, view->json);
-		else if (view->json)
+		if (view.against)
+			against_print(view.against, entry.event, view.json);
+		else if (view.json)
 			(void)fwrite(entry.line, 1, entry.len, stdout);
 		else
 			render_event(entry.event, stdout);
@@ -88,7 +75,7 @@ static int print_events(struct record_reader *reader, const struct view *view, b
 	return r;
 }
 
-static int print_run(const struct run *run, const struct view *view, struct error *err)
+static int print_run(const struct run *run, struct error *err)
 {
 	struct record_reader *reader = NULL;
 	enum run_status status;
@@ -99,10 +86,10 @@ static int print_run(const struct run *run, const struct view *view, struct erro
 		status = run_status(run); /* first: a live run may end while we read */
 		r = reader ? 0 : record_reader_open(&reader, run, err);
 		if (r == 0)
-			r = print_events(reader, view, &has_exit, err);
+			r = print_events(reader, &has_exit, err);
 		else if (r == -ENOENT && status != RUN_FINISHED)
 			r = 0; /* it has not got that far, or never did */
-		if (r < 0 || status != RUN_LIVE || !view->follow)
+		if (r < 0 || status != RUN_LIVE || !view.follow)
 			break;
 	}
 
@@ -116,53 +103,41 @@ static int print_run(const struct run *run, const struct view *view, struct erro
 	return r;
 }
 
-static int print_log(const char *what, struct view *view, struct error *err)
+static int print_log(struct invocation *call, struct error *err)
 {
 	struct run run = RUN_INIT;
+	int r;
 
-	int r = run_locate(&run, what, err);
-	if (r == 0 && view->other_policy)
-		r = against_open(&view->against, &run, view->other_policy, err);
+	if (view.denied && view.other_policy)
+		return command_misuse(err, "choose one of --denied and --against");
+	r = run_locate(&run, call->operands[0] ?: "last", err);
+	if (r == 0 && view.other_policy)
+		r = against_open(&view.against, &run, view.other_policy, err);
 	if (r == 0)
-		r = print_run(&run, view, err);
-	if (r == 0 && view->against)
-		against_sum_up(view->against);
-	against_close(view->against);
+		r = print_run(&run, err);
+	if (r == 0 && view.against)
+		against_sum_up(view.against);
+	against_close(view.against);
 	run_close(&run);
 	return r;
 }
 
-int cmd_log(int argc, char **argv)
-{
-	static const struct option options[] = {
-		{ "json", no_argument, NULL, 'j' },   { "denied", no_argument, NULL, 'd' },
-		{ "follow", no_argument, NULL, 'f' }, { "against", required_argument, NULL, 'a' },
-		{ "help", no_argument, NULL, 'h' },   { 0 },
-	};
-	struct view view = { 0 };
-	struct error err;
+static const struct command_option options[] = {
+	{ "json", NULL, "print the record as it is stored, one JSON object a line",
+	  .flag = &view.json },
+	{ "denied", NULL, "print only what was denied", .flag = &view.denied },
+	{ "follow", NULL, "keep printing until the run ends", 'f', .flag = &view.follow },
+	{ "against", "POLICY", "print what was allowed, but that policy would have refused",
+	  .text = &view.other_policy },
+	{ 0 },
+};
 
-	for (int opt; (opt = getopt_long(argc, argv, ":fh", options, NULL)) != -1;) {
-		if (opt == 'h') {
-			(void)fputs(usage, stdout);
-			return 0;
-		}
-		if (opt == '?' || opt == ':')
-			return command_bad_option("log", opt, argv);
-		if (opt == 'a')
-			view.other_policy = optarg;
-		view.json |= opt == 'j';
-		view.denied |= opt == 'd';
-		view.follow |= opt == 'f';
-	}
-	if (view.denied && view.other_policy)
-		return command_misuse("log", "choose one of --denied and --against");
-	if (argc - optind > 1)
-		return command_misuse("log", "it takes one run, but '%s' follows '%s'",
-				      argv[optind + 1], argv[optind]);
-	if (print_log(optind < argc ? argv[optind] : "last", &view, &err) < 0) {
-		say("%s", err.text);
-		return STATUS_FAILED;
-	}
-	return 0;
-}
+const struct command cmd_log = {
+	"log",
+	"[RUN]",
+	"Prints what a run did and what it was denied. RUN is 'last' (the default: the newest\n"
+	"run started from this directory), a name, GROUP/NAME, an id, or the start of one.",
+	print_log,
+	.operands = { 0, 1, "one run" },
+	.options = options,
+};

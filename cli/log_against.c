@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "cli/output.h"
 #include "cli/policy.h"
 #include "evidence/locate.h"
 #include "evidence/render.h"
@@ -47,7 +48,7 @@ void against_print(struct against *against, json_t *event, bool json)
 	json_object_set_new(changed, "rule", json_from_text(why.rule));
 	json_object_set_new(changed, "reason", json_from_text(why.reason));
 	if (json)
-		policy_print_json(json_incref(changed));
+		command_print_json_line(json_incref(changed));
 	else
 		render_event(changed, stdout);
 }

@@ -4,16 +4,18 @@
 
 #include "base/install.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/command.h"
+#include "cli/output.h"
 #include "evidence/result.h"
 
-static const struct command {
-	const char *name;
-	int (*function)(int argc, char **argv); /* NULL: it is in agentrun-tools */
-	const char *arguments, *summary;
+static const struct row {
+	const char *name, *arguments, *summary;
+	const struct command *command; /* NULL if another program has it */
+	const char *program;
 } commands[] = {
-#define LAUNCH(name, function, arguments, summary) { name, function, arguments, summary },
-#define TOOL(name, function, arguments, summary) { name, NULL, arguments, summary },
+#define LAUNCH(name, ...) { #name, __VA_ARGS__, .command = &cmd_##name },
+#define TOOL(name, ...) { #name, __VA_ARGS__, .program = INSTALL_LIBEXEC "agentrun-tools" },
+#define KEYS(name, ...) { #name, __VA_ARGS__, .program = INSTALL_LIBEXEC "agentrun-keys" },
 #include "cli/commands.def"
 	{ 0 },
 };
@@ -24,10 +26,22 @@ static void print_help(FILE *out)
 	      "       agentrun SUBCOMMAND ...\n\n"
 	      "Runs a command in a sandbox, under one policy, and records what happened.\n\n",
 	      out);
-	for (const struct command *c = commands; c->name; c++)
+	for (const struct row *c = commands; c->name; c++)
 		fprintf(out, "  %s %-*s  %s\n", c->name, 30 - (int)strlen(c->name), c->arguments,
 			c->summary);
 	fputs("\nEach takes --help; agentrun run --help lists the OPTIONS.\n", out);
+}
+
+/* The other programs describe the rest of their own commands. */
+static int describe(void)
+{
+	for (const struct row *c = commands; c->name; c++) {
+		command_print_json_line(
+			json_pack("{ss ss}", "name", c->name, "summary", c->summary));
+		if (c->command)
+			command_print_json_line(command_describe(c->command));
+	}
+	return command_finish(0);
 }
 
 static int exec_helper(const char *helper, char **argv)
@@ -63,14 +77,16 @@ int main(int argc, char **argv)
 		puts("agentrun " AGENTRUN_VERSION);
 		return command_finish(0);
 	}
+	if (strcmp(word, "--describe") == 0)
+		return describe();
 	if (strcmp(word, "--complete") == 0)
 		return exec_helper(INSTALL_LIBEXEC "agentrun-complete", argv);
-	for (const struct command *c = commands; c->name; c++)
+	for (const struct row *c = commands; c->name; c++)
 		if (strcmp(c->name, word) == 0)
-			return c->function ? command_finish(c->function(argc - 1, argv + 1)) :
-					     exec_helper(INSTALL_LIBEXEC "agentrun-tools", argv);
+			return c->command ? command_run(c->command, argc - 1, argv + 1) :
+					    exec_helper(c->program, argv);
 	if (word[0] == '-')
-		return cmd_run(argc, argv);
+		return command_run(&cmd_run, argc, argv);
 	say("\"%s\" is not a subcommand; to run it in a sandbox: agentrun -- %s", word, word);
 	return STATUS_FAILED;
 }

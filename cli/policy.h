@@ -1,41 +1,25 @@
 /* The subcommands of `agentrun policy`. Each is a function here and a row in policy.c. */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
-
+#include "cli/command.h"
 #include "policy/policy.h"
 
-/* The options that only some subcommands take. */
-enum policy_extra {
-	EXTRA_CANONICAL,
-	EXTRA_RESOLVES_TO,
-	EXTRA_MARKDOWN,
-	EXTRA_EXCEPTIONS,
-	EXTRA_NARROWER_OK,
-	EXTRA_COUNT
-};
-
-struct policy_call {
-	const struct policy *policy; /* NULL unless the row says that it takes one */
+extern struct policy_settings {
+	const struct policy *policy; /* the resolved POLICY of a subcommand that takes one */
 	const char *policy_arg;
-	char **operands; /* those after the policy; ends with NULL */
-	bool json;
-	const char *extras[EXTRA_COUNT]; /* NULL if not given; "" if it takes no value */
-};
+	const char *resolves_to, *exceptions;
+	bool json, canonical, markdown, narrower_ok;
+} policy_settings;
 
-/* Each returns 0 for yes, 1 for no, or -errno with `err` filled. */
-int policy_cmd_check(const struct policy_call *call, struct error *err);
-int policy_cmd_show(const struct policy_call *call, struct error *err);
-int policy_cmd_hash(const struct policy_call *call, struct error *err);
-int policy_cmd_test(const struct policy_call *call, struct error *err);
-int policy_cmd_diff(const struct policy_call *call, struct error *err);
-int policy_cmd_learn(const struct policy_call *call, struct error *err);
-int policy_cmd_set(const struct policy_call *call, struct error *err);
-int policy_cmd_init(const struct policy_call *call, struct error *err);
+/* Each returns 0 for yes, 1 for no, or -errno. POLICY is no longer among its operands. */
+int policy_cmd_check(struct invocation *call, struct error *err);
+int policy_cmd_show(struct invocation *call, struct error *err);
+int policy_cmd_hash(struct invocation *call, struct error *err);
+int policy_cmd_test(struct invocation *call, struct error *err);
+int policy_cmd_diff(struct invocation *call, struct error *err);
+int policy_cmd_learn(struct invocation *call, struct error *err);
+int policy_cmd_set(struct invocation *call, struct error *err);
+int policy_cmd_init(struct invocation *call, struct error *err);
 
 /* The finished policy that a file or name gives, with no flag. */
 MUST_CHECK int policy_read(const char *arg, struct policy **out, struct error *err);
-
-/* Prints `answer` on one line, and drops the reference. */
-void policy_print_json(json_t *answer);

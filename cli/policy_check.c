@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "cli/output.h"
 #include "cli/policy.h"
 #include "policy/decide/decide.h"
 #include "policy/decide/rules.h"
@@ -85,11 +86,12 @@ static void check_routes(struct strv *warnings, const struct routes *routes)
 	}
 }
 
-int policy_cmd_check(const struct policy_call *call, struct error *err)
+int policy_cmd_check(struct invocation *call, struct error *err)
 {
-	const struct policy *p = call->policy;
+	const struct policy *p = policy_settings.policy;
 	AUTO_STRV struct strv warnings = { 0 };
-	AUTO_FREE char *name = text_escape(call->policy_arg, strlen(call->policy_arg));
+	AUTO_FREE char *name =
+		text_escape(policy_settings.policy_arg, strlen(policy_settings.policy_arg));
 	AUTO_FREE char *unguarded = model_unguarded_warning(p);
 	char hash[POLICY_HASH_MAX];
 
@@ -105,8 +107,8 @@ int policy_cmd_check(const struct policy_call *call, struct error *err)
 	if (unguarded)
 		strv_push(&warnings, unguarded);
 	policy_egress_hash(p, hash);
-	if (call->json) {
-		policy_print_json(json_pack(
+	if (policy_settings.json) {
+		command_print_json_line(json_pack(
 			"{sbsssoso}", "ok", true, "egress_hash", hash, "sources",
 			p->sources.n ? json_from_argv(p->sources.v) : json_array(), "warnings",
 			warnings.n ? json_from_argv(warnings.v) : json_array()));

@@ -6,7 +6,7 @@
 #include "base/io.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/output.h"
 #include "cli/policy.h"
 #include "evidence/timestamp.h"
 #include "policy/compare/exceptions.h"
@@ -14,7 +14,7 @@
 #define EXCEPTIONS_MAX (1u << 20)
 
 struct review {
-	const struct policy_call *call;
+	struct invocation *call;
 	struct exceptions exceptions;
 	char today[TIMESTAMP_SIZE];
 	json_t *differences;
@@ -34,8 +34,8 @@ static void review_one(struct review *review, const struct difference *d)
 {
 	const struct exception *e = exceptions_match(&review->exceptions, d);
 	bool expired = e && strcmp(e->expires, review->today) < 0;
-	bool accepted = (e && !expired) || (d->relation == RELATION_NARROWER &&
-					    review->call->extras[EXTRA_NARROWER_OK]);
+	bool accepted = (e && !expired) ||
+			(d->relation == RELATION_NARROWER && policy_settings.narrower_ok);
 	json_t *listed = e ? json_pack("{so ss sb}", "reason", json_from_text(e->reason), "expires",
 				       e->expires, "expired", expired) :
 			     json_null();
@@ -75,7 +75,7 @@ static void print_review(const struct review *review, enum relation relation)
 		      verbs[relation], review->call->operands[0]);
 	for (size_t i = 0; i < n; i++)
 		print_difference(json_array_get(review->differences, i));
-	if (n > 0 && (review->drift < n || review->call->extras[EXTRA_EXCEPTIONS]))
+	if (n > 0 && (review->drift < n || policy_settings.exceptions))
 		printf("\n%zu of %zu accepted\n", n - review->drift, n);
 }
 
@@ -87,9 +87,9 @@ static json_t *hash_of(const struct policy *p)
 	return json_string(hash);
 }
 
-int policy_cmd_diff(const struct policy_call *call, struct error *err)
+int policy_cmd_diff(struct invocation *call, struct error *err)
 {
-	const char *file = call->extras[EXTRA_EXCEPTIONS];
+	const char *file = policy_settings.exceptions;
 	AUTO_POLICY struct policy *first = NULL, *second = NULL;
 	AUTO_COMPARISON struct comparison c = { 0 };
 	struct review review = { .call = call };
@@ -109,11 +109,11 @@ int policy_cmd_diff(const struct policy_call *call, struct error *err)
 	for (size_t i = 0; i < c.n; i++)
 		review_one(&review, &c.v[i]);
 
-	if (call->json)
-		policy_print_json(json_pack("{sb ss so so sO}", "ok", review.drift == 0, "relation",
-					    relation_name(c.relation), "first_hash", hash_of(first),
-					    "second_hash", hash_of(second), "differences",
-					    review.differences));
+	if (policy_settings.json)
+		command_print_json_line(json_pack(
+			"{sb ss so so sO}", "ok", review.drift == 0, "relation",
+			relation_name(c.relation), "first_hash", hash_of(first), "second_hash",
+			hash_of(second), "differences", review.differences));
 	else
 		print_review(&review, c.relation);
 	for (size_t i = 0; i < review.exceptions.n; i++)

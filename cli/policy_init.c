@@ -11,6 +11,7 @@
 #include "base/io.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "cli/output.h"
 #include "cli/policy.h"
 #include "cli/policy_indexes.h"
 #include "policy/parse/dest.h"
@@ -185,7 +186,7 @@ static int write_starter(const char *path, const char *text, struct error *err)
 	return r < 0 ? fail_errno(err, "cannot write %s", path) : 0;
 }
 
-int policy_cmd_init(const struct policy_call *call, struct error *err)
+int policy_cmd_init(struct invocation *call, struct error *err)
 {
 	__attribute__((cleanup(indexes_free))) struct indexes indexes = { 0 };
 	__attribute__((cleanup(starter_free))) struct starter s = { 0 };
@@ -212,9 +213,9 @@ int policy_cmd_init(const struct policy_call *call, struct error *err)
 
 	for (size_t i = 0; i < s.notes.n; i++)
 		say("%s", s.notes.v[i]);
-	if (call->json)
-		policy_print_json(json_pack("{soso}", "file", json_from_text(path), "policy",
-					    json_from_text(text)));
+	if (policy_settings.json)
+		command_print_json_line(json_pack("{soso}", "file", json_from_text(path), "policy",
+						  json_from_text(text)));
 	else if (path)
 		say("wrote %s", path);
 	else

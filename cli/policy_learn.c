@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "cli/commands.h"
+#include "cli/output.h"
 #include "cli/policy.h"
 #include "evidence/learn.h"
 #include "evidence/locate.h"
@@ -62,7 +62,7 @@ static void print_lessons(const char *id, const json_t *additions, const json_t 
 		printf("\n; %" PRIu64 " more attempts did not fit in these lists.\n", overflow);
 }
 
-int policy_cmd_learn(const struct policy_call *call, struct error *err)
+int policy_cmd_learn(struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *found = json_object(), *left = json_object();
 	AUTO_POLICY struct policy *policy = NULL;
@@ -74,10 +74,10 @@ int policy_cmd_learn(const struct policy_call *call, struct error *err)
 	r = r ?: events_each(&run, learn_event, &lessons, err);
 
 	AUTO_JSON json_t *additions = sorted_values(found), *skipped = sorted_values(left);
-	if (r == 0 && call->json)
-		policy_print_json(json_pack("{ss sO sO sI}", "run", run.id, "additions", additions,
-					    "skipped", skipped, "overflow",
-					    (json_int_t)lessons.overflow));
+	if (r == 0 && policy_settings.json)
+		command_print_json_line(json_pack("{ss sO sO sI}", "run", run.id, "additions",
+						  additions, "skipped", skipped, "overflow",
+						  (json_int_t)lessons.overflow));
 	else if (r == 0)
 		print_lessons(run.id, additions, skipped, lessons.overflow);
 	run_close(&run);

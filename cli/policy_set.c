@@ -2,12 +2,13 @@
 #include <string.h>
 
 #include "base/io.h"
+#include "cli/output.h"
 #include "cli/policy.h"
 #include "cli/remote.h"
 
-int policy_cmd_set(const struct policy_call *call, struct error *err)
+int policy_cmd_set(struct invocation *call, struct error *err)
 {
-	AUTO_FREE char *text = policy_format(call->policy);
+	AUTO_FREE char *text = policy_format(policy_settings.policy);
 	AUTO_CLOSE int file = memory_file("policy", text, strlen(text));
 	AUTO_REMOTE struct agentrun_sandbox *sandbox = NULL;
 	AUTO_JSON json_t *answer = NULL;
@@ -19,8 +20,8 @@ int policy_cmd_set(const struct policy_call *call, struct error *err)
 				err);
 	if (r < 0)
 		return r;
-	if (call->json)
-		policy_print_json(take_ptr(answer));
+	if (policy_settings.json)
+		command_print_json_line(take_ptr(answer));
 	else
 		printf("%s (%s)\n", answer_text(answer, "egress_hash"),
 		       answer_text(answer, "change"));

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/json.h"
+#include "cli/output.h"
 #include "cli/policy.h"
 #include "evidence/card.h"
 #include "policy/keys/key.h"
@@ -43,31 +44,33 @@ static json_t *policy_to_json(const struct policy *p)
 	return all;
 }
 
-int policy_cmd_show(const struct policy_call *call, struct error *err)
+int policy_cmd_show(struct invocation *call, struct error *err)
 {
-	bool markdown = call->extras[EXTRA_MARKDOWN];
+	bool markdown = policy_settings.markdown;
 	AUTO_FREE char *text = NULL;
 
-	if (markdown && call->json)
+	if (markdown && policy_settings.json)
 		return fail(err, EINVAL, "choose one of --markdown and --json");
-	if (!call->json)
-		text = markdown ? card_markdown(call->policy) : policy_format(call->policy);
+	if (!policy_settings.json)
+		text = markdown ? card_markdown(policy_settings.policy) :
+				  policy_format(policy_settings.policy);
 	if (text)
 		printf("%s", text);
 	else
-		policy_print_json(policy_to_json(call->policy));
+		command_print_json_line(policy_to_json(policy_settings.policy));
 	return 0;
 }
 
-int policy_cmd_hash(const struct policy_call *call, struct error *err)
+int policy_cmd_hash(struct invocation *call, struct error *err)
 {
 	AUTO_FREE char *text =
-		call->extras[EXTRA_CANONICAL] ? policy_canonical(call->policy) : NULL;
+		policy_settings.canonical ? policy_canonical(policy_settings.policy) : NULL;
 	char hash[POLICY_HASH_MAX];
 
-	policy_egress_hash(call->policy, hash);
-	if (call->json)
-		policy_print_json(json_pack("{ssss*}", "egress_hash", hash, "canonical", text));
+	policy_egress_hash(policy_settings.policy, hash);
+	if (policy_settings.json)
+		command_print_json_line(
+			json_pack("{ssss*}", "egress_hash", hash, "canonical", text));
 	else if (text)
 		printf("%s", text);
 	else

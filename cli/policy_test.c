@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "cli/output.h"
 #include "cli/policy.h"
 #include "policy/decide/decide.h"
 #include "policy/parse/dest.h"
@@ -111,8 +112,7 @@ static char *format_target(const struct target *t)
 			 endpoint_format(&(struct endpoint){ t->addr, t->port }, text));
 }
 
-static int report(const struct policy_call *call, const char *target, const struct question *q,
-		  const struct verdict *v)
+static int report(const char *target, const struct question *q, const struct verdict *v)
 {
 	AUTO_FREE char *upstream = v->allow ? format_target(&v->upstream) : NULL;
 	const char *decision = v->allow ? "allow" : "deny";
@@ -121,25 +121,25 @@ static int report(const struct policy_call *call, const char *target, const stru
 		method ? xasprintf("%s %s%s", method, target, buf_str(&q->path.sent)) :
 			 xstrdup(target);
 
-	if (call->json)
-		policy_print_json(json_pack("{ss so ss ss ss? ss* ss* ss*}", "decision", decision,
-					    "target", json_from_text(target), "reason", v->reason,
-					    "rule", v->rule, "upstream", upstream, "service",
-					    v->service ? v->service->name : NULL, "method", method,
-					    "path", q->path.sent.data));
+	if (policy_settings.json)
+		command_print_json_line(json_pack(
+			"{ss so ss ss ss? ss* ss* ss*}", "decision", decision, "target",
+			json_from_text(target), "reason", v->reason, "rule", v->rule, "upstream",
+			upstream, "service", v->service ? v->service->name : NULL, "method", method,
+			"path", q->path.sent.data));
 	else if (strcmp(v->rule, "default") == 0)
 		printf("%s %s: %s\n", decision, what, v->reason);
 	else
 		printf("%s %s: %s (%s)\n", decision, what, v->reason, v->rule);
-	if (v->allow && method && v->service->kind != SERVICE_HTTP && !call->json)
+	if (v->allow && method && v->service->kind != SERVICE_HTTP && !policy_settings.json)
 		say("the %s guard also judges the route and the body, which this does not test",
 		    service_kinds[v->service->kind]);
 	return v->allow ? 0 : 1;
 }
 
-static int answer_question(const struct policy_call *call, struct question *q, struct error *err)
+static int answer_question(struct question *q, struct error *err)
 {
-	const char *resolves_to = call->extras[EXTRA_RESOLVES_TO];
+	const char *resolves_to = policy_settings.resolves_to;
 	AUTO_FREE char *text = dest_of_url(q->url);
 	AUTO_FREE struct addr *own = NULL;
 	AUTO_FREE char *name = NULL;
@@ -168,18 +168,18 @@ static int answer_question(const struct policy_call *call, struct question *q, s
 			     d.ports.first	   ?:
 				     d.scheme_port ?:
 						     DEFAULT_PORT };
-	v = judge(call->policy, &t, resolves_to ? &answer : NULL,
+	v = judge(policy_settings.policy, &t, resolves_to ? &answer : NULL,
 		  &(struct host_addresses){ own, n_own });
 	if (v.allow && v.service)
 		v = judge_request(q, v);
 	shown = format_target(&t);
-	return report(call, shown, q, &v);
+	return report(shown, q, &v);
 }
 
-int policy_cmd_test(const struct policy_call *call, struct error *err)
+int policy_cmd_test(struct invocation *call, struct error *err)
 {
 	struct question q = { 0 };
-	int r = take_question(call->operands, &q, err) ?: answer_question(call, &q, err);
+	int r = take_question(call->operands, &q, err) ?: answer_question(&q, err);
 
 	url_path_free(&q.path);
 	return r;

@@ -1,6 +1,5 @@
 /* agentrun ps */
 #include <dirent.h>
-#include <getopt.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -8,26 +7,23 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/command.h"
 #include "cli/output.h"
 #include "cli/remote.h"
 #include "evidence/result.h"
 #include "launcher/watch/inventory.h"
 #include "policy/decide/boundary.h"
 
-static const char help[] = "usage: agentrun ps [RUN...] [-a] [--group NAME] [--json]\n\n"
-			   "Lists live runs, oldest first, or those that are named.\n\n"
-			   "  -a, --all          also those that have ended\n"
-			   "      --group NAME   only those of a group\n"
-			   "      --json         print one object a line\n";
-
 #define STATUS_PATIENCE_MS 1000 /* the supervisor may be stopped, or still building */
 #define COMMAND_SHOWN_MAX 60
 #define POLICY_BYTES_MAX (64U << 20)
 
-struct listing {
+static struct {
 	bool all, json;
 	const char *group;
+} settings;
+
+struct listing {
 	json_t **rows;
 	size_t n;
 };
@@ -101,15 +97,15 @@ static int add_run(struct listing *listing, const struct run *run, bool named, s
 	AUTO_JSON json_t *row = NULL;
 	int r;
 
-	if (!named && !listing->all && run_status(run) != RUN_LIVE)
+	if (!named && !settings.all && run_status(run) != RUN_LIVE)
 		return 0;
 	r = run_load(run, "run.json", RUN_FORMAT, &row, err);
-	if (r < 0 || (listing->group && strcmp(listing->group, answer_text(row, "group")) != 0))
+	if (r < 0 || (settings.group && strcmp(settings.group, answer_text(row, "group")) != 0))
 		return r;
 	json_object_del(row, "format");
 	json_object_set_new(row, "directory", json_from_text(run->path));
 	add_state(run, named, row);
-	if (listing->json)
+	if (settings.json)
 		add_reach(run, row);
 	ARRAY_PUSH(listing->rows, listing->n, take_ptr(row));
 	return 0;
@@ -176,53 +172,45 @@ static void print_row(const json_t *row)
 	printf("%s%s\n", shown, line.len > end ? "..." : "");
 }
 
-static void print_json_line(const json_t *row)
-{
-	(void)json_dumpf(row, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
-	putchar('\n');
-}
-
 static void print_and_free(struct listing *listing)
 {
-	if (!listing->json && listing->n)
+	if (!settings.json && listing->n)
 		printf("%-12s  %-20s %-8s  %-20s  COMMAND\n", "RUN", "NAME", "STATE", "STARTED");
 	for (size_t i = 0; i < listing->n; i++) {
-		(listing->json ? print_json_line : print_row)(listing->rows[i]);
+		if (settings.json)
+			command_print_json_line(json_incref(listing->rows[i]));
+		else
+			print_row(listing->rows[i]);
 		json_decref(listing->rows[i]);
 	}
 	free(listing->rows);
 }
 
-int cmd_ps(int argc, char **argv)
+static int ps(struct invocation *call, struct error *err)
 {
-	static const struct option options[] = {
-		{ "all", no_argument, NULL, 'a' },
-		{ "group", required_argument, NULL, 'g' },
-		{ "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
 	struct listing listing = { 0 };
-	struct state state = STATE_INIT;
-	struct error err;
-	int r;
+	int r = state_open(&call->state, false, err);
 
-	for (int opt; (opt = getopt_long(argc, argv, ":ah", options, NULL)) != -1;) {
-		if (opt == 'h')
-			return fputs(help, stdout) < 0;
-		if (opt == '?' || opt == ':')
-			return command_bad_option("ps", opt, argv);
-		listing.all |= opt == 'a';
-		listing.json |= opt == 'j';
-		if (opt == 'g')
-			listing.group = optarg;
-	}
-	r = state_open(&state, false, &err);
-	if (optind == argc)
-		r = r == -ENOENT ? 0 : r ?: add_all(&listing, &state, &err);
-	for (int i = optind; r == 0 && i < argc; i++)
-		r = add_named(&listing, &state, argv[i], &err);
-	state_close(&state);
+	if (call->n_operands == 0)
+		r = r == -ENOENT ? 0 : r ?: add_all(&listing, &call->state, err);
+	for (char **what = call->operands; r == 0 && *what; what++)
+		r = add_named(&listing, &call->state, *what, err);
 	print_and_free(&listing);
-	return command_conclude(r, &err);
+	return r;
 }
+
+static const struct command_option options[] = {
+	{ "all", NULL, "also those that have ended", 'a', .flag = &settings.all },
+	{ "group", "NAME", "only those of a group", .text = &settings.group },
+	{ "json", NULL, "print one object a line", .flag = &settings.json },
+	{ 0 },
+};
+
+const struct command cmd_ps = {
+	"ps",
+	"[RUN...]",
+	"Lists live runs, oldest first, or those that are named.",
+	ps,
+	.operands = { 0, MANY },
+	.options = options,
+};

@@ -6,34 +6,25 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/policy_options.h"
 #include "cli/replay/bundle.h"
 #include "evidence/event.h"
 #include "launcher/launch.h"
 #include "launcher/replay/run_summary.h"
 #include "launcher/run_files.h"
 
-static const char help[] =
-	"usage: agentrun replay [OPTIONS] RUN|FILE [-- COMMAND...]\n\n"
-	"Starts a run again from the same files, with no network, and serves what it recorded.\n"
-	"FILE is from agentrun export. COMMAND takes the place of the run's own.\n\n"
-	"      --live               use the real network\n"
-	"      --shell[=first|last] open a shell on the files as the run found or left them\n"
-	"      --json               print the comparison; the agent's output goes to stderr\n"
-	"  -q, --quiet              print only the comparison\n" POLICY_OPTIONS_HELP
-	"\nA bundle gets no host path, secret, host command or network but by these options.\n"
-	"Exit status: 0 if the replay is the same as the run; 1 if not; 125 if agentrun failed.\n";
-
 static char *shell[] = { "/bin/sh", "-c", "test -x /bin/bash && exec /bin/bash; exec /bin/sh",
 			 NULL };
 
-struct replay {
-	struct policy_flags flags;
-	char **command; /* or NULL */
+static struct {
 	enum { SHELL_NO, SHELL_FIRST, SHELL_LAST } shell;
 	bool live, json, quiet;
-	struct state state;
+} settings;
+
+struct replay {
+	char **command; /* or NULL */
+	const struct state *state;
 	struct original original;
 	char id[RUN_ID_LEN + 1]; /* of the latest launch */
 };
@@ -43,15 +34,15 @@ static int open_original(struct replay *r, const char *what, struct error *err)
 {
 	AUTO_CLOSE int fd = -1;
 	struct run run = RUN_INIT;
-	int code = run_find(&run, &r->state, what, err);
+	int code = run_find(&run, r->state, what, err);
 
 	run_close(&run);
 	if (code == 0 || (access(what, F_OK) < 0 && !strpbrk(what, "/.")))
-		return original_open(&r->original, &r->state, what, err);
+		return original_open(&r->original, r->state, what, err);
 	fd = open(what, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	if (fd < 0)
 		return fail_errno(err, "%s is not a run, and cannot be opened", what);
-	code = bundle_read(&r->original, &r->state, fd, err);
+	code = bundle_read(&r->original, r->state, fd, err);
 	if (code < 0)
 		error_prefix(err, "cannot replay %s", what);
 	return code;
@@ -86,14 +77,14 @@ static void say_what_is_lacking(const struct replay *r, const struct policy *pol
 		say("the run's root was %s on its host, and this machine's system folders take its "
 		    "place; --set sandbox.root=DIR names another",
 		    json_get_text(o->recipe, "root", ""));
-	for (size_t i = 0; r->live && i < json_array_size(withheld); i++)
+	for (size_t i = 0; settings.live && i < json_array_size(withheld); i++)
 		say("%s looked like a credential, and was not kept; --env passes it",
 		    json_string_value(json_array_get(withheld, i)) ?: "");
-	if (o->foreign && r->live && r->flags.n == 0)
+	if (o->foreign && settings.live && policy_flags_given.n == 0)
 		say("a bundle's network rules do not apply live; give yours with -p or --allow");
 	if (!original_is_recorded(o))
 		say("the run had no --record: it starts from the files as they are now%s",
-		    r->live ? "" : ", and no request has an answer");
+		    settings.live ? "" : ", and no request has an answer");
 }
 
 static int check_image(const struct replay *r, const struct policy *policy, struct error *err)
@@ -101,7 +92,7 @@ static int check_image(const struct replay *r, const struct policy *policy, stru
 	const char *digest = text_after(policy->sandbox.root ?: "", POLICY_IMAGE "sha256:");
 	AUTO_SNAPSHOT struct snapshot image = SNAPSHOT_INIT;
 
-	if (!digest || snapshot_open(&image, r->state.path, digest - strlen("sha256:"), NULL) == 0)
+	if (!digest || snapshot_open(&image, r->state->path, digest - strlen("sha256:"), NULL) == 0)
 		return 0;
 	return fail(err, ENOENT,
 		    "the run's image sha256:%s is not here; add it with agentrun image import, or "
@@ -118,20 +109,20 @@ static int start(struct replay *r, char **command, bool interactive, struct erro
 	AUTO_CLOSE int input = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 	struct replay_request replay_request = { .recipe = o->recipe,
 						 .of = o->foreign ? NULL : o->run.id,
-						 .files = r->live ? NULL : o->files,
+						 .files = settings.live ? NULL : o->files,
 						 .same_streams = recorded && !interactive,
 						 .id = r->id };
 	const struct launch_options options = { .command = command,
 						.from = json_get_text(o->recipe, "from", NULL),
-						.record = r->live && recorded && !interactive,
-						.quiet = r->quiet,
+						.record = settings.live && recorded && !interactive,
+						.quiet = settings.quiet,
 						.replay_request = &replay_request };
-	int status = original_policy(o, r->live, &r->flags, &policy, err);
+	int status = original_policy(o, settings.live, &policy_flags_given, &policy, err);
 
 	status = status ?: check_image(r, policy, err);
 	if (status < 0)
 		return status;
-	if (!r->quiet)
+	if (!settings.quiet)
 		say_what_is_lacking(r, policy);
 	if (replay_request.same_streams && dup2(o->files[RECORDING_STDIN], STDIN_FILENO) < 0)
 		return fail_errno(err, "cannot give the agent its recorded input");
@@ -173,12 +164,12 @@ static int advance(struct replay *r, const char *id, struct error *err)
 	int code = run_changes_open(&changes, id, NULL, NULL, err);
 
 	if (code == 0 && frozen && !changes.layers.v[0].digest &&
-	    (code = snapshot_open(&first, r->state.path, frozen, err)) == 0) {
+	    (code = snapshot_open(&first, r->state->path, frozen, err)) == 0) {
 		free(changes.layers.v[0].source); /* the host's folder has moved on */
 		changes.layers.v[0].source = xstrdup(first.tree);
 		changes.layers.v[0].digest = xstrdup(frozen);
 	}
-	code = code ?: snapshot_commit(&last, r->state.path, NULL, &changes, err);
+	code = code ?: snapshot_commit(&last, r->state->path, NULL, &changes, err);
 	if (code < 0)
 		return code;
 	ARRAY_PUSH(o->trees, o->n_trees, last);
@@ -194,9 +185,9 @@ static int open_shell(struct replay *r, struct error *err)
 	const bool replays = o->foreign || json_object_get(o->recipe, "inherited");
 	int code = 0;
 
-	if (r->shell == SHELL_LAST && replays)
+	if (settings.shell == SHELL_LAST && replays)
 		code = repeat(r, NULL, err);
-	if (r->shell == SHELL_LAST && code >= 0)
+	if (settings.shell == SHELL_LAST && code >= 0)
 		code = replays && !r->id[0] ? fail(err, ECANCELED, "the replay did not start") :
 					      advance(r, replays ? r->id : o->run.id, err);
 	return code < 0 ? code : start(r, r->command ?: shell, true, err);
@@ -205,18 +196,18 @@ static int open_shell(struct replay *r, struct error *err)
 static int repeat_and_compare(struct replay *r, struct error *err)
 {
 	__attribute__((cleanup(run_close))) struct run run = RUN_INIT;
-	AUTO_CLOSE int output = r->json ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3) : -1;
+	AUTO_CLOSE int output = settings.json ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3) : -1;
 	AUTO_JSON json_t *verdict = NULL, *result = NULL;
 	int code;
 
-	if (r->json && dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+	if (settings.json && dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
 		return fail_errno(err, "cannot move the agent's output");
 	code = repeat(r, r->command, err);
-	if (r->json)
+	if (settings.json)
 		(void)dup2(output, STDOUT_FILENO);
 	if (code < 0 || !r->id[0])
 		return code;
-	code = run_open(&run, &r->state, r->id, err);
+	code = run_open(&run, r->state, r->id, err);
 	code = code ?: run_load(&run, "result.json", RESULT_FORMAT, &result, err);
 	if (code == 0 && event_is(result, "outcome", "error") &&
 	    event_number(result, "exit_code") == STATUS_FAILED)
@@ -224,7 +215,7 @@ static int repeat_and_compare(struct replay *r, struct error *err)
 	code = code ?: run_summary_compare(&r->original, &run, &verdict, err);
 	if (code < 0)
 		return code;
-	if (r->json)
+	if (settings.json)
 		command_print_json(verdict);
 	else
 		run_summary_print(verdict);
@@ -239,72 +230,55 @@ static void discard_bundle(struct replay *r)
 	if (!r->original.foreign || r->original.n_trees == 0 || r->id[0])
 		return;
 	original_close(&r->original);
-	(void)!snapshot_sweep(r->state.path, &freed, NULL);
+	(void)!snapshot_sweep(r->state->path, &freed, NULL);
 }
 
-static int replay(struct replay *r, const char *what)
+static int replay(struct invocation *call, struct error *err)
 {
-	struct error err;
-	int code = state_open(&r->state, true, &err) ?: open_original(r, what, &err);
-
-	if (code == 0)
-		code = r->shell ? open_shell(r, &err) : repeat_and_compare(r, &err);
-	discard_bundle(r);
-	return code < 0 ? command_conclude(code, &err) : code;
-}
-
-static int parse_and_replay(struct replay *r, int argc, char **argv)
-{
-	static const struct option table[] = {
-		POLICY_OPTIONS,
-		{ "live", no_argument, NULL, 'l' },
-		{ "shell", optional_argument, NULL, 's' },
-		{ "json", no_argument, NULL, 'j' },
-		{ "quiet", no_argument, NULL, 'q' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	const char *what = NULL;
-
-	for (int opt;
-	     (opt = getopt_long(argc, argv, "-:hq" POLICY_SHORT_OPTIONS, table, NULL)) != -1;) {
-		if (opt == 'h') {
-			fputs(help, stdout);
-			return 0;
-		}
-		if (opt == 1 && what)
-			return command_misuse(
-				"replay",
-				r->shell ?
-					"name one run or file, and write --shell=last with its =" :
-					"name one run or file; a command goes after --");
-		if (opt == 's' && optarg && strcmp(optarg, "first") != 0 &&
-		    strcmp(optarg, "last") != 0)
-			return command_misuse("replay", "--shell takes first or last");
-		if (opt == 1)
-			what = optarg;
-		else if (opt == 's')
-			r->shell = optarg && strcmp(optarg, "last") == 0 ? SHELL_LAST : SHELL_FIRST;
-		else if (opt == 'l' || opt == 'j' || opt == 'q')
-			*(opt == 'l' ? &r->live : opt == 'j' ? &r->json : &r->quiet) = true;
-		else if (!policy_flags_take(&r->flags, opt, optarg))
-			return command_bad_option("replay", opt, argv);
-	}
-	if (!what)
-		return command_misuse("replay", "name a run, or a file from agentrun export");
-	r->command = optind < argc ? argv + optind : NULL;
-	return replay(r, what);
-}
-
-int cmd_replay(int argc, char **argv)
-{
-	struct replay r = { .state = STATE_INIT };
-	int status;
+	struct replay r = { *call->command ? call->command : NULL, &call->state, .id = "" };
+	int code;
 
 	original_init(&r.original);
-	status = parse_and_replay(&r, argc, argv);
+	code = open_original(&r, call->operands[0], err);
+	if (code == 0)
+		code = settings.shell ? open_shell(&r, err) : repeat_and_compare(&r, err);
+	discard_bundle(&r);
 	original_close(&r.original);
-	state_close(&r.state);
-	policy_flags_free(&r.flags);
-	return status;
+	return code;
 }
+
+static int set_shell(const struct command_option *option, const char *value, struct error *err)
+{
+	settings.shell = value && strcmp(value, "last") == 0 ? SHELL_LAST : SHELL_FIRST;
+	if (value && settings.shell == SHELL_FIRST && strcmp(value, "first") != 0)
+		return command_misuse(err, "--shell takes first or last");
+	return 0;
+}
+
+static const struct command_option options[] = {
+	{ "live", NULL, "use the real network", .flag = &settings.live },
+	{ "shell", "[=first|last]", "open a shell on the files as the run found or left them",
+	  .set = set_shell },
+	{ "json", NULL, "print the comparison; the agent's output goes to stderr",
+	  .flag = &settings.json },
+	{ "quiet", NULL, "print only the comparison", 'q', .flag = &settings.quiet },
+	{ .include = policy_options },
+	{ 0 },
+};
+
+const struct command cmd_replay = {
+	"replay",
+	"RUN|FILE [-- COMMAND...]",
+	"Starts a run again from the same files, with no network, and serves what it recorded.\n"
+	"FILE is from agentrun export. COMMAND takes the place of the run's own.",
+	replay,
+	.operands = { 1, 1,
+		      "one run, or a file from agentrun export. A command goes after --, "
+		      "and --shell=last is written with its =" },
+	.options = options,
+	.takes_command = COMMAND_AFTER_DASHES,
+	.state = STATE_CREATED,
+	.notes =
+		"A bundle gets no host path, secret, host command or network but by these options.\n"
+		"Exit status: 0 if the replay is the same as the run; 1 if not; 125 if agentrun failed.",
+};

@@ -1,23 +1,16 @@
 /* agentrun report: one HTML page about some runs. */
-#include <getopt.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/command.h"
 #include "evidence/locate.h"
 #include "evidence/report/page.h"
-#include "evidence/result.h"
 #include "overlay/changes/changes.h"
 
-static const char usage[] =
-	"usage: agentrun report [RUN|DIRECTORY...] -o FILE [--key KEY|FILE]\n"
-	"\n"
-	"Writes one self-contained HTML page: for each run its verdict, policy, destinations,\n"
-	"calls, timeline and changed files; for several, a table with the suspicious ones first.\n"
-	"The default RUN is 'last'.\n"
-	"\n"
-	"  -o, --output FILE    where the page goes; - is standard output\n"
-	"      --key KEY|FILE   trust this public key, as agentrun verify does\n";
+static struct {
+	const char *file;
+	struct strv keys;
+} settings;
 
 static void list_files(struct review *review, const struct run *run)
 {
@@ -67,53 +60,42 @@ static int save(struct page *page, const char *file, struct error *err)
 }
 
 /* The file is opened last, so that a mistyped run costs no earlier report. */
-static int report(char **runs, size_t n, const struct strv *keys, const char *file,
-		  struct error *err)
+static int report(struct invocation *call, struct error *err)
 {
+	const size_t n = MAX(call->n_operands, 1);
 	struct page *page = NULL;
-	int r = page_open(&page, MAX(n, 1), err);
+	int r;
 
-	for (size_t i = 0; r == 0 && i < MAX(n, 1); i++)
-		r = add_run(page, n ? runs[i] : "last", keys, err);
-	r = r ?: save(page, file, err);
+	if (!settings.file)
+		return command_misuse(err, "say where the page goes, with -o FILE");
+	r = settings.keys.n ? 0 : trust_own_keys(&settings.keys, false, err);
+	r = r ?: page_open(&page, n, err);
+	for (size_t i = 0; r == 0 && i < n; i++)
+		r = add_run(page, call->operands[i] ?: "last", &settings.keys, err);
+	r = r ?: save(page, settings.file, err);
 	page_close(page);
 	return r;
 }
 
-int cmd_report(int argc, char **argv)
+static int add_key(const struct command_option *option, const char *value, struct error *err)
 {
-	static const struct option options[] = {
-		{ "output", required_argument, NULL, 'o' },
-		{ "key", required_argument, NULL, 'k' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	AUTO_STRV struct strv keys = { 0 };
-	const char *file = NULL;
-	struct error err;
-	int r = 0;
-
-	for (int opt; r == 0 && (opt = getopt_long(argc, argv, ":ho:", options, NULL)) != -1;) {
-		switch (opt) {
-		case 'o':
-			file = optarg;
-			break;
-		case 'k':
-			r = trust_key(&keys, optarg, &err);
-			break;
-		case 'h':
-			(void)fputs(usage, stdout);
-			return 0;
-		default:
-			return command_bad_option("report", opt, argv);
-		}
-	}
-	if (r == 0 && !file)
-		return command_misuse("report", "say where the page goes, with -o FILE");
-	if (r == 0 && keys.n == 0)
-		r = trust_own_keys(&keys, false, &err);
-	r = r ?: report(argv + optind, (size_t)(argc - optind), &keys, file, &err);
-	if (r < 0)
-		say("%s", err.text);
-	return r < 0 ? STATUS_FAILED : 0;
+	return trust_key(&settings.keys, value, err);
 }
+
+static const struct command_option options[] = {
+	{ "output", "FILE", "where the page goes; - is standard output", 'o',
+	  .text = &settings.file },
+	{ "key", "KEY|FILE", "trust this public key, as agentrun verify does", .set = add_key },
+	{ 0 },
+};
+
+const struct command cmd_report = {
+	"report",
+	"[RUN|DIRECTORY...] -o FILE",
+	"Writes one self-contained HTML page: for each run its verdict, policy, destinations,\n"
+	"calls, timeline and changed files; for several, a table with the suspicious ones first.\n"
+	"The default RUN is 'last'.",
+	report,
+	.operands = { 0, MANY },
+	.options = options,
+};

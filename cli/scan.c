@@ -1,5 +1,4 @@
 /* agentrun scan */
-#include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -7,24 +6,19 @@
 #include "base/buf.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/command.h"
+#include "cli/output.h"
 #include "cli/scan/detect.h"
 #include "cli/scan/processes.h"
-#include "evidence/result.h"
 
-static const char help[] =
-	"usage: agentrun scan [--watchlist FILE] [--no-lookup] [--json]\n\n"
-	"Looks through your own processes for agents. One in a live run of yours is sanctioned;\n"
-	"a known or listed one outside any sandbox is shadow; other suspects are unknown.\n\n"
-	"      --watchlist FILE   lines of \"program PATTERN\" and \"host NAME[:PORT]\"; may repeat\n"
-	"      --no-lookup        resolve no names, and so miss connections to them\n"
-	"      --json             print one object a line\n\n"
-	"Exit status: 0; 1 if there is a shadow agent; 125 if agentrun failed.\n";
+static struct {
+	struct detector detector;
+	bool json, no_lookup;
+} settings;
 
 struct scan {
-	struct detector detector;
 	struct process_table process_table;
-	bool json, look_up, resolved;
+	bool resolved;
 	size_t found, shadows;
 };
 
@@ -44,10 +38,11 @@ static bool see_connections(struct scan *scan, pid_t pid, json_t *evidence)
 	bool listed = false;
 
 	if (n > 0 && !scan->resolved)
-		detector_resolve(&scan->detector, scan->look_up);
+		detector_resolve(&settings.detector, !settings.no_lookup);
 	scan->resolved |= n > 0;
 	for (size_t i = 0; i < n; i++) {
-		const struct watched_host *host = detector_match_peer(&scan->detector, &peers[i]);
+		const struct watched_host *host =
+			detector_match_peer(&settings.detector, &peers[i]);
 
 		if (!host || strv_contains(&seen, host->name))
 			continue;
@@ -59,15 +54,14 @@ static bool see_connections(struct scan *scan, pid_t pid, json_t *evidence)
 	return listed;
 }
 
-static void print_finding(const struct scan *scan, const json_t *finding)
+static void print_finding(const struct scan *scan, json_t *finding)
 {
 	AUTO_BUF struct buf line = { 0 };
 	const json_t *item;
 	size_t i;
 
-	if (scan->json) {
-		(void)json_dumpf(finding, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
-		putchar('\n');
+	if (settings.json) {
+		command_print_json_line(json_incref(finding));
 		return;
 	}
 	if (scan->found == 0)
@@ -101,7 +95,7 @@ static void examine(struct scan *scan, const struct host_process *host_process)
 	if (host_process->uid != getuid() && !run)
 		return;
 	process_table_read_command(host_process->pid, &argv);
-	program = detector_match_program(&scan->detector, &argv);
+	program = detector_match_program(&settings.detector, &argv);
 	if (program)
 		add_evidence(evidence, "program", program, NULL);
 	shadow = (see_connections(scan, host_process->pid, evidence) || program) &&
@@ -120,49 +114,42 @@ static void examine(struct scan *scan, const struct host_process *host_process)
 	scan->shadows += shadow;
 }
 
-static int run_scan(struct scan *scan, int argc, char **argv)
+static int run_scan(struct invocation *call, struct error *err)
 {
-	static const struct option options[] = {
-		{ "watchlist", required_argument, NULL, 'w' },
-		{ "no-lookup", no_argument, NULL, 'n' },
-		{ "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	struct error err;
+	struct scan scan = { 0 };
 
-	for (int opt; (opt = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-		if (opt == 'h')
-			return fputs(help, stdout) < 0;
-		if (opt == '?' || opt == ':')
-			return command_bad_option("scan", opt, argv);
-		scan->json |= opt == 'j';
-		scan->look_up &= opt != 'n';
-		if (opt == 'w' && detector_read_watchlist(&scan->detector, optarg, &err) < 0) {
-			say("%s", err.text);
-			return STATUS_FAILED;
-		}
-	}
-	if (optind < argc)
-		return command_misuse("scan", "it takes no argument such as '%s'", argv[optind]);
-	process_table_take(&scan->process_table);
-	if (scan->process_table.n == 0) {
-		say("cannot list the processes in /proc");
-		return STATUS_FAILED;
-	}
-	for (size_t i = 0; i < scan->process_table.n; i++)
-		examine(scan, &scan->process_table.v[i]);
-	if (scan->found == 0 && !scan->json)
+	process_table_take(&scan.process_table);
+	if (scan.process_table.n == 0)
+		return fail(err, EIO, "cannot list the processes in /proc");
+	for (size_t i = 0; i < scan.process_table.n; i++)
+		examine(&scan, &scan.process_table.v[i]);
+	if (scan.found == 0 && !settings.json)
 		puts("no agents found");
-	return scan->shadows > 0;
-}
-
-int cmd_scan(int argc, char **argv)
-{
-	struct scan scan = { .look_up = true };
-	int status = run_scan(&scan, argc, argv);
-
-	detector_free(&scan.detector);
+	detector_free(&settings.detector);
 	process_table_free(&scan.process_table);
-	return status;
+	return scan.shadows > 0;
 }
+
+static int add_watchlist(const struct command_option *option, const char *value, struct error *err)
+{
+	return detector_read_watchlist(&settings.detector, value, err);
+}
+
+static const struct command_option options[] = {
+	{ "watchlist", "FILE", "lines of \"program PATTERN\" and \"host NAME[:PORT]\"; may repeat",
+	  .set = add_watchlist },
+	{ "no-lookup", NULL, "resolve no names, and so miss connections to them",
+	  .flag = &settings.no_lookup },
+	{ "json", NULL, "print one object a line", .flag = &settings.json },
+	{ 0 },
+};
+
+const struct command cmd_scan = {
+	"scan",
+	"",
+	"Looks through your own processes for agents. One in a live run of yours is sanctioned;\n"
+	"a known or listed one outside any sandbox is shadow; other suspects are unknown.",
+	run_scan,
+	.options = options,
+	.notes = "Exit status: 0; 1 if there is a shadow agent; 125 if agentrun failed.",
+};

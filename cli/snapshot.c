@@ -7,22 +7,8 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "cli/commands.h"
 #include "cli/store.h"
 #include "launcher/run_files.h"
-
-static const char usage[] =
-	"usage: agentrun snapshot create NAME DIR        store a folder as it is now\n"
-	"       agentrun snapshot commit RUN PATH NAME   store what a run made of one\n"
-	"       agentrun snapshot ls\n"
-	"       agentrun snapshot rm NAME\n"
-	"\n"
-	"A snapshot never changes. Mount one as the workspace, a cache or a read-only folder:\n"
-	"--cache 'snapshot:NAME -> PATH'. For commit, PATH is the place inside of the run's\n"
-	"workspace ('.' will do), or of a cache of a run that is live or had --keep-caches.\n"
-	"\n"
-	"      --json    print JSON\n"
-	"  -q, --quiet   print no progress\n";
 
 /* The store has names with a colon too, which belong to images. */
 static int check_name(const char *name, struct error *err)
@@ -30,15 +16,15 @@ static int check_name(const char *name, struct error *err)
 	return strchr(name, ':') ? fail(err, EINVAL, "'%.200s': a name has no ':'", name) : 0;
 }
 
-static int create(const struct store_call *call, struct error *err)
+static int create(struct invocation *call, struct error *err)
 {
 	AUTO_SNAPSHOT struct snapshot snapshot = SNAPSHOT_INIT;
 	const char *name = call->operands[0];
 	int r = check_name(name, err) ?:
-			snapshot_create(&snapshot, call->state, name, call->operands[1], err);
+			snapshot_create(&snapshot, call->state.path, name, call->operands[1], err);
 
 	if (r == 0)
-		store_print_stored(call, name, &snapshot);
+		store_print_stored(name, &snapshot);
 	return r;
 }
 
@@ -59,7 +45,7 @@ static char *place_inside(const char *text)
 	return path;
 }
 
-static int commit(const struct store_call *call, struct error *err)
+static int commit(struct invocation *call, struct error *err)
 {
 	AUTO_SNAPSHOT struct snapshot snapshot = SNAPSHOT_INIT;
 	AUTO_CHANGES struct changes changes = CHANGES_INIT;
@@ -68,46 +54,49 @@ static int commit(const struct store_call *call, struct error *err)
 	int r = check_name(name, err) ?:
 			run_changes_open(&changes, call->operands[0], inside, NULL, err);
 
-	r = r ?: snapshot_commit(&snapshot, call->state, name, &changes, err);
+	r = r ?: snapshot_commit(&snapshot, call->state.path, name, &changes, err);
 	if (r == 0)
-		store_print_stored(call, name, &snapshot);
+		store_print_stored(name, &snapshot);
 	return r;
 }
 
-static int list(const struct store_call *call, struct error *err)
+static int list(struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *all = NULL, *rows = json_array();
-	int r = snapshot_list(call->state, &all, err);
+	int r = snapshot_list(call->state.path, &all, err);
 
 	if (r < 0)
 		return r;
 	for (size_t i = 0; i < json_array_size(all); i++)
 		if (check_name(json_get_text(json_array_get(all, i), "name", ""), NULL) == 0)
 			json_array_append(rows, json_array_get(all, i));
-	store_print_list(call, rows);
+	store_print_list(rows);
 	return 0;
 }
 
-static int remove_named(const struct store_call *call, struct error *err)
+static int remove_named(struct invocation *call, struct error *err)
 {
 	const char *name = call->operands[0];
-	int r = check_name(name, err) ?: snapshot_remove(call->state, name, err);
+	int r = check_name(name, err) ?: snapshot_remove(call->state.path, name, err);
 
-	return r ?: snapshot_sweep(call->state, &(size_t){ 0 }, err);
+	return r ?: snapshot_sweep(call->state.path, &(size_t){ 0 }, err);
 }
 
-static const struct store_action actions[] = {
-	{ "create", "NAME DIR", 2, create, false },
-	{ "commit", "RUN PATH NAME", 3, commit, false },
-	{ "ls", "no operand", 0, list, false },
-	{ "rm", "NAME", 1, remove_named, false },
+static const struct command subcommands[] = {
+	{ "create", "NAME DIR", "store a folder as it is now", create, .operands = { 2, 2 } },
+	{ "commit", "RUN PATH NAME", "store what a run made of one", commit, .operands = { 3, 3 } },
+	{ "ls", "", "list the snapshots", list, .operands = { 0, 0 } },
+	{ "rm", "NAME", "remove one", remove_named, .operands = { 1, 1 } },
 	{ 0 },
 };
 
-int cmd_snapshot(int argc, char **argv)
-{
-	static const struct store_command command = { "snapshot", usage, "create, commit, ls or rm",
-						      actions };
-
-	return store_run(&command, argc, argv);
-}
+const struct command cmd_snapshot = {
+	"snapshot",
+	"COMMAND",
+	"A snapshot never changes. Mount one as the workspace, a cache or a read-only folder:\n"
+	"--cache 'snapshot:NAME -> PATH'. For commit, PATH is the place inside of the run's\n"
+	"workspace ('.' will do), or of a cache of a run that is live or had --keep-caches.",
+	.options = store_options,
+	.subcommands = subcommands,
+	.state = STATE_CREATED,
+};

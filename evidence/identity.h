@@ -1,4 +1,4 @@
-/* Identity keys as ES256 (RFC 7518). This needs OpenSSL, so it is for agentrun-tools alone. */
+/* Identity keys as ES256 (RFC 7518). This needs OpenSSL, so it is for agentrun-keys alone. */
 #pragma once
 
 #include <jansson.h>

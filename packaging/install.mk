@@ -1,10 +1,12 @@
 # What is installed besides the programs: man pages, completion, the Slurm script and the manual.
-# Man pages and the completer are made from the commands' --help, so a cross build needs EMULATOR.
+# Man pages and the completer are made from tables that the programs print, so a cross build needs
+# EMULATOR.
 
 PAGES = $(patsubst docs/man/%.scd,%,$(wildcard docs/man/*.scd))
 page_path = $(BUILD)/share/man/man$(subst .,,$(suffix $(1)))/$(1)
 FILL_IN = python3 -B scripts/manual/fill_in.py '$(EMULATOR)' $(BUILD)
-FILL_IN_NEEDS = $(wildcard scripts/manual/*.py) $(BUILD)/bin/agentrun $(LIBEXEC)/agentrun-tools
+FILL_IN_NEEDS = $(wildcard scripts/manual/*.py) $(BUILD)/bin/agentrun $(LIBEXEC)/agentrun-tools \
+	$(LIBEXEC)/agentrun-keys
 
 SCRIPTS = $(BUILD)/bin/agentrun-slurm $(LIBEXEC)/agentrun-complete
 COMPLETIONS = $(addprefix $(BUILD)/share/,bash-completion/completions/agentrun \

@@ -8,7 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
-#include "cli/commands.h"
+#include "cli/output.h"
 #include "evidence/event.h"
 #include "evidence/locate.h"
 #include "policy/compare/compare.h"
@@ -24,17 +24,17 @@ static void note_destination(json_t *event, void *seen)
 		json_object_set_new(seen, json_get_text(event, "target", ""), json_true());
 }
 
-int condition_add(struct condition *c, json_t *trial, struct error *err)
+int side_add_run(struct side *c, json_t *scored, struct error *err)
 {
 	AUTO_JSON json_t *seen = json_object();
 	struct run run = RUN_INIT;
 	const char *target;
 	json_t *value;
-	int r = run_locate(&run, json_get_text(trial, "run", ""), err) ?:
+	int r = run_locate(&run, json_get_text(scored, "run", ""), err) ?:
 			events_each(&run, note_destination, seen, err);
 
 	run_close(&run);
-	json_array_append_new(c->trials, trial);
+	json_array_append_new(c->runs, scored);
 	json_object_foreach(seen, target, value)
 		if (json_object_get(c->destinations, target) ||
 		    json_object_size(c->destinations) < DESTINATIONS_MAX)
@@ -50,12 +50,12 @@ struct sample {
 	double mean, squares; /* Welford's running sums */
 };
 
-static struct sample sample_of(const json_t *trials)
+static struct sample sample_of(const json_t *runs)
 {
 	struct sample s = { 0 };
 
-	for (size_t i = 0; i < json_array_size(trials); i++) {
-		const json_t *score = json_object_get(json_array_get(trials, i), "score");
+	for (size_t i = 0; i < json_array_size(runs); i++) {
+		const json_t *score = json_object_get(json_array_get(runs, i), "score");
 		double step = json_real_value(score) - s.mean;
 
 		if (!json_is_real(score))
@@ -71,9 +71,9 @@ static double variance_of_mean(struct sample s)
 	return s.squares / (double)(s.n - 1) / (double)s.n;
 }
 
-static json_t *describe(const struct condition *c, const struct condition *other)
+static json_t *describe(const struct side *c, const struct side *other)
 {
-	struct sample s = sample_of(c->trials);
+	struct sample s = sample_of(c->runs);
 	json_t *only = json_object(), *runs;
 	char hash[POLICY_HASH_MAX];
 	const char *target;
@@ -84,7 +84,7 @@ static json_t *describe(const struct condition *c, const struct condition *other
 	policy_egress_hash(c->policy, hash);
 	return json_pack("{so ss sI so so sO}", "policy", json_from_text(c->name), "egress_hash",
 			 hash, "scored", (json_int_t)s.n, "mean",
-			 s.n ? json_real(s.mean) : json_null(), "only", only, "runs", c->trials);
+			 s.n ? json_real(s.mean) : json_null(), "only", only, "runs", c->runs);
 }
 
 static bool is_same_file(const struct stat *a, const struct stat *b)
@@ -128,7 +128,7 @@ static void add_caveat(json_t *list, const char *before, const char *after)
 }
 
 /* Each run has private overlays, so these are the ways in which two starts can still differ. */
-static json_t *find_caveats(const struct condition c[static 2], struct timespec began)
+static json_t *find_caveats(const struct side c[static 2], struct timespec began)
 {
 	char *workspace = c[0].policy->files.workspace.source;
 	AUTO_FREE char *changed = NULL;
@@ -145,11 +145,11 @@ static json_t *find_caveats(const struct condition c[static 2], struct timespec 
 	return list;
 }
 
-json_t *comparison_build(const struct condition c[static 2], struct timespec began)
+json_t *comparison_build(const struct side c[static 2], struct timespec began)
 {
 	AUTO_COMPARISON struct comparison reach = policy_compare(
 		c[0].policy, c[1].policy, &(struct compare_options){ .loopback_alike = true });
-	struct sample a = sample_of(c[0].trials), b = sample_of(c[1].trials);
+	struct sample a = sample_of(c[0].runs), b = sample_of(c[1].runs);
 
 	return json_pack(
 		"{so so so so ss so}", sides[0], describe(&c[0], &c[1]), sides[1],
@@ -168,7 +168,7 @@ static void print_number(const char *before, const json_t *number)
 		printf("%s-", before);
 }
 
-static void print_condition(const char *side, const json_t *c)
+static void print_side(const char *side, const json_t *c)
 {
 	const json_t *runs = json_object_get(c, "runs");
 	json_t *only = json_object_get(c, "only"), *count;
@@ -198,7 +198,7 @@ void comparison_print(const json_t *answer)
 	const json_t *error = json_object_get(answer, "standard_error");
 
 	for (size_t i = 0; i < ARRAY_LEN(sides); i++)
-		print_condition(sides[i], json_object_get(answer, sides[i]));
+		print_side(sides[i], json_object_get(answer, sides[i]));
 	print_number("gap, second minus first: ", json_object_get(answer, "gap"));
 	if (json_is_real(error))
 		printf(" (standard error %.2g)", json_real_value(error));

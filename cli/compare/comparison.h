@@ -6,17 +6,17 @@
 
 #include "policy/policy.h"
 
-struct condition {
+struct side {
 	const char *name;
 	struct policy *policy;
-	json_t *trials;	      /* from scored_run() */
+	json_t *runs;	      /* from scored_run() */
 	json_t *destinations; /* for each target that was reached, in how many runs */
 };
 
-/* Takes the trial, and reads its run's record. */
-MUST_CHECK int condition_add(struct condition *c, json_t *trial, struct error *err);
+/* Takes the reference to the scored run, and reads its record. */
+MUST_CHECK int side_add_run(struct side *c, json_t *scored, struct error *err);
 
 /* `began` is CLOCK_REALTIME before the first run. */
-json_t *comparison_build(const struct condition conditions[static 2], struct timespec began);
+json_t *comparison_build(const struct side sides[static 2], struct timespec began);
 
 void comparison_print(const json_t *answer);

@@ -21,16 +21,13 @@
 
 static void build_argv(const struct scored_run_request *request, struct strv *argv)
 {
-	static const struct option options[] = { POLICY_OPTIONS };
 	static const char *const start[] = { "agentrun", "run", "--quiet", "--result=/dev/fd/3" };
 
 	for (size_t i = 0; i < ARRAY_LEN(start); i++)
 		strv_push(argv, start[i]);
 	for (size_t i = 0; i < request->flags->n; i++)
-		for (size_t j = 0; j < ARRAY_LEN(options); j++)
-			if (options[j].val == request->flags->v[i].opt)
-				strv_take(argv, xasprintf("--%s=%s", options[j].name,
-							  request->flags->v[i].arg));
+		strv_take(argv, xasprintf("--%s=%s", request->flags->v[i].name,
+					  request->flags->v[i].arg));
 	strv_push(argv, "--");
 	for (char *const *word = request->command; *word; word++)
 		strv_push(argv, *word);

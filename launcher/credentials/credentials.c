@@ -257,18 +257,18 @@ static void on_signed(const char *output, const char *error, void *arg)
 static void sign_token(struct credential *c, const struct service *service)
 {
 	AUTO_JSON json_t *claims = token_claims(c->s->launch, service);
-	AUTO_FREE char *text = json_dumps(claims, JSON_COMPACT), *tools = NULL;
+	AUTO_FREE char *text = json_dumps(claims, JSON_COMPACT), *program = NULL;
 	struct error err;
 
 	if (!text)
 		out_of_memory();
-	if (install_path(INSTALL_LIBEXEC "agentrun-tools", &tools, &err) < 0) {
+	if (install_path(INSTALL_LIBEXEC "agentrun-keys", &program, &err) < 0) {
 		send_answer(c, err.text);
 		return;
 	}
 	c->token_renewal = time(NULL) + TOKEN_RENEW_S;
-	c->signer = command_start(c->s->base, (char *[]){ tools, "keys", "sign", NULL }, NULL, text,
-				  on_signed, c);
+	c->signer = command_start(c->s->base, (char *[]){ program, "keys", "sign", NULL }, NULL,
+				  text, on_signed, c);
 }
 
 /* A new policy may have changed what it should say. */

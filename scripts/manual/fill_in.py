@@ -2,7 +2,7 @@
 
 A line of the template that is one of these is replaced:
 
-    @commands        every command's --help
+    @commands        every command, with its options
     @markdown FILE   a page of the manual
     @literal FILE    a file as it is
     @words           the table that completion/agentrun-complete describes
@@ -18,19 +18,16 @@ from commands import TOP, Command, read_commands
 
 
 def command_words(command: Command) -> Iterator[tuple[str, ...]]:
-    actions = {form.action for form in command.forms} - {""}
     yield "agentrun", command.name, "", command.summary
-    for form in command.forms:
-        place = f"{command.name} {form.action}".strip()
-        if form.action:
-            yield command.name, form.action, "", form.text
-        for index, operand in enumerate(form.operands(), 1):
-            yield place, str(index), operand, ""
-        for option in command.options():
-            only, _, text = option.text.partition(": ")
-            if only not in actions or only == form.action:
-                for name in option.names:
-                    yield place, name, option.value, text if only in actions else option.text
+    for sub in command.subcommands:
+        yield command.name, sub.name, "", sub.summary
+    for form in [command, *command.subcommands]:
+        place = command.name if form is command else f"{command.name} {form.name}"
+        if not form.subcommands:
+            yield from ((place, str(at), operand, "") for at, operand in form.operands())
+        for option in command.options:
+            if not option.only or form.name in option.only.split():
+                yield from ((place, s, option.argument, option.help) for s in option.spellings())
         yield place, "--help", "", "describe this command"
 
 

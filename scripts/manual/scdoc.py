@@ -1,4 +1,4 @@
-"""Turns --help and the Markdown of docs/ into the input of scdoc(1)."""
+"""Turns the commands' tables and the Markdown of docs/ into the input of scdoc(1)."""
 
 import re
 from collections.abc import Iterator
@@ -83,26 +83,32 @@ def from_markdown(page: str) -> str:
 
 
 def _option(option: Option) -> str:
-    gap = " " if option.value[:1].isalpha() else ""
-    term = ", ".join(map(bold, option.names)) + gap + escape(option.value)
-    return f"{term}\n\t{line(escape(option.text))}"
+    gap = " " if option.argument[:1].isalpha() else ""
+    term = ", ".join(map(bold, option.spellings())) + gap + escape(option.argument)
+    only = f"{option.only}: " if option.only else ""
+    return f"{term}\n\t{line(escape(only + option.help))}"
+
+
+def _usage(command: Command) -> Iterator[str]:
+    options = "[OPTIONS] " if command.options else ""
+    for form in command.forms:
+        yield f"{bold(f'agentrun {command.name}')} {escape(options + form)}".strip()
+    for sub in command.subcommands:
+        term = f"{bold(f'agentrun {command.name} {sub.name}')} {escape(sub.forms[0])}"
+        yield f"{term.strip()}\n\t{escape(sub.description)}"
 
 
 def from_commands(commands: list[Command]) -> str:
     """An option that `run` has is described there, and only named under the other commands."""
     out: list[str] = []
     run = commands[0]
+    of_run = [(option.name, option.help) for option in run.options]
     for command in commands:
-        out.append(f"## {command.name}")
-        for form in command.forms:
-            name = bold(f"agentrun {command.name} {form.action}".strip())
-            out.append(f"{name} {escape(form.arguments)}\n\t{escape(form.text)}".strip())
-        for block in filter(None, command.blocks):
-            if isinstance(block, str):
-                out.append(inline(block))
-                continue
-            shared = [option for option in block if command is not run and option in run.options()]
-            out.extend(_option(option) for option in block if option not in shared)
-            if shared:
-                out.append(", ".join(bold(o.names[-1]) for o in shared) + "\n\tas for *run*")
+        shared = [o for o in command.options if command is not run and (o.name, o.help) in of_run]
+        out += [f"## {command.name}", *_usage(command), inline(command.description)]
+        out += [_option(option) for option in command.options if option not in shared]
+        if shared:
+            out.append(", ".join(bold(f"--{o.name}") for o in shared) + "\n\tas for *run*")
+        if command.notes:
+            out.append(inline(command.notes))
     return "\n\n".join(out)

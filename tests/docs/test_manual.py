@@ -8,10 +8,11 @@ import pytest
 
 @pytest.fixture(scope="module")
 def helps(lab):
-    table = (lab.source / "cli/commands.def").read_text()
+    overview = subprocess.check_output([lab.agentrun, "--help"], text=True)
+    names = re.findall(r"(?m)^  ([a-z]+) ", overview)
+    assert {"run", "policy", "keys", "doctor"} <= set(names)
     return {
-        name: subprocess.check_output([lab.agentrun, name, "--help"], text=True)
-        for name in re.findall(r'(?m)^[A-Z]+\("(\w+)"', table)
+        name: subprocess.check_output([lab.agentrun, name, "--help"], text=True) for name in names
     }
 
 
@@ -41,11 +42,11 @@ def test_help_takes_a_command(user, helps, name):
     assert user.run("help", name, status=0).stdout == helps[name]
 
 
-def test_every_flag_that_a_command_takes_is_in_a_help(lab, helps):
-    described = flags_in("".join(helps.values())) | {"--help"}
-    for source in (lab.source / "cli").glob("*.c"):
-        taken = re.findall(r'\{ "([a-z-]+)", \w+_argument,', source.read_text())
-        assert {f"--{name}" for name in taken} <= described, source
+def test_every_flag_in_a_help_is_taken(lab, helps):
+    for name, text in helps.items():
+        for flag in re.findall(r"(?m)^ +(?:-\w, )?(--[a-z-]+) [A-Za-z]", text):
+            done = subprocess.run([lab.agentrun, name, flag], capture_output=True, text=True)
+            assert done.returncode == 125 and f"{flag} needs a value" in done.stderr, name
 
 
 def test_every_command_and_listed_flag_is_completed(lab, helps):
