@@ -133,7 +133,7 @@ $(LIBEXEC)/agentrun-seccomp: $(OBJ)/seccomp/main.o $(call archives,seccomp base)
 LIBRARY_LDFLAGS = -shared -Wl,-soname,$(SONAME),--version-script=library/exports.map,-z,defs
 
 $(BUILD)/lib/$(SONAME): $(call objects,library) library/exports.map \
-		$(patsubst %,$(OBJ)/base/%.o,cursor error msg subprocess transfer)
+		$(patsubst %,$(OBJ)/base/%.o,cursor error msg transfer)
 	$(call link,$(LIBRARY_LDFLAGS) $(SANITIZERS) -pthread $(call libs,jansson))
 
 $(BUILD)/lib/libagentrun.so: | $(BUILD)/lib/$(SONAME)

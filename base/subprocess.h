@@ -1,6 +1,6 @@
 /*
- * Starting and reaping child processes. Nothing here allocates or ends the caller, so the library
- * uses it too. A function that returns a pid returns a negative errno on failure.
+ * Starting and reaping child processes. Nothing here allocates or ends the caller.
+ * A function that returns a pid returns a negative errno on failure.
  */
 #pragma once
 

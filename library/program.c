@@ -3,10 +3,12 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
+#include <spawn.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
-#include "base/subprocess.h"
 #include "library/sandbox.h"
 
 #define PREFIX_OF_MESSAGES "agentrun: "
@@ -72,6 +74,39 @@ static bool copy_options(struct program *program, const struct agentrun_options 
 	return true;
 }
 
+/*
+ * The child gets none of the host's descriptors or signal settings. This is not base/subprocess.h,
+ * because the library must not import _exit() or sigaction(): a test holds it to that.
+ */
+static int start(const struct program *program, char **argv, int out, int errors, pid_t *pid)
+{
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+	sigset_t all, none;
+	int r = posix_spawn_file_actions_init(&actions);
+
+	if (r != 0)
+		return r;
+	sigfillset(&all);
+	sigemptyset(&none);
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setsigdefault(&attributes, &all);
+	posix_spawnattr_setsigmask(&attributes, &none);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+	r = posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
+	r = r ?: posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
+	r = r ?: posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
+	r = r ?: posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+	if (r == 0 && program->directory)
+		r = posix_spawn_file_actions_addchdir_np(&actions, program->directory);
+	r = r	  ?:
+		    posix_spawnp(pid, argv[0], &actions, &attributes, argv,
+				 program->environment ?: environ);
+	posix_spawn_file_actions_destroy(&actions);
+	posix_spawnattr_destroy(&attributes);
+	return r;
+}
+
 /* Clear of 0-2, which the host may have closed. */
 static int scratch_file(void)
 {
@@ -112,15 +147,10 @@ static int run(const struct program *program, const words *parts, size_t n_parts
 	for (size_t i = 0; i < n_parts; i++)
 		for (words word = parts[i]; word && *word; word++)
 			argv[n++] = (char *)*word;
-	pid = subprocess_start(&(struct subprocess){ .argv = argv,
-						     .env = program->environment,
-						     .dir = program->directory,
-						     SUBPROCESS_FDS(DEV_NULL, out, errors) },
-			       NULL);
-	if (pid < 0)
-		return fail(err, -pid, "cannot execute %s in %s: %s", program->path,
-			    program->directory ?: "the working directory", strerror(-pid));
-	subprocess_wait(pid);
+	if ((errno = start(program, argv, out, errors, &pid)) != 0)
+		return fail_errno(err, "cannot execute %s in %s", program->path,
+				  program->directory ?: "the working directory");
+	(void)TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
 	*answer = lseek(out, 0, SEEK_SET) == 0 ? json_loadfd(out, 0, NULL) : NULL;
 	if (!json_is_object(*answer) || json_object_get(*answer, "error"))
 		return explain(errors, err);
