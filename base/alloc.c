@@ -9,7 +9,7 @@ void out_of_memory(void)
 	_exit(125);
 }
 
-static void *checked(void *memory)
+void *allocated(void *memory)
 {
 	if (!memory)
 		out_of_memory();
@@ -18,27 +18,27 @@ static void *checked(void *memory)
 
 void *xmalloc(size_t size)
 {
-	return checked(malloc(size ? size : 1));
+	return allocated(malloc(size ? size : 1));
 }
 
 void *xcalloc(size_t count, size_t size)
 {
-	return checked(calloc(count ? count : 1, size ? size : 1));
+	return allocated(calloc(count ? count : 1, size ? size : 1));
 }
 
 void *xrealloc(void *old, size_t size)
 {
-	return checked(realloc(old, size ? size : 1));
+	return allocated(realloc(old, size ? size : 1));
 }
 
 char *xstrdup(const char *text)
 {
-	return checked(strdup(text));
+	return allocated(strdup(text));
 }
 
 char *xstrndup(const char *text, size_t max)
 {
-	return checked(strndup(text, max));
+	return allocated(strndup(text, max));
 }
 
 char *xvasprintf(const char *format, va_list args)
@@ -66,5 +66,5 @@ void *array_grow(void *array, size_t n, size_t element_size)
 {
 	if (n & (n - 1))
 		return array;
-	return checked(reallocarray(array, n ? 2 * n : 1, element_size));
+	return allocated(reallocarray(array, n ? 2 * n : 1, element_size));
 }

@@ -13,6 +13,9 @@
 
 _Noreturn void out_of_memory(void);
 
+/* Passes on what another allocator returned, unless that is NULL. */
+NEVER_NULL void *allocated(void *memory);
+
 NEVER_NULL void *xmalloc(size_t size);
 NEVER_NULL void *xcalloc(size_t count, size_t size);
 NEVER_NULL void *xrealloc(void *old, size_t size);

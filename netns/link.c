@@ -1,23 +1,16 @@
-/*
- * Messages are built with libnl's core alone: libnl-route reads several files in its constructors,
- * at every start. Indexes and hardware addresses are chosen rather than asked for, so that each
- * namespace is set up by one batch.
- */
+/* Indexes and hardware addresses are fixed here, so that none has to be asked of the kernel. */
 #include "netns/link.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
 #include <linux/if.h>
 #include <linux/if_ether.h>
-#include <linux/rtnetlink.h>
-#include <linux/veth.h>
-#include <netlink/attr.h>
 #include <netlink/msg.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
+#include <netlink/route/addr.h>
+#include <netlink/route/link/veth.h>
+#include <netlink/route/neighbour.h>
+#include <netlink/route/route.h>
 
-#include "netns/batch.h"
+#include "base/alloc.h"
 #include "netns/netns.h"
 
 /* Near the most that IPv4 allows: a stream costs by the packet, not by the byte. */
@@ -25,8 +18,6 @@
 
 #define CARRIER_POLL_US 100
 #define CARRIER_POLLS 300000
-
-#define CREATE (NLM_F_CREATE | NLM_F_EXCL)
 
 struct link_end {
 	const char *name;
@@ -47,254 +38,188 @@ static const struct link_end sandbox_end = {
 	"eth0", 101, NETNS_SANDBOX_ADDR, { NETNS_SANDBOX_ADDR6 }, { 2, 0, 0, 0, 0, 2 }
 };
 
-/* libnl fails only for want of memory, or of room in a page that these messages cannot fill. */
-static void must(int result)
+static void put_object(void *object)
 {
-	if (result < 0)
-		abort();
+	nl_object_put(*(struct nl_object **)object);
 }
 
-static struct nl_msg *request(int type, int flags, void *body, size_t len)
+static void put_addr(struct nl_addr **addr)
 {
-	struct nl_msg *msg = nlmsg_alloc_simple(type, NLM_F_REQUEST | NLM_F_ACK | flags);
-
-	if (!msg)
-		abort();
-	must(nlmsg_append(msg, body, len, NLMSG_ALIGNTO));
-	return msg;
+	nl_addr_put(*addr);
 }
 
-static struct nlattr *nest(struct nl_msg *msg, int type)
-{
-	struct nlattr *attr = nla_nest_start(msg, type);
+#define AUTO_OBJECT __attribute__((cleanup(put_object)))
+#define AUTO_ADDR __attribute__((cleanup(put_addr)))
 
-	if (!attr)
-		abort();
-	return attr;
+/* The prefix is the whole address, so that no subnet or broadcast address has a meaning. */
+static struct nl_addr *ip_of(const struct link_end *end, int family)
+{
+	return allocated(family == AF_INET ?
+				 nl_addr_build(AF_INET, &(uint32_t){ htonl(end->addr) }, 4) :
+				 nl_addr_build(AF_INET6, end->addr6, sizeof(end->addr6)));
 }
 
-/* Moves `msg` into the batch. */
-static void queue(struct batch *b, struct nl_msg *msg, const char *action, const char *feature)
+static struct nl_addr *mac_of(const struct link_end *end)
 {
-	memcpy(batch_room(b), nlmsg_hdr(msg), nlmsg_hdr(msg)->nlmsg_len);
-	batch_add(b, action, feature);
-	nlmsg_free(msg);
+	return allocated(nl_addr_build(AF_LLC, end->mac, sizeof(end->mac)));
 }
 
-static void put_end(struct nl_msg *msg, const struct link_end *end)
+static void describe_end(struct rtnl_link *link, const struct link_end *end)
 {
-	must(nla_put_string(msg, IFLA_IFNAME, end->name));
-	must(nla_put(msg, IFLA_ADDRESS, sizeof(end->mac), end->mac));
-	must(nla_put_u32(msg, IFLA_MTU, LINK_MTU));
-	/* Left to itself, veth makes a queue for each CPU, then waits for RCU to drop the rest. */
-	must(nla_put_u32(msg, IFLA_NUM_TX_QUEUES, 1));
-	must(nla_put_u32(msg, IFLA_NUM_RX_QUEUES, 1));
+	AUTO_ADDR struct nl_addr *mac = mac_of(end);
+
+	rtnl_link_set_name(link, end->name);
+	rtnl_link_set_ifindex(link, end->index);
+	rtnl_link_set_addr(link, mac);
+	rtnl_link_set_mtu(link, LINK_MTU);
+	/* By default veth makes a queue for each CPU, then waits for RCU to drop all but one. */
+	rtnl_link_set_num_tx_queues(link, 1);
+	rtnl_link_set_num_rx_queues(link, 1);
 }
 
-/* The sandbox's end is born in its namespace: moving it there would wait for RCU. */
-static void add_veth(struct batch *b, unsigned features, int sandbox_ns)
+/* The sandbox's end is created in its namespace, because moving it there would wait for RCU. */
+static int add_veth(struct netlink *nl, int sandbox_ns, struct error *err)
 {
-	struct ifinfomsg link = { .ifi_index = router_end.index,
-				  .ifi_flags = IFF_UP,
-				  .ifi_change = IFF_UP };
-	struct ifinfomsg peer_link = { .ifi_index = sandbox_end.index };
-	struct nl_msg *msg = request(RTM_NEWLINK, CREATE, &link, sizeof(link));
+	struct rtnl_link *link = allocated(rtnl_link_veth_alloc());
+	struct rtnl_link *peer = rtnl_link_veth_get_peer(link);
+	int r;
 
-	put_end(msg, &router_end);
-	struct nlattr *info = nest(msg, IFLA_LINKINFO);
-	must(nla_put_string(msg, IFLA_INFO_KIND, "veth"));
-	struct nlattr *data = nest(msg, IFLA_INFO_DATA);
-	struct nlattr *peer = nest(msg, VETH_INFO_PEER);
-	must(nlmsg_append(msg, &peer_link, sizeof(peer_link), NLMSG_ALIGNTO));
-	put_end(msg, &sandbox_end);
-	/* Several datagrams sent as one (UDP_SEGMENT) would otherwise be held as one. */
-	if (features & NETNS_UDP)
-		must(nla_put_u32(msg, IFLA_GSO_MAX_SEGS, 1));
-	must(nla_put_u32(msg, IFLA_NET_NS_FD, (uint32_t)sandbox_ns));
-	must(nla_nest_end(msg, peer));
-	must(nla_nest_end(msg, data));
-	must(nla_nest_end(msg, info));
-	queue(b, msg, "create the sandbox's network link", "veth (module veth)");
+	describe_end(link, &router_end);
+	rtnl_link_set_flags(link, IFF_UP);
+	describe_end(peer, &sandbox_end);
+	rtnl_link_set_ns_fd(peer, sandbox_ns);
+	r = rtnl_link_add(nl->sock, link, NLM_F_CREATE | NLM_F_EXCL);
+	rtnl_link_put(peer);
+	rtnl_link_veth_release(link);
+	return netlink_check(nl, r, "create the sandbox's network link", "veth (module veth)", err);
 }
 
-static void set_up(struct batch *b, int index)
+static int bring_up(struct netlink *nl, int index, struct error *err)
 {
-	struct ifinfomsg link = { .ifi_index = index, .ifi_flags = IFF_UP, .ifi_change = IFF_UP };
+	AUTO_OBJECT struct rtnl_link *link = allocated(rtnl_link_alloc());
 
-	queue(b, request(RTM_SETLINK, 0, &link, sizeof(link)), "bring up a network link", NULL);
+	rtnl_link_set_ifindex(link, index);
+	rtnl_link_set_flags(link, IFF_UP);
+	return netlink_check(nl, rtnl_link_change(nl->sock, link, link, 0),
+			     "bring up a network link", NULL, err);
 }
 
-static void put_address(struct nl_msg *msg, int type, uint8_t family, const struct link_end *end)
+/* Several datagrams sent in one call (UDP_SEGMENT) would otherwise be captured as one. */
+static int disable_gso(struct netlink *nl, int index, struct error *err)
 {
-	must(family == AF_INET ? nla_put_u32(msg, type, htonl(end->addr)) :
-				 nla_put(msg, type, sizeof(end->addr6), end->addr6));
+	struct ifinfomsg link = { .ifi_index = index };
+	const uint32_t one = 1;
+	struct nl_msg *msg = netlink_request(RTM_SETLINK, &link, sizeof(link), IFLA_GSO_MAX_SEGS,
+					     &one, sizeof(one));
+
+	return netlink_check(nl, nl_send_sync(nl->sock, msg), "set up a network link for UDP", NULL,
+			     err);
 }
 
-static uint8_t host_bits(uint8_t family)
+static int add_address(struct netlink *nl, int family, const struct link_end *end,
+		       struct error *err)
 {
-	return family == AF_INET ? 32 : 128;
-}
+	AUTO_OBJECT struct rtnl_addr *addr = allocated(rtnl_addr_alloc());
+	AUTO_ADDR struct nl_addr *ip = ip_of(end, family);
 
-/* A range of one, so that no subnet or broadcast address gets a meaning of its own. */
-static void add_address(struct batch *b, uint8_t family, const struct link_end *end)
-{
-	struct ifaddrmsg addr = { .ifa_family = family,
-				  .ifa_prefixlen = host_bits(family),
-				  .ifa_flags = family == AF_INET6 ? IFA_F_NODAD : 0,
-				  .ifa_index = (uint32_t)end->index };
-	struct nl_msg *msg = request(RTM_NEWADDR, CREATE, &addr, sizeof(addr));
-
-	put_address(msg, IFA_LOCAL, family, end);
-	queue(b, msg, "give a network link its address", NULL);
+	rtnl_addr_set_ifindex(addr, end->index);
+	rtnl_addr_set_local(addr, ip);
+	rtnl_addr_set_flags(addr, family == AF_INET6 ? IFA_F_NODAD : 0);
+	return netlink_check(nl, rtnl_addr_add(nl->sock, addr, NLM_F_EXCL),
+			     "give a network link its address", NULL, err);
 }
 
 /* Learnt entries share one small table with the whole host; permanent ones do not count there. */
-static void add_neighbour(struct batch *b, uint8_t family, const struct link_end *end,
-			  const struct link_end *peer)
+static int add_neighbour(struct netlink *nl, int family, const struct link_end *end,
+			 const struct link_end *peer, struct error *err)
 {
-	struct ndmsg neighbour = { .ndm_family = family,
-				   .ndm_ifindex = end->index,
-				   .ndm_state = NUD_PERMANENT };
-	struct nl_msg *msg = request(RTM_NEWNEIGH, CREATE, &neighbour, sizeof(neighbour));
+	AUTO_OBJECT struct rtnl_neigh *entry = allocated(rtnl_neigh_alloc());
+	AUTO_ADDR struct nl_addr *ip = ip_of(peer, family), *mac = mac_of(peer);
 
-	put_address(msg, NDA_DST, family, peer);
-	must(nla_put(msg, NDA_LLADDR, sizeof(peer->mac), peer->mac));
-	queue(b, msg, "add a network neighbour", NULL);
+	rtnl_neigh_set_ifindex(entry, end->index);
+	rtnl_neigh_set_dst(entry, ip);
+	rtnl_neigh_set_lladdr(entry, mac);
+	rtnl_neigh_set_state(entry, NUD_PERMANENT);
+	return netlink_check(nl, rtnl_neigh_add(nl->sock, entry, NLM_F_CREATE | NLM_F_EXCL),
+			     "add a network neighbour", NULL, err);
 }
 
 struct route {
 	uint8_t type, scope;
+	int index;
 	const struct link_end *host; /* NULL: the default route */
 	const struct link_end *gateway;
-	int index;
 };
 
-static void add_route(struct batch *b, uint8_t family, struct route route)
+static int add_route(struct netlink *nl, int family, struct route wanted, struct error *err)
 {
-	struct rtmsg header = { .rtm_family = family,
-				.rtm_dst_len = route.host ? host_bits(family) : 0,
-				.rtm_table = RT_TABLE_MAIN,
-				.rtm_protocol = RTPROT_STATIC,
-				.rtm_scope = route.scope,
-				.rtm_type = route.type,
-				.rtm_flags = route.gateway ? RTNH_F_ONLINK : 0 };
-	struct nl_msg *msg = request(RTM_NEWROUTE, CREATE, &header, sizeof(header));
+	AUTO_OBJECT struct rtnl_route *route = allocated(rtnl_route_alloc());
+	AUTO_ADDR struct nl_addr *to = ip_of(wanted.host ?: &(struct link_end){ 0 }, family);
+	AUTO_ADDR struct nl_addr *via = wanted.gateway ? ip_of(wanted.gateway, family) : NULL;
+	struct rtnl_nexthop *hop = allocated(rtnl_route_nh_alloc());
 
-	must(nla_put_u32(msg, RTA_OIF, (uint32_t)route.index));
-	if (route.host)
-		put_address(msg, RTA_DST, family, route.host);
-	if (route.gateway)
-		put_address(msg, RTA_GATEWAY, family, route.gateway);
-	queue(b, msg, "add a network route", NULL);
+	if (!wanted.host)
+		nl_addr_set_prefixlen(to, 0);
+	rtnl_route_set_dst(route, to);
+	rtnl_route_set_type(route, wanted.type);
+	rtnl_route_set_scope(route, wanted.scope);
+	rtnl_route_nh_set_ifindex(hop, wanted.index);
+	rtnl_route_nh_set_gateway(hop, via);
+	rtnl_route_nh_set_flags(hop, via ? RTNH_F_ONLINK : 0);
+	rtnl_route_add_nexthop(route, hop);
+	return netlink_check(nl, rtnl_route_add(nl->sock, route, NLM_F_EXCL), "add a network route",
+			     NULL, err);
 }
 
-static void address_router_side(struct batch *b, uint8_t family)
+/* All addresses but the sandbox's are local on the router's side, so nothing is ever forwarded. */
+static int configure_family(struct netlink *router, struct netlink *sandbox, int family,
+			    struct error *err)
 {
-	add_address(b, family, &router_end);
-	add_neighbour(b, family, &router_end, &sandbox_end);
-	add_route(b, family,
-		  (struct route){ .type = RTN_UNICAST,
-				  .scope = RT_SCOPE_LINK,
-				  .host = &sandbox_end,
-				  .index = router_end.index });
-	/* Every other address is this namespace's own, so nothing is ever forwarded. */
-	add_route(b, family,
-		  (struct route){ .type = RTN_LOCAL,
-				  .scope = RT_SCOPE_HOST,
-				  .index = LINK_LOOPBACK_INDEX });
-}
+	const struct route back = { RTN_UNICAST, RT_SCOPE_LINK, router_end.index, &sandbox_end,
+				    NULL };
+	const struct route local = { RTN_LOCAL, RT_SCOPE_HOST, LINK_LOOPBACK_INDEX, NULL, NULL };
+	const struct route out = { RTN_UNICAST, RT_SCOPE_UNIVERSE, sandbox_end.index, NULL,
+				   &router_end };
+	int r = add_address(router, family, &router_end, err);
 
-static void address_sandbox_side(struct batch *b, uint8_t family)
-{
-	add_address(b, family, &sandbox_end);
-	add_neighbour(b, family, &sandbox_end, &router_end);
-	add_route(b, family,
-		  (struct route){ .type = RTN_UNICAST,
-				  .scope = RT_SCOPE_UNIVERSE,
-				  .gateway = &router_end,
-				  .index = sandbox_end.index });
-}
-
-static int build_router_side(unsigned features, int rtnl, int sandbox_ns, struct error *err)
-{
-	struct batch b = { 0 };
-
-	add_veth(&b, features, sandbox_ns);
-	set_up(&b, LINK_LOOPBACK_INDEX);
-	address_router_side(&b, AF_INET);
-	if (features & NETNS_IPV6)
-		address_router_side(&b, AF_INET6);
-	return batch_run(&b, rtnl, err);
-}
-
-static int build_sandbox_side(unsigned features, int rtnl, struct error *err)
-{
-	struct batch b = { 0 };
-
-	set_up(&b, sandbox_end.index);
-	set_up(&b, LINK_LOOPBACK_INDEX);
-	address_sandbox_side(&b, AF_INET);
-	if (features & NETNS_IPV6)
-		address_sandbox_side(&b, AF_INET6);
-	return batch_run(&b, rtnl, err);
-}
-
-/* Returns the link's IF_OPER_* state, or a negative errno. */
-static int read_state(int rtnl, int index)
-{
-	struct {
-		struct nlmsghdr header;
-		struct ifinfomsg link;
-	} query = { { .nlmsg_len = sizeof(query),
-		      .nlmsg_type = RTM_GETLINK,
-		      .nlmsg_flags = NLM_F_REQUEST },
-		    { .ifi_index = index } };
-	union {
-		struct nlmsghdr header;
-		char bytes[8192];
-	} reply;
-
-	if (send(rtnl, &query, sizeof(query), 0) < 0)
-		return -errno;
-	ssize_t n = recv(rtnl, &reply, sizeof(reply), MSG_DONTWAIT);
-	if (n < 0)
-		return -errno;
-	if (!nlmsg_ok(&reply.header, (int)n) || reply.header.nlmsg_type != RTM_NEWLINK)
-		return -EPROTO;
-
-	struct nlattr *state = nlmsg_find_attr(&reply.header, sizeof(query.link), IFLA_OPERSTATE);
-	return state ? nla_get_u8(state) : -EPROTO;
+	r = r ?: add_neighbour(router, family, &router_end, &sandbox_end, err);
+	r = r ?: add_route(router, family, back, err);
+	r = r ?: add_route(router, family, local, err);
+	r = r ?: add_address(sandbox, family, &sandbox_end, err);
+	r = r ?: add_neighbour(sandbox, family, &sandbox_end, &router_end, err);
+	return r ?: add_route(sandbox, family, out, err);
 }
 
 /*
  * The end that came up first had no carrier then, and drops what it is given until a kernel thread
- * has seen the carrier arrive: the agent's first look-up would wait for its time-out. Recent
- * kernels do that thread's work when asked for the state, so there the first answer is yes.
+ * has seen the carrier arrive: the agent's first look-up would time out. Recent
+ * kernels do that thread's work when asked for the state, so they need only one query.
  */
-static int await_carrier(int rtnl, int index, struct error *err)
+static int await_carrier(struct netlink *nl, int index, struct error *err)
 {
 	for (int i = 0; i < CARRIER_POLLS; i++) {
-		int state = read_state(rtnl, index);
+		AUTO_OBJECT struct rtnl_link *link = NULL;
+		int r = rtnl_link_get_kernel(nl->sock, index, NULL, &link);
 
-		if (state == IF_OPER_UP)
-			return 0;
-		if (state < 0)
-			return fail(err, -state, "cannot read the network link's state: %s",
-				    strerror(-state));
+		if (r < 0 || rtnl_link_get_operstate(link) == IF_OPER_UP)
+			return netlink_check(nl, r, "read the network link's state", NULL, err);
 		usleep(CARRIER_POLL_US);
 	}
 	return fail(err, ETIMEDOUT, "the sandbox's network link did not come up");
 }
 
-int link_build(unsigned features, int router_rtnl, int sandbox_rtnl, int sandbox_ns,
+int link_build(unsigned features, struct netlink *router, struct netlink *sandbox, int sandbox_ns,
 	       struct error *err)
 {
-	int r = build_router_side(features, router_rtnl, sandbox_ns, err);
+	int r = add_veth(router, sandbox_ns, err);
 
-	if (r < 0)
-		return r;
-	r = build_sandbox_side(features, sandbox_rtnl, err);
-	if (r < 0)
-		return r;
-	return await_carrier(router_rtnl, router_end.index, err);
+	if (r == 0 && features & NETNS_UDP)
+		r = disable_gso(sandbox, sandbox_end.index, err);
+	r = r ?: bring_up(sandbox, sandbox_end.index, err);
+	r = r ?: bring_up(sandbox, LINK_LOOPBACK_INDEX, err);
+	r = r ?: bring_up(router, LINK_LOOPBACK_INDEX, err);
+	r = r ?: configure_family(router, sandbox, AF_INET, err);
+	if (r == 0 && features & NETNS_IPV6)
+		r = configure_family(router, sandbox, AF_INET6, err);
+	return r ?: await_carrier(router, router_end.index, err);
 }

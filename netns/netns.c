@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/netlink.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <sched.h>
@@ -28,8 +27,7 @@ static const struct service {
 	int type;
 	uint32_t addr;
 	uint16_t port;
-	bool transparent; /* takes connections that were made to other addresses, of both families
-			   */
+	bool transparent; /* accepts connections to any address, of both families */
 } services[] = {
 	{ NETNS_DNS_UDP, "resolver", SOCK_DGRAM, NETNS_ROUTER_ADDR, NETNS_DNS_PORT, false },
 	{ NETNS_DNS_TCP, "resolver", SOCK_STREAM, NETNS_ROUTER_ADDR, NETNS_DNS_PORT, false },
@@ -70,7 +68,7 @@ static int prepare_ipv6(unsigned features, struct error *err)
 }
 
 /* Moves to a new namespace, and gives a routing socket there. */
-static int enter_new(unsigned features, int *rtnl, struct error *err)
+static int enter_new_namespace(unsigned features, struct netlink *rtnl, struct error *err)
 {
 	if (unshare(CLONE_NEWNET) < 0) {
 		if (errno == ENOSPC)
@@ -79,14 +77,13 @@ static int enter_new(unsigned features, int *rtnl, struct error *err)
 				    "the sysctl user.max_net_namespaces");
 		return fail_errno(err, "cannot create a network namespace");
 	}
-	*rtnl = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
-	if (*rtnl < 0)
+	if (netlink_open(rtnl, NETLINK_ROUTE) < 0)
 		return fail_errno(err, "cannot open a routing socket");
 	return prepare_ipv6(features, err);
 }
 
 /* The agent has no capabilities, yet may serve on port 80 and run ping. */
-static int open_to_agent(struct error *err)
+static int allow_low_ports_and_ping(struct error *err)
 {
 	char groups[sizeof("4294967295 4294967295")];
 	int r = set_sysctl(SYSCTL_DIR "ipv4/ip_unprivileged_port_start", "0", err);
@@ -144,27 +141,26 @@ static int open_router_sockets(unsigned features, int sockets[NETNS_SOCKETS], st
 
 static int build(unsigned features, struct netns *ns, struct error *err)
 {
-	AUTO_CLOSE int sandbox_rtnl = -1;
-	AUTO_CLOSE int router_rtnl = -1;
-	int r = enter_new(features, &sandbox_rtnl, err);
+	AUTO_NETLINK struct netlink sandbox_rtnl = { 0 }, router_rtnl = { 0 };
+	int r = enter_new_namespace(features, &sandbox_rtnl, err);
 
 	if (r < 0)
 		return r;
-	ns->sandbox = ioctl(sandbox_rtnl, SIOCGSKNS);
+	ns->sandbox = ioctl(nl_socket_get_fd(sandbox_rtnl.sock), SIOCGSKNS);
 	if (ns->sandbox < 0)
 		return fail_errno(err, "cannot open the sandbox's network namespace");
-	r = open_to_agent(err);
+	r = allow_low_ports_and_ping(err);
 	if (r < 0)
 		return r;
 
-	r = enter_new(features, &router_rtnl, err);
+	r = enter_new_namespace(features, &router_rtnl, err);
 	if (r < 0)
 		return r;
-	/* Early, so that the grace period which the commit starts is over before anyone waits. */
+	/* Committing the rules starts an RCU grace period, which passes while the link is built. */
 	r = rules_install(features, &ns->sockets[NETNS_CAPTURE], err);
 	if (r < 0)
 		return r;
-	r = link_build(features, router_rtnl, sandbox_rtnl, ns->sandbox, err);
+	r = link_build(features, &router_rtnl, &sandbox_rtnl, ns->sandbox, err);
 	if (r < 0)
 		return r;
 	return open_router_sockets(features, ns->sockets, err);

@@ -14,14 +14,13 @@
  *
  * With NETNS_IPV6 there is a table ip6 like it, without the resolver. NETNS_UDP lifts the snaplen.
  *
- * A segment without SYN finds a connection that was admitted, or earns a reset. A SYN is admitted
+ * A segment without SYN finds a connection that was admitted, or gets a reset. A SYN is admitted
  * by arriving on the loopback device, where only the router's raw socket can put it: nothing in a
  * packet, which the agent might imitate, marks it as approved.
  */
 #include "netns/rules.h"
 
-#include <errno.h>
-#include <libmnl/libmnl.h>
+#include <fcntl.h>
 #include <libnftnl/chain.h>
 #include <libnftnl/common.h>
 #include <libnftnl/expr.h>
@@ -36,7 +35,8 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-#include "netns/batch.h"
+#include "base/alloc.h"
+#include "base/netlink.h"
 #include "netns/link.h"
 #include "netns/netns.h"
 
@@ -44,45 +44,52 @@
 #define CHAIN "hold"
 #define PRIORITY_MANGLE (-150) /* after reassembly, before routing */
 #define LOG_GROUP 1
-#define LOG_SNAPLEN 120 /* the longest IP and TCP headers */
-#define CAPTURE_BUFFER                                                                             \
-	(4 * 1024 * 1024) /* cut down to net.core.rmem_max; empty, it costs nothing */
+#define LOG_SNAPLEN 120		 /* the longest IP and TCP headers */
+#define CAPTURE_BUFFER (4 << 20) /* the kernel caps it at net.core.rmem_max */
 
 #define ACTION "install the sandbox's packet rules"
 #define NFTABLES "nftables (module nf_tables)"
 
-static void *must(void *allocated)
-{
-	if (!allocated)
-		abort();
-	return allocated;
-}
+#define MESSAGES_MAX 16
+#define MESSAGE_SIZE_MAX 1024
 
-/* A batch of requests, and the table that they are for. */
+/* nftables takes a transaction in one write. The rules are fixed, so an overflow is a bug. */
 struct ruleset {
-	struct batch batch;
-	uint16_t family;
+	_Alignas(struct nlmsghdr) char bytes[MESSAGES_MAX * MESSAGE_SIZE_MAX];
+	const char *features[MESSAGES_MAX]; /* what each message needs of the kernel */
+	size_t len, count;
+	uint16_t family; /* of the table that is being added */
 };
 
 static struct nlmsghdr *request(struct ruleset *set, uint16_t type, uint16_t flags)
 {
-	return nftnl_nlmsg_build_hdr(batch_room(&set->batch), type, set->family,
+	return nftnl_nlmsg_build_hdr(set->bytes + set->len, type, set->family,
 				     NLM_F_CREATE | NLM_F_ACK | flags, 0);
+}
+
+static void finish_message(struct ruleset *set, const char *feature)
+{
+	const struct nlmsghdr *header = (void *)(set->bytes + set->len);
+
+	if (header->nlmsg_len > MESSAGE_SIZE_MAX || set->count == MESSAGES_MAX)
+		abort();
+	set->len += NLMSG_ALIGN(header->nlmsg_len);
+	set->features[set->count++] = feature;
 }
 
 static void add_table(struct ruleset *set)
 {
-	struct nftnl_table *table = must(nftnl_table_alloc());
+	struct nftnl_table *table = allocated(nftnl_table_alloc());
 
 	nftnl_table_set_str(table, NFTNL_TABLE_NAME, TABLE);
 	nftnl_table_nlmsg_build_payload(request(set, NFT_MSG_NEWTABLE, 0), table);
 	nftnl_table_free(table);
-	batch_add(&set->batch, ACTION, NFTABLES);
+	finish_message(set, NFTABLES);
 }
 
 static void add_chain(struct ruleset *set)
 {
-	struct nftnl_chain *chain = must(nftnl_chain_alloc());
+	struct nftnl_chain *chain = allocated(nftnl_chain_alloc());
 
 	nftnl_chain_set_str(chain, NFTNL_CHAIN_TABLE, TABLE);
 	nftnl_chain_set_str(chain, NFTNL_CHAIN_NAME, CHAIN);
@@ -92,32 +99,31 @@ static void add_chain(struct ruleset *set)
 	nftnl_chain_set_u32(chain, NFTNL_CHAIN_POLICY, NF_DROP);
 	nftnl_chain_nlmsg_build_payload(request(set, NFT_MSG_NEWCHAIN, 0), chain);
 	nftnl_chain_free(chain);
-	batch_add(&set->batch, ACTION,
-		  set->family == NFPROTO_IPV4 ?
-			  "nftables for IPv4 (CONFIG_NF_TABLES_IPV4, module nf_tables)" :
-			  "nftables for IPv6 (CONFIG_NF_TABLES_IPV6, module nf_tables)");
+	finish_message(set, set->family == NFPROTO_IPV4 ?
+				    "nftables for IPv4 (CONFIG_NF_TABLES_IPV4, module nf_tables)" :
+				    "nftables for IPv6 (CONFIG_NF_TABLES_IPV6, module nf_tables)");
 }
 
 static struct nftnl_rule *rule_new(void)
 {
-	struct nftnl_rule *rule = must(nftnl_rule_alloc());
+	struct nftnl_rule *rule = allocated(nftnl_rule_alloc());
 
 	nftnl_rule_set_str(rule, NFTNL_RULE_TABLE, TABLE);
 	nftnl_rule_set_str(rule, NFTNL_RULE_CHAIN, CHAIN);
 	return rule;
 }
 
-/* Moves `rule` into the batch. */
+/* Moves `rule` into the transaction. */
 static void add_rule(struct ruleset *set, struct nftnl_rule *rule, const char *feature)
 {
 	nftnl_rule_nlmsg_build_payload(request(set, NFT_MSG_NEWRULE, NLM_F_APPEND), rule);
 	nftnl_rule_free(rule);
-	batch_add(&set->batch, ACTION, feature);
+	finish_message(set, feature);
 }
 
 static struct nftnl_expr *add_expr(struct nftnl_rule *rule, const char *name)
 {
-	struct nftnl_expr *expr = must(nftnl_expr_alloc(name));
+	struct nftnl_expr *expr = allocated(nftnl_expr_alloc(name));
 
 	nftnl_rule_add_expr(rule, expr);
 	return expr;
@@ -240,7 +246,7 @@ static void pass_resolver(struct ruleset *set, uint8_t protocol)
 	add_rule(set, rule, NFTABLES);
 }
 
-static void hold_the_rest(struct ruleset *set, bool whole)
+static void log_the_rest(struct ruleset *set, bool whole)
 {
 	struct nftnl_rule *rule = rule_new();
 	struct nftnl_expr *log = add_expr(rule, "log");
@@ -263,42 +269,44 @@ static void add_family(struct ruleset *set, uint16_t family, unsigned features)
 		pass_resolver(set, IPPROTO_UDP);
 		pass_resolver(set, IPPROTO_TCP);
 	}
-	hold_the_rest(set, features & NETNS_UDP);
+	log_the_rest(set, features & NETNS_UDP);
 }
 
-static int load_rules(unsigned features, int fd, struct error *err)
+static int load_rules(unsigned features, struct netlink *nl, struct error *err)
 {
 	struct ruleset set = { 0 };
+	int r;
 
-	nftnl_batch_begin(batch_room(&set.batch), 0);
-	batch_add(&set.batch, ACTION, NFTABLES);
+	nftnl_batch_begin(set.bytes, 0);
+	finish_message(&set, NFTABLES);
 	add_family(&set, NFPROTO_IPV4, features);
 	if (features & NETNS_IPV6)
 		add_family(&set, NFPROTO_IPV6, features);
-	nftnl_batch_end(batch_room(&set.batch), 0);
-	batch_add(&set.batch, ACTION, NFTABLES);
-	return batch_run(&set.batch, fd, err);
+	nftnl_batch_end(set.bytes + set.len, 0);
+	finish_message(&set, NFTABLES);
+
+	r = netlink_check(nl, nl_sendto(nl->sock, set.bytes, set.len), ACTION, NULL, err);
+	/* The kernel acknowledges, in order, each message between the first and the last. */
+	for (size_t i = 1; r == 0 && i < set.count - 1; i++)
+		r = netlink_check(nl, nl_wait_for_ack(nl->sock), ACTION, set.features[i], err);
+	return r;
 }
 
-static int subscribe(int fd, struct error *err)
+static int subscribe(struct netlink *nl, struct error *err)
 {
 	const struct nfulnl_msg_config_cmd bind = { .command = NFULNL_CFG_CMD_BIND };
-	const int on = 1, size = CAPTURE_BUFFER;
-	struct batch b = { 0 };
-	struct nlmsghdr *header = mnl_nlmsg_put_header(batch_room(&b));
-	struct nfgenmsg *group = mnl_nlmsg_put_extra_header(header, sizeof(*group));
+	const int fd = nl_socket_get_fd(nl->sock), on = 1, size = CAPTURE_BUFFER;
+	struct nfgenmsg group = { .res_id = htons(LOG_GROUP) };
+	struct nl_msg *msg;
 
 	/* A full socket then loses only what does not fit, rather than all until it is emptied. */
 	if (setsockopt(fd, SOL_NETLINK, NETLINK_NO_ENOBUFS, &on, sizeof(on)) < 0 ||
 	    setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, sizeof(size)) < 0)
 		return fail_errno(err, "cannot size the socket for held packets");
-
-	header->nlmsg_type = NFNL_SUBSYS_ULOG << 8 | NFULNL_MSG_CONFIG;
-	header->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK;
-	group->res_id = htons(LOG_GROUP);
-	mnl_attr_put(header, NFULA_CFG_CMD, sizeof(bind), &bind);
-	batch_add(&b, "listen for held packets", "netfilter log (module nfnetlink_log)");
-	return batch_run(&b, fd, err);
+	msg = netlink_request(NFNL_SUBSYS_ULOG << 8 | NFULNL_MSG_CONFIG, &group, sizeof(group),
+			      NFULA_CFG_CMD, &bind, sizeof(bind));
+	return netlink_check(nl, nl_send_sync(nl->sock, msg), "listen for held packets",
+			     "netfilter log (module nfnetlink_log)", err);
 }
 
 /*
@@ -308,18 +316,14 @@ static int subscribe(int fd, struct error *err)
  */
 int rules_install(unsigned features, int *capture_fd, struct error *err)
 {
-	AUTO_CLOSE int fd =
-		socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_NETFILTER);
+	AUTO_NETLINK struct netlink nl = { 0 };
+	int r = netlink_check(&nl, netlink_open(&nl, NETLINK_NETFILTER), ACTION, NFTABLES, err);
 
-	if (fd < 0)
-		return batch_fail(&(struct batch_step){ ACTION, NFTABLES }, errno, err);
-
-	int r = load_rules(features, fd, err);
 	if (r < 0)
 		return r;
-	r = subscribe(fd, err);
-	if (r < 0)
-		return r;
-	*capture_fd = take_fd(&fd);
-	return 0;
+	nl_socket_disable_seq_check(nl.sock); /* libnl does not number the transaction's messages */
+	r = load_rules(features, &nl, err) ?: subscribe(&nl, err);
+	if (r == 0 && (*capture_fd = fcntl(nl_socket_get_fd(nl.sock), F_DUPFD_CLOEXEC, 0)) < 0)
+		return fail_errno(err, "cannot keep the socket for held packets");
+	return r;
 }

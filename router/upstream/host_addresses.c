@@ -1,35 +1,27 @@
 #include "router/upstream/host_addresses.h"
 
-#include <errno.h>
-#include <linux/rtnetlink.h>
-#include <stddef.h>
-#include <string.h>
-#include <sys/socket.h>
+#include <netlink/msg.h>
 
-struct route_request {
-	struct nlmsghdr header;
-	struct rtmsg route;
-	struct rtattr attribute;
-	uint8_t destination[16];
-};
+#include "base/netlink.h"
 
-/* The start of the kernel's answer; the rest is cut off. */
-struct route_reply {
-	struct nlmsghdr header;
-	union {
-		struct rtmsg route;
-		int error;
-	};
-};
+static struct netlink netlink;
+static int route_type; /* in the kernel's last answer */
 
-static int netlink = -1;
+static int on_route(struct nl_msg *msg, void *arg)
+{
+	const struct nlmsghdr *header = nlmsg_hdr(msg);
+
+	if (header->nlmsg_type == RTM_NEWROUTE && nlmsg_valid_hdr(header, sizeof(struct rtmsg)))
+		route_type = ((const struct rtmsg *)nlmsg_data(header))->rtm_type;
+	return NL_OK;
+}
 
 int host_addresses_open(struct error *err)
 {
-	netlink = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
-	if (netlink < 0)
+	if (netlink_open(&netlink, NETLINK_ROUTE) < 0)
 		return fail_errno(err,
 				  "cannot open a netlink socket to learn the host's addresses");
+	nl_socket_modify_cb(netlink.sock, NL_CB_VALID, NL_CB_CUSTOM, on_route, NULL);
 	return 0;
 }
 
@@ -41,34 +33,20 @@ static bool means_no_route(int error)
 }
 
 /* Asks for the route, which also covers whole ranges that are routed to the host itself. */
-static bool is_own(const struct addr *addr)
+static bool is_local(const struct addr *addr)
 {
-	static uint32_t seq;
-	size_t len = addr_is_v4(addr) ? 4 : 16;
-	struct route_request request = {
-		.header = { .nlmsg_len =
-				    (uint32_t)(offsetof(struct route_request, destination) + len),
-			    .nlmsg_type = RTM_GETROUTE,
-			    .nlmsg_flags = NLM_F_REQUEST,
-			    .nlmsg_seq = ++seq },
-		.route = { .rtm_family = len == 4 ? AF_INET : AF_INET6,
-			   .rtm_dst_len = (uint8_t)(len * 8) },
-		.attribute = { .rta_len = (uint16_t)RTA_LENGTH(len), .rta_type = RTA_DST },
-	};
-	struct route_reply reply;
+	const size_t len = addr_is_v4(addr) ? 4 : 16;
+	struct rtmsg route = { .rtm_family = len == 4 ? AF_INET : AF_INET6,
+			       .rtm_dst_len = (uint8_t)(len * 8) };
+	int r;
 
-	memcpy(request.destination, addr->bytes + sizeof(addr->bytes) - len, len);
-	if (send(netlink, &request, request.header.nlmsg_len, 0) < 0)
-		return true;
-	/* The answer is queued before send() returns. */
-	do {
-		if (recv(netlink, &reply, sizeof(reply), 0) != sizeof(reply))
-			return true;
-	} while (reply.header.nlmsg_seq != seq);
-
-	if (reply.header.nlmsg_type == NLMSG_ERROR)
-		return !means_no_route(-reply.error);
-	return reply.header.nlmsg_type != RTM_NEWROUTE || reply.route.rtm_type != RTN_UNICAST;
+	route_type = RTN_UNSPEC;
+	r = nl_send_sync(netlink.sock,
+			 netlink_request(RTM_GETROUTE, &route, sizeof(route), RTA_DST,
+					 addr->bytes + sizeof(addr->bytes) - len, len));
+	/* That has read the route, or a refusal. A route is followed by an acknowledgement. */
+	r = netlink_check(&netlink, r ?: nl_wait_for_ack(netlink.sock), "find a route", NULL, NULL);
+	return r < 0 ? !means_no_route(-r) : route_type != RTN_UNICAST;
 }
 
 const struct host_addresses *host_addresses_near(const struct addr *addr)
@@ -78,9 +56,9 @@ const struct host_addresses *host_addresses_near(const struct addr *addr)
 	struct addr embedded;
 
 	own.n = 0;
-	if (is_own(addr))
+	if (is_local(addr))
 		found[own.n++] = *addr;
-	if (addr_embedded_v4(addr, &embedded) && is_own(&embedded))
+	if (addr_embedded_v4(addr, &embedded) && is_local(&embedded))
 		found[own.n++] = embedded;
 	return &own;
 }

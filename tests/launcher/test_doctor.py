@@ -104,6 +104,10 @@ def test_no_veth(user, misspelled):
     assert_fails(user, misspelled("veth"), "network", "lacks veth", "modprobe -a veth")
 
 
+def test_no_tproxy(user, misspelled):
+    assert_fails(user, misspelled("tproxy"), "network", "lacks nftables tproxy", "nft_tproxy")
+
+
 def test_no_nftables(user, without):
     assert_fails(
         user, without("nftables"), "network", "lacks nftables", "modprobe -a veth nf_tables"

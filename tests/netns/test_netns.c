@@ -15,12 +15,13 @@
 #include <net/if.h>
 #include <netinet/ip_icmp.h>
 #include <netinet/tcp.h>
+#include <netlink/msg.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
-#include "netns/batch.h"
+#include "base/netlink.h"
 #include "netns/netns.h"
 #include "netns/rules.h"
 #include "router/packet/capture.h"
@@ -254,27 +255,31 @@ static void ipv6_fails_at_once(void **state)
 	assert_true(errno == ENETUNREACH || errno == EADDRNOTAVAIL);
 }
 
-static void add_request(struct batch *b, uint16_t type, uint16_t flags, uint16_t resource)
+/* Returns 0, or the kernel's refusal. */
+static int flush_rules(void)
 {
 	struct {
 		struct nlmsghdr header;
 		struct nfgenmsg body;
-	} request = { { sizeof(request), type, NLM_F_REQUEST | flags, 0, 0 },
-		      { .res_id = htons(resource) } };
+	} batch[] = {
+		{ { sizeof(*batch), NFNL_MSG_BATCH_BEGIN, NLM_F_REQUEST, 0, 0 },
+		  { .res_id = htons(NFNL_SUBSYS_NFTABLES) } },
+		{ { sizeof(*batch), NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_DELTABLE,
+		    NLM_F_REQUEST | NLM_F_ACK, 0, 0 },
+		  { 0 } },
+		{ { sizeof(*batch), NFNL_MSG_BATCH_END, NLM_F_REQUEST, 0, 0 },
+		  { .res_id = htons(NFNL_SUBSYS_NFTABLES) } },
+	};
+	struct {
+		struct nlmsghdr header;
+		struct nlmsgerr body;
+	} ack;
 
-	memcpy(batch_room(b), &request, sizeof(request));
-	batch_add(b, "test", "the feature (module m)");
-}
-
-static int flush_rules(void)
-{
-	struct batch b = { 0 };
-	struct error err = { 0 };
-
-	add_request(&b, NFNL_MSG_BATCH_BEGIN, 0, NFNL_SUBSYS_NFTABLES);
-	add_request(&b, NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_DELTABLE, NLM_F_ACK, 0);
-	add_request(&b, NFNL_MSG_BATCH_END, 0, NFNL_SUBSYS_NFTABLES);
-	return batch_run(&b, ns.sockets[NETNS_CAPTURE], &err);
+	if (send(ns.sockets[NETNS_CAPTURE], batch, sizeof(batch), 0) < 0 ||
+	    recv(ns.sockets[NETNS_CAPTURE], &ack, sizeof(ack), 0) != sizeof(ack) ||
+	    ack.header.nlmsg_type != NLMSG_ERROR)
+		return -EPROTO;
+	return ack.body.error;
 }
 
 /* The router, in its own user namespace, holds the socket that loaded the rules. */
@@ -324,12 +329,14 @@ static void router_namespace_has_no_uplink(void **state)
 
 static void missing_feature_is_named(void **state)
 {
-	AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
-	struct batch b = { 0 };
+	AUTO_NETLINK struct netlink nl = { 0 };
 	struct error err = { 0 };
+	int r;
 
-	add_request(&b, UINT16_MAX, NLM_F_ACK, 0);
-	assert_int_equal(batch_run(&b, fd, &err), -EOPNOTSUPP);
+	assert_int_equal(netlink_open(&nl, NETLINK_ROUTE), 0);
+	r = nl_send_sync(nl.sock, nlmsg_alloc_simple(UINT16_MAX, 0));
+	assert_int_equal(netlink_check(&nl, r, "test", "the feature (module m)", &err),
+			 -EOPNOTSUPP);
 	assert_non_null(strstr(err.text, "lacks the feature (module m)"));
 }
 

@@ -18,10 +18,11 @@ static void misspell(const void *bytes, size_t len)
 		*found = 'X';
 }
 
-ssize_t send(int fd, const void *buf, size_t n, int flags)
+ssize_t sendto(int fd, const void *buf, size_t n, int flags, __CONST_SOCKADDR_ARG addr,
+	       socklen_t addr_len)
 {
 	misspell(buf, n);
-	return syscall(SYS_sendto, fd, buf, n, flags, NULL, 0);
+	return syscall(SYS_sendto, fd, buf, n, flags, addr, addr_len);
 }
 
 ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
