@@ -79,7 +79,7 @@ static int export(struct invocation *call, struct error *err)
 	if (!original_is_recorded(&o))
 		return fail(err, EINVAL, "run %s was not recorded; run it again with --record",
 			    o.run.id);
-	o.ending = o.ending ?: json_pack("{ss}", "run", o.run.id);
+	o.summary = o.summary ?: json_pack("{ss}", "run", o.run.id);
 	r = write_file(&o, &call->state, file, findings, err);
 	if (r == 0)
 		report(&o, file, findings);

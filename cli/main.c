@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/replay/handover.h"
 #include "evidence/result.h"
 
 static const struct row {
@@ -79,6 +80,8 @@ int main(int argc, char **argv)
 	}
 	if (strcmp(word, "--describe") == 0)
 		return describe();
+	if (strcmp(word, HANDOVER_OPTION) == 0 && argc == 3)
+		return handover_receive(argv[2]);
 	if (strcmp(word, "--complete") == 0)
 		return exec_helper(INSTALL_LIBEXEC "agentrun-complete", argv);
 	for (const struct row *c = commands; c->name; c++)

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -12,45 +11,35 @@
 #include "base/buf.h"
 #include "base/io.h"
 #include "base/json.h"
+#include "base/subprocess.h"
 
 #define ANSWER_MAX (1 << 20)
 
-/* Starts it in "/", since a checkout may hold an .npmrc or a module that an agent left there. */
-static int start(char *const argv[], int output, pid_t *pid)
-{
-	posix_spawn_file_actions_t actions;
-	int r = posix_spawn_file_actions_init(&actions);
-
-	if (r)
-		return -r;
-	r = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-	r = r ?: posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-	r = r ?: posix_spawn_file_actions_addchdir_np(&actions, "/");
-	r = r ?: posix_spawnp(pid, argv[0], &actions, NULL, argv, environ);
-	posix_spawn_file_actions_destroy(&actions);
-	return -r;
-}
-
-/* Gives what the command prints, or -ENOENT if there is no such command. */
+/*
+ * Gives what the command prints, or -ENOENT if there is no such command. It runs in "/", since a
+ * checkout may hold an .npmrc or a module that an agent left there.
+ */
 static int ask(char *const argv[], struct buf *answer, struct error *err)
 {
 	int ends[2], status, r;
-	pid_t pid = -1;
+	pid_t pid;
 
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return fail_errno(err, "cannot make a pipe");
-	r = start(argv, ends[1], &pid);
+	pid = subprocess_start(
+		&(struct subprocess){ .argv = argv,
+				      SUBPROCESS_FDS(DEV_NULL, ends[1], STDERR_FILENO),
+				      .dir = "/",
+				      .keep_ignored = true },
+		err);
 	close(ends[1]);
-	if (r < 0) {
-		close(ends[0]);
-		/* A folder on PATH that may not be searched gives EACCES. */
-		return fail(err, r == -EACCES ? ENOENT : -r, "cannot run %s: %s", argv[0],
-			    strerror(-r));
-	}
-	r = read_all(ends[0], ANSWER_MAX, answer);
+	r = pid < 0 ? 0 : read_all(ends[0], ANSWER_MAX, answer);
 	close(ends[0]);
-	if (waitpid(pid, &status, 0) < 0)
-		return fail_errno(err, "cannot wait for %s", argv[0]);
+	if (pid < 0) /* A folder on PATH that may not be searched gives EACCES. */
+		return pid == -EACCES ? -ENOENT : pid;
+	status = subprocess_wait(pid);
+	if (status < 0)
+		return fail(err, -status, "cannot wait for %s: %s", argv[0], strerror(-status));
 	if (WIFEXITED(status) && WEXITSTATUS(status) == 127) /* a version manager's empty shim */
 		return fail(err, ENOENT, "%s is not installed", argv[0]);
 	if (r < 0 || status != 0)

@@ -9,10 +9,12 @@
 #include "cli/output.h"
 #include "cli/policy_options.h"
 #include "cli/replay/bundle.h"
+#include "cli/replay/handover.h"
+#include "cli/replay/verdict.h"
 #include "evidence/event.h"
-#include "launcher/launch.h"
-#include "launcher/replay/run_summary.h"
+#include "evidence/result.h"
 #include "launcher/run_files.h"
+#include "launcher/streams/streams.h"
 
 static char *shell[] = { "/bin/sh", "-c", "test -x /bin/bash && exec /bin/bash; exec /bin/sh",
 			 NULL };
@@ -80,7 +82,7 @@ static void say_what_is_lacking(const struct replay *r, const struct policy *pol
 	for (size_t i = 0; settings.live && i < json_array_size(withheld); i++)
 		say("%s looked like a credential, and was not kept; --env passes it",
 		    json_string_value(json_array_get(withheld, i)) ?: "");
-	if (o->foreign && settings.live && policy_flags_given.n == 0)
+	if (o->from_bundle && settings.live && policy_flags_given.n == 0)
 		say("a bundle's network rules do not apply live; give yours with -p or --allow");
 	if (!original_is_recorded(o))
 		say("the run had no --record: it starts from the files as they are now%s",
@@ -103,40 +105,31 @@ static int check_image(const struct replay *r, const struct policy *policy, stru
 /* Returns the launch's exit status. The recorded input is the agent's, unless @interactive. */
 static int start(struct replay *r, char **command, bool interactive, struct error *err)
 {
-	const struct original *o = &r->original;
-	const bool recorded = original_is_recorded(o);
 	AUTO_POLICY struct policy *policy = NULL;
-	AUTO_CLOSE int input = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	struct replay_request replay_request = { .recipe = o->recipe,
-						 .of = o->foreign ? NULL : o->run.id,
-						 .files = settings.live ? NULL : o->files,
-						 .same_streams = recorded && !interactive,
-						 .id = r->id };
-	const struct launch_options options = { .command = command,
-						.from = json_get_text(o->recipe, "from", NULL),
-						.record = settings.live && recorded && !interactive,
-						.quiet = settings.quiet,
-						.replay_request = &replay_request };
-	int status = original_policy(o, settings.live, &policy_flags_given, &policy, err);
+	int status =
+		original_policy(&r->original, settings.live, &policy_flags_given, &policy, err);
 
 	status = status ?: check_image(r, policy, err);
 	if (status < 0)
 		return status;
 	if (!settings.quiet)
 		say_what_is_lacking(r, policy);
-	if (replay_request.same_streams && dup2(o->files[RECORDING_STDIN], STDIN_FILENO) < 0)
-		return fail_errno(err, "cannot give the agent its recorded input");
-	replay_request.policy = policy;
-	r->id[0] = '\0';
-	status = launch(&options);
-	(void)dup2(input, STDIN_FILENO);
-	return status;
+	return handover_send(&(struct handover){ .original = &r->original,
+						 .policy = policy,
+						 .command = command,
+						 .live = settings.live,
+						 .interactive = interactive,
+						 .quiet = settings.quiet,
+						 .output = settings.json && !settings.shell ?
+								   STDERR_FILENO :
+								   STDOUT_FILENO },
+			     r->id, err);
 }
 
 static int repeat(struct replay *r, char **command, struct error *err)
 {
 	const struct original *o = &r->original;
-	const json_t *streams = json_object_get(o->ending, "recording");
+	const json_t *streams = json_object_get(o->summary, "recording");
 	AUTO_STRV struct strv own = { 0 };
 
 	recipe_texts(json_object_get(o->recipe, "command"), &own);
@@ -157,17 +150,17 @@ static int advance(struct replay *r, const char *id, struct error *err)
 {
 	struct original *o = &r->original;
 	json_t *workspace = original_workspace(o);
-	const char *frozen = json_get_text(workspace, "digest", NULL);
+	const char *digest = json_get_text(workspace, "digest", NULL);
 	AUTO_CHANGES struct changes changes = CHANGES_INIT;
 	AUTO_SNAPSHOT struct snapshot first = SNAPSHOT_INIT;
 	struct snapshot last = SNAPSHOT_INIT;
 	int code = run_changes_open(&changes, id, NULL, NULL, err);
 
-	if (code == 0 && frozen && !changes.layers.v[0].digest &&
-	    (code = snapshot_open(&first, r->state->path, frozen, err)) == 0) {
-		free(changes.layers.v[0].source); /* the host's folder has moved on */
+	if (code == 0 && digest && !changes.layers.v[0].digest &&
+	    (code = snapshot_open(&first, r->state->path, digest, err)) == 0) {
+		free(changes.layers.v[0].source); /* the host's folder may have changed since */
 		changes.layers.v[0].source = xstrdup(first.tree);
-		changes.layers.v[0].digest = xstrdup(frozen);
+		changes.layers.v[0].digest = xstrdup(digest);
 	}
 	code = code ?: snapshot_commit(&last, r->state->path, NULL, &changes, err);
 	if (code < 0)
@@ -178,11 +171,11 @@ static int advance(struct replay *r, const char *id, struct error *err)
 	return 0;
 }
 
-/* The last state is reached by a replay, unless a run here has its changes to the first. */
+/* For --shell=last, a run's own changes give its last files. A bundle has to be replayed first. */
 static int open_shell(struct replay *r, struct error *err)
 {
 	const struct original *o = &r->original;
-	const bool replays = o->foreign || json_object_get(o->recipe, "inherited");
+	const bool replays = o->from_bundle || json_object_get(o->recipe, "inherited");
 	int code = 0;
 
 	if (settings.shell == SHELL_LAST && replays)
@@ -196,15 +189,9 @@ static int open_shell(struct replay *r, struct error *err)
 static int repeat_and_compare(struct replay *r, struct error *err)
 {
 	__attribute__((cleanup(run_close))) struct run run = RUN_INIT;
-	AUTO_CLOSE int output = settings.json ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3) : -1;
 	AUTO_JSON json_t *verdict = NULL, *result = NULL;
-	int code;
+	int code = repeat(r, r->command, err);
 
-	if (settings.json && dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
-		return fail_errno(err, "cannot move the agent's output");
-	code = repeat(r, r->command, err);
-	if (settings.json)
-		(void)dup2(output, STDOUT_FILENO);
 	if (code < 0 || !r->id[0])
 		return code;
 	code = run_open(&run, r->state, r->id, err);
@@ -212,22 +199,22 @@ static int repeat_and_compare(struct replay *r, struct error *err)
 	if (code == 0 && event_is(result, "outcome", "error") &&
 	    event_number(result, "exit_code") == STATUS_FAILED)
 		return STATUS_FAILED;
-	code = code ?: run_summary_compare(&r->original, &run, &verdict, err);
+	code = code ?: verdict_build(&r->original, &run, &verdict, err);
 	if (code < 0)
 		return code;
 	if (settings.json)
 		command_print_json(verdict);
 	else
-		run_summary_print(verdict);
+		verdict_print(verdict);
 	return !json_is_true(json_object_get(verdict, "same"));
 }
 
-/* Frees the trees of a bundle that no run came of. */
+/* Frees the snapshots that were unpacked from a bundle, if no run was started on them. */
 static void discard_bundle(struct replay *r)
 {
 	size_t freed = 0;
 
-	if (!r->original.foreign || r->original.n_trees == 0 || r->id[0])
+	if (!r->original.from_bundle || r->original.n_trees == 0 || r->id[0])
 		return;
 	original_close(&r->original);
 	(void)!snapshot_sweep(r->state->path, &freed, NULL);
@@ -239,7 +226,8 @@ static int replay(struct invocation *call, struct error *err)
 	int code;
 
 	original_init(&r.original);
-	code = open_original(&r, call->operands[0], err);
+	code = streams_reserve(err) ?: state_open(&call->state, true, err);
+	code = code ?: open_original(&r, call->operands[0], err);
 	if (code == 0)
 		code = settings.shell ? open_shell(&r, err) : repeat_and_compare(&r, err);
 	discard_bundle(&r);
@@ -277,7 +265,6 @@ const struct command cmd_replay = {
 		      "and --shell=last is written with its =" },
 	.options = options,
 	.takes_command = COMMAND_AFTER_DASHES,
-	.state = STATE_CREATED,
 	.notes =
 		"A bundle gets no host path, secret, host command or network but by these options.\n"
 		"Exit status: 0 if the replay is the same as the run; 1 if not; 125 if agentrun failed.",

@@ -4,8 +4,6 @@
 #include <math.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/install.h"
@@ -31,20 +29,6 @@ static void build_argv(const struct scored_run_request *request, struct strv *ar
 	strv_push(argv, "--");
 	for (char *const *word = request->command; *word; word++)
 		strv_push(argv, *word);
-}
-
-static pid_t start(const char *program, char **argv, int output, int result)
-{
-	pid_t parent = getpid(), pid = fork();
-
-	if (pid != 0)
-		return pid;
-
-	int fds[] = { open("/dev/null", O_RDONLY | O_CLOEXEC), output, STDERR_FILENO, result };
-	if (prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 && getppid() == parent &&
-	    arrange_fds(fds, ARRAY_LEN(fds), NULL) == 0)
-		execv(program, argv);
-	_exit(STATUS_FAILED);
 }
 
 /* Keeps more than TAIL_MAX bytes of the end, if there are so many. */
@@ -117,11 +101,17 @@ int scored_run(const struct scored_run_request *request, json_t **out, struct er
 		return fail_errno(err, "cannot prepare a run");
 	output = ends[0];
 	build_argv(request, &argv);
-	pid = start(program, argv.v, ends[1], result);
+	pid = subprocess_start(
+		&(struct subprocess){ .program = program,
+				      .argv = argv.v,
+				      SUBPROCESS_FDS(DEV_NULL, ends[1], STDERR_FILENO, result),
+				      .death_signal = SIGTERM,
+				      .keep_ignored = true },
+		err);
 	close_fd(&ends[1]);
 	if (pid < 0)
-		return fail_errno(err, "cannot start a run");
+		return pid;
 	read_tail(output, &tail);
-	(void)TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+	(void)subprocess_wait(pid);
 	return grade(request, result, &tail, out, err);
 }

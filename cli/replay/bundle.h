@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "launcher/replay/original.h"
+#include "cli/replay/original.h"
 
 #define BUNDLE_FORMAT 1
 #define BUNDLE_POLICY "policy.ini"
@@ -14,7 +14,7 @@
 /* The frame's magic number and length, a label, three digits of format, and 64 of SHA-256. */
 #define BUNDLE_LABEL "\x50\x2a\x4d\x18\x54\0\0\0agentrun-bundle "
 #define BUNDLE_LABEL_SIZE (sizeof(BUNDLE_LABEL) - 1)
-#define BUNDLE_SEAL_SIZE (BUNDLE_LABEL_SIZE + 4 + 64)
+#define BUNDLE_TRAILER_SIZE (BUNDLE_LABEL_SIZE + 4 + 64)
 
 /* Adds {path, kind} to @findings for each file that seems to hold a credential. */
 MUST_CHECK int bundle_write(const struct original *o, const struct state *state, bool with_image,

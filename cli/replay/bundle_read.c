@@ -19,17 +19,17 @@
 #define TEXT_MAX (64u << 20)
 #define ENTRY_COST 4096 /* on disk, beside its bytes */
 
-static int check_seal(int fd, struct error *err)
+static int check_trailer(int fd, struct error *err)
 {
-	char seal[BUNDLE_SEAL_SIZE + 1] = "", chunk[CHUNK], digest[DIGEST_SIZE];
-	const off_t end = lseek(fd, -(off_t)BUNDLE_SEAL_SIZE, SEEK_END);
-	char *format = seal + BUNDLE_LABEL_SIZE;
+	char trailer[BUNDLE_TRAILER_SIZE + 1] = "", chunk[CHUNK], digest[DIGEST_SIZE];
+	const off_t end = lseek(fd, -(off_t)BUNDLE_TRAILER_SIZE, SEEK_END);
+	char *format = trailer + BUNDLE_LABEL_SIZE;
 	struct sha256 hash;
 	uint64_t number;
 	ssize_t n;
 
-	if (end < 0 || pread(fd, seal, BUNDLE_SEAL_SIZE, end) != BUNDLE_SEAL_SIZE ||
-	    memcmp(seal, BUNDLE_LABEL, BUNDLE_LABEL_SIZE) != 0 || format[3] != ' ')
+	if (end < 0 || pread(fd, trailer, BUNDLE_TRAILER_SIZE, end) != BUNDLE_TRAILER_SIZE ||
+	    memcmp(trailer, BUNDLE_LABEL, BUNDLE_LABEL_SIZE) != 0 || format[3] != ' ')
 		return fail(err, EBADMSG, "it is cut short, or is not from agentrun export");
 	format[3] = '\0';
 	if (!text_to_u64(format, 999, &number) || number != BUNDLE_FORMAT)
@@ -138,7 +138,7 @@ static int read_description(struct original *o, int draft, struct error *err)
 	int r = read_json(draft, RECIPE_NAME, &o->recipe, err);
 
 	r = r ?: original_check_recipe(o->recipe, err);
-	r = r ?: read_json(draft, BUNDLE_ENDING, &o->ending, err);
+	r = r ?: read_json(draft, BUNDLE_ENDING, &o->summary, err);
 	r = r ?: read_text(draft, BUNDLE_POLICY, &policy, err);
 	r = r ?: policy_from_text(buf_str(&policy), policy.len, &o->policy, err);
 	if (r < 0)
@@ -162,7 +162,7 @@ static int check_trees(const struct original *o, int draft, struct error *err)
 	const json_t *mounts = json_object_get(o->recipe, "mounts");
 	const char *image = json_get_text(o->recipe, "image", NULL);
 	AUTO_FREE char *top = image ? folder_of(image) : NULL;
-	AUTO_POLICY struct policy *trial = NULL;
+	AUTO_POLICY struct policy *checked = NULL;
 
 	for (size_t i = 0; i < json_array_size(mounts); i++) {
 		const char *digest = json_get_text(json_array_get(mounts, i), "digest", NULL);
@@ -174,7 +174,7 @@ static int check_trees(const struct original *o, int draft, struct error *err)
 	if (top && has(draft, top, "", S_IFDIR) &&
 	    !(has(draft, top, IMAGE_ROOT, S_IFDIR) && has(draft, top, IMAGE_INFO, S_IFREG)))
 		return fail(err, EBADMSG, "its image is damaged");
-	return original_policy(o, false, &(struct policy_flags){ 0 }, &trial, err);
+	return original_policy(o, false, &(struct policy_flags){ 0 }, &checked, err);
 }
 
 struct move {
@@ -228,14 +228,14 @@ int bundle_read(struct original *o, const struct state *state, int fd, struct er
 {
 	AUTO_FREE char *path = NULL;
 	AUTO_CLOSE int draft = -1;
-	int r = check_seal(fd, err) ?: check_size(fd, state->fd, err);
+	int r = check_trailer(fd, err) ?: check_size(fd, state->fd, err);
 
 	if (r < 0)
 		return r;
 	draft = snapshot_draft(state->path, &path, err);
 	if (draft < 0)
 		return draft;
-	o->foreign = true;
+	o->from_bundle = true;
 	r = unpack(fd, draft, err) ?: read_description(o, draft, err);
 	r = r ?: check_trees(o, draft, err);
 	r = r ?: store_trees(o, state->path, draft, err);

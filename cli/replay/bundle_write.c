@@ -178,7 +178,7 @@ static int add_all(struct writer *w, const struct original *o, const char *state
 
 	r = r ?: add_json(w, RECIPE_NAME, o->recipe);
 	r = r ?: add_text(w, BUNDLE_POLICY, policy);
-	r = r ?: add_json(w, BUNDLE_ENDING, o->ending);
+	r = r ?: add_json(w, BUNDLE_ENDING, o->summary);
 	for (size_t i = 0; r == 0 && i < RECORDING_FILES; i++) {
 		AUTO_FREE char *name = path_join(RECORDING_NAME, recording_names[i]);
 
@@ -192,7 +192,7 @@ static int add_all(struct writer *w, const struct original *o, const char *state
 	return r;
 }
 
-static int seal(int fd, const char *digest, struct error *err)
+static int write_trailer(int fd, const char *digest, struct error *err)
 {
 	AUTO_BUF struct buf frame = { 0 };
 
@@ -231,5 +231,5 @@ int bundle_write(const struct original *o, const struct state *state, bool with_
 	archive_write_free(w->tar);
 	progress_end(&w->progress);
 	digest_finish(&w->digest, digest);
-	return r ?: seal(fd, digest, err);
+	return r ?: write_trailer(fd, digest, err);
 }

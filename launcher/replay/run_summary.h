@@ -16,12 +16,3 @@ struct changes;
  * its replay, which starts with them, does not.
  */
 json_t *run_summary_inherited(const struct changes *earlier);
-
-struct original;
-
-/* A new object that says how the finished @run differs from the original: see docs/replay.md. */
-MUST_CHECK int run_summary_compare(const struct original *o, const struct run *run,
-				   json_t **verdict, struct error *err);
-
-/* Says it on standard error. */
-void run_summary_print(const json_t *verdict);

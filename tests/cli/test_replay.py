@@ -3,11 +3,12 @@
 import gzip
 import itertools
 import json
+import signal
 import socket
 
 import pytest
 
-from lab import Response
+from lab import Response, wait_until
 from lab.models import Provider, Say
 
 POST = """
@@ -310,3 +311,30 @@ def test_the_jobs_of_a_long_lived_sandbox_are_not_replayed(user, net):
     assert "exec jobs are not replayed" in user.run("replay", box, status=125).stderr
     by_hand = user.run("replay", box, sh="curl -s web.test")
     assert by_hand.stdout == "/ 1\n" and "cannot be replayed: the jobs of exec" in by_hand.stderr
+
+
+def test_a_signal_to_the_replay_reaches_the_agent(user):
+    user.run("--record", sh="true", status=0)
+    script = "trap 'echo caught; exit 7' USR1; echo ready; while :; do sleep 0.05; done"
+    replay = user.spawn("replay", "last", sh=script)
+    replay.wait_for("ready")
+    replay.signal(signal.SIGUSR1)
+    done = replay.wait()
+    assert done.stdout == "ready\ncaught\n" and "differs (was 0, now 7)" in done.stderr
+
+
+def test_a_killed_replay_leaves_no_sandbox(user):
+    user.run("--record", sh="true", status=0)
+    replay = user.spawn("replay", "last", sh="echo ready; sleep 60")
+    replay.wait_for("ready")
+    assert user.run("ps", status=0).stdout != ""
+    replay.signal(signal.SIGKILL)
+    wait_until(lambda: user.run("ps", status=0).stdout == "")
+
+
+def test_the_policy_of_a_replay_stays_protected(user):
+    user.run("--record", sh="true", status=0)
+    inside, outside = user.write("mine.ini", ""), user.write(user.home / "mine.ini", "")
+    flags = ["--write", f"{user.workspace} -> /out", "last"]
+    user.run("replay", "-p", outside, *flags, status=0)
+    assert "could replace the policy" in user.run("replay", "-p", inside, *flags, status=125).stderr

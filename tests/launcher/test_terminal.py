@@ -118,7 +118,14 @@ def test_ctrl_d_ends_input(shell):
     shell.expect_status(0)
 
 
-@pytest.mark.parametrize("launch", ["agentrun", "sh -c 'agentrun \"$@\"; exit' script"])
+@pytest.mark.parametrize(
+    "launch",
+    [
+        "agentrun",
+        "sh -c 'agentrun \"$@\"; exit' script",
+        "agentrun -q -- true && agentrun replay --shell last",
+    ],
+)
 def test_ctrl_z_and_fg(shell, launch):
     shell.start(f"{launch} -- {AGENT}")
     for rows in (40, 41):

@@ -5,18 +5,18 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "launcher/replay/original.h"
+#include "cli/replay/original.h"
 #include "policy/keys/key.h"
 #include "policy/parse/syntax.h"
 
 enum use {
-	FOREIGN_OFFLINE = 1 << 0,
-	FOREIGN_LIVE = 1 << 1,
+	BUNDLE_OFFLINE = 1 << 0,
+	BUNDLE_LIVE = 1 << 1,
 	OWN_OFFLINE = 1 << 2,
 	OWN_LIVE = 1 << 3,
-	OFFLINE = FOREIGN_OFFLINE | OWN_OFFLINE,
+	OFFLINE = BUNDLE_OFFLINE | OWN_OFFLINE,
 	OWN = OWN_OFFLINE | OWN_LIVE,
-	ALWAYS = FOREIGN_OFFLINE | FOREIGN_LIVE | OWN,
+	ALWAYS = BUNDLE_OFFLINE | BUNDLE_LIVE | OWN,
 };
 
 /*
@@ -128,7 +128,7 @@ static bool can_be_private(const char *path)
 }
 
 /* A replay never writes to the host: what was `write` is a cache. */
-static int add_mount(struct policy *p, const json_t *mount, bool foreign, struct error *err)
+static int add_mount(struct policy *p, const json_t *mount, bool from_bundle, struct error *err)
 {
 	const char *access = json_get_text(mount, "access", "");
 	const char *digest = json_get_text(mount, "digest", NULL);
@@ -140,7 +140,7 @@ static int add_mount(struct policy *p, const json_t *mount, bool foreign, struct
 	AUTO_FREE char *text = xasprintf("%s -> %s", from, to);
 	bool in_image = workspace && text_after(source, POLICY_IMAGE "/") && !strstr(source, "->");
 
-	if (!digest && !in_image && (foreign || !can_be_private(source)))
+	if (!digest && !in_image && (from_bundle || !can_be_private(source)))
 		return 0;
 	return set(p,
 		   workspace		       ? "files.workspace" :
@@ -160,7 +160,7 @@ static int add_files(struct policy *p, const struct original *o, struct error *e
 	if (r == 0 && root)
 		r = set(p, "sandbox.root", root, err);
 	for (size_t i = 0; r == 0 && i < json_array_size(mounts); i++)
-		r = add_mount(p, json_array_get(mounts, i), o->foreign, err);
+		r = add_mount(p, json_array_get(mounts, i), o->from_bundle, err);
 	return r;
 }
 
@@ -184,12 +184,12 @@ static int check_no_host_path(const struct policy_files *files, struct error *er
 int original_policy(const struct original *o, bool live, const struct policy_flags *flags,
 		    struct policy **out, struct error *err)
 {
-	const enum use use = o->foreign ? (live ? FOREIGN_LIVE : FOREIGN_OFFLINE) :
-					  (live ? OWN_LIVE : OWN_OFFLINE);
+	const enum use use = o->from_bundle ? (live ? BUNDLE_LIVE : BUNDLE_OFFLINE) :
+					      (live ? OWN_LIVE : OWN_OFFLINE);
 	AUTO_POLICY struct policy *p = policy_new(NULL);
 	int r = copy_keys(p, o->policy, use, err) ?: add_files(p, o, err);
 
-	if (r == 0 && o->foreign)
+	if (r == 0 && o->from_bundle)
 		r = check_no_host_path(&p->files, err);
 	if (use == OWN_OFFLINE)
 		hide_secrets(p, o->policy);
@@ -202,7 +202,7 @@ int original_policy(const struct original *o, bool live, const struct policy_fla
 int original_portable_policy(const struct original *o, char **out, struct error *err)
 {
 	AUTO_POLICY struct policy *p = policy_new(&(struct policy_places){ 0 });
-	int r = copy_keys(p, o->policy, FOREIGN_OFFLINE, err) ?: policy_finish(p, err);
+	int r = copy_keys(p, o->policy, BUNDLE_OFFLINE, err) ?: policy_finish(p, err);
 
 	if (r == 0)
 		*out = policy_format(p);

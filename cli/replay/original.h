@@ -7,11 +7,11 @@
 #include "store/snapshot.h"
 
 struct original {
-	struct run run; /* not open, for a bundle */
-	bool foreign;	/* somebody else wrote its recipe and policy */
+	struct run run;	  /* not open, for a bundle */
+	bool from_bundle; /* somebody else wrote its recipe and policy */
 	json_t *recipe;
 	struct policy *policy;
-	json_t *ending;		    /* see ending.h; NULL if the run crashed */
+	json_t *summary;	    /* from run_summary_of(); NULL if the run crashed */
 	int files[RECORDING_FILES]; /* empty ones, if it was not recorded */
 	struct snapshot *trees;	    /* held open, so that gc leaves them */
 	size_t n_trees;

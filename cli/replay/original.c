@@ -1,4 +1,4 @@
-#include "launcher/replay/original.h"
+#include "cli/replay/original.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -25,7 +25,7 @@ void original_close(struct original *o)
 {
 	run_close(&o->run);
 	json_decref(o->recipe);
-	json_decref(o->ending);
+	json_decref(o->summary);
 	policy_free(o->policy);
 	for (size_t i = 0; i < RECORDING_FILES; i++)
 		close_fd(&o->files[i]);
@@ -135,6 +135,6 @@ int original_open(struct original *o, const struct state *state, const char *wha
 	r = r ?: run_load_policy(&o->run, &o->policy, err);
 	r = r ?: original_open_recording(o, o->run.fd, err);
 	if (r == 0 && run_status(&o->run) == RUN_FINISHED)
-		r = run_summary_of(&o->run, &o->ending, err);
+		r = run_summary_of(&o->run, &o->summary, err);
 	return r;
 }
