@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "gateway/exchange/sse.h"
 #include "gateway/mcp/mcp_message.h"
@@ -90,9 +91,8 @@ static json_t *cut(const char *text, size_t len)
 
 static void describe_arguments(json_t *event, struct jdoc *doc, const struct jnode *arguments)
 {
-	unsigned char hash[crypto_hash_sha256_BYTES];
 	AUTO_BUF struct buf text = { 0 };
-	char hex[2 * sizeof(hash) + 1];
+	char hex[SHA256_HEX + 1];
 	json_t *kept = NULL;
 
 	jdoc_write(doc, arguments, &text);
@@ -100,9 +100,8 @@ static void describe_arguments(json_t *event, struct jdoc *doc, const struct jno
 		kept = json_loadb(text.data, text.len, 0, NULL);
 	if (!kept) {
 		kept = json_object();
-		crypto_hash_sha256(hash, (const unsigned char *)text.data, text.len);
-		audit_set_text(event, "arguments_sha256",
-			       sodium_bin2hex(hex, sizeof(hex), hash, sizeof(hash)));
+		sha256_hex(text.data, text.len, hex);
+		audit_set_text(event, "arguments_sha256", hex);
 		audit_set_number(event, "arguments_bytes", text.len);
 		JNODE_FOREACH(value, jnode_type(arguments) == J_OBJECT ? arguments : NULL) {
 			AUTO_JSON json_t *key = cut(jnode_key(value)->text, jnode_key(value)->len);

@@ -45,9 +45,11 @@ void body_write(struct body_writer *w, const char *data, size_t len)
 {
 	if (len == 0)
 		return;
-	w->hash = w->hash ?: hash_start();
-	w->extents = w->extents ?: json_array();
-	hash_add(w->hash, data, len);
+	if (!w->extents) {
+		w->extents = json_array();
+		sha256_init(&w->hash);
+	}
+	sha256_add(&w->hash, data, len);
 	buf_add(&w->pending, data, len);
 	if (w->pending.len >= PENDING_MAX)
 		flush(w);
@@ -55,12 +57,12 @@ void body_write(struct body_writer *w, const char *data, size_t len)
 
 json_t *body_finish(struct body_writer *w)
 {
-	char digest[HASH_HEX + 1];
+	char digest[SHA256_HEX + 1];
 	json_t *extents, *body;
 
-	if (!w->hash)
+	if (!w->extents)
 		return NULL;
-	hash_finish(w->hash, digest);
+	sha256_finish_hex(&w->hash, digest);
 	known = known ?: json_object();
 	extents = json_object_get(known, digest);
 	if (!extents) {
@@ -73,7 +75,6 @@ json_t *body_finish(struct body_writer *w)
 		file_end = number_at(w->extents, 0); /* the next body takes its place */
 	}
 	body = json_pack("{ss sO}", "sha256", digest, "extents", extents);
-	EVP_MD_CTX_free(w->hash);
 	buf_free(&w->pending);
 	json_decref(w->extents);
 	*w = (struct body_writer){ 0 };

@@ -8,11 +8,11 @@
 #include <stdbool.h>
 
 #include "base/buf.h"
-#include "gateway/recording/hash.h"
+#include "base/sha256.h"
 
 /* Starts as { 0 }. A failure to write ends the run. */
 struct body_writer {
-	EVP_MD_CTX *hash;
+	struct sha256 hash;
 	struct buf pending;
 	json_t *extents;
 };

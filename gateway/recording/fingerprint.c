@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "router/audit.h"
@@ -68,7 +69,7 @@ static void add_stable(struct fingerprint *p, const char *data, size_t len)
 {
 	buf_truncate(&p->piece, 0);
 	volatile_filter_feed(&p->volatile_filter, data, len, &p->piece);
-	hash_add(p->hashes[FINGERPRINT_STABLE], p->piece.data, p->piece.len);
+	sha256_add(&p->hashes[FINGERPRINT_STABLE], p->piece.data, p->piece.len);
 	buf_add(&p->text, buf_str(&p->piece),
 		MIN(p->piece.len, FINGERPRINT_TEXT_MAX - p->text.len));
 }
@@ -82,10 +83,10 @@ void fingerprint_start(struct fingerprint *p, const struct exchange *x)
 	*p = (struct fingerprint){ .decompressor = encoding ? decompress_new(encoding) : NULL,
 				   .volatile_filter.keep_digests = true };
 	for (size_t i = 0; i < FINGERPRINT_KINDS; i++)
-		p->hashes[i] = hash_start();
+		sha256_init(&p->hashes[i]);
 	add_head(&head, x, true);
-	hash_add(p->hashes[FINGERPRINT_EXACT], head.data, head.len);
-	hash_add(p->hashes[FINGERPRINT_HEAD], head.data, head.len);
+	sha256_add(&p->hashes[FINGERPRINT_EXACT], head.data, head.len);
+	sha256_add(&p->hashes[FINGERPRINT_HEAD], head.data, head.len);
 	add_stable(p, head.data, head.len);
 
 	/* The hashes cover the query as it was sent. The text is stored, so it has no secret. */
@@ -113,9 +114,9 @@ void fingerprint_add(struct fingerprint *p, const char *data, size_t len)
 {
 	struct cursor piece;
 
-	hash_add(p->hashes[FINGERPRINT_EXACT], data, len);
+	sha256_add(&p->hashes[FINGERPRINT_EXACT], data, len);
 	if (p->size > STABLE_MAX) {
-		hash_add(p->hashes[FINGERPRINT_STABLE], data, len);
+		sha256_add(&p->hashes[FINGERPRINT_STABLE], data, len);
 		return;
 	}
 	if (!p->decompressor) {
@@ -126,7 +127,7 @@ void fingerprint_add(struct fingerprint *p, const char *data, size_t len)
 	while (decompress_busy(p->decompressor)) {
 		if (p->size > STABLE_MAX || !decompress_next(p->decompressor, &piece)) {
 			p->size = STABLE_MAX + 1;
-			hash_add(p->hashes[FINGERPRINT_STABLE], data, len);
+			sha256_add(&p->hashes[FINGERPRINT_STABLE], data, len);
 			return;
 		}
 		add_decoded(p, (const char *)piece.at, cursor_left(&piece));
@@ -156,13 +157,11 @@ void fingerprint_finish(struct fingerprint *p)
 		add_small(p);
 	add_stable(p, "", 0);
 	for (size_t i = 0; i < FINGERPRINT_KINDS; i++)
-		hash_finish(p->hashes[i], p->digests[i]);
+		sha256_finish_hex(&p->hashes[i], p->digests[i]);
 }
 
 void fingerprint_free(struct fingerprint *p)
 {
-	for (size_t i = 0; i < FINGERPRINT_KINDS; i++)
-		EVP_MD_CTX_free(p->hashes[i]);
 	decompress_free(p->decompressor);
 	json_decref(p->rpc_id);
 	buf_free(&p->text);

@@ -1,9 +1,9 @@
 /* A request's fingerprints, taken as its body streams past. */
 #pragma once
 
+#include "base/sha256.h"
 #include "gateway/exchange/decompress.h"
 #include "gateway/exchange/exchange.h"
-#include "gateway/recording/hash.h"
 #include "gateway/recording/volatile.h"
 
 /* From the strictest to the loosest. */
@@ -18,11 +18,12 @@ enum fingerprint_kind {
 #define FINGERPRINT_TEXT_MAX (4u << 20)
 
 struct fingerprint {
-	char digests[FINGERPRINT_KINDS][HASH_HEX + 1]; /* these three after fingerprint_finish() */
-	struct buf text; /* the start of what FINGERPRINT_STABLE is taken over */
-	json_t *rpc_id;	 /* of a JSON-RPC call, or NULL */
+	char digests[FINGERPRINT_KINDS]
+		    [SHA256_HEX + 1]; /* these three after fingerprint_finish() */
+	struct buf text;	      /* the start of what FINGERPRINT_STABLE is taken over */
+	json_t *rpc_id;		      /* of a JSON-RPC call, or NULL */
 
-	EVP_MD_CTX *hashes[FINGERPRINT_KINDS];
+	struct sha256 hashes[FINGERPRINT_KINDS];
 	struct decompressor *decompressor;
 	struct volatile_filter volatile_filter;
 	struct buf small, piece;

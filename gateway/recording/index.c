@@ -1,8 +1,10 @@
 #include "gateway/recording/index.h"
 
+#include <sodium.h>
 #include <string.h>
 #include <strings.h>
 
+#include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "gateway/recording/recording.h"
@@ -37,7 +39,7 @@ struct index {
 static bool make_key(struct key *key, size_t kind, const char *hex)
 {
 	*key = (struct key){ .kind = (uint32_t)kind };
-	return strlen(hex) == HASH_HEX &&
+	return strlen(hex) == SHA256_HEX &&
 	       sodium_hex2bin(key->digest, sizeof(key->digest), hex, 2 * sizeof(key->digest), NULL,
 			      NULL, NULL) == 0;
 }

@@ -1,6 +1,7 @@
 /* The origin of every request in a replay. */
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "gateway/recording/bodies.h"

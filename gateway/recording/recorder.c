@@ -1,6 +1,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/alloc.h"
 #include "base/io.h"
 #include "base/json.h"
 #include "gateway/recording/bodies.h"

@@ -2,12 +2,12 @@
  * The canonical form is a sorted set of lines "SECTION.KEY ITEM". What a policy does not use adds
  * no line, so keys and sections can join without changing any hash that has been published.
  */
-#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/buf.h"
+#include "base/sha256.h"
 #include "policy/keys/key.h"
 
 #define VERSION "v1"
@@ -45,8 +45,6 @@ char *policy_canonical(const struct policy *p)
 void policy_egress_hash(const struct policy *p, char out[static POLICY_HASH_MAX])
 {
 	AUTO_FREE char *text = policy_canonical(p);
-	unsigned char digest[crypto_hash_sha256_BYTES];
 
-	crypto_hash_sha256(digest, (const unsigned char *)text, strlen(text));
-	sodium_bin2hex(stpcpy(out, VERSION ":"), 2 * sizeof(digest) + 1, digest, sizeof(digest));
+	sha256_hex(text, strlen(text), stpcpy(out, VERSION ":"));
 }

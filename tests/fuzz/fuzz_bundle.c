@@ -132,7 +132,7 @@ static void try_recording(const char *data, size_t len)
 	if (index_load(fd, &index, NULL) < 0)
 		return;
 	for (size_t i = 0; i < FINGERPRINT_KINDS; i++)
-		memset(fingerprint.digests[i], '0', HASH_HEX);
+		memset(fingerprint.digests[i], '0', SHA256_HEX);
 	for (size_t taken = 0; (entry = index_take(index, &fingerprint, false));
 	     json_decref(entry)) {
 		require(++taken < len); /* each is served once */
