@@ -38,6 +38,7 @@ int main(int argc, char **argv)
 
 	if (!OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL))
 		channel_fail("cannot start OpenSSL");
+	upstream_origin = &http1_origin;
 	authority_prepare(); /* while the supervisor is still planning */
 	if (argc > 1)
 		(strcmp(argv[1], "record") == 0 ? recorder_start : player_start)();

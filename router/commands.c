@@ -188,7 +188,7 @@ static int on_restore(struct msg *msg, struct error *err)
 
 static void on_wind_down_over(int fd, short what, void *arg)
 {
-	cut_all("the run ended");
+	cut_all(FLOW_RUN_ENDED);
 }
 
 static int on_finish(struct msg *msg, struct error *err)

@@ -4,10 +4,6 @@
 #include "gateway/exchange/exchange.h"
 #include "router/relay/flow.h"
 
-/* Reasons for a denial, beside those of router/router.h. */
-#define REASON_TOO_LARGE "too-large" /* a head, or a body that a guard must hold */
-#define REASON_TOO_SLOW "too-slow"
-
 struct exchange_downstream {
 	void (*head)(void *arg); /* x->response is final */
 	void (*data)(const char *data, size_t len, void *arg);
@@ -15,7 +11,7 @@ struct exchange_downstream {
 	void (*wake)(void *arg); /* call exchange_step() soon */
 };
 
-/* One serves any number of requests, in turn. */
+/* An exchange serves one request after another. A flow may have several at once. */
 struct exchange *exchange_new(struct flow *flow, const struct exchange_downstream *downstream,
 			      void *arg);
 

@@ -5,8 +5,7 @@
 #include "gateway/exchange/hooks.h"
 #include "gateway/exchange/private.h"
 #include "gateway/exchange/scrub.h"
-#include "gateway/http1/upstream.h"
-#include "gateway/recording/recording.h"
+#include "gateway/exchange/upstream.h"
 #include "router/relay/record_mode.h"
 #include "router/router.h"
 #include "router/upstream/host_addresses.h"
@@ -15,6 +14,8 @@
 #define UPLOAD_BACKLOG 32768
 /* A larger buffer is not kept for the next request. */
 #define UPLOAD_KEPT (256u << 10)
+
+const struct service unnamed_service = { .client_auth = CLIENT_AUTH_PASS };
 
 static uint64_t last_id;
 static size_t held_total;
@@ -59,7 +60,7 @@ static struct verdict begin_request(struct exchange *x)
 	x->policy = policy_hold(router.policy);
 	x->service = verdict.service ?: verdict.allow && record_mode.mode ? &unnamed_service : NULL;
 	x->verdict = verdict;
-	x->origin = &upstream_origin;
+	x->origin = upstream_origin;
 	x->private->state.upstream = verdict.upstream;
 	enter(x, PHASE_REQUEST);
 	return verdict;
@@ -263,7 +264,7 @@ static void record(struct exchange *x)
 	struct exchange_state *state = &x->private->state;
 	json_t *event;
 
-	if (x->origin == &upstream_origin && !x->request.tls && service_needs_tls(x->service)) {
+	if (x->origin->remote && !x->request.tls && service_needs_tls(x->service)) {
 		refuse(x, 403, REASON_CLEARTEXT, "this service has a credential; use https://");
 		return;
 	}
@@ -310,7 +311,7 @@ static void fetch_credential(struct exchange *x)
 	struct exchange_state *state = &x->private->state;
 
 	router_note_waiting(&state->waiting, true);
-	if (x->origin != &upstream_origin || !service_header(x->service, 0)) {
+	if (!x->origin->remote || !service_header(x->service, 0)) {
 		start_origin(x);
 		return;
 	}

@@ -22,7 +22,11 @@
 #include "gateway/exchange/message.h"
 #include "policy/decide/decide.h"
 
-#define EXCHANGE_HOOKS_MAX 4
+/* Reasons for a denial, beside those of router/router.h. */
+#define REASON_TOO_LARGE "too-large" /* a head, or a body that a guard must hold */
+#define REASON_TOO_SLOW "too-slow"
+
+#define EXCHANGE_HOOKS_MAX 6
 /* Held request bodies, over all connections. Past this, a request is answered with 503. */
 #define EXCHANGE_HELD_MAX (512u << 20)
 
@@ -71,6 +75,7 @@ struct exchange_origin {
 	bool (*step)(struct exchange *x);
 	/* The exchange is over. May be NULL. */
 	void (*release)(struct exchange *x);
+	bool remote; /* it sends the request out, so it gets the credentials: see upstream.h */
 };
 
 struct exchange {

@@ -8,10 +8,10 @@
 
 bool field_is(const struct fields *fields, size_t i, const char *name)
 {
-	const char *own = field_name(fields, i);
+	const char *given = field_name(fields, i);
 
 	/* The first letter settles nearly every comparison. */
-	return (*own | 0x20) == (*name | 0x20) && strcasecmp(own, name) == 0;
+	return (*given | 0x20) == (*name | 0x20) && strcasecmp(given, name) == 0;
 }
 
 const char *fields_get(const struct fields *fields, const char *name)
@@ -86,11 +86,11 @@ static int fold(char c)
 	return c && !ascii_is_alnum(c) ? '-' : ascii_lower(c);
 }
 
-bool name_is_like_any(const char *own, const char *const *names)
+bool name_is_like_any(const char *given, const char *const *names)
 {
 	for (; *names; names++)
-		for (size_t i = 0; fold(own[i]) == fold((*names)[i]); i++)
-			if (!own[i])
+		for (size_t i = 0; fold(given[i]) == fold((*names)[i]); i++)
+			if (!given[i])
 				return true;
 	return false;
 }
@@ -106,10 +106,15 @@ size_t fields_remove_like(struct fields *fields, const char *const *names)
 	return before - fields->n;
 }
 
-void fields_remove_at(struct fields *fields, size_t i)
+void fields_remove_hop_by_hop(struct fields *fields)
 {
-	fields->n--;
-	memmove(&fields->v[i], &fields->v[i + 1], (fields->n - i) * sizeof(*fields->v));
+	static const char *const hop_by_hop[] = {
+		"Connection",	  "Content-Length",    "Expect",	   "Host",
+		"HTTP2-Settings", "Keep-Alive",	       "Proxy-Connection", "TE",
+		"Trailer",	  "Transfer-Encoding", "Upgrade",	   NULL,
+	};
+
+	fields_remove_like(fields, hop_by_hop);
 }
 
 void fields_clear(struct fields *fields)

@@ -8,6 +8,8 @@
 #include "policy/decide/url_path.h"
 
 #define LENGTH_UNKNOWN UINT64_MAX
+/* The status of a response that opens a WebSocket, however the version of HTTP spells that. */
+#define STATUS_WEBSOCKET 101
 
 struct field {
 	uint32_t name, name_len, value, value_len; /* places in `text` */
@@ -45,13 +47,14 @@ void fields_remove(struct fields *fields, const char *name);
 bool name_is_like_any(const char *name, const char *const *names);
 /* Returns how many there were. */
 size_t fields_remove_like(struct fields *fields, const char *const *names);
-void fields_remove_at(struct fields *fields, size_t i);
+/* Removes Host, and the fields about framing or the connection, which no message here has. */
+void fields_remove_hop_by_hop(struct fields *fields);
 void fields_clear(struct fields *fields);
 void fields_free(struct fields *fields);
 
 /* `fields` has no Host, and nothing about framing or the connection. */
 struct request {
-	const char *method;   /* static text */
+	const char *method;   /* lasts until the exchange is finished */
 	bool tls, websocket;  /* how the client came, and whether it asks for the upgrade */
 	struct buf authority; /* the host that the client named, as it wrote it; may be empty */
 	struct url_path path;
@@ -62,7 +65,7 @@ struct request {
 };
 
 struct response {
-	unsigned status; /* 101, or from 200 up */
+	unsigned status; /* STATUS_WEBSOCKET, or from 200 up */
 	struct fields fields;
 	uint64_t length; /* as declared, even for HEAD; or LENGTH_UNKNOWN */
 };

@@ -53,8 +53,14 @@ struct exchange_private {
 	struct exchange_state state;
 };
 
+/* Stands in for a [service] when a run records or replays traffic that `allow` or `map` admits. */
+extern const struct service unnamed_service;
+
 /* Whether there are secrets to keep out of the response. */
 bool exchange_redacts(const struct exchange *x);
+
+/* A service's `upstream` redirects to its real name, which the sandbox cannot reach. */
+void upstream_restore_location(struct exchange *x);
 
 /* Records the status of the origin's response. */
 void exchange_record_response(const struct exchange *x);

@@ -46,6 +46,8 @@ void origin_head(struct exchange *x)
 	if (!flowing(x))
 		return;
 	exchange_record_response(x);
+	if (x->origin->remote)
+		upstream_restore_location(x);
 	fields_remove(fields, "Alt-Svc"); /* it would only send the client where it cannot go */
 	if (state->credential && x->response.status == 401)
 		credential_rejected(state->credential);
@@ -66,7 +68,7 @@ void origin_head(struct exchange *x)
 			state->hooks[i]->response(x, &state->hook_states[i]);
 	if (!flowing(x))
 		return;
-	if (x->response.status == 101) {
+	if (x->response.status == STATUS_WEBSOCKET) {
 		x->upload_done = false;
 		router_note_waiting(&state->waiting, false);
 	}
@@ -79,7 +81,7 @@ static void pass_hooks(struct exchange *x, const char *data, size_t len, bool la
 	struct exchange_private *p = x->private;
 	struct exchange_state *state = &p->state;
 
-	for (int i = state->n_hooks; i-- > 0 && x->response.status != 101;) {
+	for (int i = state->n_hooks; i-- > 0 && x->response.status != STATUS_WEBSOCKET;) {
 		struct buf *out = &state->pieces[i];
 
 		if (!state->hooks[i]->data)
@@ -109,7 +111,7 @@ static void pass_frames(struct exchange *x, struct cursor piece)
 
 static void pass(struct exchange *x, struct cursor piece, bool last)
 {
-	if (exchange_redacts(x) && x->response.status == 101) {
+	if (exchange_redacts(x) && x->response.status == STATUS_WEBSOCKET) {
 		pass_frames(x, piece);
 		return;
 	}

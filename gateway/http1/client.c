@@ -219,7 +219,7 @@ static bool step_exchange(struct client *c)
 
 	if (outcome == EXCHANGE_RUNNING) {
 		if ((c->conn.error || c->conn.unwritable) && !exchange_outlives(c->x))
-			return end(c, false, "the agent gave up");
+			return end(c, false, FLOW_AGENT_LEFT);
 		return step_upload(c) || exchange_step(c->x);
 	}
 	exchange_finish(c->x, NULL);
@@ -328,7 +328,7 @@ static void on_deadline(int fd, short what, void *arg)
 	else if (c->wait == WAIT_HEAD)
 		reject(c, 408, "the request's head took more than 10 seconds");
 	else if (c->state == CLIENT_EXCHANGE)
-		end(c, false, "the agent gave up");
+		end(c, false, FLOW_AGENT_LEFT);
 	else
 		end(c, c->state != CLIENT_BREAKING, c->error);
 	if (connection_in_handshake(&c->conn))
@@ -365,7 +365,7 @@ void client_wind_down(struct client *c)
 
 void client_free(struct client *c, const char *why)
 {
-	exchange_finish(c->x, why ?: "the connection ended");
+	exchange_finish(c->x, why ?: FLOW_CLOSED);
 	exchange_free(c->x);
 	connection_close(&c->conn, c->clean);
 	http1_reader_free(&c->reader);

@@ -4,8 +4,6 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "gateway/exchange/private.h"
-#include "gateway/recording/recording.h"
 #include "gateway/tls/tls.h"
 #include "router/router.h"
 
@@ -69,22 +67,10 @@ static void on_handshake_timeout(int fd, short what, void *arg)
 static void on_dialled(const struct dial_result *result, void *arg)
 {
 	struct server *server = arg;
-	char address[ADDR_TEXT_MAX];
-	AUTO_FREE char *why = NULL;
 
 	server->dial = NULL;
-	if (result->outcome == DIAL_DENIED) {
-		audit_set_text(exchange_notes(server->x), "address",
-			       addr_format(&result->addr, address));
-		why = xasprintf("the upstream's address is refused: %s", result->denial.reason);
-		exchange_refuse(server->x, 403, &result->denial, why);
+	if (!upstream_connected(server->x, result))
 		return;
-	}
-	if (result->outcome != DIAL_CONNECTED) {
-		why = xasprintf("cannot connect to the upstream: %s", result->error);
-		exchange_fail(server->x, 502, why);
-		return;
-	}
 	connection_open(&server->conn, result->fd, on_connection, server);
 	if (server->tls) {
 		connection_start_tls(&server->conn, tls_connect(&server->peer));
@@ -92,7 +78,7 @@ static void on_dialled(const struct dial_result *result, void *arg)
 		router_timer_set(server->timer, POOL_HANDSHAKE_MS);
 	}
 	server->connected = true;
-	server->x->private->flow->peer = server->address = result->addr;
+	server->address = result->addr;
 	exchange_wake(server->x);
 }
 
@@ -101,18 +87,14 @@ static struct server *open_server(struct exchange *x, const struct target *peer,
 	struct server *server = xmalloc(sizeof(*server));
 	char text[AUDIT_TARGET_MAX];
 
-	audit_target(peer, text);
-	if (peer->port == (tls ? 443 : 80))
-		*strrchr(text, ':') = '\0';
 	*server = (struct server){
 		.x = x,
-		.authority = xstrdup(text),
+		.authority = xstrdup(upstream_authority(peer, tls, text)),
 		.policy = policy_hold((struct policy *)x->policy),
 		.service = x->service,
 		.peer = *peer,
 		.tls = tls,
-		.dial = (x->verdict.may_reach_service ? dial_avoiding_services : dial_start)(
-			&x->private->state.upstream, on_dialled, server),
+		.dial = upstream_dial(x, on_dialled, server),
 	};
 	if (peer->name)
 		server->peer.name = xstrdup(peer->name);
@@ -131,13 +113,9 @@ static bool leads_to(const struct server *server, const struct service *service,
 
 struct server *pool_take(struct exchange *x, enum pool_reuse reuse)
 {
-	const struct service_upstream *pinned = &x->service->upstream;
-	bool tls = pinned->url ? pinned->tls : x->request.tls;
-	/* Under a `map`, the server hears the name that the client used. */
-	struct target peer =
-		x->service == &unnamed_service ? x->target : x->private->state.upstream;
+	const struct target peer = upstream_peer(x);
+	const bool tls = upstream_uses_tls(x);
 
-	peer.name = pinned->host.name ?: peer.name; /* "localhost" is dialled by address */
 	for (struct server *server = TAILQ_FIRST(&idle), *next; server && reuse != POOL_NEW;
 	     server = next) {
 		next = TAILQ_NEXT(server, idle);
@@ -153,7 +131,7 @@ struct server *pool_take(struct exchange *x, enum pool_reuse reuse)
 		server->x = x;
 		server->reused = true;
 		server->request = (struct server_request){ 0 };
-		x->private->flow->peer = server->address;
+		upstream_note_address(x, &server->address);
 		return server;
 	}
 	return open_server(x, &peer, tls);

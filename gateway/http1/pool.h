@@ -3,10 +3,9 @@
 
 #include <sys/queue.h>
 
-#include "gateway/exchange/exchange.h"
+#include "gateway/exchange/upstream.h"
 #include "gateway/http1/http1.h"
 #include "gateway/tls/connection.h"
-#include "router/upstream/dial.h"
 
 #define POOL_IDLE_MAX 128
 #define POOL_IDLE_MS 60000
@@ -21,7 +20,7 @@ struct server {
 	struct http1_reader reader;
 	char *authority; /* for the Host field */
 
-	/* For the user; zeroed each time that the connection is taken. */
+	/* For upstream.c; zeroed each time that the connection is taken. */
 	struct server_request {
 		bool head_sent, body_sent, last, responding, upgraded, complete;
 	} request;
@@ -51,3 +50,6 @@ struct server *pool_take(struct exchange *x, enum pool_reuse reuse);
 void pool_return(struct server *server, bool reusable);
 
 void pool_close_idle(void);
+
+/* The origin that uses these connections. */
+extern const struct exchange_origin http1_origin;

@@ -196,11 +196,6 @@ static void remove_connection_options(struct fields *fields)
 /* Checks the framing, and hands over the fields that are not about this connection. */
 static bool take_fields(struct http1_reader *r, struct fields *out, uint64_t *length)
 {
-	static const char *const hop_by_hop[] = {
-		"Connection",	  "Content-Length",    "Expect",	   "Host",
-		"HTTP2-Settings", "Keep-Alive",	       "Proxy-Connection", "TE",
-		"Trailer",	  "Transfer-Encoding", "Upgrade",	   NULL,
-	};
 	const char *coding = fields_get(&r->fields, "Transfer-Encoding");
 	bool counted = r->parser.flags & F_CONTENT_LENGTH;
 	struct fields spare = *out;
@@ -215,7 +210,7 @@ static bool take_fields(struct http1_reader *r, struct fields *out, uint64_t *le
 	if (counted && *length > INT64_MAX)
 		return refuse(r, 400, "the body's length is absurd");
 	remove_connection_options(&r->fields);
-	fields_remove_like(&r->fields, hop_by_hop);
+	fields_remove_hop_by_hop(&r->fields);
 	*out = r->fields;
 	r->fields = spare;
 	return true;

@@ -1,13 +1,10 @@
-#include "gateway/http1/upstream.h"
-
+/* Sends a request to its upstream server over HTTP/1.1, and reads the response. */
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/text.h"
-#include "gateway/exchange/private.h"
+#include "gateway/exchange/upstream.h"
 #include "gateway/http1/pool.h"
 #include "gateway/tls/tls.h"
-#include "router/router.h"
 
 static bool method_is(const struct exchange *x, const char *method)
 {
@@ -21,47 +18,21 @@ static bool is_repeatable(const struct exchange *x)
 }
 
 /* A server that does not expect a body may read it as the next request, which nobody judged. */
-static bool has_odd_body(const struct exchange *x)
+static bool has_unexpected_body(const struct exchange *x)
 {
 	return x->request.length != 0 && !method_is(x, "POST") && !method_is(x, "PUT") &&
 	       !method_is(x, "PATCH");
 }
 
-/* Counts what was added to the connection since it held @before bytes, and cuts it at
- * limits.upload. */
-static void count_sent(struct server *server, size_t before)
+/* Counts what was added to @out since it held @before bytes, and cuts it at limits.upload. */
+static void count_sent(struct exchange *x, struct buf *out, size_t before)
 {
-	size_t len = (size_t)MIN(server->conn.out.len - before, router_upload_left());
-
-	buf_truncate(&server->conn.out, before + len);
-	server->x->private->flow->bytes_up += len;
-	router_note_traffic(len, 0);
+	buf_truncate(out, before + upstream_count_sent(x, out->len - before));
 }
 
-/* The service's host, as the client knows it. */
-static char *public_authority(const struct exchange *x, char out[static AUDIT_TARGET_MAX])
+static void write_field(void *out, const char *name, const char *value)
 {
-	audit_target(&x->target, out);
-	if (x->target.port == (x->request.tls ? 443 : 80))
-		*strrchr(out, ':') = '\0';
-	return out;
-}
-
-static void write_fields(struct exchange *x, struct buf *out)
-{
-	const struct credential *credential = x->private->state.credential;
-	char authority[AUDIT_TARGET_MAX];
-
-	if (credential && credential->names.n > 0) {
-		fields_remove_like(&x->request.fields, (const char *const *)credential->names.v);
-		for (size_t i = 0; i < credential->names.n; i++)
-			http1_write_field(out, credential->names.v[i], credential->values.v[i]);
-	}
-	http1_write_fields(out, &x->request.fields);
-	if (x->service->upstream.url) {
-		http1_write_field(out, "X-Forwarded-Host", public_authority(x, authority));
-		http1_write_field(out, "X-Forwarded-Proto", x->request.tls ? "https" : "http");
-	}
+	http1_write_field(out, name, value);
 }
 
 static void on_body(const char *data, size_t len, void *arg)
@@ -91,14 +62,14 @@ static void send_head(struct server *server)
 	buf_add(out, request->query.data, request->query.len);
 	buf_add_str(out, " HTTP/1.1\r\n");
 	http1_write_field(out, "Host", server->authority);
-	write_fields(x, out);
+	upstream_each_field(x, write_field, out);
 	if (request->has_body)
 		http1_write_framing(out, request->length);
-	server->request.last = request->websocket || has_odd_body(x);
+	server->request.last = request->websocket || has_unexpected_body(x);
 	if (server->request.last)
 		buf_add_str(out, request->websocket ? HTTP1_UPGRADE : HTTP1_CLOSE);
 	buf_add_str(out, "\r\n");
-	count_sent(server, before);
+	count_sent(x, out, before);
 	server->request.head_sent = true;
 	expect_response(server);
 }
@@ -122,29 +93,8 @@ static bool send_body(struct server *server)
 		http1_write_chunk(out, "", 0);
 	server->request.body_sent = x->upload_done;
 	if (out->len > before)
-		count_sent(server, before);
+		count_sent(x, out, before);
 	return true;
-}
-
-/* A pinned upstream knows itself by its own name, which leads nowhere from inside. */
-static void restore_location(const struct server *server)
-{
-	struct exchange *x = server->x;
-	const struct service_upstream *pinned = &x->service->upstream;
-	const char *location = fields_get(&x->response.fields, "Location"), *rest;
-	AUTO_FREE char *upstream_url = NULL, *restored = NULL;
-	char authority[AUDIT_TARGET_MAX];
-
-	if (!pinned->url || !location || text_after(location, "//"))
-		return;
-	upstream_url = xasprintf("http%s://%s", pinned->tls ? "s" : "", server->authority);
-	rest = *location == '/' ? location : text_after(location, upstream_url);
-	rest = rest ? text_after(rest, pinned->prefix) : NULL;
-	if (!rest || !strchr("/?#", *rest) || (*location == '/' && !*pinned->prefix))
-		return;
-	restored = xasprintf("http%s://%s%s", x->request.tls ? "s" : "",
-			     public_authority(x, authority), rest);
-	fields_set(&x->response.fields, "Location", restored);
 }
 
 static void fail_with(struct server *server, const char *what, const char *why)
@@ -168,7 +118,6 @@ static void take_head(struct server *server)
 		server->request.responding = true;
 		server->request.upgraded = x->response.status == 101;
 		server->request.body_sent &= !server->request.upgraded;
-		restore_location(server);
 		origin_head(x);
 	}
 }
@@ -222,10 +171,8 @@ static bool receive(struct server *server)
 {
 	struct connection *conn = &server->conn;
 
-	if (connection_fill(conn)) {
-		server->x->private->flow->bytes_down += cursor_left(&conn->in);
-		router_note_traffic(0, cursor_left(&conn->in));
-	}
+	if (connection_fill(conn))
+		upstream_count_received(server->x, cursor_left(&conn->in));
 	if (parse(server))
 		return true;
 	if (!conn->ended)
@@ -263,4 +210,4 @@ static void release(struct exchange *x)
 					    connection_unsent(&server->conn) == 0);
 }
 
-const struct exchange_origin upstream_origin = { step, release };
+const struct exchange_origin http1_origin = { step, release, .remote = true };

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "gateway/exchange/downstream.h"
 #include "gateway/model/call.h"
 #include "gateway/model/grammar.h"
 #include "router/router.h"

@@ -221,7 +221,7 @@ static bool is_wanted(const struct exchange *x)
 
 static void on_request(struct exchange *x, void **state)
 {
-	static const struct exchange_origin origin = { step, release };
+	static const struct exchange_origin origin = { step, release, .remote = false };
 
 	x->origin = &origin;
 }

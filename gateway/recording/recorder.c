@@ -10,9 +10,8 @@
 #include "protocol/router.h"
 #include "router/audit.h"
 #include "router/channel.h"
+#include "router/relay/flow.h"
 #include "router/relay/record_mode.h"
-
-const struct service unnamed_service = { .client_auth = CLIENT_AUTH_PASS };
 
 struct recorded {
 	json_t *entry;
@@ -112,8 +111,8 @@ static void on_data(struct exchange *x, void **state, const char *data, size_t l
 
 static bool client_left(const char *error)
 {
-	return strcmp(error, "the agent gave up") == 0 || strcmp(error, "the run ended") == 0 ||
-	       strcmp(error, "the connection ended") == 0;
+	return strcmp(error, FLOW_AGENT_LEFT) == 0 || strcmp(error, FLOW_RUN_ENDED) == 0 ||
+	       strcmp(error, FLOW_CLOSED) == 0;
 }
 
 static void on_end(struct exchange *x, void **state, const char *error)

@@ -14,9 +14,6 @@
 
 #define RECORDING_FORMAT 1
 
-/* Stands in for a [service] where `allow` or `map` admits the host. It has no name. */
-extern const struct service unnamed_service;
-
 extern const struct exchange_hook recorder_hook, player_hook;
 
 /* Each sets the mode. The files are ROUTER_EXCHANGES_FD and ROUTER_BODIES_FD. */

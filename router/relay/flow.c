@@ -228,7 +228,7 @@ void flow_accept(int fd, const struct endpoint *from)
 
 static void on_handshake_timeout(int fd, short what, void *arg)
 {
-	flow_cut(arg, "the agent gave up");
+	flow_cut(arg, FLOW_AGENT_LEFT);
 }
 
 static void admit(struct flow *flow, const struct dial_result *result)
@@ -316,7 +316,7 @@ bool flow_repeated(const struct capture_packet *syn)
 	if (flow->state == FLOW_RELAYING)
 		unindex(flow);
 	else
-		end(flow, "the agent gave up");
+		end(flow, FLOW_AGENT_LEFT);
 	return false;
 }
 
@@ -392,6 +392,6 @@ void flow_wind_down_all(void)
 		else if (flow->datagrams)
 			datagrams_wind_down(flow->datagrams);
 		else
-			flow_cut(flow, "the run ended");
+			flow_cut(flow, FLOW_RUN_ENDED);
 	}
 }

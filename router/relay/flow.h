@@ -22,6 +22,11 @@
 #define FLOW_MAX 16384
 #define FLOW_HANDSHAKE_MS 10000
 
+/* Why a flow or an exchange ended early, when its upstream was not at fault. */
+#define FLOW_AGENT_LEFT "the agent gave up"
+#define FLOW_RUN_ENDED "the run ended"
+#define FLOW_CLOSED "the connection ended"
+
 enum flow_state { FLOW_RECORDING, FLOW_DIALLING, FLOW_ADMITTED, FLOW_RELAYING };
 
 struct flow {
