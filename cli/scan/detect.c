@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "policy/decide/model.h"
+#include "policy/decide/provider.h"
 
 #define WATCHLIST_MAX (1U << 20)
 #define OLLAMA "127.0.0.1:11434"

@@ -3,7 +3,6 @@
 
 #include "gateway/exchange/exchange.h"
 
-/* Stores those that take part in @x, in order, and returns how many; -1 if its kind has no guard.
- */
+/* Stores those that take part in @x, in order. Returns how many; -1 if its kind has no guard. */
 int hooks_select(const struct exchange *x,
 		 const struct exchange_hook *out[static EXCHANGE_HOOKS_MAX]);

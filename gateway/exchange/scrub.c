@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "policy/decide/provider.h"
 
 #define PARAMETER_NAME_MAX 32
 
@@ -56,10 +57,13 @@ static void parameter_name(const char *at, char out[static PARAMETER_NAME_MAX])
 
 static bool is_credential(const char *name, const struct service *service)
 {
+	const struct provider *provider = provider_of(service->kind);
+
 	if (service->client_auth == CLIENT_AUTH_PASS)
 		return false;
 	return name_is_like_any(name, credential_parameters) ||
-	       (service->kind == SERVICE_GEMINI && strcmp(name, "key") == 0);
+	       (provider && provider->secret_parameter &&
+		strcmp(name, provider->secret_parameter) == 0);
 }
 
 /* Leaves the other parameters exactly as they are. */

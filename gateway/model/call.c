@@ -40,7 +40,7 @@ void model_answer(struct exchange *x, unsigned status, const char *reason, const
 	AUTO_BUF struct buf quoted = { 0 }, body = { 0 };
 
 	jdoc_quote(&quoted, text->data, text->len);
-	dialect_of(x->service->kind)->error(&body, status, reason, quoted.data);
+	provider_of(x->service->kind)->error(&body, status, reason, quoted.data);
 	exchange_answer(x, status, "application/json", body.data, body.len);
 	if (status < 500)
 		fields_add(&x->response.fields, "x-should-retry", "false");

@@ -10,6 +10,15 @@
 #include "base/text.h"
 #include "gateway/model/walk.h"
 
+const struct shape *const grammars[GRAMMARS] = {
+	[GRAMMAR_OPENAI_CHAT] = &openai_chat,
+	[GRAMMAR_OPENAI_COMPLETION] = &openai_completion,
+	[GRAMMAR_OPENAI_EMBEDDING] = &openai_embedding,
+	[GRAMMAR_OPENAI_RESPONSE] = &openai_response,
+	[GRAMMAR_ANTHROPIC_MESSAGE] = &anthropic_message,
+	[GRAMMAR_GEMINI_REQUEST] = &gemini_request,
+};
+
 #define NAME_MAX_LEN 64
 #define DATE_LEN 8
 

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "gateway/model/check.h"
+#include "policy/decide/provider.h"
 
 /* Judges a value that is not null. False, after check_object(), if it must go. */
 typedef bool check_fn(struct check *c, struct jnode *value, const void *arg);
@@ -101,6 +102,8 @@ bool check_object(struct check *c, const struct jnode *value, const char *reason
 
 extern const struct shape openai_chat, openai_completion, openai_embedding, openai_response;
 extern const struct shape anthropic_message, gemini_request;
+/* Those, by enum grammar. */
+extern const struct shape *const grammars[GRAMMARS];
 
 /* What OpenRouter adds to each API that it serves, and vLLM and SGLang to theirs. */
 extern const struct member compatible_fields[];

@@ -87,16 +87,16 @@ static uint64_t output_bytes(const struct jnode *node)
 
 static void read_reply(struct meter *m, const struct jnode *reply)
 {
-	const struct dialect *d = m->dialect;
+	const struct provider *api = m->provider;
 
-	for (const struct count_path *c = d->counts; c->path; c++)
+	for (const struct count_path *c = api->counts; c->path; c++)
 		visit(m, reply, c->path, take_count, (int)c->count);
-	for (const char *const *path = d->model_paths; *path; path++)
+	for (const char *const *path = api->model_paths; *path; path++)
 		visit(m, reply, *path, take_model, 0);
-	for (const char *const *path = d->id_paths; m->issued && *path; path++)
+	for (const char *const *path = api->id_paths; m->issued && *path; path++)
 		visit(m, reply, *path, take_id, ISSUED_ID);
-	if (m->issued && d->url_path)
-		visit(m, reply, d->url_path, take_id, ISSUED_URL);
+	if (m->issued && api->url_path)
+		visit(m, reply, api->url_path, take_id, ISSUED_URL);
 
 	/* Anthropic leaves compaction and an advisor's work out of its totals. */
 	m->steps = 0;
@@ -196,7 +196,7 @@ struct usage meter_usage(const struct meter *m, size_t request_bytes)
 			   .cached = n[COUNT_CACHE_READ],
 			   .estimated = !m->has_usage || !m->finished };
 
-	if (m->dialect->cache_on_top)
+	if (m->provider->cache_on_top)
 		u.input += n[COUNT_CACHE_READ] + n[COUNT_CACHE_WRITE];
 	if (u.estimated) {
 		/* It may be no stream of events after all, but some other encoding. */

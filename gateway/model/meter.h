@@ -2,15 +2,15 @@
 #pragma once
 
 #include "gateway/exchange/sse.h"
-#include "gateway/model/dialect.h"
 #include "gateway/model/issued.h"
+#include "policy/decide/provider.h"
 
 /* For estimates, where a provider has not said. */
 #define BYTES_PER_TOKEN 4
 
 /* Set the first group and zero the rest. */
 struct meter {
-	const struct dialect *dialect;
+	const struct provider *provider;
 	struct issued *issued; /* or NULL */
 	bool hide_usage;       /* the client did not ask for the chunk that has it */
 

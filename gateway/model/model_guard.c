@@ -60,7 +60,7 @@ static void choose_route(struct call *call)
 	const struct request *request = &x->request;
 	const struct call_route *route = call->match.route;
 
-	if (route && route->shape && (call->match.usual_prefix || is_allowed_without(x, "**"))) {
+	if (route && route->grammar && (call->match.usual_prefix || is_allowed_without(x, "**"))) {
 		expect_body(call);
 	} else if (is_allowed_without(x, "*")) {
 		call->meter.issued =
@@ -81,20 +81,20 @@ static void choose_route(struct call *call)
 
 static void on_request(struct exchange *x, void **state)
 {
-	const struct dialect *dialect = dialect_of(x->service->kind);
+	const struct provider *provider = provider_of(x->service->kind);
 	struct call *call = *state = xmalloc(sizeof(*call));
 
 	*call = (struct call){
 		.x = x,
-		.dialect = dialect,
-		.match =
-			dialect_route(dialect, x->request.method, buf_str(&x->request.path.strict)),
+		.provider = provider,
+		.match = provider_route(provider, x->request.method,
+					buf_str(&x->request.path.strict)),
 		.ledger = ledger_of(x->service->name),
-		.meter.dialect = dialect,
+		.meter.provider = provider,
 	};
 	fields_remove(&x->request.fields, "X-Goog-FieldMask"); /* as "fields" in a query */
 	if (service_has_credential(x->service))
-		fields_remove_like(&x->request.fields, dialect->account_headers);
+		fields_remove_like(&x->request.fields, provider->account_headers);
 	x->read_response = true;
 	choose_route(call);
 }
@@ -152,9 +152,9 @@ static bool judge(struct call *call)
 							jnode_string(jnode_get(doc.root, "model"));
 	/* [network] may have been narrowed while the agent held back the end of the body. */
 	call->check = (struct check){ router.policy, &x->service->model, &call->ledger->issued,
-				      &doc, .snake_case = call->dialect->snake_case };
+				      &doc, .snake_case = call->provider->snake_case };
 	check_request_model(&call->check, call->model);
-	check_request(&call->check, route->shape);
+	check_request(&call->check, grammars[route->grammar]);
 	call->check.doc = NULL;
 	if (call->check.refused) {
 		call_refuse_checked(call);
@@ -185,7 +185,7 @@ static void on_body(struct exchange *x, void **state)
 {
 	struct call *call = *state;
 
-	if (!call->match.route || !call->match.route->shape || !judge(call))
+	if (!call->match.route || !call->match.route->grammar || !judge(call))
 		return;
 	fields_set(&x->request.fields, "Content-Type", "application/json");
 	call->request_bytes = x->upload.len;
@@ -215,7 +215,8 @@ static void on_recorded(struct exchange *x, void **state)
 	struct call *call = *state;
 
 	call->sent = call->request_bytes > 0;
-	if (!call->sent && call->meter.issued) /* another dialect's route, which an `allow` names */
+	if (!call->sent &&
+	    call->meter.issued) /* another provider's route, which an `allow` names */
 		note_unguarded(x, state);
 }
 
@@ -286,7 +287,7 @@ static bool calls_for_guard(const struct exchange *x)
 	const struct buf *path = &x->request.path.strict;
 
 	return x->service->kind == SERVICE_HTTP && strcmp(x->request.method, "POST") == 0 &&
-	       model_kind_of_path(path->data, path->len);
+	       provider_kind_of_path(path->data, path->len);
 }
 
 const struct exchange_hook unguarded_model_hook = { .wanted = calls_for_guard,

@@ -1,5 +1,5 @@
 /*
- * The hook that guards model services. policy/decide/provider.c describes each API.
+ * The hook that guards model services. policy/decide/provider_reach.c describes each API.
  *
  *	check	walks a body by the tables in openai_*.c, anthropic.c and gemini.c
  *	meter	reads the reply, and ledger keeps the sums and the issued ids

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "gateway/model/walk.h"
-#include "policy/decide/provider.h"
+#include "policy/decide/provider_reach.h"
 
 bool check_nothing(struct check *c, struct jnode *value, const void *arg)
 {

@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "gateway/model/walk.h"
-#include "policy/decide/provider.h"
+#include "policy/decide/provider_reach.h"
 
 static void write_path(const struct step *step, struct buf *out)
 {

@@ -6,7 +6,7 @@
 
 #include "base/alloc.h"
 #include "gateway/model/walk.h"
-#include "policy/decide/provider.h"
+#include "policy/decide/provider_reach.h"
 
 #define ALLOWED "allowed_domains"
 #define ASKED_MAX 256 /* with the policy's rules, this bounds the work for one tool */

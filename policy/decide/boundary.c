@@ -6,6 +6,7 @@
 #include "base/buf.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "policy/decide/provider.h"
 
 #define CAUSES_NAMED_MAX 4
 

@@ -1,4 +1,4 @@
-/* The keys of a service whose kind is a model API, and what is known of such APIs by name. */
+/* The keys of a service whose kind is a model API, and the APIs that a policy leaves open. */
 #pragma once
 
 #include <stdint.h>
@@ -19,6 +19,7 @@ struct model_rules {
 };
 
 struct key_type;
+struct model_api;
 struct policy;
 struct service;
 
@@ -38,24 +39,11 @@ bool model_searches(const char *name);
 /* Whether `admit` can spell this key or type. */
 bool model_is_admit_name(const char *name);
 
-struct model_api {
-	const char *host;
-	const char *kind;
-	const char *policy; /* the shipped one that guards it, or NULL */
-};
-
-/* The well-known ones. Ends with an empty row. */
-extern const struct model_api model_apis[];
-
-/* The next well-known model API that `p` reaches with no guard; start with NULL. NULL at the end.
- */
+/* The next row of model_apis that `p` reaches with no guard; start with NULL. NULL at the end. */
 const struct model_api *model_next_unguarded(const struct policy *p, const struct model_api *after);
 
 /* One line that names the first such API and the fix, to be freed; or NULL. */
 char *model_unguarded_warning(const struct policy *p);
-
-/* The kind of service that a POST to this path, of `len` bytes and with no query, calls for. */
-const char *model_kind_of_path(const char *path, size_t len);
 
 /* The first `allow` of a model service that may let a body past its guard, or NULL. */
 const char *model_unchecked_rule(const struct service *service);

@@ -1,186 +1,239 @@
 #include "policy/decide/provider.h"
 
 #include <string.h>
-#include <strings.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "policy/decide/rules.h"
-#include "policy/parse/dest.h"
 
-#define AUTHORITY_MARKS "-._:[]"
+#define NAME_MARKS "-_.:@"
 
-static const uint16_t web_ports[] = { 80, 443 };
-
-bool name_is_within(const char *name, const char *domain)
+static void openai_error(struct buf *out, unsigned status, const char *reason, const char *message)
 {
-	size_t extra = strlen(name) - strlen(domain);
-
-	return text_ends_with(name, domain) && (extra == 0 || name[extra - 1] == '.');
+	buf_printf(out,
+		   "{\"error\":{\"message\":%s,\"type\":\"%s\",\"param\":null,"
+		   "\"code\":\"%s\"}}",
+		   message, status >= 500 ? "server_error" : "invalid_request_error", reason);
 }
 
-static bool is_plain_url(const char *url)
+static void anthropic_error(struct buf *out, unsigned status, const char *reason,
+			    const char *message)
 {
-	const char *c = strstr(url, "://");
-
-	if (strncasecmp(url, "http://", strlen("http://")) != 0 &&
-	    strncasecmp(url, "https://", strlen("https://")) != 0)
-		return false;
-	for (c += strlen("://"); !strchr("/?#", *c); c++)
-		if (!ascii_is_alnum(*c) && !strchr(AUTHORITY_MARKS, *c))
-			return false;
-	for (; *c; c++)
-		if ((unsigned char)*c < ' ' || *c == '\\')
-			return false;
-	return true;
+	buf_printf(out, "{\"type\":\"error\",\"error\":{\"type\":\"%s\",\"message\":%s}}",
+		   status == 403 ? "permission_error" :
+		   status == 413 ? "request_too_large" :
+		   status >= 500 ? "api_error" :
+				   "invalid_request_error",
+		   message);
 }
 
-static struct verdict decide(const struct policy *p, const struct target *t)
+static void gemini_error(struct buf *out, unsigned status, const char *reason, const char *message)
 {
-	struct verdict v = decide_connect(p, t, NULL);
-
-	if (v.allow && strcmp(v.reason, REASON_ALLOWED) != 0)
-		v = (struct verdict){ .reason = REASON_CLAIMED, .rule = v.rule };
-	/* The provider's own loopback is nothing that a rule can have meant. */
-	if (v.allow &&
-	    (t->name ? name_is_within(t->name, "localhost") : addr_is_loopback(&t->addr)))
-		v = (struct verdict){ .reason = REASON_PRIVATE, .rule = "default" };
-	v.upstream = (struct target){ 0 };
-	return v;
+	buf_printf(out, "{\"error\":{\"code\":%u,\"message\":%s,\"status\":\"%s\"}}", status,
+		   message,
+		   status == 403 ? "PERMISSION_DENIED" :
+		   status >= 500 ? "UNAVAILABLE" :
+				   "INVALID_ARGUMENT");
 }
 
-struct verdict provider_decide_url(const struct policy *p, const char *url)
-{
-	const struct verdict odd = { .reason = "malformed", .rule = "default" };
-	AUTO_FREE char *origin = dest_of_url(url);
-	struct dest d = { 0 };
-	struct verdict v = odd;
-	struct error ignored;
+/* clang-format off */
+#define LIST(...)	(const char *const[]){ __VA_ARGS__, NULL }
+#define ROUTES(...)	(const struct call_route[]){ __VA_ARGS__, { 0 } }
+#define COUNTED(...)	(const struct count_path[]){ __VA_ARGS__, { 0 } }
 
-	if (dest_parse(origin, &d, &ignored) < 0)
-		return odd;
-	if ((d.host.kind == HOST_NAME || d.host.kind == HOST_RANGE) &&
-	    d.ports.first == d.ports.last)
-		v = decide(p, &(struct target){ PROTO_TCP, d.host.name, d.host.range.addr,
-						d.ports.first ?: d.scheme_port });
-	free(d.host.name);
-	return v.allow && !is_plain_url(url) ? odd : v;
+static const struct provider openai = {
+	ROUTES({ "POST", "/chat/completions", GRAMMAR_OPENAI_CHAT,
+		 CALL_GENERATES | CALL_ISSUES | CALL_ASK_USAGE },
+	       { "POST", "/completions", GRAMMAR_OPENAI_COMPLETION, CALL_GENERATES | CALL_ASK_USAGE },
+	       { "POST", "/embeddings", GRAMMAR_OPENAI_EMBEDDING, CALL_GENERATES },
+	       { "POST", "/responses", GRAMMAR_OPENAI_RESPONSE, CALL_GENERATES | CALL_ISSUES },
+	       /* Its reply repeats the client's own items, with whatever ids they claim. */
+	       { "POST", "/responses/compact", GRAMMAR_OPENAI_RESPONSE, CALL_GENERATES },
+	       { "POST", "/responses/input_tokens", GRAMMAR_OPENAI_RESPONSE, 0 },
+	       { "GET", "/responses/*", NO_BODY, CALL_NAMES_STORED },
+	       { "DELETE", "/responses/*", NO_BODY, CALL_NAMES_STORED },
+	       { "GET", "/files/*", NO_BODY, CALL_NAMES_STORED },
+	       { "DELETE", "/files/*", NO_BODY, CALL_NAMES_STORED },
+	       { "GET", "/models", NO_BODY, 0 },
+	       { "GET", "/models/*", NO_BODY, 0 }),
+	LIST("/v1", "", "/api/v1", "/openai/v1", "/inference/v1", "/v1beta/openai",
+	     "/backend-api/codex"),
+	LIST("OpenAI-Organization", "OpenAI-Project", "ChatGPT-Account-Id"),
+	.unique_paths = LIST("/chat/completions", "/v1/completions", "/v1/responses"),
+	.shared_paths = LIST("/responses", "/responses/compact", "/responses/input_tokens",
+			     "/embeddings"),
+	.counts = COUNTED({ "usage.prompt_tokens", COUNT_INPUT },
+			  { "usage.input_tokens", COUNT_INPUT },
+			  { "usage.prompt_tokens_details.cached_tokens", COUNT_CACHE_READ },
+			  { "usage.input_tokens_details.cached_tokens", COUNT_CACHE_READ },
+			  { "usage.completion_tokens", COUNT_OUTPUT },
+			  { "usage.output_tokens", COUNT_OUTPUT },
+			  { "usage.total_tokens", COUNT_TOTAL }),
+	.model_paths = LIST("model"),
+	.id_paths = LIST("id", "output.id", "item.id", "choices.message.audio.id",
+			 "choices.delta.audio.id"),
+	.error = openai_error,
+};
+
+static const struct provider anthropic = {
+	ROUTES({ "POST", "/messages", GRAMMAR_ANTHROPIC_MESSAGE, CALL_GENERATES | CALL_ISSUES },
+	       { "POST", "/messages/count_tokens", GRAMMAR_ANTHROPIC_MESSAGE, 0 },
+	       /* Claude Code will not start without the first three, and obeys the other two. */
+	       { "GET", "/api/hello", NO_BODY, 0 },
+	       { "HEAD", "/api/hello", NO_BODY, 0 },
+	       { "GET", "/oauth/hello", NO_BODY, 0 },
+	       { "GET", "/api/claude_code/settings", NO_BODY, 0 },
+	       { "GET", "/api/claude_code/policy_limits", NO_BODY, 0 },
+	       { "GET", "/files/*", NO_BODY, CALL_NAMES_STORED },
+	       { "DELETE", "/files/*", NO_BODY, CALL_NAMES_STORED },
+	       { "GET", "/models", NO_BODY, 0 },
+	       { "GET", "/models/*", NO_BODY, 0 }),
+	LIST("/v1", "", "/api/v1", "/anthropic/v1"),
+	LIST("anthropic-user-profile-id", "anthropic-workspace-id"),
+	.secret_header = "x-api-key: " SERVICE_SECRET,
+	.unique_paths = LIST("/v1/messages"),
+	.shared_paths = LIST("/messages/count_tokens"),
+	.counts = COUNTED({ "usage.input_tokens", COUNT_INPUT },
+			  { "usage.cache_read_input_tokens", COUNT_CACHE_READ },
+			  { "usage.cache_creation_input_tokens", COUNT_CACHE_WRITE },
+			  { "usage.output_tokens", COUNT_OUTPUT }),
+	.cache_on_top = true,
+	.model_paths = LIST("model", "content_block.to.model"),
+	.id_paths = LIST("id", "stop_details.resumption.token",
+			 "delta.stop_details.resumption.token"),
+	.error = anthropic_error,
+};
+
+static const struct provider gemini = {
+	ROUTES({ "POST", "/models/*:generateContent", GRAMMAR_GEMINI_REQUEST,
+		 CALL_NAMES_MODEL | CALL_GENERATES | CALL_ISSUES },
+	       { "POST", "/models/*:streamGenerateContent", GRAMMAR_GEMINI_REQUEST,
+		 CALL_NAMES_MODEL | CALL_GENERATES | CALL_ISSUES },
+	       { "POST", "/models/*:embedContent", GRAMMAR_GEMINI_REQUEST,
+		 CALL_NAMES_MODEL | CALL_GENERATES },
+	       { "POST", "/models/*:batchEmbedContents", GRAMMAR_GEMINI_REQUEST,
+		 CALL_NAMES_MODEL | CALL_GENERATES },
+	       { "POST", "/models/*:countTokens", GRAMMAR_GEMINI_REQUEST, CALL_NAMES_MODEL },
+	       { "GET", "/models", NO_BODY, 0 },
+	       { "GET", "/models/*", NO_BODY, 0 }),
+	LIST("/v1beta", "/v1", "/v1alpha", ""),
+	LIST("x-goog-user-project"),
+	.secret_header = "x-goog-api-key: " SERVICE_SECRET,
+	.secret_parameter = "key",
+	.snake_case = true,
+	.unique_paths = LIST(":generateContent", ":streamGenerateContent"),
+	.shared_paths = LIST(":countTokens"),
+	.counts = COUNTED({ "usageMetadata.promptTokenCount", COUNT_INPUT },
+			  { "usageMetadata.cachedContentTokenCount", COUNT_CACHE_READ },
+			  { "usageMetadata.toolUsePromptTokenCount", COUNT_TOOL_INPUT },
+			  { "usageMetadata.candidatesTokenCount", COUNT_OUTPUT },
+			  { "usageMetadata.thoughtsTokenCount", COUNT_THOUGHTS },
+			  { "usageMetadata.totalTokenCount", COUNT_TOTAL }),
+	.model_paths = LIST("modelVersion"),
+	.id_paths = LIST("name", "candidates.continuationToken"),
+	.url_path = "file.uri",
+	.error = gemini_error,
+};
+
+/* clang-format on */
+
+static const struct provider *const providers[] = {
+	[SERVICE_OPENAI] = &openai,
+	[SERVICE_ANTHROPIC] = &anthropic,
+	[SERVICE_GEMINI] = &gemini,
+};
+
+const struct model_api model_apis[] = {
+	{ "api.anthropic.com", SERVICE_ANTHROPIC, "anthropic" },
+	{ "api.openai.com", SERVICE_OPENAI, "openai" },
+	{ "generativelanguage.googleapis.com", SERVICE_GEMINI, "gemini" },
+	{ "openrouter.ai", SERVICE_OPENAI, "openrouter" },
+	{ "chatgpt.com", SERVICE_OPENAI, "codex" },
+	{ "aiplatform.googleapis.com", SERVICE_GEMINI, NULL },
+	{ "api.cerebras.ai", SERVICE_OPENAI, NULL },
+	{ "api.deepseek.com", SERVICE_OPENAI, NULL },
+	{ "api.fireworks.ai", SERVICE_OPENAI, NULL },
+	{ "api.groq.com", SERVICE_OPENAI, NULL },
+	{ "api.mistral.ai", SERVICE_OPENAI, NULL },
+	{ "api.moonshot.ai", SERVICE_OPENAI, NULL },
+	{ "api.perplexity.ai", SERVICE_OPENAI, NULL },
+	{ "api.together.xyz", SERVICE_OPENAI, NULL },
+	{ "api.x.ai", SERVICE_OPENAI, NULL },
+	{ "router.huggingface.co", SERVICE_OPENAI, NULL },
+	{ 0 },
+};
+
+const struct provider *provider_of(enum service_kind kind)
+{
+	return kind < ARRAY_LEN(providers) ? providers[kind] : NULL;
 }
 
-/* A range wider than 10.0.0.0/8 or fc00::/7 has public addresses, wherever it starts. */
-static bool is_private_range(const struct prefix *range)
+static bool ends_with_any(const char *path, size_t len, const char *const *ends)
 {
-	return addr_is_private(&range->addr) &&
-	       range->bits >= (addr_is_v4(&range->addr) ? 96 + 8 : 7);
-}
+	for (; ends && *ends; ends++) {
+		size_t n = strlen(*ends);
 
-/*
- * Adds the names that some rule takes away from `allow`. False if a rule takes public addresses,
- * which no list of domains can express.
- */
-static bool list_exceptions(const struct policy *p, struct strv *out)
-{
-	const struct rules *const lists[] = { &p->network.tripwire, &p->network.deny,
-					      &p->network.map, &p->service_hosts };
-
-	for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
-		for (size_t j = 0; j < lists[i]->n; j++) {
-			const struct rule *r = &lists[i]->v[j];
-
-			if (!(r->proto & PROTO_TCP) || (r->service && service_is_model(r->service)))
-				continue;
-			if (r->host.name)
-				strv_push(out, r->host.name);
-			else if (r->host.kind == HOST_ANY || !is_private_range(&r->host.range))
-				return false;
-		}
-	}
-	return true;
-}
-
-static bool is_pattern_for_port(const struct rule *r, void *port)
-{
-	struct ports ranges[2];
-	size_t n = r->host.kind != HOST_NAME && r->proto & PROTO_TCP ?
-			   ports_expand(r->ports, ranges) :
-			   0;
-
-	for (size_t i = 0; i < n; i++)
-		if (ranges[i].first <= *(uint16_t *)port && *(uint16_t *)port <= ranges[i].last)
+		if (len >= n && memcmp(path + len - n, *ends, n) == 0)
 			return true;
+	}
 	return false;
 }
 
-/* Whether `allow` has a pattern for all that is beneath `domain`; with NULL, for any name. */
-static bool allows_beneath(const struct policy *p, const char *domain)
+const char *provider_kind_of_path(const char *path, size_t len)
 {
-	AUTO_FREE char *name = domain ? xasprintf("_.%s", domain) : xstrdup("_");
+	for (size_t kind = 0; kind < ARRAY_LEN(providers); kind++)
+		if (providers[kind] && ends_with_any(path, len, providers[kind]->unique_paths))
+			return service_kinds[kind];
+	return NULL;
+}
 
-	for (size_t i = 0; i < ARRAY_LEN(web_ports); i++) {
-		struct target t = { .proto = PROTO_TCP, .name = name, .port = web_ports[i] };
+bool provider_guards_path(const struct provider *provider, const char *path)
+{
+	return ends_with_any(path, strlen(path), provider->unique_paths) ||
+	       ends_with_any(path, strlen(path), provider->shared_paths);
+}
 
-		if (!rules_find(&p->network.allow, &t, is_pattern_for_port, &t.port))
+static bool is_name(const char *text, size_t len)
+{
+	for (size_t i = 0; i < len; i++)
+		if (!ascii_is_alnum(text[i]) && !strchr(NAME_MARKS, text[i]))
 			return false;
+	return len > 0;
+}
+
+/* The length of what comes before `pattern` at the end of `path`, or -1. */
+static ssize_t prefix_before(const char *pattern, const char *path, char **name)
+{
+	const char *star = strchr(pattern, '*'), *start = strrchr(path, '/') + 1;
+	size_t head = star ? (size_t)(star - pattern) : 0;
+
+	if (!text_ends_with(path, star ? star + 1 : pattern))
+		return -1;
+	if (!star)
+		return (ssize_t)(strlen(path) - strlen(pattern));
+
+	size_t len = strlen(start) - strlen(star + 1);
+	if ((size_t)(start - path) < head || memcmp(start - head, pattern, head) != 0 ||
+	    !is_name(start, len))
+		return -1;
+	*name = xstrndup(start, len);
+	return start - head - path;
+}
+
+struct route_match provider_route(const struct provider *provider, const char *method,
+				  const char *path)
+{
+	struct route_match match = { 0 };
+
+	for (const struct call_route *r = provider->routes; r->method && !match.route; r++) {
+		ssize_t len = strcmp(r->method, method) == 0 ?
+				      prefix_before(r->path, path, &match.name) :
+				      -1;
+
+		if (len < 0)
+			continue;
+		match.route = r;
+		for (const char *const *prefix = provider->prefixes; *prefix; prefix++)
+			match.usual_prefix |= text_after(path, *prefix) == path + len;
 	}
-	return true;
-}
-
-static bool allows_whole(const struct policy *p, const char *name, const struct strv *exceptions)
-{
-	for (size_t i = 0; i < ARRAY_LEN(web_ports); i++)
-		if (!decide(p, &(struct target){ .proto = PROTO_TCP,
-						 .name = name,
-						 .port = web_ports[i] })
-			     .allow)
-			return false;
-	for (size_t i = 0; i < exceptions->n; i++)
-		if (name_is_within(exceptions->v[i], name))
-			return false;
-	return allows_beneath(p, name);
-}
-
-bool provider_may_have_domain(const struct policy *p, const char *name)
-{
-	AUTO_STRV struct strv exceptions = { 0 };
-
-	return list_exceptions(p, &exceptions) && allows_whole(p, name, &exceptions);
-}
-
-bool provider_may_go_anywhere(const struct policy *p)
-{
-	AUTO_STRV struct strv exceptions = { 0 };
-
-	return allows_beneath(p, NULL) && list_exceptions(p, &exceptions) && exceptions.n == 0;
-}
-
-struct provider_reach *provider_reach(const struct policy *p)
-{
-	struct provider_reach *reach = xcalloc(1, sizeof(*reach));
-	AUTO_STRV struct strv exceptions = { 0 };
-
-	if (!list_exceptions(p, &exceptions))
-		return reach;
-	for (size_t i = 0; i < p->network.allow.n; i++) {
-		const char *name = p->network.allow.v[i].host.name;
-
-		if (name && allows_whole(p, name, &exceptions))
-			strv_push(&reach->domains, name);
-	}
-	strv_sort_unique(&reach->domains);
-	if (allows_beneath(p, NULL)) {
-		strv_sort_unique(&exceptions);
-		reach->anywhere = exceptions.n == 0;
-		reach->excluded = exceptions;
-		exceptions = (struct strv){ 0 };
-	}
-	return reach;
-}
-
-void provider_reach_free(struct provider_reach *reach)
-{
-	if (!reach)
-		return;
-	strv_free(&reach->domains);
-	strv_free(&reach->excluded);
-	free(reach);
+	return match;
 }

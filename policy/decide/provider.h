@@ -1,28 +1,98 @@
 /*
- * Where [network] lets a model's provider go on the agent's behalf. Only `allow` counts: the
- * provider knows nothing of a `map`, and would pass a service's rules by.
+ * What is known of each model API: its hosts, routes, grammars, errors, and how replies count
+ * tokens. The guard in gateway/model/, the router and attestation all read it from here.
  */
 #pragma once
 
-#include "policy/decide/decide.h"
+#include "base/buf.h"
+#include "policy/decide/service.h"
 
-/* Refuses any URL that two parsers may take for different hosts. The verdict has no upstream. */
-struct verdict provider_decide_url(const struct policy *p, const char *url);
-
-/* Whether a normalised name, and every name beneath it, is allowed on ports 80 and 443. */
-bool provider_may_have_domain(const struct policy *p, const char *name);
-
-bool provider_may_go_anywhere(const struct policy *p);
-
-/* The rules, as a provider's filter takes them: each domain covers all beneath it. */
-struct provider_reach {
-	bool anywhere;
-	struct strv domains;  /* those that are allowed whole */
-	struct strv excluded; /* if not empty, all but these is allowed */
+enum {
+	CALL_GENERATES = 1 << 0,    /* it uses tokens */
+	CALL_ISSUES = 1 << 1,	    /* the ids in its reply are new, and this run's */
+	CALL_ASK_USAGE = 1 << 2,    /* a stream has usage only if stream_options asks */
+	CALL_NAMES_MODEL = 1 << 3,  /* the path's "*" is the model */
+	CALL_NAMES_STORED = 1 << 4, /* the path's "*" is a stored object */
 };
 
-struct provider_reach *provider_reach(const struct policy *p);
-void provider_reach_free(struct provider_reach *reach);
+/* The form of a request's body. gateway/model/grammar.h has the tables. */
+enum grammar {
+	NO_BODY,
+	GRAMMAR_OPENAI_CHAT,
+	GRAMMAR_OPENAI_COMPLETION,
+	GRAMMAR_OPENAI_EMBEDDING,
+	GRAMMAR_OPENAI_RESPONSE,
+	GRAMMAR_ANTHROPIC_MESSAGE,
+	GRAMMAR_GEMINI_REQUEST,
+	GRAMMARS
+};
 
-/* Whether `name` is `domain`, or beneath it. */
-bool name_is_within(const char *name, const char *domain);
+struct call_route {
+	const char *method;
+	const char *path; /* after the prefix; it may have one "*" */
+	enum grammar grammar;
+	unsigned flags;
+};
+
+enum count {
+	COUNT_INPUT,
+	COUNT_CACHE_READ,
+	COUNT_CACHE_WRITE,
+	COUNT_TOOL_INPUT,
+	COUNT_OUTPUT,
+	COUNT_THOUGHTS,
+	COUNT_TOTAL,
+	COUNTS
+};
+
+/* A path is JSON keys joined by dots. It passes through every entry of a list that it meets. */
+struct count_path {
+	const char *path;
+	enum count count;
+};
+
+/* Each list ends with an empty entry. */
+struct provider {
+	const struct call_route *routes;
+	const char *const *prefixes;
+	const char *const *account_headers; /* they choose whom a credential acts for */
+	const char *secret_header;	    /* carries the service's secret; NULL: a bearer token */
+	const char *secret_parameter;	    /* where a client may put its key in a query, or NULL */
+	bool snake_case;
+
+	/* For attestation, how guarded paths end: those that only this API has, and the others. */
+	const char *const *unique_paths, *const *shared_paths;
+
+	const struct count_path *counts;
+	bool cache_on_top; /* COUNT_INPUT leaves the cached tokens out */
+	const char *const *model_paths, *const *id_paths;
+	const char *url_path; /* where the reply to an upload has its URL, or NULL */
+
+	/* `message` is a JSON string. */
+	void (*error)(struct buf *out, unsigned status, const char *reason, const char *message);
+};
+
+/* NULL for a kind that is no model API. */
+const struct provider *provider_of(enum service_kind kind);
+
+/* The well-known hosts. Ends with an empty row. */
+extern const struct model_api {
+	const char *host;
+	enum service_kind kind;
+	const char *policy; /* the shipped one that guards it, or NULL */
+} model_apis[];
+
+/* The kind of service that a POST to this path, of `len` bytes and with no query, calls for. */
+const char *provider_kind_of_path(const char *path, size_t len);
+
+/* Whether attestation counts a POST to this path as one that the guard reads. */
+bool provider_guards_path(const struct provider *provider, const char *path);
+
+struct route_match {
+	const struct call_route *route; /* NULL if there is none */
+	bool usual_prefix;
+	char *name; /* what stood for "*", to be freed; or NULL */
+};
+
+struct route_match provider_route(const struct provider *provider, const char *method,
+				  const char *path);

@@ -2,15 +2,11 @@
 
 #include <string.h>
 
-const char *const service_kinds[] = { "http", "openai", "anthropic", "gemini", "mcp", NULL };
+#include "policy/decide/provider.h"
 
-static const char *const usual_headers[] = {
-	[SERVICE_HTTP] = "Authorization: Bearer " SERVICE_SECRET,
-	[SERVICE_OPENAI] = "Authorization: Bearer " SERVICE_SECRET,
-	[SERVICE_ANTHROPIC] = "x-api-key: " SERVICE_SECRET,
-	[SERVICE_GEMINI] = "x-goog-api-key: " SERVICE_SECRET,
-	[SERVICE_MCP] = "Authorization: Bearer " SERVICE_SECRET,
-};
+#define BEARER "Authorization: Bearer " SERVICE_SECRET
+
+const char *const service_kinds[] = { "http", "openai", "anthropic", "gemini", "mcp", NULL };
 
 const struct service *service_find(const struct services *services, const char *name)
 {
@@ -18,6 +14,11 @@ const struct service *service_find(const struct services *services, const char *
 		if (strcmp(services->v[i]->name, name) == 0)
 			return services->v[i];
 	return NULL;
+}
+
+bool service_is_model(const struct service *service)
+{
+	return provider_of(service->kind) != NULL;
 }
 
 static bool header_uses(const struct service *service, const char *mark)
@@ -30,11 +31,13 @@ static bool header_uses(const struct service *service, const char *mark)
 
 const char *service_header(const struct service *service, size_t index)
 {
+	const struct provider *provider = provider_of(service->kind);
+
 	if (index < service->headers.n)
 		return service->headers.v[index];
 	if (index == service->headers.n && service->secret.kind != SECRET_NONE &&
 	    !header_uses(service, SERVICE_SECRET))
-		return usual_headers[service->kind];
+		return provider && provider->secret_header ? provider->secret_header : BEARER;
 	return NULL;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "policy/decide/provider.h"
 #include "router/audit.h"
 
 #define POST "POST "
@@ -11,7 +12,7 @@
 bool unguarded_note(const struct target *target, const char *path, size_t len)
 {
 	static unsigned recorded;
-	const char *kind = model_kind_of_path(path, len);
+	const char *kind = provider_kind_of_path(path, len);
 	char text[AUDIT_TARGET_MAX];
 
 	if (kind && recorded < UNGUARDED_EVENTS_MAX) {

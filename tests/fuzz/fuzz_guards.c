@@ -3,7 +3,8 @@
 #include "base/text.h"
 #include "gateway/mcp/mcp_message.h"
 #include "gateway/model/check.h"
-#include "gateway/model/dialect.h"
+#include "gateway/model/grammar.h"
+#include "policy/decide/provider.h"
 #include "policy/policy.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -28,7 +29,7 @@ static int judge(const struct service *service, const struct model_rules *rules,
 {
 	AUTO_JDOC struct jdoc doc = { 0 };
 	struct check c = { policy, rules, &issued, &doc,
-			   .snake_case = dialect_of(service->kind)->snake_case };
+			   .snake_case = provider_of(service->kind)->snake_case };
 	AUTO_FREE char *model = NULL;
 	int changes;
 
@@ -47,8 +48,8 @@ static int judge(const struct service *service, const struct model_rules *rules,
 
 static void try_model(const struct service *service, const char *path, const struct buf *body)
 {
-	struct route_match match = dialect_route(dialect_of(service->kind), "POST", path);
-	const struct shape *shape = match.route ? match.route->shape : NULL;
+	struct route_match match = provider_route(provider_of(service->kind), "POST", path);
+	const struct shape *shape = match.route ? grammars[match.route->grammar] : NULL;
 	AUTO_BUF struct buf stripped = { 0 }, again = { 0 }, strict = { 0 };
 	struct model_rules rejecting = service->model;
 	int changes;

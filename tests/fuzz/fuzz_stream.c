@@ -180,7 +180,7 @@ static void meter_body(struct pieces *in, struct buf *out)
 {
 	const struct buf reply = { (char *)in->rest.at, in->rest.left, 0 };
 	struct issued issued = { 0 };
-	struct meter m = { dialect_of(kind), &issued, .hide_usage = kind == SERVICE_OPENAI };
+	struct meter m = { provider_of(kind), &issued, .hide_usage = kind == SERVICE_OPENAI };
 	AUTO_BUF struct buf passed = { 0 };
 	struct usage u;
 

@@ -16,7 +16,7 @@ static void hides_the_usage_chunk_however_the_stream_is_cut_up(void **state)
 	static const char stream[] = ": ping\n\n" TEXT_CHUNK USAGE_CHUNK DONE "data: unfinished";
 
 	for (size_t cut = 1; cut < strlen(stream); cut++) {
-		struct meter m = { dialect_of(SERVICE_OPENAI), .hide_usage = true };
+		struct meter m = { provider_of(SERVICE_OPENAI), .hide_usage = true };
 		AUTO_BUF struct buf out = { 0 };
 
 		meter_feed(&m, stream, cut, &out);
@@ -32,7 +32,7 @@ static void hides_the_usage_chunk_however_the_stream_is_cut_up(void **state)
 
 static struct usage usage_of(enum service_kind kind, const char *reply, bool whole)
 {
-	struct meter m = { .dialect = dialect_of(kind) };
+	struct meter m = { .provider = provider_of(kind) };
 	AUTO_BUF struct buf out = { 0 };
 	struct usage usage;
 
