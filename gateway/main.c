@@ -11,7 +11,7 @@
 #include "gateway/tls/anchors.h"
 #include "gateway/tls/authority.h"
 #include "router/channel.h"
-#include "router/loop.h"
+#include "router/router.h"
 
 static int open_gateway(struct error *err)
 {
@@ -42,5 +42,5 @@ int main(int argc, char **argv)
 	authority_prepare(); /* while the supervisor is still planning */
 	if (argc > 1)
 		(strcmp(argv[1], "record") == 0 ? recorder_start : player_start)();
-	loop_run(&gateway);
+	router_run(&gateway);
 }

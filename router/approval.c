@@ -39,7 +39,7 @@ static void settle(struct approval *approval, const char *refusal)
 	was.done(refusal, was.arg);
 }
 
-static void on_silence(int fd, short what, void *arg)
+static void on_timeout(int fd, short what, void *arg)
 {
 	settle(arg, REASON_MONITOR_SILENT);
 }
@@ -48,7 +48,7 @@ struct approval *approval_await(uint64_t request, approval_done *done, void *arg
 {
 	struct approval *approval = xmalloc(sizeof(*approval));
 
-	*approval = (struct approval){ request, done, arg, router_timer(on_silence, approval) };
+	*approval = (struct approval){ request, done, arg, router_timer(on_timeout, approval) };
 	router_timer_set(approval->timer, router.policy->monitor.timeout_ms);
 	if (!tsearch(approval, &awaited, by_request))
 		out_of_memory();

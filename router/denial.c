@@ -1,6 +1,5 @@
 #include "router/denial.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/cleanup.h"

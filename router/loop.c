@@ -1,5 +1,4 @@
-#include "router/loop.h"
-
+/* The router's event loop. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,6 +6,7 @@
 
 #include "router/channel.h"
 #include "router/commands.h"
+#include "router/router.h"
 
 static struct event_base *new_base(void)
 {
@@ -22,7 +22,7 @@ static struct event_base *new_base(void)
 	return base;
 }
 
-void loop_run(const struct gateway *gateway)
+void router_run(const struct gateway *gateway)
 {
 	if (evutil_make_socket_nonblocking(ROUTER_CHANNEL_FD) < 0) {
 		fputs("agentrun-router is started by agentrun, not by hand\n", stderr);

@@ -1,7 +1,7 @@
 /* agentrun-router: the only way out of a sandbox's network. The supervisor starts it. */
-#include "router/loop.h"
+#include "router/router.h"
 
 int main(void)
 {
-	loop_run(NULL);
+	router_run(NULL);
 }

@@ -51,6 +51,9 @@ struct router {
 
 extern struct router router;
 
+/* Runs the event loop. @gateway is NULL in a router that serves no [service]. */
+_Noreturn void router_run(const struct gateway *gateway);
+
 /* A denial that comes from the router itself and not from a rule. */
 struct verdict router_refusal(const char *reason);
 

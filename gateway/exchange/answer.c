@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "gateway/exchange/private.h"
-#include "gateway/model/model_guard.h"
+#include "gateway/model/call.h"
 #include "router/denial.h"
 #include "router/router.h"
 

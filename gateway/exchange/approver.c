@@ -1,9 +1,7 @@
-#include "gateway/exchange/approver.h"
-
-#include <string.h>
-
+/* Holds each request until the monitor approves it. */
 #include "base/alloc.h"
 #include "base/json.h"
+#include "gateway/exchange/hooks.h"
 #include "router/approval.h"
 #include "router/audit.h"
 #include "router/router.h"
@@ -22,7 +20,7 @@ static bool is_wanted(const struct exchange *x)
 	return x->policy->monitor.approve == APPROVE_YES;
 }
 
-static void on_word(const char *refusal, void *arg)
+static void on_answer(const char *refusal, void *arg)
 {
 	struct asking *asking = arg;
 	const struct verdict verdict = { .reason = refusal, .rule = "monitor.approve = yes" };
@@ -62,7 +60,7 @@ static void on_body(struct exchange *x, void **state)
 
 	*state = asking;
 	asking->x = x;
-	asking->approval = approval_await(x->id, on_word, asking);
+	asking->approval = approval_await(x->id, on_answer, asking);
 	router_note_waiting(&asking->waiting, true);
 	audit_record(question(x), NULL);
 	exchange_pause(x);

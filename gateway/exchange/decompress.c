@@ -23,83 +23,83 @@ struct decompressor {
 struct decompressor *decompress_new(const char *encoding)
 {
 	bool zstd = strcasecmp(encoding, "zstd") == 0;
-	struct decompressor *g;
+	struct decompressor *d;
 
 	if (!zstd && strcasecmp(encoding, "gzip") != 0 && strcasecmp(encoding, "x-gzip") != 0 &&
 	    strcasecmp(encoding, "deflate") != 0)
 		return NULL;
-	g = xcalloc(1, sizeof(*g));
-	if (zstd ? !(g->zstd = ZSTD_createDCtx()) :
-		   inflateInit2(&g->stream, MAX_WBITS + EITHER_HEADER) != Z_OK)
+	d = xcalloc(1, sizeof(*d));
+	if (zstd ? !(d->zstd = ZSTD_createDCtx()) :
+		   inflateInit2(&d->stream, MAX_WBITS + EITHER_HEADER) != Z_OK)
 		out_of_memory();
 	if (zstd)
-		ZSTD_DCtx_setParameter(g->zstd, ZSTD_d_windowLogMax, ZSTD_WINDOW_LOG);
-	return g;
+		ZSTD_DCtx_setParameter(d->zstd, ZSTD_d_windowLogMax, ZSTD_WINDOW_LOG);
+	return d;
 }
 
-void decompress_add(struct decompressor *g, const void *data, size_t len)
+void decompress_add(struct decompressor *d, const void *data, size_t len)
 {
-	if (g->taken == g->input.len)
-		buf_truncate(&g->input, g->taken = 0);
-	buf_add(&g->input, data, len);
+	if (d->taken == d->input.len)
+		buf_truncate(&d->input, d->taken = 0);
+	buf_add(&d->input, data, len);
 }
 
-bool decompress_busy(const struct decompressor *g)
+bool decompress_busy(const struct decompressor *d)
 {
-	return g->filled || g->taken < g->input.len;
+	return d->filled || d->taken < d->input.len;
 }
 
-static bool next_of_zstd(struct decompressor *g, struct cursor *piece)
+static bool next_of_zstd(struct decompressor *d, struct cursor *piece)
 {
-	ZSTD_inBuffer in = { g->input.data, g->input.len, g->taken };
-	ZSTD_outBuffer out = { g->piece, PIECE_MAX, 0 };
-	size_t result = ZSTD_decompressStream(g->zstd, &out, &in);
+	ZSTD_inBuffer in = { d->input.data, d->input.len, d->taken };
+	ZSTD_outBuffer out = { d->piece, PIECE_MAX, 0 };
+	size_t result = ZSTD_decompressStream(d->zstd, &out, &in);
 
-	g->taken = in.pos;
-	g->within_member = result != 0;
-	*piece = cursor_of(g->piece, out.pos);
+	d->taken = in.pos;
+	d->within_member = result != 0;
+	*piece = cursor_of(d->piece, out.pos);
 	return !ZSTD_isError(result);
 }
 
-static bool next_of_zlib(struct decompressor *g, struct cursor *piece)
+static bool next_of_zlib(struct decompressor *d, struct cursor *piece)
 {
-	z_stream *stream = &g->stream;
+	z_stream *stream = &d->stream;
 	int result;
 
-	stream->next_in = (unsigned char *)g->input.data + g->taken;
-	stream->avail_in = (unsigned)MIN(g->input.len - g->taken, PIECE_MAX);
-	stream->next_out = g->piece;
+	stream->next_in = (unsigned char *)d->input.data + d->taken;
+	stream->avail_in = (unsigned)MIN(d->input.len - d->taken, PIECE_MAX);
+	stream->next_out = d->piece;
 	stream->avail_out = PIECE_MAX;
 	result = inflate(stream, Z_SYNC_FLUSH);
-	g->taken = (size_t)((char *)stream->next_in - g->input.data);
-	g->within_member = result != Z_STREAM_END;
-	*piece = cursor_of(g->piece, PIECE_MAX - stream->avail_out);
+	d->taken = (size_t)((char *)stream->next_in - d->input.data);
+	d->within_member = result != Z_STREAM_END;
+	*piece = cursor_of(d->piece, PIECE_MAX - stream->avail_out);
 	if (result == Z_STREAM_END)
 		result = inflateReset(stream);
 	return result == Z_OK || result == Z_BUF_ERROR;
 }
 
-bool decompress_next(struct decompressor *g, struct cursor *piece)
+bool decompress_next(struct decompressor *d, struct cursor *piece)
 {
-	bool sound = g->zstd ? next_of_zstd(g, piece) : next_of_zlib(g, piece);
+	bool sound = d->zstd ? next_of_zstd(d, piece) : next_of_zlib(d, piece);
 
-	g->filled = g->within_member && cursor_left(piece) == PIECE_MAX;
+	d->filled = d->within_member && cursor_left(piece) == PIECE_MAX;
 	return sound;
 }
 
-bool decompress_complete(const struct decompressor *g)
+bool decompress_complete(const struct decompressor *d)
 {
-	return !g->within_member;
+	return !d->within_member;
 }
 
-void decompress_free(struct decompressor *g)
+void decompress_free(struct decompressor *d)
 {
-	if (!g)
+	if (!d)
 		return;
-	if (g->zstd)
-		ZSTD_freeDCtx(g->zstd);
+	if (d->zstd)
+		ZSTD_freeDCtx(d->zstd);
 	else
-		inflateEnd(&g->stream);
-	buf_free(&g->input);
-	free(g);
+		inflateEnd(&d->stream);
+	buf_free(&d->input);
+	free(d);
 }

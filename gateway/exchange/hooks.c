@@ -1,10 +1,5 @@
 #include "gateway/exchange/hooks.h"
 
-#include "gateway/exchange/approver.h"
-#include "gateway/mcp/mcp_guard.h"
-#include "gateway/model/model_guard.h"
-#include "gateway/recording/recording.h"
-
 /* The hooks that follow the service's guard, in order. */
 static const struct exchange_hook *const others[] = {
 	&unguarded_model_hook, &approver_hook, &recorder_hook, &player_hook, NULL,

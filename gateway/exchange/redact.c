@@ -48,15 +48,15 @@ static size_t unfinished(const struct strv *secrets, const char *text, size_t le
 	return held;
 }
 
-struct cursor redact_feed(struct redactor *b, const void *data, size_t len, bool last)
+struct cursor redact_feed(struct redactor *r, const void *data, size_t len, bool last)
 {
-	if (b->held > 0)
-		memmove(b->text.data, b->text.data + b->text.len - b->held, b->held);
-	buf_truncate(&b->text, b->held);
-	buf_add(&b->text, data, len);
-	redact_in_place(b->secrets, b->text.data, b->text.len);
-	b->held = last ? 0 : unfinished(b->secrets, b->text.data, b->text.len);
-	return cursor_of(b->text.data, b->text.len - b->held);
+	if (r->held > 0)
+		memmove(r->text.data, r->text.data + r->text.len - r->held, r->held);
+	buf_truncate(&r->text, r->held);
+	buf_add(&r->text, data, len);
+	redact_in_place(r->secrets, r->text.data, r->text.len);
+	r->held = last ? 0 : unfinished(r->secrets, r->text.data, r->text.len);
+	return cursor_of(r->text.data, r->text.len - r->held);
 }
 
 static size_t head_size(const struct frames *f)
@@ -77,7 +77,7 @@ static void write_head(struct buf *out, unsigned first, uint64_t len)
 }
 
 /* A final fragment goes out as one, together with what earlier ones left held. */
-static bool begin_frame(struct frames *f, const struct redactor *b, struct buf *out)
+static bool begin_frame(struct frames *f, const struct redactor *r, struct buf *out)
 {
 	unsigned first = f->head[0];
 
@@ -91,27 +91,27 @@ static bool begin_frame(struct frames *f, const struct redactor *b, struct buf *
 	if (first & FRAME_OPCODE)
 		f->opcode = first & FRAME_OPCODE;
 	if (first & FRAME_FINAL)
-		write_head(out, FRAME_FINAL | f->opcode, b->held + f->left);
+		write_head(out, FRAME_FINAL | f->opcode, r->held + f->left);
 	return true;
 }
 
-static void pass_control(struct frames *f, const struct redactor *b, const void *data, size_t len,
+static void pass_control(struct frames *f, const struct redactor *r, const void *data, size_t len,
 			 struct buf *out)
 {
 	buf_add(&f->control, data, len);
 	if (f->left > 0)
 		return;
-	redact_in_place(b->secrets, f->control.data, f->control.len);
+	redact_in_place(r->secrets, f->control.data, f->control.len);
 	write_head(out, f->head[0], f->control.len);
 	buf_add(out, f->control.data, f->control.len);
 	buf_truncate(&f->control, 0);
 }
 
-static void pass_data(struct frames *f, struct redactor *b, const void *data, size_t len,
+static void pass_data(struct frames *f, struct redactor *r, const void *data, size_t len,
 		      struct buf *out)
 {
 	bool final = f->head[0] & FRAME_FINAL;
-	struct cursor clear = redact_feed(b, data, len, final && f->left == 0);
+	struct cursor clear = redact_feed(r, data, len, final && f->left == 0);
 
 	if (!final && cursor_left(&clear) > 0) {
 		write_head(out, f->opcode, cursor_left(&clear));
@@ -120,7 +120,7 @@ static void pass_data(struct frames *f, struct redactor *b, const void *data, si
 	buf_add(out, clear.at, cursor_left(&clear));
 }
 
-bool redact_frames(struct frames *f, struct redactor *b, struct cursor in, struct buf *out)
+bool redact_frames(struct frames *f, struct redactor *r, struct cursor in, struct buf *out)
 {
 	while (cursor_left(&in) > 0) {
 		size_t len;
@@ -129,13 +129,13 @@ bool redact_frames(struct frames *f, struct redactor *b, struct cursor in, struc
 			(void)!cursor_u8(&in, &f->head[f->head_len++]);
 			if (f->head_len < head_size(f))
 				continue;
-			if (!begin_frame(f, b, out))
+			if (!begin_frame(f, r, out))
 				return false;
 		}
 		len = (size_t)MIN(f->left, cursor_left(&in));
 		f->left -= len;
-		(f->head[0] & FRAME_CONTROL ? pass_control(f, b, in.at, len, out) :
-					      pass_data(f, b, in.at, len, out));
+		(f->head[0] & FRAME_CONTROL ? pass_control(f, r, in.at, len, out) :
+					      pass_data(f, r, in.at, len, out));
 		(void)!cursor_skip(&in, len);
 		if (f->left == 0)
 			f->head_len = 0;

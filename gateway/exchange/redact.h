@@ -23,7 +23,7 @@ struct redactor {
 };
 
 /* Returns what may go on, borrowed until the next call. With @last, nothing is held back. */
-struct cursor redact_feed(struct redactor *b, const void *data, size_t len, bool last);
+struct cursor redact_feed(struct redactor *r, const void *data, size_t len, bool last);
 
 /* The same for the frames that a WebSocket server sends. Starts as { 0 }. */
 struct frames {
@@ -35,5 +35,5 @@ struct frames {
 };
 
 /* Adds to @out what may go on. False for a frame that is masked, compressed or malformed. */
-MUST_CHECK bool redact_frames(struct frames *f, struct redactor *b, struct cursor in,
+MUST_CHECK bool redact_frames(struct frames *f, struct redactor *r, struct cursor in,
 			      struct buf *out);

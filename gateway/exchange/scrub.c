@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/text.h"
 #include "policy/decide/provider.h"
 
 #define PARAMETER_NAME_MAX 32
@@ -44,12 +43,10 @@ static void parameter_name(const char *at, char out[static PARAMETER_NAME_MAX])
 	size_t n = 0;
 
 	for (; !strchr("=&;", *at) && n < PARAMETER_NAME_MAX - 1; at++) {
-		bool escape =
-			*at == '%' && ascii_hex_value(at[1]) >= 0 && ascii_hex_value(at[2]) >= 0;
+		int byte = url_escape_at(at, strnlen(at, 3));
 
-		out[n++] =
-			(char)(escape ? ascii_hex_value(at[1]) << 4 | ascii_hex_value(at[2]) : *at);
-		at += escape ? 2 : 0;
+		out[n++] = (char)(byte < 0 ? *at : byte);
+		at += byte < 0 ? 0 : 2;
 	}
 	out[n] = '\0';
 	out[strcspn(out, "[")] = '\0';

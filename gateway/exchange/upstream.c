@@ -35,8 +35,7 @@ char *upstream_authority(const struct target *peer, bool tls, char out[static AU
 
 struct dial *upstream_dial(struct exchange *x, dial_done *done, void *arg)
 {
-	return (x->verdict.may_reach_service ? dial_avoiding_services :
-					       dial_start)(&x->private->state.upstream, done, arg);
+	return dial_start(&x->private->state.upstream, x->verdict.may_reach_service, done, arg);
 }
 
 void upstream_note_address(struct exchange *x, const struct addr *addr)

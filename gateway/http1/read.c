@@ -2,7 +2,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/text.h"
 #include "gateway/http1/http1.h"
 
 #define CONNECTION_OPTIONS_MAX 32

@@ -1,13 +1,12 @@
-#include "gateway/mcp/mcp_guard.h"
-
+/* The hook that guards services of kind `mcp`. */
 #include <sodium.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/sha256.h"
 #include "base/text.h"
+#include "gateway/exchange/hooks.h"
 #include "gateway/exchange/sse.h"
 #include "gateway/mcp/mcp_message.h"
 #include "router/audit.h"

@@ -5,7 +5,6 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "gateway/model/model_guard.h"
 #include "router/audit.h"
 #include "router/denial.h"
 

@@ -1,4 +1,4 @@
-/* One exchange with a model API, shared by model_guard.c and call.c. */
+/* One exchange with a model API: its state, its refusals and its events. */
 #pragma once
 
 #include "gateway/exchange/exchange.h"
@@ -22,6 +22,9 @@ struct call {
 	unsigned status; /* the provider's */
 	bool paused, sent, uploaded;
 };
+
+/* Answers with an error in the shape of the service's vendor, and records nothing. */
+void model_answer(struct exchange *x, unsigned status, const char *reason, const struct buf *text);
 
 /* Records a denial, and answers in the vendor's shape. */
 void call_refuse(struct call *call, unsigned status, const char *reason, const char *format, ...)

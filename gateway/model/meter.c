@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/alloc.h"
 #include "gateway/model/grammar.h"
 
 #define KEY_MAX 40

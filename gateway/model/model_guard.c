@@ -1,9 +1,9 @@
-#include "gateway/model/model_guard.h"
-
+/* The hook that guards model services: check.c judges a request, and meter.c reads the reply. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "gateway/exchange/hooks.h"
 #include "gateway/model/call.h"
 #include "gateway/model/grammar.h"
 #include "router/router.h"
@@ -282,6 +282,7 @@ const struct exchange_hook model_guard = {
 	.end = on_end,
 };
 
+/* A service of kind http has no guard, so its model calls are only recorded. */
 static bool calls_for_guard(const struct exchange *x)
 {
 	const struct buf *path = &x->request.path.strict;

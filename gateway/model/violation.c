@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/text.h"
 #include "gateway/model/walk.h"
 #include "policy/decide/provider_reach.h"
@@ -39,7 +38,7 @@ static char *find_url(const struct jnode *value)
 }
 
 /* Printable, valid UTF-8 of bounded length, to be freed. */
-static char *presentable(const char *text)
+static char *printable(const char *text)
 {
 	char *shown = text_escape(text, strnlen(text, CHECK_TEXT_MAX));
 	size_t len = strnlen(shown, CHECK_TEXT_MAX);
@@ -65,9 +64,9 @@ static void add(struct check *c, struct violation f, const char *url, const char
 	if (c->n_violations == CHECK_VIOLATIONS_MAX && !c->refused)
 		return;
 	write_path(c->at, &path);
-	f.path = presentable(buf_str(&path));
-	f.url = url ? presentable(url) : NULL;
-	f.message = presentable(message);
+	f.path = printable(buf_str(&path));
+	f.url = url ? printable(url) : NULL;
+	f.message = printable(message);
 	if (c->n_violations == CHECK_VIOLATIONS_MAX)
 		violation_free(&c->violations[--c->n_violations]);
 

@@ -51,7 +51,7 @@ static void set_list(struct check *c, struct jnode *tool, const char *within, co
 	jdoc_set(c->doc, tool, within ?: key, buf_str(&json));
 }
 
-static bool cannot_hold(struct check *c, const struct jnode *tool)
+static bool cannot_narrow(struct check *c, const struct jnode *tool)
 {
 	return check_object(
 		c, tool, REASON_HOSTED,
@@ -59,8 +59,8 @@ static bool cannot_hold(struct check *c, const struct jnode *tool)
 		"it needs domains that are allowed whole, as \"x.test, *.x.test\"");
 }
 
-static bool hold_to_asked(struct check *c, struct jnode *tool, const struct web_filter *filter,
-			  const struct jnode *asked)
+static bool narrow_to_asked(struct check *c, struct jnode *tool, const struct web_filter *filter,
+			    const struct jnode *asked)
 {
 	AUTO_STRV struct strv list = { 0 };
 	bool whole = true;
@@ -69,7 +69,7 @@ static bool hold_to_asked(struct check *c, struct jnode *tool, const struct web_
 	JNODE_FOREACH(entry, asked)
 		whole &= ++n <= ASKED_MAX && intersect(c, entry, &list);
 	if (list.n == 0)
-		return cannot_hold(c, tool);
+		return cannot_narrow(c, tool);
 	strv_sort_unique(&list);
 	set_list(c, tool, filter->within, ALLOWED, &list);
 	if (!whole)
@@ -78,7 +78,7 @@ static bool hold_to_asked(struct check *c, struct jnode *tool, const struct web_
 	return true;
 }
 
-static bool hold_by_blocking(struct check *c, struct jnode *tool, const char *key)
+static bool narrow_by_blocking(struct check *c, struct jnode *tool, const char *key)
 {
 	AUTO_STRV struct strv list = { 0 };
 
@@ -96,7 +96,7 @@ static bool hold_by_blocking(struct check *c, struct jnode *tool, const char *ke
 	return true;
 }
 
-static bool hold(struct check *c, struct jnode *tool, const struct web_filter *filter)
+static bool narrow(struct check *c, struct jnode *tool, const struct web_filter *filter)
 {
 	const struct jnode *lists = filter->within ? jnode_get(tool, filter->within) : tool;
 	const struct jnode *asked = jnode_get(lists, ALLOWED);
@@ -104,14 +104,14 @@ static bool hold(struct check *c, struct jnode *tool, const struct web_filter *f
 
 	if (is_listed(asked)) {
 		if (is_listed(blocked))
-			return cannot_hold(c, tool);
+			return cannot_narrow(c, tool);
 		jnode_drop(blocked);
-		return hold_to_asked(c, tool, filter, asked);
+		return narrow_to_asked(c, tool, filter, asked);
 	}
 	if (filter->blocked && c->reach->excluded.n > 0)
-		return hold_by_blocking(c, tool, filter->blocked);
+		return narrow_by_blocking(c, tool, filter->blocked);
 	if (is_listed(blocked) || c->reach->domains.n == 0)
-		return cannot_hold(c, tool);
+		return cannot_narrow(c, tool);
 	jnode_drop(blocked);
 	set_list(c, tool, filter->within, ALLOWED, &c->reach->domains);
 	check_note(c, REASON_NARROWED, "it was held to the domains that [network] allows");
@@ -131,7 +131,7 @@ bool check_web(struct check *c, struct jnode *value, const void *arg)
 				    CHECK_WEB_TOOLS_MAX);
 	if (!c->reach)
 		c->reach = provider_reach(c->policy);
-	if (!c->reach->anywhere && !(filter ? hold(c, value, filter) : cannot_hold(c, value)))
+	if (!c->reach->anywhere && !(filter ? narrow(c, value, filter) : cannot_narrow(c, value)))
 		return false;
 	if (filter && filter->has_callers)
 		jdoc_set(c->doc, value, "allowed_callers", "[\"direct\"]");

@@ -65,106 +65,106 @@ static void add_head(struct buf *out, const struct exchange *x, bool secrets)
 	buf_add_str(out, "\n\n");
 }
 
-static void add_stable(struct fingerprint *p, const char *data, size_t len)
+static void add_stable(struct fingerprint *fp, const char *data, size_t len)
 {
-	buf_truncate(&p->piece, 0);
-	volatile_filter_feed(&p->volatile_filter, data, len, &p->piece);
-	sha256_add(&p->hashes[FINGERPRINT_STABLE], p->piece.data, p->piece.len);
-	buf_add(&p->text, buf_str(&p->piece),
-		MIN(p->piece.len, FINGERPRINT_TEXT_MAX - p->text.len));
+	buf_truncate(&fp->piece, 0);
+	volatile_filter_feed(&fp->volatile_filter, data, len, &fp->piece);
+	sha256_add(&fp->hashes[FINGERPRINT_STABLE], fp->piece.data, fp->piece.len);
+	buf_add(&fp->text, buf_str(&fp->piece),
+		MIN(fp->piece.len, FINGERPRINT_TEXT_MAX - fp->text.len));
 }
 
-void fingerprint_start(struct fingerprint *p, const struct exchange *x)
+void fingerprint_start(struct fingerprint *fp, const struct exchange *x)
 {
 	const char *encoding = fields_get(&x->request.fields, "Content-Encoding");
 	const char *type = fields_get(&x->request.fields, "Content-Type");
 	AUTO_BUF struct buf head = { 0 }, shown = { 0 };
 
-	*p = (struct fingerprint){ .decompressor = encoding ? decompress_new(encoding) : NULL,
-				   .volatile_filter.keep_digests = true };
+	*fp = (struct fingerprint){ .decompressor = encoding ? decompress_new(encoding) : NULL,
+				    .volatile_filter.keep_digests = true };
 	for (size_t i = 0; i < FINGERPRINT_KINDS; i++)
-		sha256_init(&p->hashes[i]);
+		sha256_init(&fp->hashes[i]);
 	add_head(&head, x, true);
-	sha256_add(&p->hashes[FINGERPRINT_EXACT], head.data, head.len);
-	sha256_add(&p->hashes[FINGERPRINT_HEAD], head.data, head.len);
-	add_stable(p, head.data, head.len);
+	sha256_add(&fp->hashes[FINGERPRINT_EXACT], head.data, head.len);
+	sha256_add(&fp->hashes[FINGERPRINT_HEAD], head.data, head.len);
+	add_stable(fp, head.data, head.len);
 
 	/* The hashes cover the query as it was sent. The text is stored, so it has no secret. */
 	add_head(&shown, x, false);
-	buf_truncate(&p->text, 0);
-	volatile_filter_feed(&p->volatile_filter, shown.data, shown.len, &p->text);
-	p->volatile_filter.keep_digests = type && text_after(type, "application/x-git-");
+	buf_truncate(&fp->text, 0);
+	volatile_filter_feed(&fp->volatile_filter, shown.data, shown.len, &fp->text);
+	fp->volatile_filter.keep_digests = type && text_after(type, "application/x-git-");
 }
 
-static void add_decoded(struct fingerprint *p, const char *data, size_t len)
+static void add_decoded(struct fingerprint *fp, const char *data, size_t len)
 {
-	p->size += len;
-	if (p->size <= SMALL_MAX) {
-		buf_add(&p->small, data, len);
+	fp->size += len;
+	if (fp->size <= SMALL_MAX) {
+		buf_add(&fp->small, data, len);
 		return;
 	}
-	if (p->small.len > 0)
-		add_stable(p, p->small.data, p->small.len);
-	buf_free(&p->small);
+	if (fp->small.len > 0)
+		add_stable(fp, fp->small.data, fp->small.len);
+	buf_free(&fp->small);
 	if (len > 0)
-		add_stable(p, data, len);
+		add_stable(fp, data, len);
 }
 
-void fingerprint_add(struct fingerprint *p, const char *data, size_t len)
+void fingerprint_add(struct fingerprint *fp, const char *data, size_t len)
 {
 	struct cursor piece;
 
-	sha256_add(&p->hashes[FINGERPRINT_EXACT], data, len);
-	if (p->size > STABLE_MAX) {
-		sha256_add(&p->hashes[FINGERPRINT_STABLE], data, len);
+	sha256_add(&fp->hashes[FINGERPRINT_EXACT], data, len);
+	if (fp->size > STABLE_MAX) {
+		sha256_add(&fp->hashes[FINGERPRINT_STABLE], data, len);
 		return;
 	}
-	if (!p->decompressor) {
-		add_decoded(p, data, len);
+	if (!fp->decompressor) {
+		add_decoded(fp, data, len);
 		return;
 	}
-	decompress_add(p->decompressor, data, len);
-	while (decompress_busy(p->decompressor)) {
-		if (p->size > STABLE_MAX || !decompress_next(p->decompressor, &piece)) {
-			p->size = STABLE_MAX + 1;
-			sha256_add(&p->hashes[FINGERPRINT_STABLE], data, len);
+	decompress_add(fp->decompressor, data, len);
+	while (decompress_busy(fp->decompressor)) {
+		if (fp->size > STABLE_MAX || !decompress_next(fp->decompressor, &piece)) {
+			fp->size = STABLE_MAX + 1;
+			sha256_add(&fp->hashes[FINGERPRINT_STABLE], data, len);
 			return;
 		}
-		add_decoded(p, (const char *)piece.at, cursor_left(&piece));
+		add_decoded(fp, (const char *)piece.at, cursor_left(&piece));
 	}
 }
 
 /* Parallel JSON-RPC calls get their ids in any order. */
-static void add_small(struct fingerprint *p)
+static void add_small(struct fingerprint *fp)
 {
 	AUTO_JSON json_t *body =
-		json_loadb(p->small.data, p->small.len, JSON_REJECT_DUPLICATES, NULL);
+		json_loadb(fp->small.data, fp->small.len, JSON_REJECT_DUPLICATES, NULL);
 	AUTO_FREE char *sorted = NULL;
 
 	if (json_object_get(body, "jsonrpc") && json_object_get(body, "method")) {
-		p->rpc_id = json_incref(json_object_get(body, "id"));
+		fp->rpc_id = json_incref(json_object_get(body, "id"));
 		json_object_del(body, "id");
 		json_object_del(json_object_get(json_object_get(body, "params"), "_meta"),
 				"progressToken");
 	}
 	sorted = body ? json_dumps(body, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
-	add_stable(p, sorted ?: p->small.data, sorted ? strlen(sorted) : p->small.len);
+	add_stable(fp, sorted ?: fp->small.data, sorted ? strlen(sorted) : fp->small.len);
 }
 
-void fingerprint_finish(struct fingerprint *p)
+void fingerprint_finish(struct fingerprint *fp)
 {
-	if (p->small.len > 0)
-		add_small(p);
-	add_stable(p, "", 0);
+	if (fp->small.len > 0)
+		add_small(fp);
+	add_stable(fp, "", 0);
 	for (size_t i = 0; i < FINGERPRINT_KINDS; i++)
-		sha256_finish_hex(&p->hashes[i], p->digests[i]);
+		sha256_finish_hex(&fp->hashes[i], fp->digests[i]);
 }
 
-void fingerprint_free(struct fingerprint *p)
+void fingerprint_free(struct fingerprint *fp)
 {
-	decompress_free(p->decompressor);
-	json_decref(p->rpc_id);
-	buf_free(&p->text);
-	buf_free(&p->small);
-	buf_free(&p->piece);
+	decompress_free(fp->decompressor);
+	json_decref(fp->rpc_id);
+	buf_free(&fp->text);
+	buf_free(&fp->small);
+	buf_free(&fp->piece);
 }

@@ -30,10 +30,10 @@ struct fingerprint {
 	uint64_t size;
 };
 
-void fingerprint_start(struct fingerprint *p, const struct exchange *x);
-void fingerprint_add(struct fingerprint *p, const char *data, size_t len);
-void fingerprint_finish(struct fingerprint *p);
-void fingerprint_free(struct fingerprint *p);
+void fingerprint_start(struct fingerprint *fp, const struct exchange *x);
+void fingerprint_add(struct fingerprint *fp, const char *data, size_t len);
+void fingerprint_finish(struct fingerprint *fp);
+void fingerprint_free(struct fingerprint *fp);
 
 /* "METHOD HOST:PORT/PATH?QUERY", without values that look like credentials. To be freed. */
 char *fingerprint_line(const struct exchange *x);

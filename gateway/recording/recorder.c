@@ -1,5 +1,4 @@
 #include <string.h>
-#include <strings.h>
 
 #include "base/alloc.h"
 #include "base/io.h"

@@ -10,11 +10,9 @@
  */
 #pragma once
 
-#include "gateway/exchange/exchange.h"
+#include "gateway/exchange/hooks.h"
 
 #define RECORDING_FORMAT 1
-
-extern const struct exchange_hook recorder_hook, player_hook;
 
 /* Each sets the mode. The files are ROUTER_EXCHANGES_FD and ROUTER_BODIES_FD. */
 void recorder_start(void);

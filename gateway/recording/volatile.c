@@ -64,13 +64,13 @@ static size_t time_at(const char *text)
 	return 0;
 }
 
-static void add_word(const struct volatile_filter *s, struct buf *out)
+static void add_word(const struct volatile_filter *f, struct buf *out)
 {
-	for (const char *at = s->word; *at;) {
+	for (const char *at = f->word; *at;) {
 		size_t hex = strspn(at, DIGITS "abcdefABCDEF");
 		size_t n = hex ? fit(at, "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx") : 0;
 
-		if (!n && hex >= DIGEST_MIN && !s->keep_digests && strspn(at, DIGITS) < hex)
+		if (!n && hex >= DIGEST_MIN && !f->keep_digests && strspn(at, DIGITS) < hex)
 			n = hex;
 		if (!n && hex && (n = time_at(at)) < hex)
 			n = 0;
@@ -82,62 +82,62 @@ static void add_word(const struct volatile_filter *s, struct buf *out)
 	}
 }
 
-static void end_word(struct volatile_filter *s, struct buf *out)
+static void end_word(struct volatile_filter *f, struct buf *out)
 {
-	const char *word = s->word, *name = NULL;
+	const char *word = f->word, *name = NULL;
 	size_t digits;
 	bool date;
 
-	s->word[s->len] = '\0';
+	f->word[f->len] = '\0';
 	digits = strspn(word, DIGITS);
-	if (s->len == 3)
+	if (f->len == 3)
 		name = strstr(days_and_months, word);
-	date = name || (s->after == AFTER_DATE && digits == s->len && digits <= 4);
-	if (date || s->after == AFTER_KEY_AND_SIGN ||
-	    (s->after == AFTER_LABEL && digits && word[digits] == '.'))
+	date = name || (f->after == AFTER_DATE && digits == f->len && digits <= 4);
+	if (date || f->after == AFTER_KEY_AND_SIGN ||
+	    (f->after == AFTER_LABEL && digits && word[digits] == '.'))
 		buf_add_char(out, '#');
 	else
-		add_word(s, out);
-	s->after = date					     ? AFTER_DATE :
+		add_word(f, out);
+	f->after = date					     ? AFTER_DATE :
 		   is_among(word, keys, ARRAY_LEN(keys))     ? AFTER_KEY :
 		   is_among(word, labels, ARRAY_LEN(labels)) ? AFTER_LABEL :
 							       AFTER_OTHER;
-	s->len = 0;
+	f->len = 0;
 }
 
-static bool continues_word(const struct volatile_filter *s, char c)
+static bool continues_word(const struct volatile_filter *f, char c)
 {
 	if (ascii_is_alnum(c) || c == '-' || c == '_')
 		return true;
-	return (c == '.' || c == ':') && s->len > 0 && ascii_is_digit(s->word[s->len - 1]);
+	return (c == '.' || c == ':') && f->len > 0 && ascii_is_digit(f->word[f->len - 1]);
 }
 
 /* Quotes and their escapes may stand between a key and its value, as in JSON within JSON. */
-static void add_separator(struct volatile_filter *s, char c, struct buf *out)
+static void add_separator(struct volatile_filter *f, char c, struct buf *out)
 {
 	bool sign = c == ':' || c == '=';
 
-	if (sign && s->after == AFTER_KEY)
-		s->after = AFTER_KEY_AND_SIGN;
+	if (sign && f->after == AFTER_KEY)
+		f->after = AFTER_KEY_AND_SIGN;
 	else if (!sign && c != ' ' && c != '"' && c != '\\' &&
-		 !(c == ',' && s->after == AFTER_DATE))
-		s->after = AFTER_OTHER;
-	if (c != ' ' || s->after != AFTER_DATE) /* days of the month are padded */
+		 !(c == ',' && f->after == AFTER_DATE))
+		f->after = AFTER_OTHER;
+	if (c != ' ' || f->after != AFTER_DATE) /* days of the month are padded */
 		buf_add_char(out, c);
 }
 
-void volatile_filter_feed(struct volatile_filter *s, const char *data, size_t len, struct buf *out)
+void volatile_filter_feed(struct volatile_filter *f, const char *data, size_t len, struct buf *out)
 {
 	for (size_t i = 0; i < len; i++) {
-		bool in_word = continues_word(s, data[i]);
+		bool in_word = continues_word(f, data[i]);
 
-		if (s->len == VOLATILE_WORD_MAX || (s->len > 0 && !in_word))
-			end_word(s, out);
+		if (f->len == VOLATILE_WORD_MAX || (f->len > 0 && !in_word))
+			end_word(f, out);
 		if (in_word)
-			s->word[s->len++] = data[i];
+			f->word[f->len++] = data[i];
 		else
-			add_separator(s, data[i], out);
+			add_separator(f, data[i], out);
 	}
-	if (len == 0 && s->len > 0)
-		end_word(s, out);
+	if (len == 0 && f->len > 0)
+		end_word(f, out);
 }

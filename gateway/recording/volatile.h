@@ -16,4 +16,4 @@ struct volatile_filter {
 };
 
 /* Adds to @out all but a word that may go on. A call with @len 0 ends the text. */
-void volatile_filter_feed(struct volatile_filter *s, const char *data, size_t len, struct buf *out);
+void volatile_filter_feed(struct volatile_filter *f, const char *data, size_t len, struct buf *out);

@@ -32,8 +32,7 @@ struct connection {
 	size_t out_taken, encrypted_sent;
 };
 
-/* Takes @fd. @wake is called when connection_fill() or connection_flush() may have something to do.
- */
+/* Takes @fd. @wake is called when there may be something to fill or flush. */
 void connection_open(struct connection *c, int fd, void (*wake)(void *arg), void *arg);
 
 /* Before the first connection_fill(): the first byte, -EAGAIN, or -EPIPE if there will be none. */

@@ -18,12 +18,10 @@ static char *loosen(const char *value)
 		char *out = text;
 
 		for (const char *c = text; *c; c++, out++) {
-			int byte = (unsigned char)*c;
+			int escaped = *c == '%' ? url_escape_at(c, strnlen(c, 3)) : -1;
+			int byte = escaped < 0 ? (unsigned char)*c : escaped ?: '\n';
 
-			if (*c == '%' && ascii_hex_value(c[1]) >= 0 && ascii_hex_value(c[2]) >= 0) {
-				byte = ascii_hex_value(c[1]) << 4 | ascii_hex_value(c[2]) ?: '\n';
-				c += 2;
-			}
+			c += escaped < 0 ? 0 : 2;
 			*out = (char)(byte == '\\' ? '/' : byte);
 		}
 		*out = '\0';

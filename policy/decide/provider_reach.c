@@ -1,7 +1,6 @@
 #include "policy/decide/provider_reach.h"
 
 #include <string.h>
-#include <strings.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -23,8 +22,7 @@ static bool is_plain_url(const char *url)
 {
 	const char *c = strstr(url, "://");
 
-	if (strncasecmp(url, "http://", strlen("http://")) != 0 &&
-	    strncasecmp(url, "https://", strlen("https://")) != 0)
+	if (!text_after_nocase(url, "http://") && !text_after_nocase(url, "https://"))
 		return false;
 	for (c += strlen("://"); !strchr("/?#", *c); c++)
 		if (!ascii_is_alnum(*c) && !strchr(AUTHORITY_MARKS, *c))

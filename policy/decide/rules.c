@@ -106,8 +106,7 @@ static bool share_a_port(const struct rule *a, const struct rule *b)
 
 bool rules_overlap(const struct rules *rules, const struct rule *pair[static 2])
 {
-	/* For each protocol: the rule before, and the latest for "80 and 443", which sorts first.
-	 */
+	/* Each rule is compared with the one before, and with the latest for "80 and 443". */
 	for (enum proto proto = PROTO_TCP; proto < PROTO_ANY; proto <<= 1) {
 		const struct rule *previous = NULL, *web = NULL;
 

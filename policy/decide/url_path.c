@@ -9,8 +9,7 @@ static bool is_unreserved(int c)
 	return ascii_is_alnum(c) || c == '-' || c == '.' || c == '_' || c == '~';
 }
 
-/* The byte that the escape at the start of `text` stands for, or -1. */
-static int escape_at(const char *text, size_t left)
+int url_escape_at(const char *text, size_t left)
 {
 	int high, low;
 
@@ -37,7 +36,7 @@ static const char *respell(struct buf *sent, const char *text, size_t len)
 	char *start = buf_reserve(sent, 3 * len), *out = start;
 
 	for (size_t i = 0; i < len; i++) {
-		int escaped = escape_at(text + i, len - i);
+		int escaped = url_escape_at(text + i, len - i);
 		int c = escaped < 0 ? (unsigned char)text[i] : escaped;
 
 		if (c < ' ' || c == 0x7f)
@@ -83,7 +82,7 @@ static void unescape(struct buf *path, const char *but)
 	size_t kept = 0;
 
 	for (size_t i = 0; i < path->len; i++) {
-		int c = escape_at(path->data + i, path->len - i);
+		int c = url_escape_at(path->data + i, path->len - i);
 
 		if (c < 0 || strchr(but, c)) {
 			path->data[kept++] = path->data[i];

@@ -26,5 +26,8 @@ struct url_path {
 /* Takes a path with no query. Returns NULL, or why it has no safe meaning, as static text. */
 MUST_CHECK const char *url_path_parse(struct url_path *path, const char *text, size_t len);
 
+/* The byte that a "%XX" at the start of `text` stands for, or -1. */
+int url_escape_at(const char *text, size_t left);
+
 void url_path_free(struct url_path *path);
 #define AUTO_URL_PATH __attribute__((cleanup(url_path_free)))

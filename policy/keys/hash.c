@@ -2,7 +2,6 @@
  * The canonical form is a sorted set of lines "SECTION.KEY ITEM". What a policy does not use adds
  * no line, so keys and sections can join without changing any hash that has been published.
  */
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"

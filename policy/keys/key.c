@@ -16,7 +16,7 @@ static const struct key *lookup(const struct section *s, const char *name)
 
 	for (char *c = plain; (c = strpbrk(c, "- "));)
 		*c = '_';
-	for (const struct key *key = s->keys; key && key->name; key++)
+	for (const struct key *key = s->keys; key->name; key++)
 		if (strcasecmp(key->name, plain) == 0)
 			return key;
 	return NULL;
@@ -27,8 +27,6 @@ int key_find(const struct section *s, const char *name, const struct key **out, 
 	const struct key *key = s ? lookup(s, name) : NULL;
 	struct suggestion nearest = { .word = name };
 
-	if (key && !key->type)
-		return fail(err, ENOTSUP, "%s.%s is not implemented yet", s->name, key->name);
 	if (key) {
 		*out = key;
 		return 0;
@@ -125,7 +123,7 @@ int key_set(const char *name, const char *text, const struct source *source, str
 
 void key_format(const struct key *key, const void *base, struct strv *out)
 {
-	if (key->type && key->type->format)
+	if (key->type->format)
 		key->type->format(key, (const char *)base + key->offset, out);
 }
 

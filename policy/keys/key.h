@@ -65,8 +65,8 @@ enum {
 
 struct key {
 	const char *name;
-	const struct key_type *type; /* NULL: not implemented yet */
-	size_t offset;		     /* of the field, in the section's struct */
+	const struct key_type *type;
+	size_t offset; /* of the field, in the section's struct */
 	unsigned flags;
 	const void *arg; /* for the type */
 };
@@ -74,7 +74,7 @@ struct key {
 struct section {
 	const char *name;
 	size_t offset;		/* of its struct, in struct policy */
-	const struct key *keys; /* ends with an empty row; NULL: not implemented yet */
+	const struct key *keys; /* ends with an empty row */
 	/* From policy_finish(). May be NULL. */
 	int (*finish)(struct policy *p, struct error *err);
 	/* For a section that repeats, as [service NAME], `offset` is that of a struct entries. */

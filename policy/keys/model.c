@@ -11,27 +11,20 @@
 
 const char *const model_violations[] = { "reject", "strip", NULL };
 
-static int add_once(struct strv *list, const char *text)
-{
-	if (!strv_contains(list, text))
-		strv_push(list, text);
-	return 0;
-}
-
 static int parse_name(const struct value *v, void *field, struct error *err)
 {
 	if (strpbrk(v->text, " \t"))
 		return fail(err, EINVAL, "\"%.80s\" has a space; put commas between models",
 			    v->text);
-	return syntax_check_word(v->text, err) ?: add_once(field, v->text);
+	return syntax_check_word(v->text, err) ?: type_parse_unique(v, field, err);
 }
 
 static int parse_hosted(const struct value *v, void *field, struct error *err)
 {
 	if (strcasecmp(v->text, HOSTED_MEDIA) == 0)
-		return add_once(field, HOSTED_MEDIA);
+		return type_parse_unique(&(struct value){ .text = HOSTED_MEDIA }, field, err);
 	if (strcasecmp(v->text, HOSTED_WEB) == 0)
-		return add_once(field, HOSTED_WEB);
+		return type_parse_unique(&(struct value){ .text = HOSTED_WEB }, field, err);
 	return fail(err, EINVAL, "\"%.80s\" is not " HOSTED_MEDIA " or " HOSTED_WEB, v->text);
 }
 
@@ -56,7 +49,7 @@ static int parse_admit(const struct value *v, void *field, struct error *err)
 	    !model_is_admit_name(mark ? mark + 1 : v->text))
 		return fail(err, EINVAL,
 			    "expected KEY, PLACE.KEY or PLACE:TYPE, as a refusal spells it");
-	return add_once(field, v->text);
+	return type_parse_unique(v, field, err);
 }
 
 #define WORDS(parser)                                                                              \

@@ -43,17 +43,10 @@ static const struct key_type type_trust_domain = {
 	.clear = type_clear_text,
 };
 
-static int parse_pattern(const struct value *v, void *field, struct error *err)
-{
-	if (!strv_contains(field, v->text))
-		strv_push(field, v->text);
-	return 0;
-}
-
 static const struct key_type type_patterns = {
 	.split = SPLIT_PATHS,
 	.adds = true,
-	.parse = parse_pattern,
+	.parse = type_parse_unique,
 	.format = type_format_strv,
 	.clear = type_clear_strv,
 };

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/buf.h"
 #include "base/text.h"
+#include "policy/decide/url_path.h"
 #include "policy/keys/types.h"
 #include "policy/parse/dest.h"
 
@@ -17,14 +18,9 @@ static char *percent_decode(const char *text)
 	AUTO_BUF struct buf out = { 0 };
 
 	for (; *text; text++) {
-		int c = (unsigned char)*text;
+		int c = *text == '%' ? url_escape_at(text, strnlen(text, 3)) : (unsigned char)*text;
 
-		if (c == '%') {
-			if (ascii_hex_value(text[1]) < 0 || ascii_hex_value(text[2]) < 0)
-				return NULL;
-			c = ascii_hex_value(text[1]) * 16 + ascii_hex_value(text[2]);
-			text += 2;
-		}
+		text += *text == '%' && c >= 0 ? 2 : 0;
 		if (c < ' ' || c == 0x7f)
 			return NULL;
 		buf_add_char(&out, (char)c);

@@ -36,7 +36,7 @@ bool part_next(const struct policy *p, struct part *part)
 		const struct section *s = policy_sections[i];
 		const struct entries *entries = s->entry_size ? struct_of(p, s) : NULL;
 
-		if (!s->keys || entry >= (entries ? entries->n : 1))
+		if (entry >= (entries ? entries->n : 1))
 			continue;
 		if (entries)
 			*part = entry_part(s, entries->v[entry]);
@@ -88,8 +88,6 @@ int part_open(struct policy *p, const char *header, struct part *out, struct err
 		suggest_offer(&nearest, s->name);
 		if (strlen(s->name) != len || strncasecmp(s->name, header, len) != 0)
 			continue;
-		if (!s->keys)
-			return fail(err, ENOTSUP, "[%s] sections are not implemented yet", s->name);
 		if (s->entry_size)
 			return open_entry(struct_of(p, s), s, name, out, err);
 		if (!header[len]) {
@@ -103,8 +101,8 @@ int part_open(struct policy *p, const char *header, struct part *out, struct err
 
 static void clear_keys(const struct section *s, void *base)
 {
-	for (const struct key *key = s->keys; key && key->name; key++)
-		if (key->type && key->type->clear)
+	for (const struct key *key = s->keys; key->name; key++)
+		if (key->type->clear)
 			key->type->clear((char *)base + key->offset);
 }
 

@@ -55,6 +55,13 @@ static int parse_paths(const struct value *v, void *field, struct error *err)
 	return r;
 }
 
+int type_parse_unique(const struct value *v, void *field, struct error *err)
+{
+	if (!strv_contains(field, v->text))
+		strv_push(field, v->text);
+	return 0;
+}
+
 void type_format_strv(const struct key *key, const void *field, struct strv *out)
 {
 	const struct strv *list = field;

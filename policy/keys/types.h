@@ -20,5 +20,6 @@ extern const struct rule_kind rules_that_open;
 /* Parts for other types. */
 void type_format_text(const struct key *key, const void *field, struct strv *out);
 void type_clear_text(void *field);
+int type_parse_unique(const struct value *v, void *field, struct error *err); /* into a strv */
 void type_format_strv(const struct key *key, const void *field, struct strv *out);
 void type_clear_strv(void *field);

@@ -11,8 +11,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/alloc.h"
-#include "base/buf.h"
 #include "policy/parse/encoding.h"
 #include "policy/parse/syntax.h"
 

@@ -290,10 +290,8 @@ static void on_recorded(void *arg)
 		flow_cut(flow, "a replay has no upstream");
 	else if (join_serves(&flow->upstream))
 		flow->join = join_start(&flow->upstream, flow->id, on_dialled, flow);
-	else if (flow->may_reach_service)
-		flow->dial = dial_avoiding_services(&flow->upstream, on_dialled, flow);
 	else
-		flow->dial = dial_start(&flow->upstream, on_dialled, flow);
+		flow->dial = dial_start(&flow->upstream, flow->may_reach_service, on_dialled, flow);
 }
 
 bool flow_repeated(const struct capture_packet *syn)

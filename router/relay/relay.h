@@ -17,8 +17,7 @@ struct target;
  */
 typedef void relay_done(const char *error, const struct name_check *refusal, void *arg);
 
-/* Takes both non-blocking sockets and @name_check, which may be NULL. Calls @done in a later turn.
- */
+/* Takes both non-blocking sockets, and @name_check or NULL. Calls @done in a later turn. */
 struct relay *relay_start(int agent_fd, int upstream_fd, struct name_check *name_check,
 			  relay_done *done, void *arg);
 

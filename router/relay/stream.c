@@ -9,8 +9,6 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#include "base/cleanup.h"
-
 #define STEPS_MAX 16
 #define BULK_MIN 16384
 

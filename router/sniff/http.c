@@ -23,11 +23,6 @@ static bool is_one_of(uint8_t c, const char *set)
 	return c && strchr(set, c);
 }
 
-static bool starts_nocase(const char *text, const char *prefix)
-{
-	return strncasecmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* Cuts the port and brackets off "host:port", in place. NULL if that is not its form. */
 static char *host_of(char *authority)
 {
@@ -65,7 +60,7 @@ static enum sniff_status read_target(struct sniff *s, const char *method, char *
 		return note_host(s, target);
 
 	char *authority = target + strspn(target, SCHEME);
-	if (authority == target || !starts_nocase(authority, "://"))
+	if (authority == target || !text_after_nocase(authority, "://"))
 		return sniff_malformed(s, "the request's target is neither a path nor a URL");
 	authority += strlen("://");
 	authority[strcspn(authority, "/?")] = '\0';
@@ -84,11 +79,11 @@ static bool passes_for_http(const char *line, size_t len)
 	if (strcmp(line, HTTP2_PREFACE) == 0)
 		return false;
 	for (size_t i = 1; i < len; i++)
-		if (is_one_of((uint8_t)line[i - 1], BLANKS) && starts_nocase(line + i, "HTTP/"))
+		if (is_one_of((uint8_t)line[i - 1], BLANKS) && text_after_nocase(line + i, "HTTP/"))
 			return true;
 	/* HTTP/0.9 has no version and no headers, but its target can name a host. */
 	line = after_method(line);
-	return starts_nocase(line, "http://") || starts_nocase(line, "https://");
+	return text_after_nocase(line, "http://") || text_after_nocase(line, "https://");
 }
 
 static bool is_clean(const char *line, size_t len)
@@ -160,11 +155,11 @@ static enum sniff_status read_header(struct sniff *s, char *line, size_t len)
 
 	char *value = line + name_len + 1;
 	value += strspn(value, " \t");
-	if (starts_nocase(line, "host:"))
+	if (text_after_nocase(line, "host:"))
 		return read_host(s, value);
-	if (starts_nocase(line, "content-length:"))
+	if (text_after_nocase(line, "content-length:"))
 		return read_length(s, value);
-	if (starts_nocase(line, "transfer-encoding:"))
+	if (text_after_nocase(line, "transfer-encoding:"))
 		return read_encoding(s, value);
 	return SNIFF_MORE;
 }
@@ -205,7 +200,7 @@ static enum sniff_status overflow(struct sniff *s)
 
 		if (!s->state->http.past_method && line[strspn(line, BLANKS)])
 			return SNIFF_OTHER;
-		if (target != line + len && *target != '/' && !starts_nocase(target, "http"))
+		if (target != line + len && *target != '/' && !text_after_nocase(target, "http"))
 			return SNIFF_OTHER;
 	}
 	s->protocol = SNIFF_HTTP;

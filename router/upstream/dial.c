@@ -300,12 +300,14 @@ static void on_timer(int fd, short what, void *arg)
 	}
 }
 
-struct dial *dial_start(const struct target *upstream, dial_done *done, void *arg)
+struct dial *dial_start(const struct target *upstream, bool avoid_services, dial_done *done,
+			void *arg)
 {
 	struct dial *dial = xmalloc(sizeof(*dial));
 
 	*dial = (struct dial){
 		.upstream = *upstream,
+		.avoids_services = avoid_services,
 		.done = done,
 		.arg = arg,
 		.may_tunnel = upstream->proto != PROTO_UDP && router.policy->network.proxy.port,
@@ -322,17 +324,9 @@ struct dial *dial_start(const struct target *upstream, dial_done *done, void *ar
 	return dial;
 }
 
-struct dial *dial_avoiding_services(const struct target *upstream, dial_done *done, void *arg)
-{
-	struct dial *dial = dial_start(upstream, done, arg);
-
-	dial->avoids_services = true;
-	return dial;
-}
-
 struct dial *dial_proxy_itself(const struct target *proxy, dial_done *done, void *arg)
 {
-	struct dial *dial = dial_start(proxy, done, arg);
+	struct dial *dial = dial_start(proxy, false, done, arg);
 
 	dial->is_proxy = true;
 	dial->may_tunnel = false;

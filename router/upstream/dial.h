@@ -28,12 +28,11 @@ typedef void dial_done(const struct dial_result *result, void *arg);
 /*
  * Dials the `upstream` of a verdict that allowed the connection and is already in the record. A
  * name is resolved, and only those of its addresses that the policy accepts are tried. @done is
- * called once, never before this returns; by then the dial has been freed.
+ * called once, never before this returns; by then the dial has been freed. Pass the
+ * verdict's `may_reach_service` as @avoid_services, which denies the addresses of services' hosts.
  */
-struct dial *dial_start(const struct target *upstream, dial_done *done, void *arg);
-
-/* The same for a verdict with `may_reach_service`: an address of a service's host is denied. */
-struct dial *dial_avoiding_services(const struct target *upstream, dial_done *done, void *arg);
+struct dial *dial_start(const struct target *upstream, bool avoid_services, dial_done *done,
+			void *arg);
 
 /* For tunnel.c: the same, but direct, and to whatever address @proxy has. */
 struct dial *dial_proxy_itself(const struct target *proxy, dial_done *done, void *arg);

@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "router/channel.h"
 #include "router/relay/relay.h"
 
@@ -21,8 +22,7 @@ static struct join *asked[ROUTER_JOINS_MAX];
 
 bool join_serves(const struct target *upstream)
 {
-	return upstream->name &&
-	       strncmp(upstream->name, HOST_RUN_PREFIX, strlen(HOST_RUN_PREFIX)) == 0;
+	return upstream->name && text_after(upstream->name, HOST_RUN_PREFIX);
 }
 
 static void ask(void)

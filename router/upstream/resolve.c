@@ -1,6 +1,5 @@
 #include "router/upstream/resolve.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <search.h>
 #include <stdlib.h>

@@ -1,7 +1,6 @@
 #include "router/upstream/resolve_ares.h"
 
 #include <ares.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 

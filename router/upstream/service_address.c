@@ -14,27 +14,27 @@ struct service_lookup {
 	const struct rule *asked; /* the one being looked up */
 	bool found;
 	struct resolve_wait lookup;
-	struct event *soon;
+	struct event *resume;
 };
 
-void service_lookup_cancel(struct service_lookup *d)
+void service_lookup_cancel(struct service_lookup *s)
 {
-	if (!d)
+	if (!s)
 		return;
-	resolve_cancel(&d->lookup);
-	event_free(d->soon);
-	policy_free(d->policy);
-	free(d);
+	resolve_cancel(&s->lookup);
+	event_free(s->resume);
+	policy_free(s->policy);
+	free(s);
 }
 
 static void on_resolved(const struct resolved *answer, void *arg)
 {
-	struct service_lookup *d = arg;
+	struct service_lookup *s = arg;
 
 	for (size_t i = 0; i < answer->count; i++)
-		d->found |= addr_equal(&answer->addrs[i], &d->addr) ||
-			    addr_equal(&answer->addrs[i], &d->v4);
-	event_active(d->soon, EV_TIMEOUT, 0);
+		s->found |= addr_equal(&answer->addrs[i], &s->addr) ||
+			    addr_equal(&answer->addrs[i], &s->v4);
+	event_active(s->resume, EV_TIMEOUT, 0);
 }
 
 /* A name that the policy pins or denies is never looked up. */
@@ -44,37 +44,37 @@ static bool may_look_up(const struct policy *policy, const struct rule *host)
 	       decide_lookup(policy, host->host.name).allow;
 }
 
-static void on_soon(int fd, short what, void *arg)
+static void on_next_host(int fd, short what, void *arg)
 {
-	struct service_lookup *d = arg;
-	const struct rules *hosts = &d->policy->service_hosts;
+	struct service_lookup *s = arg;
+	const struct rules *hosts = &s->policy->service_hosts;
 
-	while (!d->found && d->next < hosts->n) {
-		d->asked = &hosts->v[d->next++];
-		if (may_look_up(d->policy, d->asked)) {
-			resolve_start(d->asked->host.name, &d->lookup);
+	while (!s->found && s->next < hosts->n) {
+		s->asked = &hosts->v[s->next++];
+		if (may_look_up(s->policy, s->asked)) {
+			resolve_start(s->asked->host.name, &s->lookup);
 			return;
 		}
 	}
-	d->done(d->found ? d->asked : NULL, d->arg);
-	service_lookup_cancel(d);
+	s->done(s->found ? s->asked : NULL, s->arg);
+	service_lookup_cancel(s);
 }
 
 struct service_lookup *service_lookup_start(const struct addr *addr, service_lookup_done *done,
 					    void *arg)
 {
-	struct service_lookup *d = xmalloc(sizeof(*d));
+	struct service_lookup *s = xmalloc(sizeof(*s));
 
-	*d = (struct service_lookup){
+	*s = (struct service_lookup){
 		.addr = *addr,
 		.v4 = *addr,
 		.done = done,
 		.arg = arg,
 		.policy = policy_hold(router.policy),
-		.lookup = { .answered = on_resolved, .arg = d },
-		.soon = router_timer(on_soon, d),
+		.lookup = { .answered = on_resolved, .arg = s },
+		.resume = router_timer(on_next_host, s),
 	};
-	(void)addr_embedded_v4(addr, &d->v4);
-	event_active(d->soon, EV_TIMEOUT, 0);
-	return d;
+	(void)addr_embedded_v4(addr, &s->v4);
+	event_active(s->resume, EV_TIMEOUT, 0);
+	return s;
 }

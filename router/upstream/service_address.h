@@ -13,4 +13,4 @@ struct service_lookup *service_lookup_start(const struct addr *addr, service_loo
 					    void *arg);
 
 /* Gives up without calling back. Takes NULL. */
-void service_lookup_cancel(struct service_lookup *d);
+void service_lookup_cancel(struct service_lookup *s);

@@ -8,11 +8,11 @@
 #include "policy/policy.h"
 #include "tests/fuzz/fuzz.h"
 
-#define MODEL(name, kind, keys) "[service " name "]\nhost = " name ".test\nkind = " kind "\n" keys
+#define SERVICE(name, kind, keys) "[service " name "]\nhost = " name ".test\nkind = " kind "\n" keys
 #define BOTH(kind)                                                                                 \
-	MODEL(kind, kind, "on_violation = strip\n")                                                \
-	MODEL(kind "-web", kind,                                                                   \
-	      "on_violation = strip\nhosted = web, media\nmodels = m*\nadmit = extra\n")
+	SERVICE(kind, kind, "on_violation = strip\n")                                              \
+	SERVICE(kind "-web", kind,                                                                 \
+		"on_violation = strip\nhosted = web, media\nmodels = m*\nadmit = extra\n")
 
 static const char policy_text[] = "[network]\nallow = a.test, *.docs.test\ndeny = no.docs.test\n" //
 	BOTH("openai") BOTH("anthropic") BOTH("gemini")						  //
