@@ -131,7 +131,8 @@ const struct command cmd_attest = {
 	"Builds the sandbox that agentrun run would, probes it from inside, and prints its\n"
 	"boundary class, the reasons for it, and what is within reach.",
 	attest,
-	.operands = { 0, 0, "no command, and a policy goes after -p" },
+	.operands = { 0, 0 },
+	.takes = "no command, and a policy goes after -p",
 	.options = options,
 	.notes =
 		"Exit status: 0; 1 if the class is looser than policy.expect or a canary did not hold;\n"

@@ -187,7 +187,7 @@ static int take_subcommand(const struct command *c, struct invocation *call, str
 static int check_usage(const struct parser *p, const struct invocation *call, struct error *err)
 {
 	const struct command *c = call->subcommand ?: p->command;
-	const char *takes = c->operands.text ?: *c->usage ? c->usage : "no operand";
+	const char *takes = c->takes ?: *c->usage ? c->usage : "no operand";
 	AUTO_FREE char *name =
 		call->subcommand ? xasprintf("%s %s", running, c->name) : xstrdup(running);
 

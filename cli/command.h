@@ -46,8 +46,8 @@ struct command {
 	int (*run)(struct invocation *call, struct error *err);
 	struct {
 		size_t min, max;
-		const char *text; /* follows "NAME takes" in an error; NULL: the usage does */
 	} operands;
+	const char *takes; /* says what they are, after "NAME takes" in an error; NULL: the usage */
 
 	/* The rest is not for subcommands. */
 	const struct command_option *options;

@@ -46,7 +46,7 @@ static int compare(struct invocation *call, struct error *err)
 	int r;
 
 	if (!*call->command)
-		return command_misuse(err, "compare takes %s", cmd_compare.operands.text);
+		return command_misuse(err, "compare takes %s", cmd_compare.takes);
 	for (int i = 0; i < 2; i++)
 		sides[i] = (struct side){ call->operands[i], NULL, json_array(), json_object() };
 	clock_gettime(CLOCK_REALTIME, &began);
@@ -93,7 +93,8 @@ const struct command cmd_compare = {
 	"Runs COMMAND under each of two policies, in turns and each time in a new sandbox. Prints\n"
 	"the scores, their gap, and the destinations that only one side reached.",
 	compare,
-	.operands = { 2, 2, "two policies, then -- and a command" },
+	.operands = { 2, 2 },
+	.takes = "two policies, then -- and a command",
 	.options = options,
 	.takes_command = COMMAND_AFTER_DASHES,
 	.notes =

@@ -29,7 +29,7 @@ static int copy(struct invocation *call, struct error *err)
 	int r;
 
 	if (!colon || find_colon(outer))
-		return command_misuse(err, "cp takes %s", cmd_cp.operands.text);
+		return command_misuse(err, "cp takes %s", cmd_cp.takes);
 	run = xstrndup(inner, (size_t)(colon - inner));
 	request.inward = inward;
 	request.path = colon[1] ? colon + 1 : ".";
@@ -54,7 +54,8 @@ const struct command cmd_cp = {
 	"Copies a file or a tree into or out of a live sandbox, with its agent's rights. - is\n"
 	"standard input or output. Write a host path that holds a colon as ./a:b.",
 	copy,
-	.operands = { 2, 2, "two paths, of which one is RUN:PATH" },
+	.operands = { 2, 2 },
+	.takes = "two paths, of which one is RUN:PATH",
 	.options = options,
 	.notes =
 		"Exit status: 0; 1 if the copy failed; 125 if the sandbox has ended or was not found.",

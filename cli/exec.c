@@ -45,7 +45,7 @@ static int execute(struct invocation *call, struct error *err)
 	int status, r;
 
 	if (!*call->command)
-		return command_misuse(err, "exec takes %s", cmd_exec.operands.text);
+		return command_misuse(err, "exec takes %s", cmd_exec.takes);
 	r = streams_reserve(err);
 	if (r == 0 && settings.result_file)
 		r = result_copy_open(&copy, settings.result_file, err);
@@ -100,7 +100,8 @@ const struct command cmd_exec = {
 	"RUN -- COMMAND...",
 	"Runs COMMAND in a live sandbox, confined exactly as its agent is.",
 	execute,
-	.operands = { 1, 1, "a run, then -- and a command" },
+	.operands = { 1, 1 },
+	.takes = "a run, then -- and a command",
 	.options = options,
 	.takes_command = COMMAND_AFTER_OPERANDS,
 	.notes =

@@ -99,7 +99,8 @@ const struct command cmd_export = {
 	"Writes a run that had --record to one file, for agentrun replay on another machine, and\n"
 	"warns of what looks like a credential in it.",
 	export,
-	.operands = { 2, 2, "a run, and the file to write" },
+	.operands = { 2, 2 },
+	.takes = "a run, and the file to write",
 	.options = options,
 	.state = STATE_EXISTING,
 };

@@ -14,7 +14,7 @@
 #include "store/snapshot.h"
 
 #define KEEP_ALL UINT64_MAX
-#define BIRTH_MS 60000 /* a run has its directory a moment before its lock */
+#define STARTING_MS 60000 /* a new run has its directory a moment before it takes its lock */
 
 static struct {
 	uint64_t older_than_ms;
@@ -27,7 +27,7 @@ struct collection {
 	int status;
 };
 
-/* Since it ended; for a crashed one, since it last wrote. */
+/* The time since the run ended or, if it crashed, since it last wrote. */
 static uint64_t age_ms(const struct run *run)
 {
 	struct timespec now;
@@ -47,7 +47,7 @@ static int collect_run(struct collection *c, const struct run *run, struct error
 	enum run_status status = run_status(run);
 	int r = 0;
 
-	if (status != RUN_LIVE && age_ms(run) >= (whole ? settings.older_than_ms : BIRTH_MS)) {
+	if (status != RUN_LIVE && age_ms(run) >= (whole ? settings.older_than_ms : STARTING_MS)) {
 		r = run_remove(c->state, run, err);
 		c->removed += r == 0;
 		return r;
@@ -130,7 +130,8 @@ const struct command cmd_gc = {
 	"Frees what nothing needs: the caches of runs that crashed, what an interrupted command\n"
 	"left, and snapshots and images that have no name and no run. It removes no run unasked.",
 	gc,
-	.operands = { 0, 0, "no run, but agentrun rm does" },
+	.operands = { 0, 0 },
+	.takes = "no run, but agentrun rm does",
 	.options = options,
 	.state = STATE_CREATED,
 };

@@ -23,7 +23,7 @@ static struct {
 	struct against *against;
 } view;
 
-/* The chain cannot show that its last lines were changed or cut off. The result can. */
+/* The hash chain cannot show that its last lines were changed or cut off, but the result can. */
 static int check_end(const struct run *run, const struct record_reader *reader, bool has_exit,
 		     struct error *err)
 {
@@ -138,6 +138,7 @@ const struct command cmd_log = {
 	"Prints what a run did and what it was denied. RUN is 'last' (the default: the newest\n"
 	"run started from this directory), a name, GROUP/NAME, an id, or the start of one.",
 	print_log,
-	.operands = { 0, 1, "one run" },
+	.operands = { 0, 1 },
+	.takes = "one run",
 	.options = options,
 };

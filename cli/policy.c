@@ -25,7 +25,7 @@ static const char *first_policy(void)
 	return NULL;
 }
 
-/* POLICY is applied before each -p. Since "-p FILE" comes as a habit, it may stand in for it. */
+/* POLICY is applied before each -p. It may be left out if there is a -p. */
 static void take_policy_operand(struct invocation *call)
 {
 	const struct command *sub = call->subcommand;

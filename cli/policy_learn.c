@@ -42,8 +42,8 @@ static void print_additions(const json_t *additions)
 	}
 }
 
-static void print_lessons(const char *id, const json_t *additions, const json_t *skipped,
-			  uint64_t overflow)
+static void print_proposal(const char *id, const json_t *additions, const json_t *skipped,
+			   uint64_t overflow)
 {
 	if (json_array_size(additions))
 		printf("; What run %s was denied. The agent chose these: read each before you use it.\n",
@@ -79,7 +79,7 @@ int policy_cmd_learn(struct invocation *call, struct error *err)
 						  additions, "skipped", skipped, "overflow",
 						  (json_int_t)lessons.overflow));
 	else if (r == 0)
-		print_lessons(run.id, additions, skipped, lessons.overflow);
+		print_proposal(run.id, additions, skipped, lessons.overflow);
 	run_close(&run);
 	return r;
 }

@@ -14,7 +14,7 @@
 #include "launcher/watch/inventory.h"
 #include "policy/decide/boundary.h"
 
-#define STATUS_PATIENCE_MS 1000 /* the supervisor may be stopped, or still building */
+#define STATUS_TIMEOUT_MS 1000 /* the supervisor may be stopped, or still building */
 #define COMMAND_SHOWN_MAX 60
 #define POLICY_BYTES_MAX (64U << 20)
 
@@ -45,7 +45,7 @@ static const char *ask_status(const struct run *run, bool wait_to_listen, json_t
 
 	r = r	  ?:
 		    sandbox_ask(sandbox, json_pack("{ss}", "request", "status"), -1,
-				STATUS_PATIENCE_MS, &status, NULL);
+				STATUS_TIMEOUT_MS, &status, NULL);
 	if (r < 0)
 		return "unresponsive";
 	json_object_update_missing(row, status);

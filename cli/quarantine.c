@@ -60,7 +60,8 @@ const struct command cmd_quarantine = {
 	"Stops every process of a run, cuts its connections and halts its timers. Its memory and\n"
 	"files stay as they are. agentrun release lets it go on; agentrun stop ends it.",
 	quarantine,
-	.operands = { 1, MANY, "one run or more" },
+	.operands = { 1, MANY },
+	.takes = "one run or more",
 	.options = options,
 };
 
@@ -69,6 +70,7 @@ const struct command cmd_release = {
 	"RUN...",
 	"Lets a run in quarantine go on.",
 	release,
-	.operands = { 1, MANY, "one run or more" },
+	.operands = { 1, MANY },
+	.takes = "one run or more",
 	.options = options,
 };

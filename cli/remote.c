@@ -5,11 +5,11 @@
 #include "base/clock.h"
 
 #define RETRY_MS 5
-#define PATIENCE_MS 60000
+#define TIMEOUT_MS 60000
 
 int remote_attach(const struct run *run, struct agentrun_sandbox **out, struct error *err)
 {
-	for (uint64_t deadline = clock_now_ms() + PATIENCE_MS; clock_now_ms() < deadline;) {
+	for (uint64_t deadline = clock_now_ms() + TIMEOUT_MS; clock_now_ms() < deadline;) {
 		AUTO_REMOTE struct agentrun_sandbox *sandbox = NULL;
 		bool live = run_status(run) == RUN_LIVE;
 		int r = sandbox_attach(run->id, run->path, &sandbox, err);

@@ -31,7 +31,7 @@ struct replay {
 	char id[RUN_ID_LEN + 1]; /* of the latest launch */
 };
 
-/* As with policies, a word that could be a run's name is one, if there is such a run. */
+/* A word that names both a run and a file means the run. */
 static int open_original(struct replay *r, const char *what, struct error *err)
 {
 	AUTO_CLOSE int fd = -1;
@@ -260,9 +260,9 @@ const struct command cmd_replay = {
 	"Starts a run again from the same files, with no network, and serves what it recorded.\n"
 	"FILE is from agentrun export. COMMAND takes the place of the run's own.",
 	replay,
-	.operands = { 1, 1,
-		      "one run, or a file from agentrun export. A command goes after --, "
-		      "and --shell=last is written with its =" },
+	.operands = { 1, 1 },
+	.takes = "one run, or a file from agentrun export. A command goes after --, "
+		 "and --shell=last is written with its =",
 	.options = options,
 	.takes_command = COMMAND_AFTER_DASHES,
 	.notes =

@@ -59,7 +59,7 @@ static int save(struct page *page, const char *file, struct error *err)
 	return r;
 }
 
-/* The file is opened last, so that a mistyped run costs no earlier report. */
+/* The file is opened last, so that a mistyped run leaves an earlier report intact. */
 static int report(struct invocation *call, struct error *err)
 {
 	const size_t n = MAX(call->n_operands, 1);

@@ -30,6 +30,7 @@ const struct command cmd_rm = {
 	"RUN...",
 	"Removes runs that have ended, with their files and their records.",
 	remove_each,
-	.operands = { 1, MANY, "one run or more" },
+	.operands = { 1, MANY },
+	.takes = "one run or more",
 	.state = STATE_EXISTING,
 };

@@ -89,7 +89,8 @@ const struct command cmd_wait = {
 	"RUN",
 	"Waits for a run to end, and exits with its status; 125 if the time-out passes first.",
 	wait_for_run,
-	.operands = { 1, 1, "one run" },
+	.operands = { 1, 1 },
+	.takes = "one run",
 	.options = wait_options,
 };
 
@@ -106,6 +107,7 @@ const struct command cmd_stop = {
 	"Sends every process of each run SIGTERM, and SIGKILL after the grace. Returns once the\n"
 	"results are written.",
 	stop,
-	.operands = { 1, MANY, "one run or more" },
+	.operands = { 1, MANY },
+	.takes = "one run or more",
 	.options = stop_options,
 };

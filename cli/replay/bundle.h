@@ -8,7 +8,7 @@
 
 #define BUNDLE_FORMAT 1
 #define BUNDLE_POLICY "policy.ini"
-#define BUNDLE_ENDING "ending.json"
+#define BUNDLE_SUMMARY "ending.json"
 #define BUNDLE_TREES "trees" /* each under the hexadecimal part of its digest */
 
 /* The frame's magic number and length, a label, three digits of format, and 64 of SHA-256. */

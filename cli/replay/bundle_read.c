@@ -1,5 +1,4 @@
-/* All of a bundle is hostile. It is unpacked in a draft of the snapshot store, and checked there.
- */
+/* A bundle is hostile. It is unpacked in a draft of the snapshot store, and checked there. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -138,7 +137,7 @@ static int read_description(struct original *o, int draft, struct error *err)
 	int r = read_json(draft, RECIPE_NAME, &o->recipe, err);
 
 	r = r ?: original_check_recipe(o->recipe, err);
-	r = r ?: read_json(draft, BUNDLE_ENDING, &o->summary, err);
+	r = r ?: read_json(draft, BUNDLE_SUMMARY, &o->summary, err);
 	r = r ?: read_text(draft, BUNDLE_POLICY, &policy, err);
 	r = r ?: policy_from_text(buf_str(&policy), policy.len, &o->policy, err);
 	if (r < 0)
@@ -154,8 +153,8 @@ static char *folder_of(const char *digest)
 }
 
 /*
- * A bundle gets no snapshot of ours by naming its digest. And an image's root is opened by its
- * path, so a symlink there would lead to the host.
+ * A bundle must bring each tree that it mounts, or it could read one of our snapshots by naming its
+ * digest. An image's root must be a real folder, since a symlink there would lead to the host.
  */
 static int check_trees(const struct original *o, int draft, struct error *err)
 {
@@ -191,7 +190,7 @@ static int move_tree(int draft, const void *arg, struct error *err)
 	return 0;
 }
 
-/* Unpacking opens closed modes, so a tree may have another digest here. */
+/* Unpacking makes unreadable files readable, so a tree's digest may differ from the bundle's. */
 static int store_tree(struct original *o, const char *state, int draft, json_t *object,
 		      const char *key, json_t *stored, struct error *err)
 {

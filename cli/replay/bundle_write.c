@@ -178,7 +178,7 @@ static int add_all(struct writer *w, const struct original *o, const char *state
 
 	r = r ?: add_json(w, RECIPE_NAME, o->recipe);
 	r = r ?: add_text(w, BUNDLE_POLICY, policy);
-	r = r ?: add_json(w, BUNDLE_ENDING, o->summary);
+	r = r ?: add_json(w, BUNDLE_SUMMARY, o->summary);
 	for (size_t i = 0; r == 0 && i < RECORDING_FILES; i++) {
 		AUTO_FREE char *name = path_join(RECORDING_NAME, recording_names[i]);
 

@@ -21,11 +21,11 @@ void original_init(struct original *o);
 void original_close(struct original *o);
 #define AUTO_ORIGINAL __attribute__((cleanup(original_close)))
 
-/* @what is a RUN. A replay stands for the run that it replayed. */
+/* @what is a RUN. If it is itself a replay, this opens the run that it replayed. */
 MUST_CHECK int original_open(struct original *o, const struct state *state, const char *what,
 			     struct error *err);
 
-/* Takes a recipe of any shape, and fails unless all that a launch uses of it has the right one. */
+/* Fails unless each field of the recipe that a launch uses has the right type. */
 MUST_CHECK int original_check_recipe(const json_t *recipe, struct error *err);
 
 /* Opens the files of the recording in @dir, following no symlink. */

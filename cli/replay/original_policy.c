@@ -110,7 +110,7 @@ static int copy_keys(struct policy *p, const struct policy *old, enum use use, s
 	return r;
 }
 
-/* A secret's file was hidden because it was one. */
+/* An offline replay has no secrets, so their files would no longer be hidden by default. */
 static void hide_secrets(struct policy *p, const struct policy *old)
 {
 	for (size_t i = 0; i < old->services.n; i++)
@@ -172,7 +172,7 @@ static bool is_from_host(const struct policy_mounts *list)
 	return false;
 }
 
-/* Whatever a bundle's paths did to the syntax of a mount, this is what came of it. */
+/* The parsed mounts are checked too, in case a bundle's path changed how its line was read. */
 static int check_no_host_path(const struct policy_files *files, struct error *err)
 {
 	if ((files->workspace.source && *files->workspace.source == '/') ||

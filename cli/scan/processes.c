@@ -45,7 +45,7 @@ static void add_resident(struct process_table *process_table, const char *pid)
 					       .contained = pids[strcspn(pids, "\t\n")] == '\t' });
 }
 
-/* A name can be faked. The kernel's word on who listens at a run's control socket cannot. */
+/* A name can be faked, so a supervisor is found by asking the kernel who listens on its socket. */
 static void mark_supervisor(struct process_table *process_table, const struct run *run)
 {
 	const struct sockaddr_un address = control_address(run->fd);

@@ -43,7 +43,7 @@ static int make_bundle(const char *data, size_t len)
 
 		tar_add(&tar, '0', path, "");
 	}
-	tar_add(&tar, '0', BUNDLE_ENDING, "{}");
+	tar_add(&tar, '0', BUNDLE_SUMMARY, "{}");
 	tar_add(&tar, '0', BUNDLE_POLICY, "");
 	add_entries(data, len, &tar);
 	memset(buf_reserve(&tar, 1024), 0, 1024); /* the end of the archive */
