@@ -3,7 +3,7 @@
 
 #include "policy/decide/decide.h"
 
-/* The most `unguarded` events that are recorded. One is enough to lower the run's class. */
+/* The most `unguarded` events that are recorded. One is enough to mark the run. */
 #define UNGUARDED_EVENTS_MAX 16
 
 /* Records an `unguarded` event if a POST to @path, which has no query, looks like a model call. */
