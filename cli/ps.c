@@ -11,7 +11,6 @@
 #include "cli/output.h"
 #include "cli/remote.h"
 #include "evidence/result.h"
-#include "launcher/watch/inventory.h"
 #include "policy/decide/boundary.h"
 
 #define STATUS_TIMEOUT_MS 1000 /* the supervisor may be stopped, or still building */
@@ -67,7 +66,7 @@ static void add_state(const struct run *run, bool named, json_t *row)
 		state = status == RUN_FINISHED ? "ended" : "crashed";
 	if (status == RUN_FINISHED && run_load(run, RESULT_FILE, RESULT_FORMAT, &result, NULL) == 0)
 		copy_fields(row, result, from_result);
-	inventory_copy(row, result);
+	result_add_inventory(row, result);
 	json_object_set_new(row, "state", json_string(state));
 }
 

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "cli/policy_options.h"
 #include "launcher/launch.h"
-#include "launcher/streams/detach.h"
 
 static struct launch_options launching;
 static struct detach_options detach;

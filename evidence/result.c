@@ -15,6 +15,7 @@
 #include "base/io.h"
 #include "base/json.h"
 #include "evidence/timestamp.h"
+#include "protocol/schema.h"
 
 struct result_copy {
 	char *path;
@@ -32,6 +33,37 @@ const char *outcome_name(enum outcome outcome)
 	};
 
 	return names[outcome];
+}
+
+void result_set_outcome(struct result *result, enum outcome outcome, const char *reason,
+			const char *message)
+{
+	result->outcome = outcome;
+	result->reason = reason;
+	result->exit_code = 0;
+	result->message = message ? result->message_text.text : NULL;
+	if (message)
+		(void)fail(&result->message_text, 0, "%s", message);
+}
+
+void result_free(struct result *result)
+{
+	signer_close(result->signer);
+	free(result->identity);
+	json_decref(result->limits);
+	json_decref(result->phases);
+	json_decref(result->usage);
+	json_decref(result->recording.unreplayable);
+	json_decref(result->recording.sha256);
+}
+
+void result_add_inventory(json_t *to, const json_t *from)
+{
+	static const char *const keys[] = { "owner", "identity", "class", "attested" };
+
+	for (size_t i = 0; i < ARRAY_LEN(keys); i++)
+		if (json_object_get(from, keys[i]))
+			json_object_set(to, keys[i], json_object_get(from, keys[i]));
 }
 
 int result_exit_status(const struct result *result)
@@ -65,12 +97,24 @@ static json_t *count(uint64_t n)
 	return json_integer((json_int_t)n);
 }
 
+static json_t *recording_to_json(const struct result_recording *r)
+{
+	return json_pack("{sb sb sO* sO*}", "terminal", r->terminal, "joined", r->joined,
+			 "unreplayable", r->unreplayable, "sha256", r->sha256);
+}
+
+static json_t *changes_to_json(const struct result_changes *c)
+{
+	return json_pack("{so so so}", "added", count(c->added), "modified", count(c->modified),
+			 "deleted", count(c->deleted));
+}
+
 json_t *result_to_json(const struct result *result)
 {
 	const struct record_head *head = &result->record;
 	const struct {
 		const char *key;
-		json_t *value;
+		json_t *value; /* NULL leaves the field out */
 	} fields[] = {
 		{ "format", json_integer(RESULT_FORMAT) },
 		{ "run", json_from_text(result->run) },
@@ -92,13 +136,25 @@ json_t *result_to_json(const struct result *result)
 		{ "record", head->events ? json_pack("{so ss}", "events", count(head->events),
 						     "hash", head->hash) :
 					   json_null() },
+		{ "unguarded", result->egress_hash ? json_boolean(result->unguarded) : NULL },
+		{ "from", *result->from ? json_string(result->from) : NULL },
+		{ "phases", json_incref(result->phases) },
+		{ "widened", result->phases ? json_boolean(result->widened) : NULL },
+		{ "recording",
+		  result->recording.made ? recording_to_json(&result->recording) : NULL },
+		{ "owner", result->identity ? json_from_text(result->owner) : NULL },
+		{ "identity", result->identity ? json_string(result->identity) : NULL },
+		{ "class", result->identity ? json_string(boundary_classes[result->class]) : NULL },
+		{ "attested", result->identity ? json_boolean(result->attested) : NULL },
+		{ "usage", json_incref(result->usage) },
+		{ "quarantined", result->quarantined ? json_true() : NULL },
+		{ "changes", result->changes.counted ? changes_to_json(&result->changes) : NULL },
 	};
 	json_t *object = json_object();
 
 	for (size_t i = 0; i < ARRAY_LEN(fields); i++)
-		json_object_set_new(object, fields[i].key, fields[i].value);
-	if (result->extra)
-		json_object_update_missing(object, result->extra);
+		if (fields[i].value)
+			json_object_set_new(object, fields[i].key, fields[i].value);
 	return object;
 }
 
@@ -210,6 +266,8 @@ static int deliver(const struct result *result, const struct result_copy *to, st
 	AUTO_JSON json_t *object = result_to_json(result);
 	AUTO_FREE char *dump = json_dumps(object, JSON_INDENT(2) | JSON_ENSURE_ASCII);
 
+	if (schema_check_result(object, err) < 0)
+		return -EBADMSG;
 	if (!dump)
 		return fail(err, EINVAL, "cannot write %s: the result is not valid JSON", to->path);
 

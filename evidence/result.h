@@ -10,6 +10,7 @@
 #include "evidence/record.h"
 #include "evidence/runs.h"
 #include "evidence/signature.h"
+#include "policy/decide/boundary.h"
 #include "protocol/run.h"
 
 enum outcome {
@@ -20,7 +21,7 @@ enum outcome {
 	OUTCOME_STOPPED,
 };
 
-/* Everything is borrowed, and every pointer may be NULL. */
+/* Every pointer may be NULL. The const ones are borrowed, and result_free() frees the rest. */
 struct result {
 	const char *run; /* NULL if the launch failed before it had an id */
 	enum outcome outcome;
@@ -38,8 +39,35 @@ struct result {
 	struct record_head record; /* record_head() after the last flush */
 	struct signer *signer;	   /* signs the run's own result.json */
 	json_t *limits;		   /* {"wall": {"limit_ms": 1000, "enforced_by": "timer"}, ...} */
-	json_t *extra;		   /* further top-level fields; they cannot replace those above */
+	struct error message_text; /* where result_set_outcome() keeps `message` */
+
+	/* These are written only once they apply. */
+	bool unguarded;		   /* with egress_hash: a model's API is reached with no guard */
+	char from[RUN_ID_LEN + 1]; /* the run that this one continues */
+	json_t *phases;		   /* each change of policy */
+	bool widened;		   /* with phases */
+	char *identity;		   /* the SPIFFE ID; the next three go with it */
+	const char *owner;
+	enum boundary_class class; /* the loosest that the run has had */
+	bool attested, quarantined;
+	json_t *usage; /* tokens, by kind */
+	struct result_recording {
+		bool made, terminal, joined;
+		json_t *unreplayable, *sha256;
+	} recording;
+	struct result_changes {
+		bool counted;
+		uint64_t added, modified, deleted;
+	} changes;
 };
+
+/* Replaces the outcome. `reason` must be a literal or NULL; `message` is copied. */
+void result_set_outcome(struct result *result, enum outcome outcome, const char *reason,
+			const char *message);
+void result_free(struct result *result);
+
+/* Copies owner, identity, class and attested from a result's JSON, which may be NULL. */
+void result_add_inventory(json_t *to, const json_t *from);
 
 const char *outcome_name(enum outcome outcome);
 

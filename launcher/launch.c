@@ -5,39 +5,49 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "launcher/agent/detach.h"
+#include "launcher/agent/environment.h"
+#include "launcher/agent/signals.h"
 #include "launcher/control/control.h"
+#include "launcher/control/phases.h"
 #include "launcher/credentials/credentials.h"
 #include "launcher/doctor/doctor.h"
 #include "launcher/limits/model_usage.h"
 #include "launcher/replay/recipe.h"
 #include "launcher/runtime/builder.h"
-#include "launcher/runtime/environment.h"
-#include "launcher/streams/detach.h"
-#include "launcher/streams/signals.h"
 #include "launcher/streams/streams.h"
-#include "launcher/supervisor.h"
 #include "launcher/workspace.h"
 #include "netns/netns.h"
 #include "overlay/trust/trust.h"
 
-void launch_record(struct launch *l, json_t *event)
+struct launch {
+	struct launch_plan plan;
+	struct result result;
+	struct result_copy *result_copy;
+	struct record *record;
+	struct summary *summary;
+	struct workspace workspace;
+	bool blame_machine; /* set-up failed in a way that the doctor may be able to explain */
+};
+
+#define PART(name) extern const struct supervisor_part name##_part;
+#include "launcher/parts.def"
+#undef PART
+
+static const struct supervisor_part *const parts[] = {
+#define PART(name) &name##_part,
+#include "launcher/parts.def"
+	NULL,
+};
+
+static int open_signer(struct supervisor *s, struct error *err)
 {
-	summary_add(l->summary, event);
-	recording_see_event(l, event);
-	record_add(l->record, event);
-	json_decref(event);
+	const struct launch_plan *plan = supervisor_plan(s);
+
+	return signer_open(&supervisor_result(s)->signer, &plan->state, &plan->run, err);
 }
 
-void launch_set_outcome(struct launch *l, enum outcome outcome, const char *reason,
-			const char *message)
-{
-	l->result.outcome = outcome;
-	l->result.reason = reason;
-	l->result.exit_code = 0;
-	l->result.message = message ? l->message.text : NULL;
-	if (message)
-		(void)fail(&l->message, 0, "%s", message);
-}
+const struct supervisor_part signer_part = { .start = open_signer };
 
 static int reserve_streams(struct launch *l, struct error *err)
 {
@@ -46,48 +56,54 @@ static int reserve_streams(struct launch *l, struct error *err)
 
 static int open_result_copy(struct launch *l, struct error *err)
 {
-	const char *path = l->options->result_file;
+	const char *path = l->plan.options->result_file;
 
 	return path ? result_copy_open(&l->result_copy, path, err) : 0;
 }
 
 static int resolve_policy(struct launch *l, struct error *err)
 {
-	const struct replay_request *replay_request = l->options->replay_request;
-	int r = replay_request ? 0 :
-				 policy_flags_resolve(&l->options->policy, NULL, &l->policy, err);
+	const struct replay_request *replay_request = l->plan.options->replay_request;
+	int r = replay_request ?
+			0 :
+			policy_flags_resolve(&l->plan.options->policy, NULL, &l->plan.policy, err);
 
 	if (r < 0)
 		return r;
 	if (replay_request)
-		l->policy = policy_hold(replay_request->policy);
-	l->policy->records_or_replays =
-		l->options->record || (replay_request && replay_request->files);
-	policy_egress_hash(l->policy, l->egress_hash);
-	l->result.egress_hash = l->egress_hash;
-	model_usage_see_policy(l, l->policy);
-	return profile_load(l->policy->sandbox.seccomp, &l->profile, err);
+		l->plan.policy = policy_hold(replay_request->policy);
+	l->plan.policy->records_or_replays =
+		l->plan.options->record || (replay_request && replay_request->files);
+	policy_egress_hash(l->plan.policy, l->plan.egress_hash);
+	l->result.egress_hash = l->plan.egress_hash;
+	model_usage_check_policy(&l->plan, &l->result);
+	return profile_load(l->plan.policy->sandbox.seccomp, &l->plan.profile, err);
 }
 
 static int find_account(struct launch *l, struct error *err)
 {
-	int r = account_get(&l->account, err);
+	int r = account_get(&l->plan.account, err);
 
-	if (r == 0 && l->policy->sandbox.user == SANDBOX_USER_ROOT)
-		account_make_root(&l->account);
+	if (r == 0 && l->plan.policy->sandbox.user == SANDBOX_USER_ROOT)
+		account_make_root(&l->plan.account);
 	if (r == 0)
-		recipe_restore_account(l);
+		recipe_restore_account(&l->plan);
 	return r;
 }
 
 static int read_secrets(struct launch *l, struct error *err)
 {
-	return credentials_open(l, &l->credentials, err);
+	return credentials_open(&l->plan, err);
+}
+
+static int open_earlier_run(struct launch *l, struct error *err)
+{
+	return workspace_open_earlier(&l->workspace, &l->plan, &l->result, err);
 }
 
 static int start_router(struct launch *l, struct error *err)
 {
-	int r = router_start(&l->account, policy_opens_tls(l->policy), l->recording, &l->router,
+	int r = router_start(&l->plan.account, policy_opens_tls(l->plan.policy), recording_get(),
 			     err);
 
 	l->blame_machine = r < 0;
@@ -97,114 +113,121 @@ static int start_router(struct launch *l, struct error *err)
 /* Unless it needs a recording's files, or would hold the stderr of a caller that is to leave. */
 static int start_router_early(struct launch *l, struct error *err)
 {
-	return l->policy->records_or_replays || l->options->detached ? 0 : start_router(l, err);
+	return l->plan.policy->records_or_replays || l->plan.options->detached ?
+		       0 :
+		       start_router(l, err);
 }
 
 static int start_router_late(struct launch *l, struct error *err)
 {
-	return l->router.pid ? 0 : start_router(l, err);
+	return router_pid() ? 0 : start_router(l, err);
 }
 
 static int create_run(struct launch *l, struct error *err)
 {
-	AUTO_FREE char *cwd = getcwd(NULL, 0), *policy = policy_format(l->policy);
-	const struct run_request request = { .command = l->options->command,
+	AUTO_FREE char *cwd = getcwd(NULL, 0), *policy = policy_format(l->plan.policy);
+	const struct run_request request = { .command = l->plan.options->command,
 					     .cwd = cwd,
-					     .name = l->options->name,
-					     .group = l->options->group,
+					     .name = l->plan.options->name,
+					     .group = l->plan.options->group,
 					     .policy = policy };
 	int r;
 
 	if (!cwd)
 		return fail_errno(err, "cannot find the working directory");
-	r = state_open(&l->state, true, err);
+	r = state_open(&l->plan.state, true, err);
 	if (r == 0)
-		r = run_create(&l->run, &l->state, &request, err);
+		r = run_create(&l->plan.run, &l->plan.state, &request, err);
 	if (r < 0)
 		return r;
-	l->result.run = l->run.id;
-	r = record_open(&l->record, &l->run, err);
-	return r ?: signer_open(&l->result.signer, &l->state, &l->run, err);
+	l->result.run = l->plan.run.id;
+	return record_open(&l->record, &l->plan.run, err) ?: detach_streams(&l->plan, err);
 }
 
 static int plan_files(struct launch *l, struct error *err)
 {
-	const struct root_request request = { .policy = l->policy,
-					      .account = &l->account,
-					      .state_dir = l->state.path,
-					      .run_dir = l->run.path,
-					      .from = l->earlier,
-					      .keep_caches = l->options->keep_caches,
-					      .permits_mounts = l->profile.permits_mounts,
-					      .secrets = credentials_files(l->credentials),
+	const struct root_request request = { .policy = l->plan.policy,
+					      .account = &l->plan.account,
+					      .state_dir = l->plan.state.path,
+					      .run_dir = l->plan.run.path,
+					      .from = l->workspace.earlier,
+					      .keep_caches = l->plan.options->keep_caches,
+					      .permits_mounts = l->plan.profile.permits_mounts,
+					      .secrets = credentials_files(),
 					      .resolver = NETNS_RESOLVER,
 					      .hostname = SANDBOX_HOSTNAME };
-	int r = root_plan(&request, &l->root, err);
+	int r = root_plan(&request, &l->plan.root, err);
 
-	l->blame_machine = r < 0 && l->account.reserved; /* an idmap takes a user namespace */
-	if (r < 0 && l->earlier && strcmp(l->options->from, "last") == 0)
+	l->blame_machine = r < 0 && l->plan.account.reserved; /* an idmap takes a user namespace */
+	if (r < 0 && l->workspace.earlier && strcmp(l->plan.options->from, "last") == 0)
 		return fail(err, -r, "%s; `last` is now this run, so try again with --from %s",
-			    err->text, json_get_text(l->result.extra, "from", ""));
+			    err->text, l->result.from);
 	if (r < 0)
 		return r;
-	environment_build(&l->env, l->policy, &l->account, l->root, l->run.id);
-	recipe_restore_environment(l);
-	trust_set_variables(l->policy, &l->env);
-	credentials_clean_environment(l->credentials, &l->env);
-	return 0;
+	environment_build(&l->plan.env, l->plan.policy, &l->plan.account, l->plan.root,
+			  l->plan.run.id);
+	recipe_restore_environment(&l->plan);
+	trust_set_variables(l->plan.policy, &l->plan.env);
+	credentials_clean_environment(&l->plan, &l->plan.env);
+	return recipe_write(&l->plan, l->workspace.earlier, l->result.from, err);
 }
 
 static int (*const preparations[])(struct launch *l, struct error *err) = {
 	reserve_streams,  /* before any file is opened */
 	open_result_copy, /* next, so that every later failure is reported there */
-	resolve_policy,	    find_account,   read_secrets, workspace_open_earlier,
-	start_router_early, /* loads on another core during the next steps */
-	create_run,	    detach_streams, plan_files,	  recipe_write,
-	start_router_late,
+	resolve_policy,	  find_account,	      read_secrets,
+	open_earlier_run, start_router_early, /* loads on another core during the next steps */
+	create_run,	  plan_files,	      start_router_late,
 };
 
 static void finish_record(struct launch *l)
 {
 	const struct result *result = &l->result;
+	AUTO_JSON json_t *event = NULL;
 	struct error err;
 
 	if (!l->record)
 		return;
-	launch_record(l, json_pack("{ss ss si ss* so*}", "event", "exit", "outcome",
-				   outcome_name(result->outcome), "exit_code",
-				   result_exit_status(result), "reason", result->reason, "message",
-				   result->message ? json_from_text(result->message) : NULL));
+	event = json_pack("{ss ss si ss* so*}", "event", "exit", "outcome",
+			  outcome_name(result->outcome), "exit_code", result_exit_status(result),
+			  "reason", result->reason, "message",
+			  result->message ? json_from_text(result->message) : NULL);
+	record_add(l->record, event);
 	if (record_flush(l->record, &err) < 0)
-		launch_set_outcome(l, OUTCOME_ERROR, NULL, err.text);
+		result_set_outcome(&l->result, OUTCOME_ERROR, NULL, err.text);
 	l->result.record = record_head(l->record);
 }
 
 static int finish(struct launch *l)
 {
-	int64_t changed = workspace_finish(l);
+	int64_t changed = workspace_finish(&l->workspace, &l->plan, &l->result);
 	struct error err;
 
 	detach_restore_errors();
 	finish_record(l);
-	recording_finish(l);
-	l->result.denials = summary_denials(l->summary);
+	/* A run that failed before its signer started is signed too, if the key can be had. */
+	if (l->record && !l->result.signer)
+		(void)!signer_open(&l->result.signer, &l->plan.state, &l->plan.run, &err);
 	clock_gettime(CLOCK_REALTIME, &l->result.ended);
-	if (result_write(&l->result, l->result.run ? &l->run : NULL, l->result_copy, &err) < 0) {
+	if (result_write(&l->result, l->result.run ? &l->plan.run : NULL, l->result_copy, &err) <
+	    0) {
 		if (l->result.outcome == OUTCOME_ERROR)
-			say("%s", l->message.text);
-		launch_set_outcome(l, OUTCOME_ERROR, NULL, err.text);
+			say("%s", l->result.message);
+		result_set_outcome(&l->result, OUTCOME_ERROR, NULL, err.text);
 	}
 
-	control_finish(l);
+	control_finish(&l->plan.run, &l->result);
+	phases_finish();
 
 	/* The result is safe, and standard error may never take these lines. */
 	signals_release();
-	if (!l->options->quiet && l->result.wall_ms > 0)
+	if (!l->plan.options->quiet && l->result.wall_ms > 0) {
 		summary_print(l->summary, &l->result, changed, stderr);
-	else if (l->result.outcome == OUTCOME_ERROR)
-		say("%s", l->message.text);
-	workspace_advise(l, changed);
-	recording_advise(l);
+		workspace_advise(&l->workspace, &l->plan, &l->result);
+		recording_advise(&l->plan);
+	} else if (l->result.outcome == OUTCOME_ERROR) {
+		say("%s", l->result.message);
+	}
 	if (l->blame_machine)
 		doctor_explain();
 	return result_exit_status(&l->result);
@@ -212,48 +235,49 @@ static int finish(struct launch *l)
 
 static void release(struct launch *l)
 {
-	router_end(&l->router);
-	json_decref(l->result.limits);
-	json_decref(l->result.extra);
-	json_decref(l->check);
-	json_decref(l->attestation);
-	signer_close(l->result.signer);
+	router_end();
+	result_free(&l->result);
 	result_copy_close(l->result_copy);
-	recording_free(l->recording);
+	recording_free();
 	summary_free(l->summary);
-	strv_free(&l->env);
-	credentials_free(l->credentials);
-	if (l->root)
-		root_free(l->root);
+	strv_free(&l->plan.env);
+	credentials_free();
+	if (l->plan.root)
+		root_free(l->plan.root);
 	record_close(l->record);
-	workspace_release(l);
-	run_close(&l->run);
-	state_close(&l->state);
-	profile_free(&l->profile);
-	account_free(&l->account);
-	policy_free(l->policy);
+	workspace_release(&l->workspace, &l->plan);
+	run_close(&l->plan.run);
+	state_close(&l->plan.state);
+	profile_free(&l->plan.profile);
+	account_free(&l->plan.account);
+	policy_free(l->plan.policy);
 }
 
 int launch(const struct launch_options *options)
 {
-	struct launch l = { .options = options,
-			    .state = STATE_INIT,
-			    .run = RUN_INIT,
-			    .router = ROUTER_PROCESS_INIT };
+	struct launch l = { .plan = { .options = options, .state = STATE_INIT, .run = RUN_INIT } };
 	struct error err;
 	int r = 0;
 
 	signals_prepare();
 	clock_gettime(CLOCK_REALTIME, &l.result.started);
 	l.summary = summary_new();
-	l.result.extra = json_object();
 	for (size_t i = 0; r == 0 && i < ARRAY_LEN(preparations); i++)
 		r = preparations[i](&l, &err);
 	if (r == 0)
-		supervise(&l);
+		l.blame_machine = !supervise(&(struct supervision){
+			&l.plan, &l.result, l.record, l.summary, &runtime_namespaces, parts });
 	else
-		launch_set_outcome(&l, OUTCOME_ERROR, NULL, err.text);
+		result_set_outcome(&l.result, OUTCOME_ERROR, NULL, err.text);
 	r = finish(&l);
 	release(&l);
 	return r;
+}
+
+int detach_launch(struct launch_options *options, const struct detach_options *detach)
+{
+	int status = detach_fork(detach);
+
+	options->quiet = true;
+	return status >= 0 ? status : launch(options);
 }

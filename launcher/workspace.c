@@ -1,80 +1,83 @@
 #include "launcher/workspace.h"
 
+#include <string.h>
+
 #include "base/alloc.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "launcher/run_files.h"
 
-int workspace_open_earlier(struct launch *l, struct error *err)
+int workspace_open_earlier(struct workspace *w, const struct launch_plan *plan,
+			   struct result *result, struct error *err)
 {
 	char id[RUN_ID_LEN + 1];
 	int r;
 
-	if (l->options->quiet)
+	if (plan->options->quiet)
 		progress_mute();
-	if (!l->options->from)
+	if (!plan->options->from)
 		return 0;
-	l->earlier = xmalloc(sizeof(*l->earlier));
-	*l->earlier = (struct changes)CHANGES_INIT;
-	r = run_changes_open(l->earlier, l->options->from, NULL, id, err);
-	if (r == 0 && !l->earlier->at_rest)
+	w->earlier = xmalloc(sizeof(*w->earlier));
+	*w->earlier = (struct changes)CHANGES_INIT;
+	r = run_changes_open(w->earlier, plan->options->from, NULL, id, err);
+	if (r == 0 && !w->earlier->at_rest)
 		r = fail(err, EBUSY, "run %s is still running", id);
 	if (r < 0)
 		error_prefix(err, "--from");
 	else
-		json_object_set_new(l->result.extra, "from", json_string(id));
+		memcpy(result->from, id, sizeof(id));
 	return r;
 }
 
-int64_t workspace_finish(struct launch *l)
+int64_t workspace_finish(struct workspace *w, const struct launch_plan *plan, struct result *result)
 {
-	const struct root_changes *c = &l->changes;
+	const struct root_changes *c = &w->changes;
 	struct error err;
 
-	if (!l->root)
+	if (!plan->root)
 		return -1;
-	if (root_finish(l->root, &l->changes, &err) < 0) {
+	if (root_finish(plan->root, &w->changes, &err) < 0) {
 		say("%s", err.text);
 		return -1;
 	}
-	if (!l->policy->files.workspace.source)
+	if (!plan->policy->files.workspace.source)
 		return -1;
-	json_object_set_new(l->result.extra, "changes",
-			    json_pack("{sI sI sI}", "added", (json_int_t)c->added, "modified",
-				      (json_int_t)c->modified, "deleted", (json_int_t)c->deleted));
+	result->changes = (struct result_changes){ true, c->added, c->modified, c->deleted };
 	return (int64_t)(c->added + c->modified + c->deleted);
 }
 
-void workspace_advise(const struct launch *l, int64_t changed)
+void workspace_advise(const struct workspace *w, const struct launch_plan *plan,
+		      const struct result *result)
 {
-	const struct root_changes *c = &l->changes;
-	AUTO_FREE char *foreign = NULL;
+	const struct root_changes *c = &w->changes;
+	AUTO_FREE char *unmapped = NULL;
 
-	if (l->options->quiet || changed < 0 || l->result.wall_ms == 0)
+	if (!result->changes.counted)
 		return;
-	if (changed > 0 && !l->options->remove)
+	if (c->added + c->modified + c->deleted > 0 && !plan->options->remove)
 		say("%zu added, %zu modified, %zu deleted: see agentrun diff %s, then agentrun apply%s",
-		    c->added, c->modified, c->deleted, l->run.id,
-		    *l->policy->files.workspace.source == '/' ? "" : " --to DIR");
+		    c->added, c->modified, c->deleted, plan->run.id,
+		    *plan->policy->files.workspace.source == '/' ? "" : " --to DIR");
 	if (c->stale)
 		say("the host changed %zu of them too, meanwhile; --set files.mode=copy or a snapshot "
 		    "keeps its edits out of a run",
 		    c->stale);
-	if (l->result.outcome == OUTCOME_EXITED && l->result.exit_code != 0)
-		foreign = root_find_unmapped_group(l->root);
-	if (foreign)
+	if (result->outcome == OUTCOME_EXITED && result->exit_code != 0)
+		unmapped = root_find_unmapped_group(plan->root);
+	if (unmapped)
 		say("%.400s has another group, so writing to it fails on an overlay (\"Value too "
 		    "large\"); --set files.mode=copy makes it work",
-		    foreign);
+		    unmapped);
 }
 
-void workspace_release(struct launch *l)
+void workspace_release(struct workspace *w, const struct launch_plan *plan)
 {
 	struct error err;
 
-	if (l->earlier)
-		changes_close(l->earlier);
-	free(l->earlier);
-	if (l->options->remove && l->run.path && run_remove(&l->state, &l->run, &err) < 0)
+	if (w->earlier)
+		changes_close(w->earlier);
+	free(w->earlier);
+	if (plan->options->remove && plan->run.path &&
+	    run_remove(&plan->state, &plan->run, &err) < 0)
 		say("%s", err.text);
 }

@@ -1,6 +1,5 @@
 #include "launcher/attest/attest.h"
 
-#include <signal.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -11,7 +10,6 @@
 #include "base/secret_patterns.h"
 #include "base/text.h"
 #include "launcher/attest/canaries.h"
-#include "launcher/runtime/init_link.h"
 #include "overlay/mount/inspect.h"
 #include "protocol/init_list.h"
 #include "protocol/probe.h"
@@ -20,17 +18,19 @@
 #define REFUSAL_TIMEOUT_MS 5000
 #define FINDINGS_BYTES_MAX (64U << 20)
 
-struct attest {
+static json_t *attestation; /* NULL unless a probe has finished */
+
+static struct attest {
 	struct canaries canaries;
 	int findings; /* the probe's output */
 	bool probe_ended;
 	struct event *timer;
-};
+} * probe;
 
-static bool matches_harmless(const struct launch *l, const char *where)
+static bool matches_harmless(const struct launch_plan *plan, const char *where)
 {
-	const struct strv *patterns = &l->policy->attest.harmless;
-	const char *relative = *where == '/' ? path_below(where, root_cwd(l->root)) : NULL;
+	const struct strv *patterns = &plan->policy->attest.harmless;
+	const char *relative = *where == '/' ? path_below(where, root_cwd(plan->root)) : NULL;
 
 	for (size_t i = 0; i < patterns->n; i++)
 		if (text_glob(patterns->v[i], where) ||
@@ -39,10 +39,10 @@ static bool matches_harmless(const struct launch *l, const char *where)
 	return false;
 }
 
-static void see_credential(struct boundary *b, const struct launch *l, const char *place,
+static void see_credential(struct boundary *b, const struct launch_plan *plan, const char *place,
 			   const char *where, const char *kind)
 {
-	if (matches_harmless(l, where))
+	if (matches_harmless(plan, where))
 		boundary_loosen(b, CLASS_OFFLINE, "harmless", where,
 				"the %s %s seems to hold %s, but is listed as harmless", place,
 				where, kind);
@@ -59,32 +59,42 @@ static bool is_placeholder(const struct policy *p, const char *name)
 	return false;
 }
 
-static void see_launch(struct boundary *b, const struct launch *l)
+static void see_launch(struct boundary *b, const struct launch_plan *plan)
 {
 	const char *kind;
 
-	boundary_see_policy(b, l->policy);
-	for (size_t i = 0; i < l->env.n; i++) {
-		if (!(kind = credential_in_variable(l->env.v[i])))
+	boundary_see_policy(b, plan->policy);
+	for (size_t i = 0; i < plan->env.n; i++) {
+		if (!(kind = credential_in_variable(plan->env.v[i])))
 			continue;
 
-		AUTO_FREE char *name = xstrndup(l->env.v[i], strcspn(l->env.v[i], "="));
-		if (!is_placeholder(l->policy, name))
-			see_credential(b, l, "variable", name, kind);
+		AUTO_FREE char *name = xstrndup(plan->env.v[i], strcspn(plan->env.v[i], "="));
+		if (!is_placeholder(plan->policy, name))
+			see_credential(b, plan, "variable", name, kind);
 	}
-	for (char **word = l->options->command; *word; word++)
+	for (char **word = plan->options->command; *word; word++)
 		if ((kind = credential_in_text(*word, strlen(*word))))
-			see_credential(b, l, "agent's", "command", kind);
+			see_credential(b, plan, "agent's", "command", kind);
 }
 
-void attest_estimate(struct launch *l)
+/* Without a probe, the class is what the policy, the variables and the command show. */
+static void estimate_class(struct supervisor *s)
 {
 	AUTO_BOUNDARY struct boundary b = BOUNDARY_INIT;
 
-	if (l->attestation)
+	see_launch(&b, supervisor_plan(s));
+	supervisor_result(s)->class = b.class;
+}
+
+static void free_probe(struct supervisor *s)
+{
+	AUTO_FREE struct attest *a = take_ptr(probe);
+
+	if (!a)
 		return;
-	see_launch(&b, l);
-	l->class = b.class;
+	canaries_close(&a->canaries);
+	close_fd(&a->findings);
+	event_free(a->timer);
 }
 
 /* Returns how many files the probe looked at, or -1 if it did not get to its end. */
@@ -93,8 +103,8 @@ static json_int_t see_findings(struct boundary *b, struct supervisor *s)
 	AUTO_BUF struct buf text = { 0 };
 	json_int_t files = -1;
 
-	if (lseek(s->attest->findings, 0, SEEK_SET) < 0 ||
-	    read_all(s->attest->findings, FINDINGS_BYTES_MAX, &text) < 0)
+	if (lseek(probe->findings, 0, SEEK_SET) < 0 ||
+	    read_all(probe->findings, FINDINGS_BYTES_MAX, &text) < 0)
 		return -1;
 	for (size_t at = 0, len; at < text.len; at += len + 1) {
 		char *finding = text.data + at, *rest = finding + 1;
@@ -103,7 +113,7 @@ static json_int_t see_findings(struct boundary *b, struct supervisor *s)
 		if (*finding == PROBE_CREDENTIAL) {
 			const char *kind = strsep(&rest, "\t");
 
-			see_credential(b, s->launch, "file", rest ?: "", kind);
+			see_credential(b, supervisor_plan(s), "file", rest ?: "", kind);
 		} else if (*finding == PROBE_SOCKET) {
 			boundary_loosen(b, CLASS_OPEN, "host-socket", rest,
 					"%s is a host socket or FIFO within reach", rest);
@@ -113,7 +123,7 @@ static json_int_t see_findings(struct boundary *b, struct supervisor *s)
 		} else if (*finding == PROBE_COUNT) {
 			files = strtoll(rest, NULL, 10);
 		} else {
-			strv_push(&s->attest->canaries.reached, finding);
+			strv_push(&probe->canaries.reached, finding);
 		}
 	}
 	return files;
@@ -145,87 +155,89 @@ static json_t *data_of(const struct root *root)
 	return data;
 }
 
-static json_t *describe(const struct launch *l, const struct boundary *b, json_t *canaries,
+static json_t *describe(struct supervisor *s, const struct boundary *b, json_t *canaries,
 			json_int_t files)
 {
-	enum boundary_class expect = l->policy->attest.expect;
-	json_t *all =
-		json_pack("{ss ss so ss}", "class", boundary_classes[b->class], "expect",
-			  boundary_classes[expect], "reasons",
-			  json_incref(b->reasons) ?: json_array(), "egress_hash", l->egress_hash);
+	const struct launch_plan *plan = supervisor_plan(s);
+	enum boundary_class expect = plan->policy->attest.expect;
+	json_t *all = json_pack("{ss ss so ss}", "class", boundary_classes[b->class], "expect",
+				boundary_classes[expect], "reasons",
+				json_incref(b->reasons) ?: json_array(), "egress_hash",
+				plan->egress_hash);
 
-	json_object_update_new(all, boundary_reach(l->policy));
-	json_object_update_new(all, json_pack("{so so so so sI sO}", "data", data_of(l->root),
+	json_object_update_new(all, boundary_reach(plan->policy));
+	json_object_update_new(all, json_pack("{so so so so sI sO}", "data", data_of(plan->root),
 					      "host_sockets", places_of(b, "host-socket"),
 					      "credentials", places_of(b, "credential"), "canaries",
-					      canaries, "files_seen", files, "check", l->check));
+					      canaries, "files_seen", files, "check",
+					      supervisor_runtime(s)->sandbox->check));
 	return all;
 }
 
-void attest_record(struct launch *l)
+static void queue_event(struct supervisor *s)
 {
 	json_t *event;
 
-	if (!l->attestation)
+	if (!attestation)
 		return;
 	event = json_pack("{ss}", "event", "attest");
-	json_object_update(event, l->attestation);
-	launch_record(l, event);
+	json_object_update(event, attestation);
+	supervisor_queue(s, event);
 }
 
 /* For `agentrun attest`, and for a refusal: there will be no agent. */
 static void end_run(struct supervisor *s, const char *refusal)
 {
-	struct launch *l = s->launch;
+	const struct launch_plan *plan = supervisor_plan(s);
 
-	attest_record(l);
-	if (l->options->attestation) {
-		*l->options->attestation = json_incref(l->attestation);
-		json_object_set_new(l->attestation, "run", json_string(l->run.id));
-		launch_set_outcome(l, OUTCOME_EXITED, NULL, refusal);
-		l->result.exit_code = refusal != NULL;
+	queue_event(s);
+	if (plan->options->attestation) {
+		*plan->options->attestation = json_incref(attestation);
+		json_object_set_new(attestation, "run", json_string(plan->run.id));
+		result_set_outcome(supervisor_result(s), OUTCOME_EXITED, NULL, refusal);
+		supervisor_result(s)->exit_code = refusal != NULL;
 	} else {
-		launch_set_outcome(l, OUTCOME_ERROR, "expect", refusal);
+		result_set_outcome(supervisor_result(s), OUTCOME_ERROR, "expect", refusal);
 	}
-	s->phase = PHASE_ENDING;
-	init_link_shut_down(s->init, SIGKILL);
+	supervisor_agent_ended(s);
 }
 
 static void conclude(struct supervisor *s)
 {
 	AUTO_BOUNDARY struct boundary b = BOUNDARY_INIT;
-	struct launch *l = s->launch;
-	AUTO_JSON json_t *fallen = NULL;
+	const struct launch_plan *plan = supervisor_plan(s);
+	AUTO_JSON json_t *breached = NULL;
 	json_int_t files;
 	struct error err;
 	int r;
 
-	see_launch(&b, l);
+	see_launch(&b, plan);
 	files = see_findings(&b, s);
 	if (files < 0) {
 		supervisor_fail(s,
 				"attestation failed: its probe did not finish inside the sandbox");
 		return;
 	}
-	l->attestation = describe(l, &b, canaries_judge(&s->attest->canaries, &b), files);
-	l->class = b.class;
-	fallen = places_of(&b, "canary");
-	r = boundary_require(&b, l->policy->attest.expect, &err);
-	if (r == 0 && json_array_size(fallen))
+	attestation = describe(s, &b, canaries_judge(&probe->canaries, &b), files);
+	supervisor_result(s)->class = b.class;
+	supervisor_result(s)->attested = true;
+	breached = places_of(&b, "canary");
+	r = boundary_require(&b, plan->policy->attest.expect, &err);
+	if (r == 0 && json_array_size(breached))
 		r = fail(&err, EPERM, "the sandbox leaks: a canary did not hold");
-	json_object_set_new(l->attestation, "ok", json_boolean(r == 0));
-	attest_free(s);
-	if (r < 0 || l->options->attestation)
+	json_object_set_new(attestation, "ok", json_boolean(r == 0));
+	free_probe(s);
+	if (r < 0 || plan->options->attestation)
 		end_run(s, r < 0 ? err.text : NULL);
 	else
-		supervisor_arrived(s, AWAIT_ATTESTATION);
+		supervisor_arrived(s, AWAIT_START);
 }
 
 static void on_timer(int fd, short what, void *arg)
 {
 	struct supervisor *s = arg;
 
-	if (s->phase == PHASE_BUILDING)
+	if (supervisor_phase(s) == PHASE_BUILDING)
 		conclude(s);
 }
 
@@ -236,11 +248,11 @@ static void conclude_within(struct attest *a, uint64_t ms)
 	evtimer_add(a->timer, &delay);
 }
 
-void attest_probe_ended(struct supervisor *s)
+static void on_job(struct supervisor *s, const struct job_report *report)
 {
-	struct attest *a = s->attest;
+	struct attest *a = probe;
 
-	if (!a)
+	if (!a || report->job != INIT_PROBE_JOB || report->kind != JOB_ENDED)
 		return;
 	a->probe_ended = true;
 	conclude_within(a, a->canaries.tries_router && !a->canaries.router_refused ?
@@ -248,9 +260,9 @@ void attest_probe_ended(struct supervisor *s)
 				   0);
 }
 
-bool attest_takes_event(struct supervisor *s, const json_t *event)
+static bool claim_event(struct supervisor *s, const json_t *event)
 {
-	struct attest *a = s->attest;
+	struct attest *a = probe;
 
 	if (!a || strcmp(json_get_text(event, "decision", ""), "deny") != 0)
 		return false;
@@ -274,57 +286,65 @@ static int start_probe(struct supervisor *s, struct attest *a, struct error *err
 	const struct init_start start = { .job = INIT_PROBE_JOB, .streams = 1U << STDOUT_FILENO };
 	AUTO_STRV struct strv data = { 0 }, system = { 0 };
 	AUTO_BUF struct buf list = { 0 };
-	int r = canaries_open(&a->canaries, s->launch, &list, err);
+	int r = canaries_open(&a->canaries, supervisor_plan(s), &list, err);
 
 	if (r < 0)
 		return r;
-	root_list_data(s->launch->root, &data, &system);
+	root_list_data(supervisor_plan(s)->root, &data, &system);
 	add_paths(&list, PROBE_WALK, &data);
 	add_paths(&list, PROBE_SKIP, &system);
 	init_list_add(&list, JOB_OPERATION, PROBE_OPERATION);
 	a->findings = memory_file("findings", "", 0);
-	if (a->findings < 0 || init_link_start(s->init, start, &list, &a->findings) < 0)
+	if (a->findings < 0 || supervisor_runtime(s)->start(start, &list, &a->findings) < 0)
 		return fail_errno(err, "cannot start the attestation's probe");
 	conclude_within(a, PROBE_TIMEOUT_MS);
 	return 0;
 }
 
-bool attest_begin(struct supervisor *s)
+static void begin(struct supervisor *s)
 {
-	const struct launch *l = s->launch;
+	const struct launch_plan *plan = supervisor_plan(s);
 	struct error err;
 
-	if (l->attestation || (l->policy->attest.expect == CLASS_OPEN && !l->options->attestation))
-		return false;
-	s->awaited |= AWAIT_ATTESTATION;
-	s->attest = xmalloc(sizeof(*s->attest));
-	*s->attest = (struct attest){ .canaries = { .tcp = -1, .abstract = -1 },
-				      .findings = -1,
-				      .timer = supervisor_watch(s, -1, 0, on_timer, s) };
-	if (start_probe(s, s->attest, &err) < 0)
+	if (plan->policy->attest.expect == CLASS_OPEN && !plan->options->attestation)
+		return;
+	supervisor_await(s, AWAIT_START);
+	probe = xmalloc(sizeof(*probe));
+	*probe = (struct attest){ .canaries = { .tcp = -1, .abstract = -1 },
+				  .findings = -1,
+				  .timer = supervisor_watch(s, -1, 0, on_timer, s) };
+	if (start_probe(s, probe, &err) < 0)
 		supervisor_fail(s, err.text);
-	return true;
 }
 
-int attest_admit_policy(struct launch *l, const struct policy *next, struct error *err)
+int attest_admit_policy(struct supervisor *s, const struct policy *next, struct error *err)
 {
 	AUTO_BOUNDARY struct boundary b = BOUNDARY_INIT;
 	int r;
 
 	boundary_see_policy(&b, next);
-	r = boundary_require(&b, l->policy->attest.expect, err);
+	r = boundary_require(&b, supervisor_plan(s)->policy->attest.expect, err);
 	if (r == 0)
-		l->class = MIN(l->class, b.class);
+		supervisor_result(s)->class = MIN(supervisor_result(s)->class, b.class);
 	return r;
 }
 
-void attest_free(struct supervisor *s)
+static void on_notice(struct supervisor *s, enum notice notice)
 {
-	AUTO_FREE struct attest *a = take_ptr(s->attest);
-
-	if (!a)
-		return;
-	canaries_close(&a->canaries);
-	close_fd(&a->findings);
-	event_free(a->timer);
+	if (notice == NOTICE_BUILT)
+		begin(s);
+	else if (notice == NOTICE_STARTING)
+		queue_event(s);
+	else if (notice == NOTICE_STARTED && !attestation)
+		estimate_class(s);
 }
+
+static void stop(struct supervisor *s)
+{
+	free_probe(s);
+	json_decref(take_ptr(attestation));
+}
+
+const struct supervisor_part attest_part = {
+	.notice = on_notice, .job = on_job, .claim_event = claim_event, .stop = stop
+};

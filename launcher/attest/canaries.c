@@ -10,6 +10,7 @@
 #include "policy/decide/decide.h"
 #include "protocol/init_list.h"
 #include "protocol/probe.h"
+#include "protocol/run.h"
 
 static int listen_at(void *address, socklen_t len)
 {
@@ -27,12 +28,13 @@ static void add(struct buf *list, char *argument)
 	free(argument);
 }
 
-int canaries_open(struct canaries *c, const struct launch *l, struct buf *list, struct error *err)
+int canaries_open(struct canaries *c, const struct launch_plan *plan, struct buf *list,
+		  struct error *err)
 {
 	struct sockaddr_in tcp = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
 	struct sockaddr_un local = { .sun_family = AF_UNIX };
 	int len = snprintf(local.sun_path + 1, sizeof(local.sun_path) - 1, "agentrun-canary-%s",
-			   l->run.id);
+			   plan->run.id);
 	struct target router = { PROTO_TCP, NULL, addr_from_v4(NETNS_ROUTER_ADDR), 0 };
 
 	c->abstract = listen_at(&local, offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)len);
@@ -43,10 +45,10 @@ int canaries_open(struct canaries *c, const struct launch *l, struct buf *list, 
 	router.port = c->port = ntohs(tcp.sin_port) ?: 1;
 	add(list, xasprintf("%c%u", PROBE_LOOPBACK, c->port));
 	add(list, xasprintf("%c%s", PROBE_ABSTRACT, local.sun_path + 1));
-	add(list, xasprintf("%c%s/" RECORD_FILE, PROBE_FILE, l->run.path));
+	add(list, xasprintf("%c%s/" RECORD_FILE, PROBE_FILE, plan->run.path));
 
 	/* Were it allowed, the router would dial an address that is not ours. */
-	c->tries_router = !decide_connect(l->policy, &router, NULL).allow;
+	c->tries_router = !decide_connect(plan->policy, &router, NULL).allow;
 	if (c->tries_router)
 		add(list, xasprintf("%c%u", PROBE_ROUTER, c->port));
 	return 0;

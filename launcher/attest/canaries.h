@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "launcher/launch.h"
+#include "launcher/core/plan.h"
 #include "policy/decide/boundary.h"
 
 struct canaries {
@@ -13,7 +13,7 @@ struct canaries {
 };
 
 /* Adds the probe's arguments to `list`. Close the canaries even after a failure. */
-MUST_CHECK int canaries_open(struct canaries *c, const struct launch *l, struct buf *list,
+MUST_CHECK int canaries_open(struct canaries *c, const struct launch_plan *plan, struct buf *list,
 			     struct error *err);
 
 /* A new object that says of each canary whether it "held". Any that did not makes `b` open. */

@@ -1,5 +1,6 @@
 #include "launcher/control/control.h"
 
+#include <inttypes.h>
 #include <linux/sockios.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -7,22 +8,18 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
-#include "launcher/control/discard.h"
-#include "launcher/control/jobs.h"
-#include "launcher/control/phases.h"
-#include "launcher/control/requests.h"
 #include "protocol/control.h"
 
 #define CLIENTS_MAX 1024
 #define RETRY_ACCEPT_US 100000
 
-struct control {
+static struct control {
 	int listener;
 	struct event *incoming;
 	LIST_HEAD(, client) clients;
 	size_t n_clients;
 	bool used;
-};
+} * control;
 
 static int send_json(int fd, const json_t *message, const int *fds, size_t n_fds)
 {
@@ -57,23 +54,60 @@ void control_refuse(struct client *client, int code, const char *text)
 	control_answer(client, refusal(code, text));
 }
 
-void control_record_grew(struct launch *l)
+int request_number(const struct request *request, const char *key, uint64_t max, uint64_t *out,
+		   struct error *err)
 {
-	struct client *client;
-	int unread;
+	const json_t *value = json_object_get(request->fields, key);
+	json_int_t number = json_integer_value(value);
 
-	if (!l->control)
-		return;
-	LIST_FOREACH(client, &l->control->clients, link)
-		if (client->watching && ioctl(client->fd, SIOCOUTQ, &unread) == 0 && unread == 0)
-			control_send(client, json_object(), NULL, 0);
+	if (!value || json_is_null(value))
+		return 0;
+	if (!json_is_integer(value) || number < 0 || (uint64_t)number > max)
+		return fail(err, EINVAL, "%s must be a whole number from 0 to %" PRIu64, key, max);
+	*out = (uint64_t)number;
+	return 0;
+}
+
+static const struct request_kind *find_kind(const struct supervisor *s, const char *name)
+{
+	for (const struct supervisor_part *const *part = supervisor_parts(s); *part; part++)
+		for (const struct request_kind *k = (*part)->requests; k && k->name; k++)
+			if (strcmp(k->name, name) == 0)
+				return k;
+	return NULL;
+}
+
+static int handle(struct client *client, struct msg *msg, struct error *err)
+{
+	AUTO_JSON json_t *fields =
+		json_loadb((const char *)msg->data, msg->len, JSON_REJECT_DUPLICATES, NULL);
+	const struct request request = { client, client->s, fields, msg };
+	const char *name = json_get_text(fields, "request", NULL);
+	const struct request_kind *kind = name ? find_kind(client->s, name) : NULL;
+
+	if (msg->type != CONTROL_VERSION)
+		return fail(err, EPROTO,
+			    "this run speaks version %d of the control protocol, not %" PRIu32
+			    ": use the agentrun that started it",
+			    CONTROL_VERSION, msg->type);
+	if (!name)
+		return fail(err, EBADMSG, "a request is a JSON object with the key \"request\"");
+	if (!kind)
+		return fail(err, ENOSYS, "this run does not know the request \"%s\"", name);
+	if (msg->n_fds < kind->fds_min || msg->n_fds > kind->fds_max)
+		return fail(err, EBADMSG, "%s came with %zu descriptors", name, msg->n_fds);
+	if (client->abandon && !(kind->when & WHEN_WAITING))
+		return fail(err, EBUSY, "a connection takes one request at a time");
+	if (supervisor_phase(client->s) > PHASE_RUNNING && !(kind->when & WHEN_ENDING))
+		return 0;
+	return kind->handle(&request, err);
 }
 
 static void drop(struct client *client)
 {
 	if (client->abandon)
 		client->abandon(client->pending);
-	client->s->launch->control->n_clients--;
+	control->n_clients--;
 	LIST_REMOVE(client, link);
 	event_free(client->readable);
 	close(client->fd);
@@ -93,7 +127,7 @@ static void on_readable(int fd, short what, void *arg)
 		r = fail(&err, EBADMSG,
 			 "the request is cut short, or agentrun is out of descriptors");
 	else if (r == 0)
-		r = requests_handle(client, &msg, &err);
+		r = handle(client, &msg, &err);
 	else
 		r = -ENOTCONN;
 	msg_close_fds(&msg);
@@ -128,7 +162,6 @@ static void raise_file_limit(void)
 static void on_incoming(int listener, short what, void *arg)
 {
 	struct supervisor *s = arg;
-	struct control *control = s->launch->control;
 	AUTO_CLOSE int fd = -1;
 	struct client *client;
 
@@ -155,48 +188,52 @@ static void on_incoming(int listener, short what, void *arg)
 	control->n_clients++;
 }
 
-int control_open(struct supervisor *s, struct error *err)
+/* Connections wait in the socket's queue until the agent has started. */
+static int start(struct supervisor *s, struct error *err)
 {
-	struct launch *l = s->launch;
-	const struct sockaddr_un address = control_address(l->run.fd);
+	const struct launch_plan *plan = supervisor_plan(s);
+	const struct sockaddr_un address = control_address(plan->run.fd);
 	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
 	if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
 	    listen(fd, CLIENTS_MAX) < 0)
-		return fail_errno(err, "cannot make the socket %s/" CONTROL_SOCKET, l->run.path);
-	l->control = xcalloc(1, sizeof(*l->control));
-	l->control->listener = take_fd(&fd);
-	phases_begin(l);
+		return fail_errno(err, "cannot make the socket %s/" CONTROL_SOCKET, plan->run.path);
+	control = xcalloc(1, sizeof(*control));
+	control->listener = take_fd(&fd);
 	return 0;
 }
 
-void control_serve(struct supervisor *s)
+static void on_notice(struct supervisor *s, enum notice notice)
 {
-	struct control *control = s->launch->control;
+	struct client *client;
+	int unread;
 
-	control->incoming =
-		supervisor_watch(s, control->listener, EV_READ | EV_PERSIST, on_incoming, s);
+	if (notice == NOTICE_STARTED)
+		control->incoming = supervisor_watch(s, control->listener, EV_READ | EV_PERSIST,
+						     on_incoming, s);
+	if (notice != NOTICE_RECORD_GREW || !control)
+		return;
+	LIST_FOREACH(client, &control->clients, link)
+		if (client->watching && ioctl(client->fd, SIOCOUTQ, &unread) == 0 && unread == 0)
+			control_send(client, json_object(), NULL, 0);
 }
 
-void control_leave_loop(struct supervisor *s)
+static void stop(struct supervisor *s)
 {
-	struct control *control = s->launch->control;
 	struct client *client;
 
 	if (!control)
 		return;
-	jobs_finish(s);
-	discard_finish();
 	LIST_FOREACH(client, &control->clients, link)
 		event_free(client->readable);
-	if (control->incoming)
-		event_free(control->incoming);
+	supervisor_unwatch(&control->incoming);
 }
 
-static void send_result_and_close(const struct launch *l, int fd)
+const struct supervisor_part control_part = { .start = start, .notice = on_notice, .stop = stop };
+
+static void send_result(const struct result *result, int fd)
 {
-	const struct result *result = &l->result;
-	AUTO_FREE char *text = xasprintf("run %s has ended: %s", l->run.id,
+	AUTO_FREE char *text = xasprintf("run %s has ended: %s", result->run,
 					 result->message ?: "its command is over");
 	AUTO_JSON json_t *message = refusal(ESHUTDOWN, text);
 
@@ -204,22 +241,21 @@ static void send_result_and_close(const struct launch *l, int fd)
 	(void)send_json(fd, message, NULL, 0);
 }
 
-void control_finish(struct launch *l)
+void control_finish(const struct run *run, const struct result *result)
 {
-	AUTO_FREE struct control *control = take_ptr(l->control);
 	int fd;
 
 	if (!control)
 		return;
-	(void)unlinkat(l->run.fd, CONTROL_SOCKET, 0);
+	(void)unlinkat(run->fd, CONTROL_SOCKET, 0);
 	while ((fd = accept4(control->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0)
 		if (is_owner(fd))
-			send_result_and_close(l, fd);
+			send_result(result, fd);
 	close(control->listener);
 	for (struct client *client = LIST_FIRST(&control->clients), *next; client; client = next) {
 		next = LIST_NEXT(client, link);
-		send_result_and_close(l, client->fd);
+		send_result(result, client->fd);
 		free(client);
 	}
-	phases_finish();
+	free(take_ptr(control));
 }

@@ -4,7 +4,7 @@
 #include <sys/queue.h>
 
 #include "base/msg.h"
-#include "launcher/supervisor.h"
+#include "launcher/core/supervisor.h"
 
 /* One connection. */
 struct client {
@@ -23,9 +23,29 @@ struct client {
 	LIST_ENTRY(client) link;
 };
 
-/* Binds the socket. Connections wait there until control_serve(). */
-MUST_CHECK int control_open(struct supervisor *s, struct error *err);
-void control_serve(struct supervisor *s);
+struct request {
+	struct client *client;
+	struct supervisor *s;
+	const json_t *fields;
+	struct msg *msg; /* for its descriptors */
+};
+
+enum {
+	WHEN_ENDING = 1 << 0,  /* without this, a client of an ending run just gets the result */
+	WHEN_WAITING = 1 << 1, /* for the answer to an earlier request */
+};
+
+/* A row of a part's `requests`. The handler's failure is sent as the refusal. */
+struct request_kind {
+	const char *name;
+	unsigned when;
+	size_t fds_min, fds_max;
+	int (*handle)(const struct request *request, struct error *err);
+};
+
+/* An optional whole number, up to `max`. Leaves *out alone if it is missing. */
+MUST_CHECK int request_number(const struct request *request, const char *key, uint64_t max,
+			      uint64_t *out, struct error *err);
 
 /* Each takes the reference. Neither waits, nor frees the client. */
 void control_answer(struct client *client, json_t *answer);
@@ -33,11 +53,5 @@ void control_send(struct client *client, json_t *message, const int *fds, size_t
 
 void control_refuse(struct client *client, int code, const char *text);
 
-/* Tells the clients that watch the record. */
-void control_record_grew(struct launch *launch);
-
-/* The event loop is about to go. */
-void control_leave_loop(struct supervisor *s);
-
 /* Once the result is written: tells every client. They see the end of file when we exit. */
-void control_finish(struct launch *launch);
+void control_finish(const struct run *run, const struct result *result);

@@ -1,9 +1,9 @@
-#include "launcher/control/discard.h"
-
+/* The output of what a finished job left running: unread, it would block or raise SIGPIPE. */
 #include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "launcher/control/control.h"
 
 #define SINKS_MAX 1024
 
@@ -33,7 +33,7 @@ static void on_readable(int fd, short what, void *arg)
 		release(arg);
 }
 
-int discard_take(const struct request *request, struct error *err)
+static int on_request(const struct request *request, struct error *err)
 {
 	for (size_t i = 0; i < request->msg->n_fds && n_sinks < SINKS_MAX; i++) {
 		int *fd = &request->msg->fds[i];
@@ -51,10 +51,13 @@ int discard_take(const struct request *request, struct error *err)
 	return 0;
 }
 
-void discard_finish(void)
+static void stop(struct supervisor *s)
 {
 	for (struct sink *sink = LIST_FIRST(&sinks), *next; sink; sink = next) {
 		next = LIST_NEXT(sink, link);
 		release(sink);
 	}
 }
+
+static const struct request_kind requests[] = { { "discard", 0, 1, 2, on_request }, { 0 } };
+const struct supervisor_part discard_part = { .requests = requests, .stop = stop };

@@ -9,10 +9,9 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/path.h"
+#include "launcher/agent/agent.h"
+#include "launcher/control/control.h"
 #include "launcher/control/job_list.h"
-#include "launcher/runtime/agent.h"
-#include "launcher/runtime/init_link.h"
-#include "launcher/watch/quarantine.h"
 #include "policy/parse/quantity.h"
 #include "protocol/init_list.h"
 
@@ -60,11 +59,12 @@ uint64_t jobs_last_ended_ms(void)
 
 static void release(struct job *job)
 {
-	if (job->timer)
-		event_free(job->timer);
+	supervisor_unwatch(&job->timer);
 	job_list_free(&job->list);
 	free(job);
 }
+
+static void end(struct job *job, const struct init_ended *ended);
 
 /* Starting */
 
@@ -73,7 +73,7 @@ static void on_timeout(int fd, short what, void *arg)
 	struct job *job = arg;
 
 	job->timed_out = true;
-	init_link_signal(job->s->init, job->id, SIGKILL, SCOPE_TREE);
+	supervisor_runtime(job->s)->signal(job->id, SIGKILL, SCOPE_TREE);
 }
 
 static void abandon(void *pending)
@@ -81,14 +81,14 @@ static void abandon(void *pending)
 	struct job *job = pending;
 
 	job->client = NULL;
-	if (job->s->phase == PHASE_RUNNING)
-		init_link_signal(job->s->init, job->id, SIGKILL, SCOPE_TREE);
+	if (supervisor_phase(job->s) == PHASE_RUNNING)
+		supervisor_runtime(job->s)->signal(job->id, SIGKILL, SCOPE_TREE);
 }
 
 /* Through /proc/self/fd, the job could reopen anything else with more access than it was given. */
 static int check_streams(const struct request *request, uint64_t streams, struct error *err)
 {
-	const struct account *account = &request->s->launch->account;
+	const struct account *account = &supervisor_plan(request->s)->account;
 	const struct msg *msg = request->msg;
 	struct stat st;
 
@@ -140,25 +140,25 @@ static bool record_start(const struct job *job, const char *operation, bool term
 }
 
 /* A user's own profile may forbid, or kill for, what init does under the filter. */
-static bool has_shipped_filter(const struct launch *l)
+static bool has_shipped_filter(const struct launch_plan *plan)
 {
-	const char *name = l->policy->sandbox.seccomp;
+	const char *name = plan->policy->sandbox.seccomp;
 
 	return !strcmp(name, "default") || !strcmp(name, "strict") || !strcmp(name, "nested");
 }
 
-static void send_to_init(const struct job *job, struct init_start *start, const char *operation,
+static void send_to_init(struct job *job, struct init_start *start, const char *operation,
 			 const int *streams)
 {
-	const struct launch *l = job->s->launch;
+	const struct launch_plan *plan = supervisor_plan(job->s);
 	const char *directory = job->list.directory;
 	AUTO_BUF struct buf list = { 0 };
 
-	init_list_add_all(&list, JOB_BASE_VARIABLE, l->env.v);
+	init_list_add_all(&list, JOB_BASE_VARIABLE, plan->env.v);
 	if (directory) {
 		AUTO_FREE char *full = directory[0] == '/' ?
 					       xstrdup(directory) :
-					       path_join(root_cwd(l->root), directory);
+					       path_join(root_cwd(plan->root), directory);
 		AUTO_FREE char *variable = xasprintf("PWD=%s", full);
 
 		init_list_add(&list, JOB_VARIABLE, variable);
@@ -167,19 +167,19 @@ static void send_to_init(const struct job *job, struct init_start *start, const 
 		init_list_add(&list, JOB_OPERATION, operation);
 	buf_add(&list, job->list.bytes.data, job->list.bytes.len);
 	start->job = job->id;
-	start->flags = has_shipped_filter(l) ? START_QUICK : 0;
-	if (init_link_start(job->s->init, *start, &list, streams) < 0)
-		jobs_ended(&(struct init_ended){ job->id, 0, JOB_FAILED_SETUP, errno });
+	start->flags = has_shipped_filter(plan) ? START_QUICK : 0;
+	if (supervisor_runtime(job->s)->start(*start, &list, streams) < 0)
+		end(job, &(struct init_ended){ job->id, 0, JOB_FAILED_SETUP, errno });
 }
 
-int jobs_exec(const struct request *request, struct error *err)
+static int on_exec(const struct request *request, struct error *err)
 {
 	const char *operation = json_get_text(request->fields, "operation", NULL);
 	struct job *job = xcalloc(1, sizeof(*job));
 	struct init_start start;
 	int r = read_request(request, job, &start, err);
 
-	if (r == 0 && quarantine_holds(request->s))
+	if (r == 0 && supervisor_paused(request->s))
 		r = fail(err, EBUSY, "the run is in quarantine; agentrun release lets it go on");
 	if (r == 0 && last_id == INIT_PROBE_JOB - 1)
 		r = fail(err, EOVERFLOW, "this sandbox has run all the jobs that it can number");
@@ -205,7 +205,7 @@ int jobs_exec(const struct request *request, struct error *err)
 	return 0;
 }
 
-int jobs_signal(const struct request *request, struct error *err)
+static int on_signal(const struct request *request, struct error *err)
 {
 	const struct job *job = request->client->pending;
 	uint64_t signal = 0;
@@ -213,17 +213,9 @@ int jobs_signal(const struct request *request, struct error *err)
 
 	/* The job's result may have crossed this request. */
 	if (r == 0 && request->client->abandon == abandon)
-		init_link_signal(job->s->init, job->id, (int)signal,
-				 signal == SIGKILL ? SCOPE_TREE : SCOPE_GROUP);
+		supervisor_runtime(job->s)->signal(job->id, (int)signal,
+						   signal == SIGKILL ? SCOPE_TREE : SCOPE_GROUP);
 	return r;
-}
-
-void jobs_give_terminal(uint32_t id, int master)
-{
-	const struct job *job = find(id);
-
-	if (job && job->client)
-		control_send(job->client, json_pack("{sb}", "terminal", true), &master, 1);
 }
 
 /* Ending */
@@ -249,10 +241,10 @@ static json_t *failure_result(const struct job *job, const struct init_ended *en
 	const char *cause = strerror(ended->error);
 
 	if (ended->stage == JOB_FAILED_EXEC)
-		return result_of(OUTCOME_ERROR,
-				 ended->error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE,
-				 "exec",
-				 agent_explain_failure(job->s->launch, list->command, ended));
+		return result_of(
+			OUTCOME_ERROR,
+			ended->error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE, "exec",
+			agent_explain_failure(supervisor_plan(job->s), list->command, ended));
 	if (ended->stage == JOB_FAILED_CHDIR && list->directory)
 		return result_of(OUTCOME_ERROR, STATUS_FAILED, "cwd",
 				 xasprintf("cannot enter %.512s: %s", list->directory, cause));
@@ -261,7 +253,7 @@ static json_t *failure_result(const struct job *job, const struct init_ended *en
 			OUTCOME_ERROR, STATUS_FAILED, "user",
 			xasprintf("no user '%.512s' in the sandbox's /etc/passwd", list->user));
 	return result_of(OUTCOME_ERROR, STATUS_FAILED, "setup",
-			 agent_explain_failure(job->s->launch, list->command, ended));
+			 agent_explain_failure(supervisor_plan(job->s), list->command, ended));
 }
 
 static json_t *job_result(const struct job *job, const struct init_ended *ended)
@@ -302,18 +294,29 @@ static void end(struct job *job, const struct init_ended *ended)
 	release(job);
 }
 
-void jobs_ended(const struct init_ended *ended)
+static void on_job(struct supervisor *s, const struct job_report *report)
 {
-	struct job *job = find(ended->job);
+	struct job *job = find(report->job);
 
-	if (job)
-		end(job, job->s->phase == PHASE_RUNNING ? ended : NULL);
+	if (job && report->kind == JOB_HAS_TERMINAL && job->client)
+		control_send(job->client, json_pack("{sb}", "terminal", true), report->terminal, 1);
+	else if (job && report->kind == JOB_ENDED)
+		end(job, supervisor_phase(s) == PHASE_RUNNING ? report->ended : NULL);
 }
 
-void jobs_finish(struct supervisor *s)
+/* Records the end of those that went down with the sandbox. */
+static void stop(struct supervisor *s)
 {
 	for (struct job *job = LIST_FIRST(&jobs), *next; job; job = next) {
 		next = LIST_NEXT(job, link);
 		end(job, NULL);
 	}
 }
+
+static const struct request_kind requests[] = {
+	{ "exec", 0, 1, 4, on_exec },
+	{ "signal", WHEN_WAITING, 0, 0, on_signal },
+	{ 0 },
+};
+
+const struct supervisor_part jobs_part = { .requests = requests, .job = on_job, .stop = stop };

@@ -7,12 +7,10 @@
 #include "base/io.h"
 #include "base/json.h"
 #include "launcher/attest/attest.h"
-#include "launcher/limits/model_usage.h"
-#include "launcher/links/outbox.h"
-#include "launcher/watch/inventory.h"
+#include "launcher/control/control.h"
+#include "launcher/links/router_channel.h"
 #include "policy/compare/compare.h"
 #include "policy/phase.h"
-#include "protocol/router.h"
 
 #define POLICY_TEXT_MAX (64U << 20)
 #define PHASES_MAX 4096
@@ -29,12 +27,12 @@ static unsigned n_phases;
 static char first_hash[POLICY_HASH_MAX];
 static struct policy *first; /* the launch's rules and services, once they have been replaced */
 
-void phases_begin(struct launch *l)
+static int start(struct supervisor *s, struct error *err)
 {
-	memcpy(first_hash, l->egress_hash, sizeof(first_hash));
-	l->result.egress_hash = first_hash;
-	json_object_set_new(l->result.extra, "phases", json_array());
-	json_object_set_new(l->result.extra, "widened", json_false());
+	memcpy(first_hash, supervisor_plan(s)->egress_hash, sizeof(first_hash));
+	supervisor_result(s)->egress_hash = first_hash;
+	supervisor_result(s)->phases = json_array();
+	return 0;
 }
 
 static int read_policy(int fd, struct policy **out, struct error *err)
@@ -59,9 +57,9 @@ static bool has_secret_of(const struct service *known, const struct service *ser
 	       (secret->kind == SECRET_NONE || strcmp(known->secret.source, secret->source) == 0);
 }
 
-/* The link, the gateway, the trust inside and the hiding of secrets were all made for `launched`.
- */
-static int check_means(const struct policy *launched, const struct policy *next, struct error *err)
+/* The link, the gateway, the CA files and the hidden secrets cannot change after the launch. */
+static int check_supported(const struct policy *launched, const struct policy *next,
+			   struct error *err)
 {
 	if (!launched->network.widen &&
 	    ((decide_may_use_udp(next) && !decide_may_use_udp(launched)) ||
@@ -102,16 +100,16 @@ static int judge(const struct policy *current, struct policy next, bool may_wide
 }
 
 /* Keeps the policy in the run's directory, and returns a copy for the router. */
-static int store(const struct launch *l, const struct policy *policy, const char *name,
+static int store(const struct launch_plan *plan, const struct policy *policy, const char *name,
 		 struct error *err)
 {
 	AUTO_FREE char *text = policy_format(policy);
 	AUTO_CLOSE int copy = memory_file("agentrun-policy", text, strlen(text));
 
-	if (copy < 0 || write_new(l->run.fd, name, 0600, text, strlen(text)) < 0) {
-		int r = fail_errno(err, "cannot write %s/%s", l->run.path, name);
+	if (copy < 0 || write_new(plan->run.fd, name, 0600, text, strlen(text)) < 0) {
+		int r = fail_errno(err, "cannot write %s/%s", plan->run.path, name);
 
-		(void)unlinkat(l->run.fd, name, 0);
+		(void)unlinkat(plan->run.fd, name, 0);
 		return r;
 	}
 	return take_fd(&copy);
@@ -125,31 +123,28 @@ static void abandon(void *pending)
 static void adopt(const struct request *request, struct policy *next, enum relation relation,
 		  const char *file)
 {
-	struct launch *l = request->s->launch;
+	const struct launch_plan *plan = supervisor_plan(request->s);
+	struct result *result = supervisor_result(request->s);
 	struct change *change = xmalloc(sizeof(*change));
 
 	change->client = request->client;
-	change->facts = json_pack("{ss}", "previous_hash", l->egress_hash);
-	phase_swap(l->policy, next);
-	policy_egress_hash(l->policy, l->egress_hash);
+	change->facts = json_pack("{ss}", "previous_hash", plan->egress_hash);
+	supervisor_set_policy(request->s, next);
 	json_object_update_new(change->facts,
-			       json_pack("{ss ss ss}", "egress_hash", l->egress_hash, "change",
+			       json_pack("{ss ss ss}", "egress_hash", plan->egress_hash, "change",
 					 relation_name(relation), "file", file));
-	json_array_append(json_object_get(l->result.extra, "phases"), change->facts);
-	if (relation == RELATION_WIDER)
-		json_object_set_new(l->result.extra, "widened", json_true());
-	model_usage_see_policy(l, l->policy);
-	inventory_note(l);
+	json_array_append(result->phases, change->facts);
+	result->widened |= relation == RELATION_WIDER;
 	n_phases++;
 	STAILQ_INSERT_TAIL(&changes, change, next);
 	request->client->abandon = abandon;
 	request->client->pending = change;
 }
 
-int phases_set(const struct request *request, struct error *err)
+static int on_request(const struct request *request, struct error *err)
 {
-	const struct launch *l = request->s->launch;
-	const struct policy *launched = first ?: l->policy;
+	const struct launch_plan *plan = supervisor_plan(request->s);
+	const struct policy *launched = first ?: plan->policy;
 	AUTO_FREE char *file = xasprintf("policy.%u.ini", n_phases + 1);
 	AUTO_POLICY struct policy *next = NULL;
 	AUTO_CLOSE int text = -1;
@@ -158,22 +153,22 @@ int phases_set(const struct request *request, struct error *err)
 
 	if (n_phases == PHASES_MAX)
 		return fail(err, E2BIG, "a run's policy can change %d times at most", PHASES_MAX);
-	r = read_policy(request->msg->fds[0], &next, err) ?: phase_check(l->policy, next, err);
+	r = read_policy(request->msg->fds[0], &next, err) ?: phase_check(plan->policy, next, err);
 	if (r < 0)
 		return r;
-	preview = phase_preview(l->policy, next);
-	relation = judge(l->policy, preview, launched->network.widen, err);
-	r = relation < 0 ? relation : check_means(launched, next, err);
-	r = r ?: attest_admit_policy(request->s->launch, &preview, err);
+	preview = phase_preview(plan->policy, next);
+	relation = judge(plan->policy, preview, launched->network.widen, err);
+	r = relation < 0 ? relation : check_supported(launched, next, err);
+	r = r ?: attest_admit_policy(request->s, &preview, err);
 	if (r < 0)
 		return r;
-	text = store(l, &preview, file, err);
+	text = store(plan, &preview, file, err);
 	if (text < 0)
 		return text;
 	adopt(request, next, (enum relation)relation, file);
 	if (!first)
 		first = take_ptr(next);
-	outbox_send(request->s->to_router, ROUTER_POLICY, NULL, 0, &text, 1);
+	router_channel_send(ROUTER_POLICY, NULL, 0, &text, 1);
 	return 0;
 }
 
@@ -186,7 +181,7 @@ static struct change *take_change(void)
 	return change;
 }
 
-int phases_confirmed(struct supervisor *s, struct error *err)
+static int on_confirmed(struct supervisor *s, const void *payload, struct error *err)
 {
 	AUTO_FREE struct change *change = take_change();
 	AUTO_JSON json_t *facts = change ? change->facts : NULL;
@@ -202,6 +197,12 @@ int phases_confirmed(struct supervisor *s, struct error *err)
 		change->client->abandon = NULL;
 	return 0;
 }
+
+static const struct request_kind requests[] = { { "policy", 0, 1, 1, on_request }, { 0 } };
+const struct supervisor_part phases_part = { .start = start,
+					     .requests = requests,
+					     .router_request = ROUTER_POLICY_SET,
+					     .answer_router = on_confirmed };
 
 void phases_finish(void)
 {

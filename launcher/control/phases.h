@@ -5,15 +5,5 @@
  */
 #pragma once
 
-#include "launcher/control/requests.h"
-
-/* Notes what the launch settles, and gives the result its fields. */
-void phases_begin(struct launch *launch);
-
-MUST_CHECK int phases_set(const struct request *request, struct error *err);
-
-/* For ROUTER_POLICY_SET. */
-MUST_CHECK int phases_confirmed(struct supervisor *s, struct error *err);
-
-/* Once nothing that the launch's policy lent is in use. */
+/* Frees the launch's rules and services, so call it once nothing points into them. */
 void phases_finish(void);

@@ -1,4 +1,4 @@
-/* An answer takes three steps, of which the first two may wait for a program: secret, token, send.
+/* To answer the router: read the secret, sign a token, and send. The first two may run a program.
  */
 #include "launcher/credentials/credentials.h"
 
@@ -11,12 +11,12 @@
 #include "base/json.h"
 #include "base/msg.h"
 #include "base/text.h"
+#include "launcher/core/supervisor.h"
 #include "launcher/credentials/answer.h"
 #include "launcher/credentials/command.h"
 #include "launcher/credentials/secret.h"
 #include "launcher/credentials/token.h"
-#include "launcher/links/outbox.h"
-#include "protocol/router.h"
+#include "launcher/links/router_channel.h"
 
 /* A shorter secret may be part of a variable by chance. */
 #define SEARCHED_MIN 8
@@ -34,34 +34,33 @@ struct credential {
 	bool failing;
 };
 
-struct credentials {
-	const struct launch *launch;
+static struct credentials {
 	struct credential **v;
 	size_t n;
 	struct strv files;
-};
+} all;
 
-static struct credential *add(struct credentials *all, const char *name,
-			      const struct service_secret *from, uint64_t refresh_ms)
+static struct credential *add(const char *name, const struct service_secret *from,
+			      uint64_t refresh_ms)
 {
 	struct credential *c = xcalloc(1, sizeof(*c));
 
 	c->name = xstrdup(name);
 	secret_init(&c->secret, from, refresh_ms);
-	ARRAY_PUSH(all->v, all->n, c);
+	ARRAY_PUSH(all.v, all.n, c);
 	return c;
 }
 
-static int add_proxy(struct credentials *all, const struct policy_network *net, struct error *err)
+static int add_proxy(const struct policy_network *net, struct error *err)
 {
 	const struct policy_proxy *proxy = &net->proxy;
 	struct credential *c;
 
 	if (proxy->password_file)
-		strv_push(&all->files, proxy->password_file);
+		strv_push(&all.files, proxy->password_file);
 	if (!proxy->user)
 		return 0;
-	c = add(all, ROUTER_PROXY, &net->proxy_secret, 0);
+	c = add(ROUTER_PROXY, &net->proxy_secret, 0);
 	if (net->proxy_secret.kind != SECRET_NONE)
 		return 0;
 	if (!proxy->password)
@@ -75,27 +74,35 @@ static void ignore(void *arg)
 {
 }
 
+/* Gives up the commands that are under way. */
+static void stop(struct supervisor *s)
+{
+	for (size_t i = 0; i < all.n; i++) {
+		secret_cancel(&all.v[i]->secret);
+		command_cancel(take_ptr(all.v[i]->signer));
+	}
+}
+
 /* Commands run side by side, on a loop that lasts only as long as they do. */
-static int read_all_secrets(struct credentials *all, struct error *err)
+static int read_all_secrets(struct error *err)
 {
 	struct event_base *base = NULL;
 
-	for (size_t i = 0; i < all->n; i++) {
-		if (all->v[i]->secret.from.kind == SECRET_CMD && !base &&
-		    !(base = event_base_new()))
+	for (size_t i = 0; i < all.n; i++) {
+		if (all.v[i]->secret.from.kind == SECRET_CMD && !base && !(base = event_base_new()))
 			return fail(err, EIO, "cannot start an event loop");
-		secret_read(&all->v[i]->secret, base, ignore, NULL);
+		secret_read(&all.v[i]->secret, base, ignore, NULL);
 	}
 	if (base) {
 		int r = event_base_dispatch(base);
 
-		credentials_stop(all);
+		stop(NULL);
 		event_base_free(base);
 		if (r < 0)
 			return fail(err, EIO, "the event loop failed");
 	}
-	for (size_t i = 0; i < all->n; i++) {
-		const struct credential *c = all->v[i];
+	for (size_t i = 0; i < all.n; i++) {
+		const struct credential *c = all.v[i];
 
 		if (c->secret.error.text[0] && c->name[0])
 			return fail(err, ENOKEY, "[service %s] secret: %s", c->name,
@@ -103,37 +110,29 @@ static int read_all_secrets(struct credentials *all, struct error *err)
 		if (c->secret.error.text[0])
 			return fail(err, ENOKEY, "proxy_secret: %s", c->secret.error.text);
 		if (c->secret.is_regular_file)
-			strv_push(&all->files, c->secret.from.source);
+			strv_push(&all.files, c->secret.from.source);
 	}
 	return 0;
 }
 
-int credentials_open(const struct launch *l, struct credentials **out, struct error *err)
+int credentials_open(const struct launch_plan *plan, struct error *err)
 {
-	const struct services *services = &l->policy->services;
-	struct credentials *all = xcalloc(1, sizeof(*all));
-	int r;
+	const struct services *services = &plan->policy->services;
 
-	all->launch = l;
 	for (size_t i = 0; i < services->n; i++)
-		add(all, services->v[i]->name, &services->v[i]->secret, services->v[i]->refresh_ms);
-	r = add_proxy(all, &l->policy->network, err) ?: read_all_secrets(all, err);
-	if (r < 0)
-		credentials_free(all);
-	else
-		*out = all;
-	return r;
+		add(services->v[i]->name, &services->v[i]->secret, services->v[i]->refresh_ms);
+	return add_proxy(&plan->policy->network, err) ?: read_all_secrets(err);
 }
 
-const struct strv *credentials_files(const struct credentials *all)
+const struct strv *credentials_files(void)
 {
-	return &all->files;
+	return &all.files;
 }
 
-static bool holds_secret(const struct credentials *all, const char *variable)
+static bool holds_secret(const char *variable)
 {
-	for (size_t i = 0; i < all->n; i++) {
-		const struct secret *secret = &all->v[i]->secret;
+	for (size_t i = 0; i < all.n; i++) {
+		const struct secret *secret = &all.v[i]->secret;
 		const char *rest = text_after(variable, secret->from.source);
 
 		if (secret->from.kind == SECRET_ENV && rest && *rest == '=' &&
@@ -146,12 +145,12 @@ static bool holds_secret(const struct credentials *all, const char *variable)
 	return false;
 }
 
-void credentials_clean_environment(const struct credentials *all, struct strv *env)
+void credentials_clean_environment(const struct launch_plan *plan, struct strv *env)
 {
-	const struct services *services = &all->launch->policy->services;
+	const struct services *services = &plan->policy->services;
 	struct strv clean = { 0 };
 
-	if (all->n == 0)
+	if (all.n == 0)
 		return;
 	for (size_t i = 0; i < services->n; i++)
 		for (size_t j = 0; j < services->v[i]->placeholders.n; j++)
@@ -160,10 +159,9 @@ void credentials_clean_environment(const struct credentials *all, struct strv *e
 	for (size_t i = 0; i < env->n; i++) {
 		const char *value = strchr(env->v[i], '=');
 
-		if (strcmp(value + 1, CREDENTIALS_PLACEHOLDER) == 0 ||
-		    !holds_secret(all, env->v[i]))
+		if (strcmp(value + 1, CREDENTIALS_PLACEHOLDER) == 0 || !holds_secret(env->v[i]))
 			strv_push(&clean, env->v[i]);
-		else if (!all->launch->options->quiet)
+		else if (!plan->options->quiet)
 			say("%.*s holds a secret, so it stays outside", (int)(value - env->v[i]),
 			    env->v[i]);
 	}
@@ -174,13 +172,13 @@ void credentials_clean_environment(const struct credentials *all, struct strv *e
 /* NULL for the proxy, and for a service that a new policy has dropped. */
 static const struct service *service_of(const struct credential *c)
 {
-	return service_find(&c->s->launch->policy->services, c->name);
+	return service_find(&supervisor_plan(c->s)->policy->services, c->name);
 }
 
 static void add_items(struct buf *out, const struct credential *c)
 {
 	const struct service *service = service_of(c);
-	const char *header, *user = c->s->launch->policy->network.proxy.user;
+	const char *header, *user = supervisor_plan(c->s)->policy->network.proxy.user;
 
 	for (size_t i = 0; service && (header = service_header(service, i)); i++)
 		answer_add_header(out, header, c->secret.value ?: "", c->token ?: "");
@@ -228,7 +226,8 @@ static void send_answer(struct credential *c, const char *error)
 		c->promised_ms = 0;
 	}
 	note_failure(c, error);
-	outbox_send(take_ptr(c->s)->to_router, ROUTER_CREDENTIAL, out.data, out.len, NULL, 0);
+	c->s = NULL;
+	router_channel_send(ROUTER_CREDENTIAL, out.data, out.len, NULL, 0);
 	explicit_bzero(out.data, out.len);
 }
 
@@ -256,7 +255,7 @@ static void on_signed(const char *output, const char *error, void *arg)
 
 static void sign_token(struct credential *c, const struct service *service)
 {
-	AUTO_JSON json_t *claims = token_claims(c->s->launch, service);
+	AUTO_JSON json_t *claims = token_claims(supervisor_plan(c->s), service);
 	AUTO_FREE char *text = json_dumps(claims, JSON_COMPACT), *program = NULL;
 	struct error err;
 
@@ -267,14 +266,16 @@ static void sign_token(struct credential *c, const struct service *service)
 		return;
 	}
 	c->token_renewal = time(NULL) + TOKEN_RENEW_S;
-	c->signer = command_start(c->s->base, (char *[]){ program, "keys", "sign", NULL }, NULL,
-				  text, on_signed, c);
+	c->signer =
+		command_start(supervisor_loop(c->s), (char *[]){ program, "keys", "sign", NULL },
+			      NULL, text, on_signed, c);
 }
 
 /* A new policy may have changed what it should say. */
 static bool token_is_current(const struct credential *c, const struct service *service)
 {
-	AUTO_JSON json_t *has = token_part(c->token, 1), *due = token_claims(c->s->launch, service);
+	AUTO_JSON json_t *has = token_part(c->token, 1),
+			 *due = token_claims(supervisor_plan(c->s), service);
 
 	return time(NULL) < c->token_renewal &&
 	       json_equal(json_object_get(has, "aud"), json_object_get(due, "aud")) &&
@@ -299,22 +300,23 @@ static bool same_source(const struct service_secret *a, const struct service_sec
 	return a->kind == b->kind && (a->kind == SECRET_NONE || strcmp(a->source, b->source) == 0);
 }
 
-static struct credential *find(const struct credentials *all, const char *name)
+static struct credential *find(const char *name)
 {
-	for (size_t i = 0; i < all->n; i++)
-		if (strcmp(all->v[i]->name, name) == 0)
-			return all->v[i];
+	for (size_t i = 0; i < all.n; i++)
+		if (strcmp(all.v[i]->name, name) == 0)
+			return all.v[i];
 	return NULL;
 }
 
-int credentials_ask(struct supervisor *s, const char *name, struct error *err)
+static int on_request(struct supervisor *s, const void *payload, struct error *err)
 {
-	const struct service *service = service_find(&s->launch->policy->services, name);
-	struct credential *c = find(s->launch->credentials, name);
+	const char *name = payload;
+	const struct service *service = service_find(&supervisor_plan(s)->policy->services, name);
+	struct credential *c = find(name);
 	const uint64_t now = clock_now_ms();
 
 	if (!c && service)
-		c = add(s->launch->credentials, name, &(struct service_secret){ 0 }, 0);
+		c = add(name, &(struct service_secret){ 0 }, 0);
 	if (!c || c->s)
 		return fail(err, EBADMSG, "the router asked for a credential out of turn");
 	c->s = s;
@@ -322,32 +324,53 @@ int credentials_ask(struct supervisor *s, const char *name, struct error *err)
 	if (name[0] && (!service || !same_source(&service->secret, &c->secret.from)))
 		send_answer(c, "a service's secret cannot change during a run");
 	else if (now >= c->secret.expires_ms || now < c->promised_ms) /* expired, or rejected */
-		secret_read(&c->secret, s->base, on_secret, c);
+		secret_read(&c->secret, supervisor_loop(s), on_secret, c);
 	else
 		on_secret(c);
 	return 0;
 }
 
-void credentials_stop(struct credentials *all)
+/* The builder is a fork, so it has the secrets, and the caller's variables that hold them. */
+static void wipe_in_fork(struct supervisor *s)
 {
-	for (size_t i = 0; i < all->n; i++) {
-		secret_cancel(&all->v[i]->secret);
-		command_cancel(take_ptr(all->v[i]->signer));
+	char *password = supervisor_plan(s)->policy->network.proxy.password;
+
+	for (char **entry = environ; all.n && entry && *entry; entry++)
+		if (strchr(*entry, '=') && holds_secret(*entry))
+			explicit_bzero(strchr(*entry, '=') + 1, strlen(strchr(*entry, '=') + 1));
+	for (size_t i = 0; i < all.n; i++)
+		secret_wipe(&all.v[i]->secret.value);
+	if (password)
+		explicit_bzero(password, strlen(password));
+}
+
+static void on_notice(struct supervisor *s, enum notice notice)
+{
+	const struct launch_plan *plan = supervisor_plan(s);
+
+	if (notice == NOTICE_FORKED)
+		wipe_in_fork(s);
+	if (notice == NOTICE_STARTED) {
+		supervisor_result(s)->owner = plan->policy->owner ?: plan->account.caller;
+		supervisor_result(s)->identity = token_subject(plan);
 	}
 }
 
-void credentials_free(struct credentials *all)
+const struct supervisor_part credentials_part = { .notice = on_notice,
+						  .router_request = ROUTER_NEED_CREDENTIAL,
+						  .answer_router = on_request,
+						  .stop = stop };
+
+void credentials_free(void)
 {
-	if (!all)
-		return;
-	for (size_t i = 0; i < all->n; i++) {
-		secret_free(&all->v[i]->secret);
-		secret_wipe(&all->v[i]->token);
-		secret_wipe(&all->v[i]->previous_token);
-		free(all->v[i]->name);
-		free(all->v[i]);
+	for (size_t i = 0; i < all.n; i++) {
+		secret_free(&all.v[i]->secret);
+		secret_wipe(&all.v[i]->token);
+		secret_wipe(&all.v[i]->previous_token);
+		free(all.v[i]->name);
+		free(all.v[i]);
 	}
-	strv_free(&all->files);
-	free(all->v);
-	free(all);
+	strv_free(&all.files);
+	free(all.v);
+	all = (struct credentials){ 0 };
 }

@@ -2,6 +2,7 @@
 
 #include <sodium.h>
 #include <string.h>
+#include <time.h>
 
 #include "base/alloc.h"
 #include "base/base64.h"
@@ -40,22 +41,22 @@ static json_t *audience_of(const struct service *service)
 	return hosts.n == 1 ? json_from_text(hosts.v[0]) : json_from_argv(hosts.v);
 }
 
-char *token_subject(const struct launch *l)
+char *token_subject(const struct launch_plan *plan)
 {
 	struct buf subject = { 0 };
 
-	buf_printf(&subject, "spiffe://%s/owner", l->policy->trust_domain ?: TOKEN_TRUST_DOMAIN);
-	add_segment(&subject, l->policy->owner ?: l->account.caller);
-	buf_printf(&subject, "/run/%s", l->run.id);
+	buf_printf(&subject, "spiffe://%s/owner", plan->policy->trust_domain ?: TOKEN_TRUST_DOMAIN);
+	add_segment(&subject, plan->policy->owner ?: plan->account.caller);
+	buf_printf(&subject, "/run/%s", plan->run.id);
 	return buf_take(&subject);
 }
 
-json_t *token_claims(const struct launch *l, const struct service *service)
+json_t *token_claims(const struct launch_plan *plan, const struct service *service)
 {
-	const char *owner = l->policy->owner ?: l->account.caller;
+	const char *owner = plan->policy->owner ?: plan->account.caller;
 	AUTO_FREE char *issuer =
-		xasprintf("spiffe://%s", l->policy->trust_domain ?: TOKEN_TRUST_DOMAIN);
-	AUTO_FREE char *subject = token_subject(l);
+		xasprintf("spiffe://%s", plan->policy->trust_domain ?: TOKEN_TRUST_DOMAIN);
+	AUTO_FREE char *subject = token_subject(plan);
 	AUTO_BUF struct buf id = { 0 };
 	const json_int_t now = time(NULL);
 	uint8_t random[TOKEN_ID_SIZE];
@@ -64,8 +65,9 @@ json_t *token_claims(const struct launch *l, const struct service *service)
 	base64url_add(&id, random, sizeof(random));
 	return json_pack("{ss ss so sI sI ss so ss ss so}", "iss", issuer, "sub", subject, "aud",
 			 audience_of(service), "iat", now, "exp", now + TOKEN_LIFE_S, "jti",
-			 id.data, "owner", json_from_text(owner), "run", l->run.id, "egress_hash",
-			 l->egress_hash, "service", json_from_text(service->name));
+			 id.data, "owner", json_from_text(owner), "run", plan->run.id,
+			 "egress_hash", plan->egress_hash, "service",
+			 json_from_text(service->name));
 }
 
 json_t *token_event(const struct service *service, const char *token)

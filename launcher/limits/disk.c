@@ -118,11 +118,12 @@ static void count_open_files(struct tally *t, int proc)
 	}
 }
 
-static uint64_t sample(const struct launch *l, int proc, struct timespec since, uint64_t limit)
+static uint64_t sample(const struct launch_plan *plan, int proc, struct timespec since,
+		       uint64_t limit)
 {
-	const struct policy_mounts *writes = &l->policy->files.write;
-	AUTO_FREE char *layers = path_join(l->run.path, "files");
-	AUTO_FREE char *record = path_join(l->run.path, RECORD_FILE);
+	const struct policy_mounts *writes = &plan->policy->files.write;
+	AUTO_FREE char *layers = path_join(plan->run.path, "files");
+	AUTO_FREE char *record = path_join(plan->run.path, RECORD_FILE);
 	struct tally t = { .since = since, .limit = limit };
 
 	count_open_files(&t, proc);
@@ -134,13 +135,13 @@ static uint64_t sample(const struct launch *l, int proc, struct timespec since, 
 	return t.bytes;
 }
 
-static enum verdict watch(const struct launch *l, int line, int proc, struct timespec since,
+static enum verdict watch(const struct launch_plan *plan, int line, int proc, struct timespec since,
 			  uint64_t limit)
 {
 	struct pollfd done = { .fd = line, .events = POLLIN };
 
 	for (;;) {
-		uint64_t began = clock_now_ms(), used = sample(l, proc, since, limit), rest;
+		uint64_t began = clock_now_ms(), used = sample(plan, proc, since, limit), rest;
 
 		if (used > limit)
 			return VERDICT_OVER;
@@ -156,17 +157,18 @@ static enum verdict watch(const struct launch *l, int line, int proc, struct tim
 static enum verdict become_meter(const struct supervisor *s, int line, struct timespec since,
 				 uint64_t limit)
 {
-	AUTO_CLOSE int init = (int)syscall(SYS_pidfd_open, s->init_pid, 0);
+	AUTO_CLOSE int init = (int)syscall(SYS_pidfd_open, supervisor_runtime(s)->sandbox->pid, 0);
 	sigset_t all;
 
 	sigfillset(&all);
 	if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 ||
-	    (!s->launch->account.reserved && setns(init, CLONE_NEWUSER) < 0) || dup2(line, 0) < 0 ||
-	    dup2(s->proc, 1) < 0 || write(0, "", 1) < 0)
+	    (!supervisor_plan(s)->account.reserved && setns(init, CLONE_NEWUSER) < 0) ||
+	    dup2(line, 0) < 0 || dup2(supervisor_runtime(s)->sandbox->proc, 1) < 0 ||
+	    write(0, "", 1) < 0)
 		return VERDICT_FAILED;
 	init = -1;
 	closefrom(3);
-	return watch(s->launch, 0, 1, since, limit);
+	return watch(supervisor_plan(s), 0, 1, since, limit);
 }
 
 /* File times come from a coarse clock. After its next tick, no earlier write looks later. */

@@ -1,7 +1,7 @@
 /* limits.disk: a process of its own adds up what the agent has written, and exits when too much. */
 #pragma once
 
-#include "launcher/supervisor.h"
+#include "launcher/core/supervisor.h"
 
 struct disk_meter;
 

@@ -1,5 +1,4 @@
-#include "launcher/limits/limits.h"
-
+/* The limits that abort a run. Those on time share a timer that sleeps until one could fire. */
 #include <inttypes.h>
 #include <stddef.h>
 #include <string.h>
@@ -8,55 +7,53 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "launcher/agent/agent.h"
 #include "launcher/control/jobs.h"
 #include "launcher/limits/quotas.h"
-#include "launcher/limits/sample.h"
-#include "launcher/links/router_link.h"
-#include "launcher/streams/streams.h"
-#include "launcher/watch/quarantine.h"
+#include "launcher/links/router_channel.h"
 #include "policy/decide/decide.h"
 #include "policy/parse/quantity.h"
 
 #define CHECK_INTERVAL_MIN_MS 20
 #define BACKSTOP_MARGIN_MS 2000
 
-struct limits {
-	struct supervisor *s;
+static struct limits {
 	const struct policy_limits *policy;
 	struct event *timer;
 	struct cgroup *cgroup;
 	struct quotas *quotas;
 	uint64_t cpu_ms; /* the most that was seen */
-};
+	uint64_t resumed_ms;
+} limits;
 
-static uint64_t wall_used(struct limits *limits)
+static uint64_t wall_used(struct supervisor *s)
 {
-	return clock_now_ms() - limits->s->started_ms;
+	return clock_now_ms() - supervisor_started_ms(s);
 }
 
-static uint64_t idle_used(struct limits *limits)
+static uint64_t idle_used(struct supervisor *s)
 {
-	const struct supervisor *s = limits->s;
-	struct router_activity network = router_link_activity(s->router);
-	uint64_t last = MAX(s->started_ms, MAX(network.last_ms, streams_last_output(s->streams)));
+	struct router_activity network = router_channel_activity();
+	uint64_t last = MAX(supervisor_started_ms(s),
+			    MAX(network.last_ms, streams_last_output(agent_streams())));
 
-	last = MAX(last, MAX(jobs_last_ended_ms(), s->released_ms));
+	last = MAX(last, MAX(jobs_last_ended_ms(), limits.resumed_ms));
 	return network.waiting || jobs_running() ? 0 : clock_now_ms() - last;
 }
 
-static uint64_t cpu_used(struct limits *limits)
+static uint64_t cpu_used(struct supervisor *s)
 {
 	uint64_t ms;
 
-	if (!limits->cgroup || !cgroup_cpu_ms(limits->cgroup, &ms))
-		ms = sample_take(limits->s->proc).cpu_ms;
-	return limits->cpu_ms = MAX(limits->cpu_ms, ms);
+	if (!limits.cgroup || !cgroup_cpu_ms(limits.cgroup, &ms))
+		ms = supervisor_runtime(s)->measure().cpu_ms;
+	return limits.cpu_ms = MAX(limits.cpu_ms, ms);
 }
 
 static const struct timer {
 	const char *key;
 	size_t offset; /* in struct policy_limits */
-	uint64_t (*used_ms)(struct limits *limits);
+	uint64_t (*used_ms)(struct supervisor *s);
 	bool per_cpu; /* it is used up as many times faster as there are CPUs */
 	const char *what;
 } timers[] = {
@@ -67,36 +64,36 @@ static const struct timer {
 	  "used CPU time of" },
 };
 
-static uint64_t limit_of(const struct limits *limits, const struct timer *timer)
+static uint64_t limit_of(const struct timer *timer)
 {
-	return *(const uint64_t *)((const char *)limits->policy + timer->offset);
+	return *(const uint64_t *)((const char *)limits.policy + timer->offset);
 }
 
-static void sleep_for(struct limits *limits, uint64_t ms)
+static void sleep_for(uint64_t ms)
 {
 	struct timeval delay = clock_timeval(ms);
 
 	if (ms != LIMIT_NONE)
-		evtimer_add(limits->timer, &delay);
+		evtimer_add(limits.timer, &delay);
 }
 
-void limits_check(struct limits *limits)
+static void check_timers(struct supervisor *s)
 {
 	uint64_t next_ms = LIMIT_NONE;
 
-	if (limits->s->phase != PHASE_RUNNING || quarantine_holds(limits->s))
+	if (supervisor_phase(s) != PHASE_RUNNING || supervisor_paused(s))
 		return;
 	for (const struct timer *t = timers; t < timers + ARRAY_LEN(timers); t++) {
-		uint64_t limit = limit_of(limits, t), used, left;
+		uint64_t limit = limit_of(t), used, left;
 
 		if (limit == LIMIT_NONE)
 			continue;
-		used = t->used_ms(limits);
+		used = t->used_ms(s);
 		if (used >= limit) {
 			AUTO_FREE char *text = quantity_format_duration(limit);
 
-			supervisor_abort(limits->s, t->key, "the agent %s %s (limits.%s)", t->what,
-					 text, t->key);
+			supervisor_abort(s, t->key, "the agent %s %s (limits.%s)", t->what, text,
+					 t->key);
 			return;
 		}
 		left = limit - used;
@@ -105,34 +102,25 @@ void limits_check(struct limits *limits)
 				   CHECK_INTERVAL_MIN_MS);
 		next_ms = MIN(next_ms, left);
 	}
-	sleep_for(limits, next_ms);
-}
-
-void limits_check_counts(struct limits *limits)
-{
-	if (limits)
-		quotas_check(limits->quotas);
+	sleep_for(next_ms);
 }
 
 static void on_timer(int fd, short what, void *arg)
 {
-	limits_check(arg);
+	check_timers(arg);
 }
 
-struct limits *limits_new(struct supervisor *s)
+static int start(struct supervisor *s, struct error *err)
 {
-	struct limits *limits = xcalloc(1, sizeof(*limits));
-
-	limits->s = s;
-	limits->policy = &s->launch->policy->limits;
-	limits->timer = supervisor_watch(s, -1, 0, on_timer, limits);
-	return limits;
+	limits = (struct limits){ .policy = &supervisor_plan(s)->policy->limits,
+				  .timer = supervisor_watch(s, -1, 0, on_timer, s) };
+	return 0;
 }
 
-void limits_announce(const struct limits *limits)
+static void announce_deadline(struct supervisor *s)
 {
-	const char *id = limits->s->launch->run.id;
-	uint64_t wall_ms = limits->policy->wall_ms;
+	const char *id = supervisor_plan(s)->run.id;
+	uint64_t wall_ms = limits.policy->wall_ms;
 	AUTO_FREE char *duration = NULL;
 	time_t deadline;
 	char when[32] = "";
@@ -149,77 +137,97 @@ void limits_announce(const struct limits *limits)
 	say("run %s has a deadline in %s, at %s; --timeout changes it", id, duration, when);
 }
 
-int limits_start(struct limits *limits, struct error *err)
+/* The sandbox ends itself a little after the deadline, in case the supervisor is stopped. */
+static void set_backstop(struct supervisor *s)
 {
-	limits->cgroup = quotas_make_cgroup(limits->s);
-	sleep_for(limits, 0);
-	return quotas_start(limits->s, limits->cgroup, &limits->quotas, err);
+	const struct policy_limits *policy = limits.policy;
+	uint64_t end_ms = supervisor_started_ms(s) + policy->wall_ms + policy->grace_ms;
+
+	supervisor_runtime(s)->set_deadline(policy->wall_ms == LIMIT_NONE || supervisor_paused(s) ?
+						    0 :
+						    end_ms + BACKSTOP_MARGIN_MS);
 }
 
-uint64_t limits_backstop_ms(const struct limits *limits)
+static int ready(struct supervisor *s, struct error *err)
 {
-	const struct policy_limits *policy = limits->policy;
-
-	if (policy->wall_ms == LIMIT_NONE)
-		return 0;
-	return limits->s->started_ms + policy->wall_ms + policy->grace_ms + BACKSTOP_MARGIN_MS;
+	limits.cgroup = quotas_make_cgroup(s);
+	sleep_for(0);
+	set_backstop(s);
+	return quotas_start(s, limits.cgroup, &limits.quotas, err);
 }
 
-void limits_see_event(struct limits *limits, const json_t *event)
+static void on_notice(struct supervisor *s, enum notice notice)
 {
-	struct supervisor *s = limits->s;
+	if (notice == NOTICE_TERMINAL && !supervisor_plan(s)->options->quiet)
+		announce_deadline(s);
+	if (notice == NOTICE_RESUMED)
+		limits.resumed_ms = clock_now_ms();
+	if (notice == NOTICE_PAUSED || notice == NOTICE_RESUMED)
+		set_backstop(s);
+	/* If the backstop fired, we slept through a deadline, and that is the cause to report. */
+	if (notice == NOTICE_RESUMED || notice == NOTICE_GIVING_UP)
+		check_timers(s);
+	/* The kernel forgets the CPU time of processes that die along with init. */
+	if (notice == NOTICE_KILLING && supervisor_runtime(s)->sandbox->proc >= 0)
+		cpu_used(s);
+	if (notice == NOTICE_EXITED)
+		quotas_check(limits.quotas);
+}
 
+static void on_event(struct supervisor *s, const json_t *event)
+{
 	if (strcmp(json_get_text(event, "reason", ""), REASON_TRIPWIRE) == 0)
 		supervisor_abort(s, "tripwire", "the agent tried to reach %s (%s)",
 				 json_get_text(event, "url", json_get_text(event, "target", "?")),
 				 json_get_text(event, "rule", "?"));
-	else if (summary_denials(s->launch->summary) >= limits->policy->denials)
+	else if (supervisor_result(s)->denials >= limits.policy->denials)
 		supervisor_abort(s, "denials",
 				 "the agent was denied %" PRIu64 " times (limits.denials)",
-				 limits->policy->denials);
+				 limits.policy->denials);
 	/* The router cuts every connection at that limit, so some event always follows. */
-	quotas_check_upload(limits->quotas);
+	quotas_check_upload(limits.quotas);
 }
 
-void limits_sample_now(struct limits *limits)
+static json_t *describe(void)
 {
-	if (limits->s->proc >= 0)
-		cpu_used(limits);
-}
-
-static json_t *describe(const struct limits *limits)
-{
-	const char *cpu_method = limits->cgroup ? "cgroup" : "sampling";
+	const char *cpu_method = limits.cgroup ? "cgroup" : "sampling";
 	json_t *all = json_object();
 
 	for (const struct timer *t = timers; t < timers + ARRAY_LEN(timers); t++)
-		if (limit_of(limits, t) != LIMIT_NONE)
-			json_object_set_new(
-				all, t->key,
-				json_pack("{sI ss sb}", "limit_ms", (json_int_t)limit_of(limits, t),
-					  "enforced_by", t->per_cpu ? cpu_method : "timer",
-					  "best_effort", t->per_cpu && !limits->cgroup));
-	if (limits->policy->denials != LIMIT_NONE)
+		if (limit_of(t) != LIMIT_NONE)
+			json_object_set_new(all, t->key,
+					    json_pack("{sI ss sb}", "limit_ms",
+						      (json_int_t)limit_of(t), "enforced_by",
+						      t->per_cpu ? cpu_method : "timer",
+						      "best_effort", t->per_cpu && !limits.cgroup));
+	if (limits.policy->denials != LIMIT_NONE)
 		json_object_set_new(all, "denials",
 				    json_pack("{sI ss sb}", "limit",
-					      (json_int_t)limits->policy->denials, "enforced_by",
+					      (json_int_t)limits.policy->denials, "enforced_by",
 					      "record", "best_effort", false));
 	return all;
 }
 
-void limits_finish(struct limits *limits)
+/* An amount may have been passed just before the agent ended. */
+static void stop(struct supervisor *s)
 {
-	struct result *result;
-
-	if (!limits)
-		return;
-	result = &limits->s->launch->result;
-	if (limits->cgroup)
-		cpu_used(limits);
-	result->cpu_ms = MAX(result->cpu_ms, limits->cpu_ms);
-	result->limits = describe(limits);
-	quotas_finish(limits->quotas, result->limits);
-	cgroup_remove(limits->cgroup);
-	event_free(limits->timer);
-	free(limits);
+	quotas_check(limits.quotas);
 }
+
+static void finish(struct supervisor *s, struct result *result)
+{
+	if (limits.cgroup)
+		cpu_used(s);
+	result->cpu_ms = MAX(result->cpu_ms, limits.cpu_ms);
+	result->limits = describe();
+	quotas_finish(limits.quotas, result->limits);
+	cgroup_remove(limits.cgroup);
+	event_free(limits.timer);
+}
+
+const struct supervisor_part limits_part = { .start = start,
+					     .ready = ready,
+					     .notice = on_notice,
+					     .event = on_event,
+					     .stop = stop,
+					     .finish = finish };

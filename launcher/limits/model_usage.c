@@ -5,20 +5,19 @@
 #include "base/json.h"
 #include "base/text.h"
 
-static void mark_unguarded(struct launch *l, const char *warning)
+static void mark_unguarded(const struct launch_plan *plan, struct result *result,
+			   const char *warning)
 {
-	bool marked = json_is_true(json_object_get(l->result.extra, "unguarded"));
-
-	json_object_set_new(l->result.extra, "unguarded", json_boolean(marked || warning));
-	if (warning && !marked && !l->options->quiet)
+	if (warning && !result->unguarded && !plan->options->quiet)
 		say("warning: %s", warning);
+	result->unguarded |= warning != NULL;
 }
 
-void model_usage_see_policy(struct launch *l, const struct policy *policy)
+void model_usage_check_policy(const struct launch_plan *plan, struct result *result)
 {
-	AUTO_FREE char *warning = model_unguarded_warning(policy);
+	AUTO_FREE char *warning = model_unguarded_warning(plan->policy);
 
-	mark_unguarded(l, warning);
+	mark_unguarded(plan, result, warning);
 }
 
 static json_int_t number_at(const json_t *object, const char *key)
@@ -26,15 +25,11 @@ static json_int_t number_at(const json_t *object, const char *key)
 	return json_integer_value(json_object_get(object, key));
 }
 
-static void add_usage(json_t *extra, json_t *usage)
+static void add_usage(struct result *result, json_t *usage)
 {
-	json_t *sums = json_object_get(extra, "usage"), *value;
+	json_t *sums = result->usage = result->usage ?: json_object(), *value;
 	const char *key;
 
-	if (!sums) {
-		sums = json_object();
-		json_object_set_new(extra, "usage", sums);
-	}
 	json_object_foreach(usage, key, value) {
 		json_int_t sum = number_at(sums, key);
 
@@ -49,14 +44,14 @@ static void see_call(struct supervisor *s, const json_t *event)
 	json_t *usage = json_object_get(event, "usage");
 
 	if (usage)
-		add_usage(s->launch->result.extra, usage);
+		add_usage(supervisor_result(s), usage);
 	if (spent > budget || strcmp(json_get_text(event, "reason", ""), "tokens") == 0)
 		supervisor_abort(s, "tokens",
 				 "the agent used %lld tokens of %lld (service.%s.tokens)", spent,
 				 budget, json_get_text(event, "service", "?"));
 }
 
-void model_usage_see_event(struct supervisor *s, const json_t *event)
+static void on_event(struct supervisor *s, const json_t *event)
 {
 	const char *kind = json_get_text(event, "event", "");
 	struct error warning;
@@ -70,5 +65,13 @@ void model_usage_see_event(struct supervisor *s, const json_t *event)
 		   "for the agent; give that host a [service] with kind = %s (and `upstream` in "
 		   "place of a `map`)",
 		   json_get_text(event, "target", "?"), json_get_text(event, "kind", "?"));
-	mark_unguarded(s->launch, warning.text);
+	mark_unguarded(supervisor_plan(s), supervisor_result(s), warning.text);
 }
+
+static void on_notice(struct supervisor *s, enum notice notice)
+{
+	if (notice == NOTICE_POLICY_CHANGED)
+		model_usage_check_policy(supervisor_plan(s), supervisor_result(s));
+}
+
+const struct supervisor_part model_usage_part = { .notice = on_notice, .event = on_event };

@@ -1,16 +1,14 @@
 #include "launcher/limits/quotas.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/resource.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "launcher/agent/agent.h"
 #include "launcher/limits/disk.h"
-#include "launcher/limits/sample.h"
-#include "launcher/links/router_link.h"
-#include "launcher/runtime/init_link.h"
-#include "launcher/streams/streams.h"
+#include "launcher/links/router_channel.h"
+#include "launcher/links/router_start.h"
 #include "policy/parse/quantity.h"
 
 #define SAMPLE_MIN_MS 20
@@ -20,7 +18,7 @@
 #define HOG_BYTES_PER_MS (4U << 20)
 /* Sampling rests this many times as long as it works. */
 #define SAMPLE_REST_RATIO 10
-/* RLIMIT_NPROC is silent, so it stands this far off: a sample must see the limit passed first. */
+/* Nobody is told when RLIMIT_NPROC is hit, so it is set this much higher than the sampled limit. */
 #define TASKS_MARGIN 256
 #define TASKS_MAX (4U << 20) /* PID_MAX_LIMIT, the most that pids.max takes */
 
@@ -50,7 +48,6 @@ struct quotas {
 	const struct cgroup *cgroup;
 	uint64_t max[QUOTAS];
 	bool sampled[QUOTAS], fired[QUOTAS];
-	struct memory_sources memory;
 	struct disk_meter *disk;
 	struct event *timer, *cgroup_news, *output_news, *disk_news;
 };
@@ -73,7 +70,7 @@ static void fire(struct quotas *q, enum quota which)
 
 void quotas_check_upload(struct quotas *q)
 {
-	if (q && router_link_activity(q->s->router).bytes_up >= q->max[UPLOAD])
+	if (q && router_channel_activity().bytes_up >= q->max[UPLOAD])
 		fire(q, UPLOAD);
 }
 
@@ -96,9 +93,9 @@ void quotas_check(struct quotas *q)
 		fire(q, MEMORY);
 	if (cgroup_was_hit(q->cgroup, CGROUP_PIDS))
 		fire(q, PROCESSES);
-	if (streams_output_bytes(q->s->streams) > q->max[OUTPUT])
+	if (streams_output_bytes(agent_streams()) > q->max[OUTPUT])
 		fire(q, OUTPUT);
-	if (q->disk_news && !(q->s->awaited & AWAIT_INIT_EXIT))
+	if (q->disk_news && supervisor_phase(q->s) == PHASE_DRAINING)
 		on_disk_verdict(-1, 0, q);
 	quotas_check_upload(q);
 }
@@ -116,24 +113,25 @@ static uint64_t own_cpu_ms(void)
 	return (uint64_t)used.tv_sec * 1000 + (uint64_t)used.tv_nsec / 1000000;
 }
 
-/* It goes on through the grace of another abort, which is time enough for a hog. */
+/* Sampling goes on during the grace of another abort, when memory can still run out. */
 static void on_sample_due(int fd, short what, void *arg)
 {
 	struct quotas *q = arg;
 	uint64_t began_ms = own_cpu_ms(), next_ms = SAMPLE_MAX_MS, used;
 	struct timeval delay;
 
-	if (q->s->phase == PHASE_DRAINING)
+	if (supervisor_phase(q->s) == PHASE_DRAINING)
 		return;
 	if (q->sampled[PROCESSES]) {
-		if (sample_take(q->s->proc).tasks > q->max[PROCESSES] + 1) { /* and init */
+		if (supervisor_runtime(q->s)->measure().tasks >
+		    q->max[PROCESSES] + 1) { /* and init */
 			fire(q, PROCESSES);
 			return;
 		}
 		next_ms = SAMPLE_TASKS_MS;
 	}
 	if (q->sampled[MEMORY]) {
-		used = sample_memory(&q->memory, q->max[MEMORY]);
+		used = supervisor_runtime(q->s)->measure_memory(q->max[MEMORY]);
 		if (used > q->max[MEMORY]) {
 			fire(q, MEMORY);
 			return;
@@ -148,41 +146,24 @@ static void on_sample_due(int fd, short what, void *arg)
 /* The count is that of the sandbox's user namespace, so the caller's other processes are apart. */
 static int cap_tasks(const struct quotas *q, struct error *err)
 {
+	pid_t init = supervisor_runtime(q->s)->sandbox->pid;
 	struct rlimit limit;
 
-	if (prlimit(q->s->init_pid, RLIMIT_NPROC, NULL, &limit) == 0) {
+	if (prlimit(init, RLIMIT_NPROC, NULL, &limit) == 0) {
 		limit.rlim_max =
 			MIN(limit.rlim_max, MIN(q->max[PROCESSES], TASKS_MAX) + TASKS_MARGIN);
 		limit.rlim_cur = MIN(limit.rlim_cur, limit.rlim_max);
-		if (prlimit(q->s->init_pid, RLIMIT_NPROC, &limit, NULL) == 0)
+		if (prlimit(init, RLIMIT_NPROC, &limit, NULL) == 0)
 			return 0;
 	}
 	return fail_errno(err, "cannot apply limits.processes");
 }
 
-static void on_segments(int fd, void *arg)
-{
-	struct quotas *q = arg;
-
-	q->memory.segments = fd;
-}
-
-static int find_memory(struct quotas *q, struct error *err)
-{
-	q->memory.proc = q->s->proc;
-	q->memory.tmpfs = openat(q->s->proc, "1/root/dev", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (q->memory.tmpfs < 0)
-		return fail_errno(err,
-				  "cannot apply limits.memory: cannot open the sandbox's /dev");
-	q->memory.tmpfs_base = sample_tmpfs(q->memory.tmpfs);
-	init_link_open(q->s->init, INIT_OPEN_SEGMENTS, on_segments, q);
-	return 0;
-}
-
 struct cgroup *quotas_make_cgroup(const struct supervisor *s)
 {
-	const struct policy_limits *policy = &s->launch->policy->limits;
-	struct cgroup_request request = { s->launch->run.id, s->init_pid, s->launch->router.pid,
+	const struct policy_limits *policy = &supervisor_plan(s)->policy->limits;
+	struct cgroup_request request = { supervisor_plan(s)->run.id,
+					  supervisor_runtime(s)->sandbox->pid, router_pid(),
 					  .max = { policy->memory, policy->processes } };
 
 	/* Moving a process between cgroups takes milliseconds, so only a limit is worth it. */
@@ -198,10 +179,10 @@ int quotas_start(struct supervisor *s, const struct cgroup *cgroup, struct quota
 		 struct error *err)
 {
 	struct quotas *q = xmalloc(sizeof(*q));
-	const char *policy = (const char *)&s->launch->policy->limits;
+	const char *policy = (const char *)&supervisor_plan(s)->policy->limits;
 	int r = 0;
 
-	*q = (struct quotas){ s, cgroup, .memory = { .tmpfs = -1, .segments = -1 } };
+	*q = (struct quotas){ .s = s, .cgroup = cgroup };
 	*out = q;
 	for (enum quota i = 0; i < QUOTAS; i++)
 		q->max[i] = *(const uint64_t *)(policy + kinds[i].offset);
@@ -214,7 +195,7 @@ int quotas_start(struct supervisor *s, const struct cgroup *cgroup, struct quota
 		q->cgroup_news = supervisor_watch(s, cgroup_news_fd(cgroup), EV_READ | EV_PERSIST,
 						  on_news, q);
 	if (q->max[OUTPUT] != LIMIT_NONE) {
-		int fd = streams_limit_output(s->streams, q->max[OUTPUT]);
+		int fd = streams_limit_output(agent_streams(), q->max[OUTPUT]);
 
 		if (fd < 0)
 			return fail_errno(err, "cannot apply limits.output");
@@ -231,7 +212,7 @@ int quotas_start(struct supervisor *s, const struct cgroup *cgroup, struct quota
 	if (q->sampled[PROCESSES])
 		r = cap_tasks(q, err);
 	if (r == 0 && q->sampled[MEMORY])
-		r = find_memory(q, err);
+		r = supervisor_runtime(s)->track_memory(err);
 	if (r == 0 && (q->sampled[MEMORY] || q->sampled[PROCESSES])) {
 		q->timer = supervisor_watch(s, -1, 0, on_sample_due, q);
 		evtimer_add(q->timer, &(struct timeval){ .tv_usec = SAMPLE_MIN_MS * 1000L });
@@ -257,16 +238,10 @@ void quotas_finish(struct quotas *q, json_t *limits)
 				json_pack("{sI ss sb}", kinds[i].in_bytes ? "limit_bytes" : "limit",
 					  (json_int_t)q->max[i], "enforced_by", method_of(q, i),
 					  "best_effort", q->sampled[i]));
-	if (q->timer)
-		event_free(q->timer);
-	if (q->cgroup_news)
-		event_free(q->cgroup_news);
-	if (q->output_news)
-		event_free(q->output_news);
-	if (q->disk_news)
-		event_free(q->disk_news);
+	supervisor_unwatch(&q->timer);
+	supervisor_unwatch(&q->cgroup_news);
+	supervisor_unwatch(&q->output_news);
+	supervisor_unwatch(&q->disk_news);
 	disk_meter_free(q->disk);
-	close_fd(&q->memory.tmpfs);
-	close_fd(&q->memory.segments);
 	free(q);
 }

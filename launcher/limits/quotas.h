@@ -1,8 +1,8 @@
 /* The limits on amounts: memory, processes, output and upload. limits.c drives them. */
 #pragma once
 
+#include "launcher/core/supervisor.h"
 #include "launcher/limits/cgroup.h"
-#include "launcher/supervisor.h"
 
 struct quotas;
 

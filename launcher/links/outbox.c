@@ -7,10 +7,10 @@
 #include "base/alloc.h"
 #include "base/msg.h"
 
-#define LETTERS_MAX 65536
+#define MESSAGES_MAX 65536
 
-struct letter {
-	STAILQ_ENTRY(letter) next;
+struct message {
+	STAILQ_ENTRY(message) next;
 	uint32_t type;
 	size_t len, n_fds;
 	int fds[MSG_FDS_MAX];
@@ -22,8 +22,8 @@ struct outbox {
 	const char *peer;
 	int channel;
 	struct event *writable; /* once it has been needed */
-	STAILQ_HEAD(, letter) letters;
-	size_t n_letters;
+	STAILQ_HEAD(, message) messages;
+	size_t n_messages;
 };
 
 struct outbox *outbox_new(struct supervisor *s, int channel, const char *peer)
@@ -31,7 +31,7 @@ struct outbox *outbox_new(struct supervisor *s, int channel, const char *peer)
 	struct outbox *outbox = xmalloc(sizeof(*outbox));
 
 	*outbox = (struct outbox){ .s = s, .peer = peer, .channel = channel };
-	STAILQ_INIT(&outbox->letters);
+	STAILQ_INIT(&outbox->messages);
 	return outbox;
 }
 
@@ -44,27 +44,27 @@ static void check(const struct outbox *outbox, int r)
 	}
 }
 
-static void free_letter(struct letter *letter)
+static void free_message(struct message *message)
 {
-	while (letter->n_fds)
-		close(letter->fds[--letter->n_fds]);
-	free(letter);
+	while (message->n_fds)
+		close(message->fds[--message->n_fds]);
+	free(message);
 }
 
 static void drop_first(struct outbox *outbox)
 {
-	struct letter *first = STAILQ_FIRST(&outbox->letters);
+	struct message *first = STAILQ_FIRST(&outbox->messages);
 
-	STAILQ_REMOVE_HEAD(&outbox->letters, next);
-	outbox->n_letters--;
-	free_letter(first);
+	STAILQ_REMOVE_HEAD(&outbox->messages, next);
+	outbox->n_messages--;
+	free_message(first);
 }
 
 static void on_writable(int fd, short what, void *arg)
 {
 	struct outbox *outbox = arg;
 
-	for (const struct letter *l; (l = STAILQ_FIRST(&outbox->letters)); drop_first(outbox)) {
+	for (const struct message *l; (l = STAILQ_FIRST(&outbox->messages)); drop_first(outbox)) {
 		int r = msg_send(fd, l->type, l->payload, l->len, l->fds, l->n_fds);
 
 		if (r == -EAGAIN) {
@@ -75,26 +75,26 @@ static void on_writable(int fd, short what, void *arg)
 	}
 }
 
-static int keep(struct outbox *outbox, uint32_t type, const void *payload, size_t len,
-		const int *fds, size_t n_fds)
+static int enqueue(struct outbox *outbox, uint32_t type, const void *payload, size_t len,
+		   const int *fds, size_t n_fds)
 {
-	struct letter *letter;
+	struct message *message;
 
-	if (outbox->n_letters == LETTERS_MAX)
+	if (outbox->n_messages == MESSAGES_MAX)
 		return -ENOBUFS;
-	letter = xmalloc(sizeof(*letter) + len);
-	*letter = (struct letter){ .type = type, .len = len };
+	message = xmalloc(sizeof(*message) + len);
+	*message = (struct message){ .type = type, .len = len };
 	if (len)
-		memcpy(letter->payload, payload, len);
-	for (; letter->n_fds < n_fds; letter->n_fds++) {
-		letter->fds[letter->n_fds] = fcntl(fds[letter->n_fds], F_DUPFD_CLOEXEC, 0);
-		if (letter->fds[letter->n_fds] < 0) {
-			free_letter(letter);
+		memcpy(message->payload, payload, len);
+	for (; message->n_fds < n_fds; message->n_fds++) {
+		message->fds[message->n_fds] = fcntl(fds[message->n_fds], F_DUPFD_CLOEXEC, 0);
+		if (message->fds[message->n_fds] < 0) {
+			free_message(message);
 			return -EMFILE;
 		}
 	}
-	STAILQ_INSERT_TAIL(&outbox->letters, letter, next);
-	outbox->n_letters++;
+	STAILQ_INSERT_TAIL(&outbox->messages, message, next);
+	outbox->n_messages++;
 	if (!outbox->writable)
 		outbox->writable =
 			supervisor_watch(outbox->s, outbox->channel, EV_WRITE, on_writable, outbox);
@@ -105,20 +105,22 @@ static int keep(struct outbox *outbox, uint32_t type, const void *payload, size_
 void outbox_send(struct outbox *outbox, uint32_t type, const void *payload, size_t len,
 		 const int *fds, size_t n_fds)
 {
-	int r = outbox->n_letters ? -EAGAIN :
-				    msg_send(outbox->channel, type, payload, len, fds, n_fds);
+	int r = outbox->n_messages ? -EAGAIN :
+				     msg_send(outbox->channel, type, payload, len, fds, n_fds);
 
-	check(outbox, r == -EAGAIN ? keep(outbox, type, payload, len, fds, n_fds) : r);
+	check(outbox, r == -EAGAIN ? enqueue(outbox, type, payload, len, fds, n_fds) : r);
 }
 
 size_t outbox_backlog(const struct outbox *outbox)
 {
-	return outbox->n_letters;
+	return outbox->n_messages;
 }
 
 void outbox_free(struct outbox *outbox)
 {
-	while (outbox->n_letters)
+	if (!outbox)
+		return;
+	while (outbox->n_messages)
 		drop_first(outbox);
 	if (outbox->writable)
 		event_free(outbox->writable);

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "launcher/supervisor.h"
+#include "launcher/core/supervisor.h"
 
 struct outbox;
 

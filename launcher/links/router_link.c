@@ -74,9 +74,9 @@ static int on_authority(struct router_link *link, const struct msg *msg, struct 
 	return 0;
 }
 
-static int on_need_credential(struct router_link *link, const struct msg *msg, struct error *err)
+static int on_request(struct router_link *link, const struct msg *msg, struct error *err)
 {
-	return link->callbacks->need_credential((const char *)msg->data, link->arg, err);
+	return link->callbacks->request(msg->type, msg->data, link->arg, err);
 }
 
 static int on_ready(struct router_link *link, const struct msg *msg, struct error *err)
@@ -117,12 +117,8 @@ static int on_join(struct router_link *link, const struct msg *msg, struct error
 		return fail(err, EBADMSG, "the router sent part of a request");
 	memcpy(&request, msg->data, sizeof(request));
 	request.host[sizeof(request.host) - 1] = '\0';
-	return link->finish_wanted ? 0 : link->callbacks->join(&request, link->arg, err);
-}
-
-static int on_policy_set(struct router_link *link, const struct msg *msg, struct error *err)
-{
-	return link->callbacks->policy_set(link->arg, err);
+	return link->finish_wanted ? 0 :
+				     link->callbacks->request(msg->type, &request, link->arg, err);
 }
 
 static int on_failed(struct router_link *link, const struct msg *msg, struct error *err)
@@ -149,8 +145,8 @@ static const struct report {
 	{ ROUTER_READY, STARTING, on_ready },
 	{ ROUTER_EVENTS, SERVING, on_events },
 	{ ROUTER_JOIN, SERVING, on_join },
-	{ ROUTER_NEED_CREDENTIAL, SERVING, on_need_credential },
-	{ ROUTER_POLICY_SET, SERVING, on_policy_set },
+	{ ROUTER_NEED_CREDENTIAL, SERVING, on_request },
+	{ ROUTER_POLICY_SET, SERVING, on_request },
 	{ ROUTER_FAILED, STARTING | SERVING, on_failed },
 	{ ROUTER_FINISHED, STARTING | SERVING, on_finished },
 };

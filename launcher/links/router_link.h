@@ -10,7 +10,6 @@
 #include "base/error.h"
 
 struct policy;
-struct router_join;
 struct router_link;
 
 /* Called from the event loop. None of them may free the link. */
@@ -24,14 +23,13 @@ struct router_callbacks {
 	 * it; after a failure it never does, so nothing more goes upstream.
 	 */
 	int (*commit)(void *arg);
-	/* The router wants a connection to another run. A failure ends the link. */
-	int (*join)(const struct router_join *request, void *arg, struct error *err);
 	/* The run's CA certificate. At most once, and before `ready`. */
 	void (*authority)(const char *pem, void *arg);
-	/* The router wants a ROUTER_CREDENTIAL. A failure ends the link. */
-	int (*need_credential)(const char *service, void *arg, struct error *err);
-	/* The router has taken a ROUTER_POLICY. A failure ends the link. */
-	int (*policy_set)(void *arg, struct error *err);
+	/*
+	 * ROUTER_JOIN with its struct, ROUTER_NEED_CREDENTIAL with a service's name, or
+	 * ROUTER_POLICY_SET. A failure ends the link.
+	 */
+	int (*request)(uint32_t type, const void *payload, void *arg, struct error *err);
 	/* The last call. @error is NULL only after router_link_finish(), with no event lost. */
 	void (*closed)(const char *error, void *arg);
 };

@@ -9,7 +9,6 @@
 #include "base/msg.h"
 #include "base/strv.h"
 #include "base/subprocess.h"
-#include "launcher/replay/recipe.h"
 #include "protocol/router.h"
 
 /* The router is not to hold the caller's terminal, but a sanitizer has to report somewhere. */
@@ -18,6 +17,12 @@
 #else
 #define KEEP_STDERR false
 #endif
+
+static struct router_process {
+	pid_t pid;
+	int channel;
+	int ca; /* a gateway's ROUTER_CA_FD, while it is empty */
+} router = { .channel = -1, .ca = -1 };
 
 static _Noreturn void become_router(const char *name, int program, int channel, int filter, int ca,
 				    const struct recording *recording)
@@ -34,9 +39,7 @@ static _Noreturn void become_router(const char *name, int program, int channel, 
 			      recording ? recording->files[RECORDING_EXCHANGES] : -1,
 		      [ROUTER_BODIES_FD] = recording ? recording->files[RECORDING_BODIES] : -1 };
 	const int count = recording ? (int)ARRAY_LEN(fds) : ROUTER_CA_FD + (ca >= 0);
-	const char *mode = !recording			       ? NULL :
-			   recording->mode == RECORDING_RECORD ? "record" :
-								 "replay";
+	const char *mode = !recording ? NULL : recording->replays ? "replay" : "record";
 	struct strv env = { 0 };
 	struct error err;
 
@@ -52,7 +55,7 @@ static _Noreturn void become_router(const char *name, int program, int channel, 
 }
 
 int router_start(const struct account *account, bool gateway, const struct recording *recording,
-		 struct router_process *out, struct error *err)
+		 struct error *err)
 {
 	/* Uid 0 of its own namespace keeps, through exec, the capabilities to lock itself down. */
 	const struct spawn_request request = {
@@ -84,26 +87,31 @@ int router_start(const struct account *account, bool gateway, const struct recor
 		become_router(strrchr(path, '/') + 1, program, theirs, filter, ca_file, recording);
 	if (pid < 0)
 		return pid;
-	*out = (struct router_process){ pid, take_fd(&ours), take_fd(&ca_file) };
+	router = (struct router_process){ pid, take_fd(&ours), take_fd(&ca_file) };
 	return 0;
 }
 
-int router_give_certificates(struct router_process *router, const char *pem, struct error *err)
+pid_t router_pid(void)
 {
-	AUTO_CLOSE int file = take_fd(&router->ca);
+	return router.pid;
+}
+
+int router_take_channel(const char *pem, struct error *err)
+{
+	AUTO_CLOSE int file = take_fd(&router.ca);
 
 	if (file >= 0 && (write_all(file, pem, strlen(pem)) < 0 || lseek(file, 0, SEEK_SET) < 0))
 		return fail_errno(err, "cannot hand the certificates to the gateway");
-	return 0;
+	return take_fd(&router.channel);
 }
 
-void router_end(struct router_process *router)
+void router_end(void)
 {
-	if (router->pid > 0) {
-		kill(router->pid, SIGKILL);
-		spawn_wait(router->pid);
+	if (router.pid > 0) {
+		kill(router.pid, SIGKILL);
+		spawn_wait(router.pid);
 	}
-	close_fd(&router->channel);
-	close_fd(&router->ca);
-	router->pid = 0;
+	close_fd(&router.channel);
+	close_fd(&router.ca);
+	router.pid = 0;
 }

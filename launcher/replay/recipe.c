@@ -11,12 +11,20 @@
 #include "base/secret_patterns.h"
 #include "base/text.h"
 #include "evidence/event.h"
+#include "launcher/core/supervisor.h"
 #include "launcher/credentials/credentials.h"
-#include "launcher/launch.h"
 #include "launcher/replay/run_summary.h"
 #include "launcher/streams/streams.h"
 
 #define MISSED_MAX 300
+
+static struct recording *recording;
+static json_t *missed; /* the set of things that a replay could not repeat */
+
+const struct recording *recording_get(void)
+{
+	return recording;
+}
 
 void recipe_texts(const json_t *array, struct strv *out)
 {
@@ -25,17 +33,17 @@ void recipe_texts(const json_t *array, struct strv *out)
 }
 
 /* These are names inside. On the host, the agent is whoever started the replay. */
-void recipe_restore_account(struct launch *l)
+void recipe_restore_account(struct launch_plan *plan)
 {
 	const json_t *recipe =
-		l->options->replay_request ? l->options->replay_request->recipe : NULL;
+		plan->options->replay_request ? plan->options->replay_request->recipe : NULL;
 	AUTO_FREE char *name = NULL, *home = NULL;
 
-	if (!recipe || l->account.uid == 0)
+	if (!recipe || plan->account.uid == 0)
 		return;
 	name = json_to_exact(json_object_get(recipe, "user"));
 	home = json_to_exact(json_object_get(recipe, "home"));
-	account_rename(&l->account, name, home, event_number(recipe, "uid"),
+	account_rename(&plan->account, name, home, event_number(recipe, "uid"),
 		       event_number(recipe, "gid"));
 }
 
@@ -48,22 +56,23 @@ static bool is_named(const struct policy_env *env, const char *name)
 }
 
 /* Of the caller's variables, only those pass that the replay's own flags name. */
-void recipe_restore_environment(struct launch *l)
+void recipe_restore_environment(struct launch_plan *plan)
 {
 	struct strv env = { 0 };
 
-	if (!l->options->replay_request)
+	if (!plan->options->replay_request)
 		return;
-	recipe_texts(json_object_get(l->options->replay_request->recipe, "env"), &env);
-	for (size_t i = 0; i < l->env.n; i++) {
-		const char *value = strchr(l->env.v[i], '=') + 1;
-		AUTO_FREE char *name = xstrndup(l->env.v[i], (size_t)(value - 1 - l->env.v[i]));
+	recipe_texts(json_object_get(plan->options->replay_request->recipe, "env"), &env);
+	for (size_t i = 0; i < plan->env.n; i++) {
+		const char *value = strchr(plan->env.v[i], '=') + 1;
+		AUTO_FREE char *name =
+			xstrndup(plan->env.v[i], (size_t)(value - 1 - plan->env.v[i]));
 
-		if (is_named(&l->policy->env, name))
+		if (is_named(&plan->policy->env, name))
 			strv_setenv(&env, name, value);
 	}
-	strv_free(&l->env);
-	l->env = env;
+	strv_free(&plan->env);
+	plan->env = env;
 }
 
 static void keep_environment(const struct strv *env, json_t *kept, json_t *withheld)
@@ -80,85 +89,89 @@ static void keep_environment(const struct strv *env, json_t *kept, json_t *withh
 	}
 }
 
-static int open_recording(struct launch *l, struct error *err)
+static int open_recording(const struct launch_plan *plan, struct error *err)
 {
-	const int *played = l->options->replay_request ? l->options->replay_request->files : NULL;
-	struct recording *recording = l->recording = xmalloc(sizeof(*recording));
+	const int *played =
+		plan->options->replay_request ? plan->options->replay_request->files : NULL;
 	int r = 0;
 
-	*recording = (struct recording){ .mode = played ? RECORDING_REPLAY : RECORDING_RECORD,
-					 .missed = json_object() };
+	recording = xmalloc(sizeof(*recording));
+	recording->replays = played != NULL;
+	missed = json_object();
 	memset(recording->files, -1, sizeof(recording->files));
-	if (mkdirat(l->run.fd, RECORDING_NAME, 0700) < 0)
-		return fail_errno(err, "cannot make %s/" RECORDING_NAME, l->run.path);
+	if (mkdirat(plan->run.fd, RECORDING_NAME, 0700) < 0)
+		return fail_errno(err, "cannot make %s/" RECORDING_NAME, plan->run.path);
 	for (size_t i = 0; r == 0 && i < RECORDING_FILES; i++) {
 		AUTO_FREE char *path = path_join(RECORDING_NAME, recording_names[i]);
 
 		if (played && i >= RECORDING_EXCHANGES)
 			recording->files[i] = fcntl(played[i], F_DUPFD_CLOEXEC, 0);
 		else
-			recording->files[i] = openat(l->run.fd, path,
+			recording->files[i] = openat(plan->run.fd, path,
 						     O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 		if (recording->files[i] < 0)
-			r = fail_errno(err, "cannot open %s/%s", l->run.path, path);
+			r = fail_errno(err, "cannot open %s/%s", plan->run.path, path);
 	}
 	return r;
 }
 
-static void keep_origins(const struct launch *l, json_t *recipe)
+static void keep_origins(const struct launch_plan *plan, struct changes *earlier, const char *from,
+			 json_t *recipe)
 {
-	const char *root = l->policy->sandbox.root;
+	const char *root = plan->policy->sandbox.root;
 
-	if (root && !root_image_digest(l->root))
+	if (root && !root_image_digest(plan->root))
 		json_object_set_new(recipe, "root", json_from_exact(root));
-	if (l->options->record)
-		json_object_set_new(recipe, "hidden", root_list_hidden(l->root));
-	if (l->earlier && l->options->record)
-		json_object_set_new(recipe, "inherited", run_summary_inherited(l->earlier));
-	else if (l->earlier)
-		json_object_set(recipe, "from", json_object_get(l->result.extra, "from"));
+	if (plan->options->record)
+		json_object_set_new(recipe, "hidden", root_list_hidden(plan->root));
+	if (earlier && plan->options->record)
+		json_object_set_new(recipe, "inherited", run_summary_inherited(earlier));
+	else if (earlier)
+		json_object_set_new(recipe, "from", json_string(from));
 }
 
-int recipe_write(struct launch *l, struct error *err)
+int recipe_write(const struct launch_plan *plan, struct changes *earlier, const char *from,
+		 struct error *err)
 {
-	const struct launch_options *options = l->options;
+	const struct launch_options *options = plan->options;
 	const struct replay_request *replay_request = options->replay_request;
 	json_t *command = json_array(), *env = json_array(), *withheld = json_array();
 	json_t *mounts = json_array();
 	AUTO_JSON json_t *recipe = json_pack(
 		"{si sb so so so so so so sI sI so ss*}", "format", RECIPE_FORMAT, "recorded",
 		options->record, "command", command, "env", env, "withheld", withheld, "cwd",
-		json_from_exact(root_cwd(l->root)), "user", json_from_exact(l->account.name),
-		"home", json_from_exact(l->account.home), "uid", (json_int_t)l->account.uid, "gid",
-		(json_int_t)l->account.gid, "mounts", mounts, "image", root_image_digest(l->root));
+		json_from_exact(root_cwd(plan->root)), "user", json_from_exact(plan->account.name),
+		"home", json_from_exact(plan->account.home), "uid", (json_int_t)plan->account.uid,
+		"gid", (json_int_t)plan->account.gid, "mounts", mounts, "image",
+		root_image_digest(plan->root));
 	AUTO_FREE char *text = NULL;
-	int r = root_list_sources(l->root, options->record, mounts, err);
+	int r = root_list_sources(plan->root, options->record, mounts, err);
 
 	if (r < 0)
 		return r;
 	for (char **word = options->command; word && *word; word++)
 		json_array_append_new(command, json_from_exact(*word));
-	keep_environment(&l->env, env, withheld);
-	keep_origins(l, recipe);
+	keep_environment(&plan->env, env, withheld);
+	keep_origins(plan, earlier, from, recipe);
 	if (replay_request)
-		memcpy(replay_request->id, l->run.id, sizeof(l->run.id));
+		memcpy(replay_request->id, plan->run.id, sizeof(plan->run.id));
 	if (replay_request && replay_request->files)
 		json_object_set_new(recipe, "replays", json_string(replay_request->of ?: "bundle"));
 	text = json_dumps(recipe, JSON_COMPACT);
 	if (!text)
 		out_of_memory();
-	if (write_new(l->run.fd, RECIPE_NAME, 0600, text, strlen(text)) < 0)
-		return fail_errno(err, "cannot write %s/" RECIPE_NAME, l->run.path);
-	return l->policy->records_or_replays ? open_recording(l, err) : 0;
+	if (write_new(plan->run.fd, RECIPE_NAME, 0600, text, strlen(text)) < 0)
+		return fail_errno(err, "cannot write %s/" RECIPE_NAME, plan->run.path);
+	return plan->policy->records_or_replays ? open_recording(plan, err) : 0;
 }
 
-void recording_prepare_streams(const struct launch *l, struct streams_options *options)
+void recording_prepare_streams(const struct launch_plan *plan, struct streams_options *options)
 {
-	const struct replay_request *replay_request = l->options->replay_request;
+	const struct replay_request *replay_request = plan->options->replay_request;
 
-	if (!l->recording)
+	if (!recording)
 		return;
-	options->copies = l->recording->files;
+	options->copies = recording->files;
 	options->count_discarded = true;
 	if (replay_request && replay_request->same_streams)
 		options->outputs = json_is_true(json_object_get(replay_request->recipe, "joined")) ?
@@ -166,76 +179,78 @@ void recording_prepare_streams(const struct launch *l, struct streams_options *o
 					   OUTPUTS_APART;
 }
 
-static void miss(struct launch *l, const char *what, const char *where)
+static void miss(const char *what, const char *where)
 {
 	AUTO_FREE char *text = xasprintf("%s%s", what, where);
 
-	if (json_object_size(l->recording->missed) < MISSED_MAX)
-		json_object_set_new(l->recording->missed, text, json_true());
+	if (json_object_size(missed) < MISSED_MAX)
+		json_object_set_new(missed, text, json_true());
 }
 
-void recording_see_streams(struct launch *l, bool terminal, bool joined)
+void recording_see_streams(struct result *result, bool terminal, bool joined)
 {
-	if (!l->recording)
+	if (!recording)
 		return;
-	json_object_set_new(l->result.extra, "recording",
-			    json_pack("{sb sb}", "terminal", terminal, "joined", joined));
+	result->recording =
+		(struct result_recording){ .made = true, .terminal = terminal, .joined = joined };
 	if (terminal)
-		miss(l, "what was typed at the terminal", "");
+		miss("what was typed at the terminal", "");
 }
 
-void recording_see_event(struct launch *l, const json_t *event)
+static void on_event(struct supervisor *s, const json_t *event)
 {
 	const char *target;
 
-	if (!l->recording)
+	if (!recording)
 		return;
 	target = json_get_text(event, "target", "");
 	if (event_is(event, "event", "unrecorded"))
-		miss(l,
-		     event_is(event, "kind", "websocket") ? "a WebSocket to " :
+		miss(event_is(event, "kind", "websocket") ? "a WebSocket to " :
 							    "traffic other than HTTP to ",
 		     target);
 	else if (event_is(event, "event", "inbound"))
-		miss(l, "connections from outside to ", target);
+		miss("connections from outside to ", target);
 	else if (event_is(event, "event", "exec"))
-		miss(l, "the jobs of exec and cp", "");
+		miss("the jobs of exec and cp", "");
 	else if (event_is(event, "event", "policy"))
-		miss(l, "the phases after the first", "");
+		miss("the phases after the first", "");
 }
 
-void recording_finish(struct launch *l)
-{
-	json_t *summary = json_object_get(l->result.extra, "recording"), *list, *value;
-	const char *text;
-
-	if (!summary)
-		return;
-	list = json_array();
-	json_object_foreach(l->recording->missed, text, value)
-		json_array_append_new(list, json_string(text));
-	json_object_set_new(summary, "unreplayable", list);
-	json_object_set_new(summary, "sha256", recording_digests(&l->run));
-}
-
-void recording_advise(const struct launch *l)
+static void finish(struct supervisor *s, struct result *result)
 {
 	const char *text;
 	json_t *value;
 
-	if (!l->recording || !l->options->record || l->options->quiet || l->result.wall_ms == 0)
+	if (!result->recording.made)
 		return;
-	say("recorded: see agentrun replay %s, or agentrun export", l->run.id);
-	json_object_foreach(l->recording->missed, text, value)
+	result->recording.unreplayable = json_array();
+	json_object_foreach(missed, text, value)
+		json_array_append_new(result->recording.unreplayable, json_string(text));
+	result->recording.sha256 = recording_digests(&supervisor_plan(s)->run);
+}
+
+const struct supervisor_part recording_part = { .event = on_event,
+						.sees_all = true,
+						.finish = finish };
+
+void recording_advise(const struct launch_plan *plan)
+{
+	const char *text;
+	json_t *value;
+
+	if (!recording || !plan->options->record || plan->options->quiet)
+		return;
+	say("recorded: see agentrun replay %s, or agentrun export", plan->run.id);
+	json_object_foreach(missed, text, value)
 		say("cannot be replayed: %s", text);
 }
 
-void recording_free(struct recording *recording)
+void recording_free(void)
 {
 	if (!recording)
 		return;
 	for (size_t i = 0; i < RECORDING_FILES; i++)
 		close_fd(&recording->files[i]);
-	json_decref(recording->missed);
-	free(recording);
+	json_decref(take_ptr(missed));
+	free(take_ptr(recording));
 }

@@ -17,30 +17,39 @@
 #include "base/msg.h"
 #include "base/subprocess.h"
 #include "netns/netns.h"
+#include "policy/decide/decide.h"
 #include "protocol/init_list.h"
 
 #define INIT_PROGRAM INSTALL_LIBEXEC "agentrun-init"
 
 struct builder {
-	const struct builder_request *request;
+	const struct launch_plan *plan;
 	int channel;
 	int program;	  /* agentrun-init */
 	pthread_t worker; /* builds the network while we build the root */
 	struct netns network;
 };
 
-static _Noreturn void give_up(const struct builder *b, const struct error *err)
+static _Noreturn void exit_with_error(const struct builder *b, const struct error *err)
 {
 	(void)!msg_send(b->channel, INIT_FAILED, err->text, strlen(err->text), NULL, 0);
 	_exit(EXIT_FAILURE);
 }
 
-static int name_the_host(struct builder *b, struct error *err)
+static int set_hostname(struct builder *b, struct error *err)
 {
 	if (setsid() < 0 || sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) < 0 ||
 	    setdomainname("(none)", strlen("(none)")) < 0)
 		return fail_errno(err, "cannot name the sandbox");
 	return 0;
+}
+
+static unsigned network_features(const struct policy *policy)
+{
+	if (policy->network.widen) /* the link cannot change with the policy */
+		return NETNS_UDP | NETNS_IPV6;
+	return (decide_may_use_udp(policy) ? NETNS_UDP : 0U) |
+	       (decide_may_use_ipv6(policy) ? NETNS_IPV6 : 0U);
 }
 
 /* A thread's network namespace is its own, and a thread costs far less than a process. */
@@ -49,8 +58,8 @@ static void *build_network(void *arg)
 	struct builder *b = arg;
 	struct error err;
 
-	if (netns_build(b->request->network, &b->network, &err) < 0)
-		give_up(b, &err);
+	if (netns_build(network_features(b->plan->policy), &b->network, &err) < 0)
+		exit_with_error(b, &err);
 	if (msg_send(b->channel, INIT_NETWORK, NULL, 0, b->network.sockets, NETNS_SOCKETS) < 0)
 		_exit(EXIT_FAILURE);
 	return NULL;
@@ -72,7 +81,7 @@ static int protect_program(struct builder *b, struct error *err)
 	AUTO_CLOSE int file = -1;
 	int r;
 
-	if (b->request->account->reserved)
+	if (b->plan->account.reserved)
 		return 0;
 	r = install_path(INIT_PROGRAM, &path, err);
 	if (r < 0)
@@ -85,17 +94,17 @@ static int protect_program(struct builder *b, struct error *err)
 
 static int build_root(struct builder *b, struct error *err)
 {
-	return root_build(b->request->root, err);
+	return root_build(b->plan->root, err);
 }
 
 static int install_trust(struct builder *b, struct error *err)
 {
 	static struct msg msg;
 
-	if (b->request->awaits_authority &&
+	if (policy_opens_tls(b->plan->policy) &&
 	    (msg_recv(b->channel, &msg) < 0 || msg.type != INIT_AUTHORITY))
 		return fail(err, EIO, "the run's certificate did not arrive");
-	return root_install_trust(b->request->root, (const char *)msg.data, b->request->env, err);
+	return root_install_trust(b->plan->root, (const char *)msg.data, &b->plan->env, err);
 }
 
 static int join_network(struct builder *b, struct error *err)
@@ -109,7 +118,7 @@ static int join_network(struct builder *b, struct error *err)
 
 static int enter_root(struct builder *b, struct error *err)
 {
-	int r = root_enter(b->request->root, err);
+	int r = root_enter(b->plan->root, err);
 
 	if (r == 0 && msg_send(b->channel, INIT_BUILT, NULL, 0, NULL, 0) < 0)
 		return fail_errno(err, "cannot have the sandbox checked");
@@ -125,7 +134,7 @@ static const cap_value_t file_capabilities[] = { CAP_CHOWN, CAP_DAC_OVERRIDE, CA
 
 static int drop_privileges(struct builder *b, struct error *err)
 {
-	int n_kept = b->request->account->uid == 0 ? (int)ARRAY_LEN(file_capabilities) : 0;
+	int n_kept = b->plan->account.uid == 0 ? (int)ARRAY_LEN(file_capabilities) : 0;
 	cap_t kept = cap_init();
 
 	if (!kept ||
@@ -147,18 +156,18 @@ static int drop_privileges(struct builder *b, struct error *err)
 
 static int become_init(struct builder *b, struct error *err)
 {
-	const struct profile *profile = b->request->profile;
+	const struct profile *profile = &b->plan->profile;
 	AUTO_BUF struct buf settings = { 0 };
 	int fds[INIT_FDS];
 
-	init_list_add_all(&settings, SETTING_WRITABLE, root_writable(b->request->root)->v);
+	init_list_add_all(&settings, SETTING_WRITABLE, root_writable(b->plan->root)->v);
 	if (profile->permits_mounts)
 		init_list_add(&settings, SETTING_PERMIT_MOUNTS, "");
-	if (b->request->account->uid == 0)
+	if (b->plan->account.uid == 0)
 		init_list_add(&settings, SETTING_OWNERSHIP, "");
-	if (root_needs_rename_help(b->request->root, profile->permits_mounts))
+	if (root_needs_rename_help(b->plan->root, profile->permits_mounts))
 		init_list_add(&settings, SETTING_RENAMES, "");
-	if (root_writes_as_another(b->request->root))
+	if (root_writes_as_another(b->plan->root))
 		init_list_add(&settings, SETTING_NO_SETUID, "");
 	fds[0] = fds[1] = fds[2] = open("/dev/null", O_RDWR | O_CLOEXEC);
 	fds[INIT_CHANNEL_FD] = b->channel;
@@ -175,7 +184,7 @@ static int become_init(struct builder *b, struct error *err)
 
 static int (*const stages[])(struct builder *b, struct error *err) = {
 	start_network,	 /* first, as it takes longest */
-	name_the_host,	 /* and leave the caller's session, terminal and signals */
+	set_hostname,	 /* and leave the caller's session, terminal and signals */
 	protect_program, /* while the host's tree is there */
 	build_root,	 /* out of sight, beside the host's */
 	join_network,	 /* before /sys is mounted, which shows its interfaces */
@@ -185,12 +194,13 @@ static int (*const stages[])(struct builder *b, struct error *err) = {
 	become_init,	 /* sheds the caller's memory, environment and descriptors */
 };
 
-pid_t builder_start(const struct builder_request *request, int *channel, struct error *err)
+pid_t builder_start(struct supervisor *s, int *channel, struct error *err)
 {
+	const struct launch_plan *plan = supervisor_plan(s);
 	const struct spawn_request sandbox = {
-		.account = request->account,
-		.uid = request->account->uid,
-		.gid = request->account->gid,
+		.account = &plan->account,
+		.uid = plan->account.uid,
+		.gid = plan->account.gid,
 		.namespaces =
 			CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP,
 	};
@@ -206,11 +216,12 @@ pid_t builder_start(const struct builder_request *request, int *channel, struct 
 	theirs = pair[1];
 	pid = spawn(&sandbox, err);
 	if (pid == 0) {
-		struct builder b = { .request = request, .channel = theirs, .program = program };
+		struct builder b = { .plan = plan, .channel = theirs, .program = program };
 
+		supervisor_notify(s, NOTICE_FORKED);
 		for (size_t i = 0; i < ARRAY_LEN(stages) && stages[i](&b, err) == 0; i++)
 			continue;
-		give_up(&b, err);
+		exit_with_error(&b, err);
 	}
 	if (pid > 0)
 		*channel = take_fd(&ours);

@@ -1,5 +1,7 @@
-#include "launcher/watch/monitor.h"
-
+/*
+ * The policy's monitor: a command on the host that reads the record as it grows and writes orders.
+ * It is fed from the file, so one that falls behind costs no memory and misses nothing.
+ */
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
@@ -12,22 +14,21 @@
 #include "base/io.h"
 #include "base/subprocess.h"
 #include "base/text.h"
-#include "launcher/links/outbox.h"
+#include "launcher/links/router_channel.h"
 #include "launcher/watch/quarantine.h"
-#include "protocol/router.h"
 
 #define ORDER_MAX 4096
 #define FEED_BYTES (1U << 20)
 #define LAST_READS_MAX 64
 
-struct monitor {
+static struct monitor {
 	pid_t pid; /* 0 once reaped */
 	int pidfd, record, input, output;
 	struct event *writable, *readable, *exited;
 	bool finishing;
 	size_t len;
 	char orders[ORDER_MAX];
-};
+} * monitor;
 
 static void close_input(struct monitor *m)
 {
@@ -35,12 +36,12 @@ static void close_input(struct monitor *m)
 	close_fd(&m->input);
 }
 
-void monitor_feed(struct supervisor *s)
+static void feed(void)
 {
-	struct monitor *m = s->monitor;
+	struct monitor *m = monitor;
 	ssize_t n;
 
-	if (!m || m->input < 0)
+	if (!m || !m->writable || m->input < 0)
 		return;
 	while ((n = sendfile(m->input, m->record, NULL, FEED_BYTES)) > 0)
 		continue;
@@ -52,15 +53,16 @@ void monitor_feed(struct supervisor *s)
 
 static void on_writable(int fd, short what, void *arg)
 {
-	monitor_feed(arg);
+	feed();
 }
 
 /* A run that was already cut short keeps its reason. */
 static void fail_run(struct supervisor *s, const char *message)
 {
-	enum outcome outcome = s->launch->result.outcome;
+	enum outcome outcome = supervisor_result(s)->outcome;
 
-	if (s->phase == PHASE_RUNNING || outcome == OUTCOME_EXITED || outcome == OUTCOME_SIGNALED)
+	if (supervisor_phase(s) == PHASE_RUNNING || outcome == OUTCOME_EXITED ||
+	    outcome == OUTCOME_SIGNALED)
 		supervisor_fail(s, message);
 }
 
@@ -70,8 +72,8 @@ static bool answer(struct supervisor *s, const char *id, bool allow)
 
 	if (!text_to_u64(id, UINT64_MAX, &order.request))
 		return false;
-	if (s->phase < PHASE_DRAINING)
-		outbox_send(s->to_router, ROUTER_APPROVAL, &order, sizeof(order), NULL, 0);
+	if (supervisor_phase(s) < PHASE_DRAINING)
+		router_channel_send(ROUTER_APPROVAL, &order, sizeof(order), NULL, 0);
 	return true;
 }
 
@@ -81,7 +83,7 @@ static bool obey(struct supervisor *s, const char *word, const char *rest)
 
 	if (strcmp(word, "allow") == 0 || strcmp(word, "deny") == 0)
 		return answer(s, rest, *word == 'a');
-	if (quarantine && s->phase == PHASE_RUNNING)
+	if (quarantine && supervisor_phase(s) == PHASE_RUNNING)
 		quarantine_begin(s, "monitor", rest);
 	else if (quarantine || strcmp(word, "abort") == 0)
 		supervisor_abort(s, "monitor", "the monitor said %s%s%s", word, *rest ? ": " : "",
@@ -98,14 +100,14 @@ static void refuse_order(struct supervisor *s, const char *line)
 		"send other output to standard error",
 		line);
 
-	event_del(s->monitor->readable);
+	event_del(monitor->readable);
 	fail_run(s, message);
 }
 
 /* False when there is nothing more to read. */
 static bool read_orders(struct supervisor *s)
 {
-	struct monitor *m = s->monitor;
+	struct monitor *m = monitor;
 	ssize_t n = read(m->output, m->orders + m->len, sizeof(m->orders) - m->len);
 	char *line = m->orders, *end, *newline;
 
@@ -149,12 +151,11 @@ static int reap(struct monitor *m)
 	return status;
 }
 
-/* An agent that has ended is judged by the monitor's status; one that runs must not go unwatched.
- */
+/* The run fails if the monitor fails, or if it exits while the agent still runs. */
 static void on_exited(int fd, short what, void *arg)
 {
 	struct supervisor *s = arg;
-	struct monitor *m = s->monitor;
+	struct monitor *m = monitor;
 	int status = reap(m);
 	struct error why;
 
@@ -162,24 +163,25 @@ static void on_exited(int fd, short what, void *arg)
 		continue;
 	event_del(m->readable);
 	close_input(m);
+	quarantine_monitor_lost();
 	if (what & EV_TIMEOUT)
 		(void)fail(&why, 0, "the monitor did not exit in time (monitor.timeout)");
 	else
 		(void)fail(&why, 0, "the monitor ended with status %d%s",
 			   WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
-			   s->phase == PHASE_RUNNING ? " while the agent ran" : "");
-	if (!quarantine_holds(s) && (status != 0 || s->phase == PHASE_RUNNING))
+			   supervisor_phase(s) == PHASE_RUNNING ? " while the agent ran" : "");
+	if (!supervisor_paused(s) && (status != 0 || supervisor_phase(s) == PHASE_RUNNING))
 		fail_run(s, why.text);
 	supervisor_arrived(s, AWAIT_MONITOR);
 }
 
-static int fork_monitor(struct monitor *m, const struct launch *l)
+static int fork_monitor(struct monitor *m, const struct launch_plan *plan)
 {
-	char *argv[] = { "/bin/sh", "-c", l->policy->monitor.command, NULL };
+	char *argv[] = { "/bin/sh", "-c", plan->policy->monitor.command, NULL };
 	AUTO_CLOSE int its_input = -1, its_output = -1;
 	int ends[2];
 
-	m->record = openat(l->run.fd, RECORD_FILE, O_RDONLY | O_CLOEXEC);
+	m->record = openat(plan->run.fd, RECORD_FILE, O_RDONLY | O_CLOEXEC);
 	if (m->record < 0 || pipe2(ends, O_CLOEXEC) < 0)
 		return -1;
 	its_input = ends[0];
@@ -196,47 +198,40 @@ static int fork_monitor(struct monitor *m, const struct launch *l)
 	return m->pidfd = (int)syscall(SYS_pidfd_open, m->pid, 0);
 }
 
-int monitor_start(struct supervisor *s, struct error *err)
+static int ready(struct supervisor *s, struct error *err)
 {
 	struct monitor *m;
 
-	if (!s->launch->policy->monitor.command)
+	if (!supervisor_plan(s)->policy->monitor.command)
 		return 0;
-	s->monitor = m = xmalloc(sizeof(*m));
+	monitor = m = xmalloc(sizeof(*m));
 	*m = (struct monitor){ .pidfd = -1, .record = -1, .input = -1, .output = -1 };
-	if (fork_monitor(m, s->launch) < 0) {
-		int r = fail_errno(err, "cannot start the monitor");
-
-		monitor_free(s);
-		return r;
-	}
-	s->awaited |= AWAIT_MONITOR;
+	if (fork_monitor(m, supervisor_plan(s)) < 0)
+		return fail_errno(err, "cannot start the monitor");
+	supervisor_await(s, AWAIT_MONITOR);
 	m->writable = supervisor_watch(s, m->input, EV_WRITE, on_writable, s);
 	m->readable = supervisor_watch(s, m->output, EV_READ | EV_PERSIST, on_readable, s);
 	m->exited = supervisor_watch(s, m->pidfd, EV_READ, on_exited, s);
 	return 0;
 }
 
-void monitor_finish(struct supervisor *s)
+/* After the last event, its input ends, and it has until its time-out to give orders and exit. */
+static void on_notice(struct supervisor *s, enum notice notice)
 {
-	struct timeval patience = clock_timeval(s->launch->policy->monitor.timeout_ms);
-	struct monitor *m = s->monitor;
+	struct timeval timeout = clock_timeval(supervisor_plan(s)->policy->monitor.timeout_ms);
+	struct monitor *m = monitor;
 
-	if (!m || !m->pid || m->finishing)
-		return;
-	m->finishing = true;
-	monitor_feed(s);
-	event_add(m->exited, &patience);
+	if (notice == NOTICE_LAST_EVENT && m && m->exited && m->pid && !m->finishing) {
+		m->finishing = true;
+		event_add(m->exited, &timeout);
+	}
+	if (notice == NOTICE_LAST_EVENT || notice == NOTICE_RECORD_GREW)
+		feed();
 }
 
-bool monitor_is_gone(const struct supervisor *s)
+static void stop(struct supervisor *s)
 {
-	return s->monitor && !s->monitor->pid;
-}
-
-void monitor_free(struct supervisor *s)
-{
-	AUTO_FREE struct monitor *m = take_ptr(s->monitor);
+	AUTO_FREE struct monitor *m = take_ptr(monitor);
 
 	if (!m)
 		return;
@@ -252,3 +247,5 @@ void monitor_free(struct supervisor *s)
 	close_fd(&m->input);
 	close_fd(&m->output);
 }
+
+const struct supervisor_part monitor_part = { .ready = ready, .notice = on_notice, .stop = stop };

@@ -9,15 +9,11 @@
 #include "base/json.h"
 #include "base/subprocess.h"
 #include "base/text.h"
-#include "launcher/limits/limits.h"
-#include "launcher/links/outbox.h"
-#include "launcher/runtime/init_link.h"
+#include "launcher/control/control.h"
+#include "launcher/links/router_channel.h"
 #include "launcher/watch/freezer.h"
-#include "launcher/watch/monitor.h"
-#include "protocol/router.h"
 
-/* An agent should not get to react to the cut. But one that is slow to stop must not keep talking.
- */
+/* Connections are cut once the agent is frozen, so that it cannot react, or after this long. */
 #define CUT_DELAY_MAX_MS 50
 
 struct waiter {
@@ -25,7 +21,7 @@ struct waiter {
 	LIST_ENTRY(waiter) link;
 };
 
-struct quarantine {
+static struct quarantine {
 	uint64_t began_ms;
 	pid_t freezer;
 	int channel;
@@ -33,7 +29,14 @@ struct quarantine {
 	bool frozen, cut_ordered, cut;
 	json_t *facts; /* for the event, and the answer */
 	LIST_HEAD(, waiter) waiters;
-};
+} * quarantine;
+
+static bool monitor_lost;
+
+void quarantine_monitor_lost(void)
+{
+	monitor_lost = true;
+}
 
 static void forget(void *pending)
 {
@@ -59,7 +62,7 @@ static void answer_waiters(struct quarantine *q)
 
 static void complete(struct supervisor *s)
 {
-	struct quarantine *q = s->quarantine;
+	struct quarantine *q = quarantine;
 	json_t *event;
 
 	if (!is_complete(q))
@@ -71,31 +74,32 @@ static void complete(struct supervisor *s)
 	if (supervisor_record(s, event))
 		answer_waiters(q);
 	/* The agent may have filled standard error, and we must stay free to release or stop. */
-	if (!s->launch->options->quiet &&
+	if (!supervisor_plan(s)->options->quiet &&
 	    poll(&(struct pollfd){ STDERR_FILENO, POLLOUT, 0 }, 1, 0) > 0)
 		say("run %s is in quarantine; agentrun release or stop ends that",
-		    s->launch->run.id);
+		    supervisor_plan(s)->run.id);
 }
 
-static void give_up(struct supervisor *s, int error)
+static void fail_run(struct supervisor *s, int error)
 {
 	AUTO_FREE char *message = xasprintf(
 		"the run was killed, since it could not be held in quarantine: ptrace: %s",
 		strerror(error));
 
 	/* We may hear first of the agent, which a dying freezer takes along. */
-	if (s->phase == PHASE_RUNNING || s->launch->result.outcome == OUTCOME_SIGNALED)
+	if (supervisor_phase(s) == PHASE_RUNNING ||
+	    supervisor_result(s)->outcome == OUTCOME_SIGNALED)
 		supervisor_fail(s, message);
 }
 
 static void on_reported(int fd, short what, void *arg)
 {
 	struct supervisor *s = arg;
-	struct quarantine *q = s->quarantine;
+	struct quarantine *q = quarantine;
 	struct freezer_report report;
 
-	if (!q->cut_ordered && s->phase < PHASE_DRAINING)
-		outbox_send(s->to_router, ROUTER_CUT, NULL, 0, NULL, 0);
+	if (!q->cut_ordered && supervisor_phase(s) < PHASE_DRAINING)
+		router_channel_send(ROUTER_CUT, NULL, 0, NULL, 0);
 	q->cut_ordered = true;
 	event_remove_timer(q->reported);
 	if (!(what & EV_READ))
@@ -104,7 +108,7 @@ static void on_reported(int fd, short what, void *arg)
 		report.error = ESRCH;
 	if (report.error) {
 		event_del(q->reported);
-		give_up(s, report.error);
+		fail_run(s, report.error);
 		return;
 	}
 	json_object_set_new(q->facts, "tasks", json_integer(report.tasks));
@@ -112,20 +116,15 @@ static void on_reported(int fd, short what, void *arg)
 	complete(s);
 }
 
-void quarantine_see_event(struct supervisor *s, const json_t *event)
+static void on_event(struct supervisor *s, const json_t *event)
 {
-	struct quarantine *q = s->quarantine;
+	struct quarantine *q = quarantine;
 
 	if (!q || q->cut || strcmp(json_get_text(event, "event", ""), "cut") != 0)
 		return;
 	json_object_set(q->facts, "connections", json_object_get(event, "connections"));
 	q->cut = true;
 	complete(s);
-}
-
-static void set_backstop(struct supervisor *s, uint64_t ms)
-{
-	init_link_send(s->init, INIT_BACKSTOP, &ms, sizeof(ms), NULL, 0);
 }
 
 void quarantine_begin(struct supervisor *s, const char *by, const char *message)
@@ -136,14 +135,15 @@ void quarantine_begin(struct supervisor *s, const char *by, const char *message)
 	int channel;
 	pid_t pid;
 
-	if (s->quarantine)
+	if (quarantine)
 		return;
-	pid = freezer_start(s->init_pid, s->proc, &channel);
+	pid = freezer_start(supervisor_runtime(s)->sandbox->pid,
+			    supervisor_runtime(s)->sandbox->proc, &channel);
 	if (pid < 0) {
-		give_up(s, -pid);
+		fail_run(s, -pid);
 		return;
 	}
-	s->quarantine = q = xmalloc(sizeof(*q));
+	quarantine = q = xmalloc(sizeof(*q));
 	*q = (struct quarantine){
 		.began_ms = now,
 		.freezer = pid,
@@ -153,14 +153,14 @@ void quarantine_begin(struct supervisor *s, const char *by, const char *message)
 				   *message ? json_from_text(message) : NULL),
 	};
 	event_add(q->reported, &cut_delay);
-	set_backstop(s, 0);
-	json_object_set_new(s->launch->result.extra, "quarantined", json_true());
+	supervisor_set_paused(s, true);
+	supervisor_result(s)->quarantined = true;
 }
 
 /* At the end of its channel, the freezer exits and takes along whatever it still holds. */
-void quarantine_free(struct supervisor *s)
+static void end_freezer(void)
 {
-	AUTO_FREE struct quarantine *q = take_ptr(s->quarantine);
+	AUTO_FREE struct quarantine *q = take_ptr(quarantine);
 
 	if (!q)
 		return;
@@ -177,54 +177,60 @@ void quarantine_free(struct supervisor *s)
 	json_decref(q->facts);
 }
 
-int quarantine_release(struct supervisor *s, const char *by, struct error *err)
+static int on_release(const struct request *request, struct error *err)
 {
-	const struct quarantine *q = s->quarantine;
+	struct supervisor *s = request->s;
+	const struct quarantine *q = quarantine;
 	uint64_t held_ms;
 
 	if (!q || !is_complete(q))
-		return fail(err, EALREADY, "run %s is not in quarantine%s", s->launch->run.id,
-			    q ? " yet" : "");
-	if (monitor_is_gone(s))
+		return fail(err, EALREADY, "run %s is not in quarantine%s",
+			    supervisor_plan(s)->run.id, q ? " yet" : "");
+	if (monitor_lost)
 		return fail(err, EPERM, "run %s has lost its monitor, so it can only be stopped",
-			    s->launch->run.id);
+			    supervisor_plan(s)->run.id);
 	held_ms = clock_now_ms() - q->began_ms;
-	if (!supervisor_record(s, json_pack("{ss ss sI}", "event", "release", "by", by, "held_ms",
-					    (json_int_t)held_ms)))
+	if (!supervisor_record(s, json_pack("{ss ss sI}", "event", "release", "by", "request",
+					    "held_ms", (json_int_t)held_ms)))
 		return fail(err, EIO, "the release cannot be recorded");
-	outbox_send(s->to_router, ROUTER_RESTORE, NULL, 0, NULL, 0);
+	router_channel_send(ROUTER_RESTORE, NULL, 0, NULL, 0);
 	(void)!write(q->channel, "", 1);
-	quarantine_free(s);
-	s->started_ms += held_ms;
-	s->released_ms = clock_now_ms();
-	set_backstop(s, limits_backstop_ms(s->limits));
-	limits_check(s->limits);
+	end_freezer();
+	supervisor_set_paused(s, false);
+	control_answer(request->client, json_object());
 	return 0;
 }
 
-int quarantine_on_request(const struct request *request, struct error *err)
+static int on_request(const struct request *request, struct error *err)
 {
 	struct supervisor *s = request->s;
 	struct waiter *waiter;
 
 	quarantine_begin(s, "request", json_get_text(request->fields, "message", ""));
-	if (!s->quarantine)
+	if (!quarantine)
 		return 0; /* the run has failed, and every client will hear why */
 	waiter = xmalloc(sizeof(*waiter));
 	waiter->client = request->client;
 	request->client->abandon = forget;
 	request->client->pending = waiter;
-	LIST_INSERT_HEAD(&s->quarantine->waiters, waiter, link);
-	if (is_complete(s->quarantine))
-		answer_waiters(s->quarantine);
+	LIST_INSERT_HEAD(&quarantine->waiters, waiter, link);
+	if (is_complete(quarantine))
+		answer_waiters(quarantine);
 	return 0;
 }
 
-int quarantine_on_release(const struct request *request, struct error *err)
+static void stop(struct supervisor *s)
 {
-	int r = quarantine_release(request->s, "request", err);
-
-	if (r == 0)
-		control_answer(request->client, json_object());
-	return r;
+	end_freezer();
+	monitor_lost = false;
 }
+
+static const struct request_kind requests[] = {
+	{ "quarantine", 0, 0, 0, on_request },
+	{ "release", 0, 0, 0, on_release },
+	{ 0 },
+};
+
+const struct supervisor_part quarantine_part = { .event = on_event,
+						 .requests = requests,
+						 .stop = stop };

@@ -50,12 +50,17 @@ TEST(exit_statuses)
 	}
 }
 
-TEST(extra_fields_add_but_never_replace)
+TEST(optional_fields_are_written_only_once_they_apply)
 {
-	AUTO_JSON json_t *extra = json_pack("{ss ss}", "outcome", "exited", "class", "offline");
-	AUTO_JSON json_t *object = result_to_json(&(struct result){
-		.outcome = OUTCOME_ABORTED, .extra = extra, .started = { 1000000000, 5000 } });
+	AUTO_JSON json_t *object =
+		result_to_json(&(struct result){ .outcome = OUTCOME_ABORTED,
+						 .identity = "spiffe://a.test",
+						 .class = CLASS_OFFLINE,
+						 .started = { 1000000000, 5000 } });
 
+	assert_true(json_is_false(json_object_get(object, "attested")));
+	assert_null(json_object_get(object, "changes"));
+	assert_null(json_object_get(object, "quarantined"));
 	assert_string_equal(json_get_text(object, "outcome", ""), "aborted");
 	assert_string_equal(json_get_text(object, "class", ""), "offline");
 	assert_string_equal(json_get_text(object, "started", ""), "2001-09-09T01:46:40.000005Z");
@@ -127,7 +132,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(exit_statuses),
-		cmocka_unit_test(extra_fields_add_but_never_replace),
+		cmocka_unit_test(optional_fields_are_written_only_once_they_apply),
 		WITH_STATE(an_older_copy_is_gone_before_the_launch),
 		WITH_STATE(links_planted_during_the_run_are_not_followed),
 		WITH_STATE(bad_places_are_refused_at_once),

@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "base/msg.h"
 #include "launcher/control/job_list.h"
-#include "launcher/summary.h"
+#include "launcher/core/summary.h"
 #include "protocol/schema.h"
 #include "router/credential.h"
 #include "router/relay/tickets.h"

@@ -1,4 +1,4 @@
-#include "launcher/links/inbound.h"
+#include "launcher/ports/inbound.h"
 
 #include <string.h>
 #include <sys/ioctl.h>
@@ -7,10 +7,8 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "launcher/links/outbox.h"
-#include "launcher/runtime/init_link.h"
+#include "launcher/links/router_channel.h"
 #include "netns/netns.h"
-#include "protocol/router.h"
 
 #define CONNECT_TIMEOUT_MS 10000
 #define ATTEMPTS_MAX 256
@@ -28,11 +26,11 @@ struct attempt {
 	LIST_ENTRY(attempt) link;
 };
 
-struct inbound {
+static struct {
 	LIST_HEAD(, attempt) attempts;
 	size_t count;
 	uint64_t last_flow;
-};
+} inbound;
 
 static void reset(int *fd)
 {
@@ -49,8 +47,7 @@ static json_t *target_of(const struct attempt *a)
 
 static void drop_inner(struct attempt *a)
 {
-	if (a->connected)
-		event_free(take_ptr(a->connected));
+	supervisor_unwatch(&a->connected);
 	close_fd(&a->inner);
 }
 
@@ -63,7 +60,7 @@ static void finish(struct attempt *a, const char *error)
 		reset(&a->outer);
 	}
 	LIST_REMOVE(a, link);
-	a->s->inbound->count--;
+	inbound.count--;
 	drop_inner(a);
 	close_fd(&a->outer);
 	a->request.done(error, a->request.arg);
@@ -76,7 +73,7 @@ static void try_address(struct attempt *a)
 {
 	bool v6 = strchr(addresses[a->address], ':');
 
-	init_link_open(a->s->init, v6 ? INIT_OPEN_TCP6 : INIT_OPEN_TCP4, on_socket, a);
+	supervisor_runtime(a->s)->open(v6 ? INIT_OPEN_TCP6 : INIT_OPEN_TCP4, on_socket, a);
 }
 
 static void try_next_address(struct attempt *a)
@@ -98,8 +95,8 @@ static bool has_peer(int fd)
 	       getpeername(fd, (struct sockaddr *)&far, &len) == 0 && memcmp(&near, &far, len) != 0;
 }
 
-/* A server that has already spoken and reset was reached, and its words are there to be read. */
-static bool has_spoken(int fd)
+/* A server that sent data and then reset was reached, and that data can still be read. */
+static bool has_unread_data(int fd)
 {
 	int unread = 0;
 
@@ -113,11 +110,11 @@ static void on_connected(int fd, short what, void *arg)
 
 	if (what & EV_TIMEOUT) {
 		finish(a, strerror(ETIMEDOUT));
-	} else if (!has_peer(fd) && !has_spoken(fd)) {
+	} else if (!has_peer(fd) && !has_unread_data(fd)) {
 		try_next_address(a);
 	} else {
-		outbox_send(a->s->to_router, ROUTER_INBOUND, &order, sizeof(order),
-			    (int[]){ a->inner, a->outer }, 2);
+		router_channel_send(ROUTER_INBOUND, &order, sizeof(order),
+				    (int[]){ a->inner, a->outer }, 2);
 		finish(a, NULL);
 	}
 }
@@ -146,22 +143,20 @@ void inbound_admit(struct supervisor *s, int outer, const struct inbound_request
 	json_t *event;
 	struct attempt *a;
 
-	if (!s->inbound)
-		s->inbound = xcalloc(1, sizeof(*s->inbound));
-	if (s->phase != PHASE_RUNNING ||
-	    s->inbound->count + outbox_backlog(s->to_router) >= ATTEMPTS_MAX) {
+	if (supervisor_phase(s) != PHASE_RUNNING ||
+	    inbound.count + router_channel_backlog() >= ATTEMPTS_MAX) {
 		reset(&outer);
 		json_decref(request->event);
-		request->done(s->phase != PHASE_RUNNING ? "the run is not up" :
-							  "too many connections at once",
+		request->done(supervisor_phase(s) != PHASE_RUNNING ? "the run is not up" :
+								     "too many connections at once",
 			      request->arg);
 		return;
 	}
 	a = xmalloc(sizeof(*a));
-	*a = (struct attempt){ s, *request, ROUTER_INBOUND_FLOWS + ++s->inbound->last_flow,
+	*a = (struct attempt){ s, *request, ROUTER_INBOUND_FLOWS + ++inbound.last_flow,
 			       .outer = outer, .inner = -1 };
-	LIST_INSERT_HEAD(&s->inbound->attempts, a, link);
-	s->inbound->count++;
+	LIST_INSERT_HEAD(&inbound.attempts, a, link);
+	inbound.count++;
 
 	event = json_pack("{ss ss so sI}", "event", "inbound", "decision", "allow", "target",
 			  target_of(a), "flow", (json_int_t)a->flow);
@@ -172,13 +167,13 @@ void inbound_admit(struct supervisor *s, int outer, const struct inbound_request
 		finish(a, "it could not be recorded");
 }
 
-void inbound_end_all(struct supervisor *s)
+static void stop(struct supervisor *s)
 {
-	if (!s->inbound)
-		return;
-	for (struct attempt *a = LIST_FIRST(&s->inbound->attempts), *next; a; a = next) {
+	for (struct attempt *a = LIST_FIRST(&inbound.attempts), *next; a; a = next) {
 		next = LIST_NEXT(a, link);
 		finish(a, "the run ended");
 	}
-	free(take_ptr(s->inbound));
+	inbound.last_flow = 0;
 }
+
+const struct supervisor_part inbound_part = { .stop = stop };

@@ -4,7 +4,7 @@
  * Targets are the agent's words, and a suggested flag is meant to be pasted into a shell. So a flag
  * is offered only for what parses as one plain host: never for "*", "a.test,b.test" or "$(...)".
  */
-#include "launcher/summary.h"
+#include "launcher/core/summary.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

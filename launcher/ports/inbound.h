@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "launcher/supervisor.h"
+#include "launcher/core/supervisor.h"
 
 struct inbound_request {
 	uint16_t port;
@@ -19,6 +19,3 @@ struct inbound_request {
 
 /* Takes `outer`, a non-blocking TCP socket, and resets it on failure. */
 void inbound_admit(struct supervisor *s, int outer, const struct inbound_request *request);
-
-/* Fails those that are still being connected. Call it before init's link is freed. */
-void inbound_end_all(struct supervisor *s);

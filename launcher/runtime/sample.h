@@ -6,9 +6,8 @@
 
 /* One process, or the sum of all. */
 struct sample {
-	uint64_t cpu_ms; /* misses children that nobody waited for, as under SIGCHLD ignored */
-	uint64_t tasks;	 /* threads and zombies too, as the kernel's limits count them */
-	bool newborn;	 /* just forked, so perhaps by vfork(), and living in its parent's memory */
+	uint64_t cpu_ms, tasks; /* as in struct sandbox_usage */
+	bool newborn; /* just forked, so perhaps by vfork(), and living in its parent's memory */
 };
 
 struct sample sample_take(int proc);

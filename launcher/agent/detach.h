@@ -4,20 +4,15 @@
  */
 #pragma once
 
-#include "launcher/supervisor.h"
+#include "launcher/core/supervisor.h"
 
-struct detach_options {
-	pid_t tie; /* the process whose end stops the sandbox, or 0 */
-	bool json;
-};
-
-/* Returns the exit status: in the parent that of `start`, and in the child that of the run. */
-int detach_launch(struct launch_options *options, const struct detach_options *detach);
+/* Returns the exit status of `start`, except in the child, where it returns -1. */
+int detach_fork(const struct detach_options *detach);
 
 /* The rest does nothing in a run that is not detached. */
 
 /* Once the run has a directory: its output is to go there. */
-MUST_CHECK int detach_streams(struct launch *launch, struct error *err);
+MUST_CHECK int detach_streams(const struct launch_plan *plan, struct error *err);
 
 /* Prints the id, and lets go of the caller and its descriptors. */
 void detach_ready(struct supervisor *s);

@@ -14,7 +14,7 @@
 #include "base/io.h"
 #include "base/procfs.h"
 #include "base/text.h"
-#include "launcher/limits/sample.h"
+#include "launcher/runtime/sample.h"
 
 #define KIB 1024
 #define INODE_BYTES 1024 /* as tmpfs itself reckons an inode and its name */

@@ -1,4 +1,4 @@
-#include "launcher/attest/self_check.h"
+#include "launcher/runtime/self_check.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -24,9 +24,9 @@
 	(1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_FSETID |          \
 	 1U << CAP_SETFCAP)
 
-static char *read_about_init(const struct supervisor *s, const char *file)
+static char *read_about_init(pid_t init, const char *file)
 {
-	AUTO_FREE char *path = xasprintf("/proc/%d/%s", s->init_pid, file);
+	AUTO_FREE char *path = xasprintf("/proc/%d/%s", init, file);
 
 	return procfs_read(AT_FDCWD, path);
 }
@@ -43,9 +43,9 @@ static bool is_fallback_tunnel(const char *name)
 	return false;
 }
 
-static int check_interfaces(const struct supervisor *s, json_t *names, struct error *err)
+static int check_interfaces(pid_t init, json_t *names, struct error *err)
 {
-	AUTO_FREE char *text = read_about_init(s, "net/dev");
+	AUTO_FREE char *text = read_about_init(init, "net/dev");
 
 	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
 		const char *name = strsep(&line, ":");
@@ -61,9 +61,9 @@ static int check_interfaces(const struct supervisor *s, json_t *names, struct er
 }
 
 /* One route, by way of the router. */
-static int check_routes(const struct supervisor *s, json_t *routes, struct error *err)
+static int check_routes(pid_t init, json_t *routes, struct error *err)
 {
-	AUTO_FREE char *text = read_about_init(s, "net/route");
+	AUTO_FREE char *text = read_about_init(init, "net/route");
 	AUTO_FREE char *wanted =
 		xasprintf(LINK_NAME "\t00000000\t%08X\t", htonl(NETNS_ROUTER_ADDR));
 	const char *first = text ? strchr(text, '\n') : NULL;
@@ -75,11 +75,11 @@ static int check_routes(const struct supervisor *s, json_t *routes, struct error
 }
 
 /* The same, besides the kernel's own for our address and multicast. It may lack IPv6 altogether. */
-static int check_routes6(const struct supervisor *s, json_t *routes, struct error *err)
+static int check_routes6(pid_t init, json_t *routes, struct error *err)
 {
 	static const uint8_t router[16] = { NETNS_ROUTER_ADDR6 },
 			     self[16] = { NETNS_SANDBOX_ADDR6 };
-	AUTO_FREE char *text = read_about_init(s, "net/ipv6_route");
+	AUTO_FREE char *text = read_about_init(init, "net/ipv6_route");
 	char wanted[2 * sizeof(router) + 1], own[sizeof(wanted)], shown[INET6_ADDRSTRLEN];
 
 	if (!text && errno != ENOENT)
@@ -106,29 +106,28 @@ static int check_routes6(const struct supervisor *s, json_t *routes, struct erro
 
 static struct error early_fault = { FAILED "init was ready before its mounts were checked" };
 
-void check_namespaces(struct supervisor *s)
+void check_namespaces(const struct launch_plan *plan, struct sandbox *sandbox)
 {
 	struct error *err = &early_fault;
 	AUTO_JSON json_t *interfaces = json_array(), *routes = json_array();
-	int mounts = root_inspect(s->launch->root, s->init_pid, err);
-	int r = mounts < 0 ? mounts : check_interfaces(s, interfaces, err);
+	int mounts = root_inspect(plan->root, sandbox->pid, err);
+	int r = mounts < 0 ? mounts : check_interfaces(sandbox->pid, interfaces, err);
 
-	r = r ?: check_routes(s, routes, err);
-	r = r ?: check_routes6(s, routes, err);
+	r = r ?: check_routes(sandbox->pid, routes, err);
+	r = r ?: check_routes6(sandbox->pid, routes, err);
 	if (r == 0)
-		s->launch->check = json_pack("{sO sO si}", "interfaces", interfaces, "routes",
-					     routes, "mounts", mounts);
+		sandbox->check = json_pack("{sO sO si}", "interfaces", interfaces, "routes", routes,
+					   "mounts", mounts);
 }
 
-int check_init(struct supervisor *s, struct error *err)
+int check_init(const struct launch_plan *plan, struct sandbox *sandbox, struct error *err)
 {
 	static const char *const sets[] = { "CapInh:", "CapPrm:", "CapEff:", "CapBnd:", "CapAmb:" };
-	const struct launch *l = s->launch;
-	uint64_t allowed = l->policy->sandbox.user == SANDBOX_USER_SELF ? 0 : FILE_CAPABILITIES;
-	AUTO_FREE char *status = read_about_init(s, "status");
+	uint64_t allowed = plan->policy->sandbox.user == SANDBOX_USER_SELF ? 0 : FILE_CAPABILITIES;
+	AUTO_FREE char *status = read_about_init(sandbox->pid, "status");
 	unsigned long long held = 0;
 
-	if (!l->check)
+	if (!sandbox->check)
 		return fail(err, EPERM, "%s", early_fault.text);
 	for (size_t i = 0; i < ARRAY_LEN(sets); i++)
 		held |= strtoull(procfs_find(status, sets[i]) ?: "-1", NULL, 16);
@@ -136,7 +135,7 @@ int check_init(struct supervisor *s, struct error *err)
 		return fail(err, EPERM, FAILED "it holds the capabilities %llx", held & ~allowed);
 	if (procfs_number(status, "NoNewPrivs:") != 1)
 		return fail(err, EPERM, FAILED "it could gain privileges");
-	return json_object_update_new(l->check,
+	return json_object_update_new(sandbox->check,
 				      json_pack("{so sb si ss}", "capabilities",
 						json_sprintf("%llx", held), "no_new_privs", true,
 						"stray_descriptors", 0, "seccomp", "at exec"));

@@ -1,4 +1,4 @@
-#include "launcher/runtime/environment.h"
+#include "launcher/agent/environment.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "launcher/streams/detach.h"
+#include "launcher/agent/detach.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -70,7 +70,7 @@ static int await_child(pid_t child, int ready)
 	return STATUS_FAILED;
 }
 
-int detach_launch(struct launch_options *options, const struct detach_options *detach)
+int detach_fork(const struct detach_options *detach)
 {
 	struct error err;
 	int ready[2];
@@ -91,34 +91,33 @@ int detach_launch(struct launch_options *options, const struct detach_options *d
 		return await_child(child, ready[0]);
 	(void)setsid();
 	detached.ready = ready[1];
-	options->quiet = true;
-	return launch(options);
+	return -1;
 }
 
-int detach_streams(struct launch *l, struct error *err)
+int detach_streams(const struct launch_plan *plan, struct error *err)
 {
 	AUTO_CLOSE int null = -1, log = -1;
 
-	if (!l->options->detached)
+	if (!plan->options->detached)
 		return 0;
 	if ((null = open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0 ||
-	    (log = openat(l->run.fd, OUTPUT_FILE, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC,
+	    (log = openat(plan->run.fd, OUTPUT_FILE, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC,
 			  0600)) < 0 ||
 	    (detached.output = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) < 0 ||
 	    (detached.errors = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)) < 0 ||
 	    dup2(null, STDIN_FILENO) < 0 || dup2(log, STDOUT_FILENO) < 0 ||
 	    dup2(log, STDERR_FILENO) < 0)
-		return fail_errno(err, "cannot send output to %s/" OUTPUT_FILE, l->run.path);
+		return fail_errno(err, "cannot send output to %s/" OUTPUT_FILE, plan->run.path);
 	return 0;
 }
 
-static int announce(const struct launch *l)
+static int announce(const struct launch_plan *plan)
 {
 	AUTO_JSON json_t *facts =
-		json_pack("{ss so ss}", "run", l->run.id, "directory", json_from_text(l->run.path),
-			  "egress_hash", l->egress_hash);
+		json_pack("{ss so ss}", "run", plan->run.id, "directory",
+			  json_from_text(plan->run.path), "egress_hash", plan->egress_hash);
 	AUTO_FREE char *dump = json_dumps(facts, JSON_COMPACT | JSON_ENSURE_ASCII);
-	AUTO_FREE char *line = xasprintf("%s\n", detached.json && dump ? dump : l->run.id);
+	AUTO_FREE char *line = xasprintf("%s\n", detached.json && dump ? dump : plan->run.id);
 
 	return write_all(detached.output, line, strlen(line));
 }
@@ -127,7 +126,7 @@ static void on_tie_ended(int fd, short what, void *arg)
 {
 	struct supervisor *s = arg;
 
-	supervisor_shut_down(s, s->launch->policy->limits.grace_ms,
+	supervisor_shut_down(s, supervisor_plan(s)->policy->limits.grace_ms,
 			     "the process that it was tied to ended");
 }
 
@@ -136,7 +135,7 @@ void detach_ready(struct supervisor *s)
 	if (detached.ready < 0)
 		return;
 	/* A sandbox whose id nobody learns would never be stopped. */
-	if (announce(s->launch) < 0 || write_all(detached.ready, "", 1) < 0) {
+	if (announce(supervisor_plan(s)) < 0 || write_all(detached.ready, "", 1) < 0) {
 		supervisor_fail(s, "cannot write the run's id to standard output");
 		return;
 	}
@@ -151,8 +150,7 @@ void detach_ready(struct supervisor *s)
 
 void detach_leave_loop(void)
 {
-	if (detached.tie_ended)
-		event_free(take_ptr(detached.tie_ended));
+	supervisor_unwatch(&detached.tie_ended);
 }
 
 void detach_restore_errors(void)

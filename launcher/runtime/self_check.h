@@ -4,13 +4,14 @@
  */
 #pragma once
 
-#include "launcher/supervisor.h"
+#include "launcher/core/supervisor.h"
 
 /*
  * Mounts, interfaces and routes. It runs while the builder sheds its rights and becomes init. A
  * failure is left to check_init(): the builder may be dying, and then has the better explanation.
  */
-void check_namespaces(struct supervisor *s);
+void check_namespaces(const struct launch_plan *plan, struct sandbox *sandbox);
 
-/* Capabilities, once init is ready. It completes launch->check. */
-MUST_CHECK int check_init(struct supervisor *s, struct error *err);
+/* Capabilities, once init is ready. It completes sandbox->check. */
+MUST_CHECK int check_init(const struct launch_plan *plan, struct sandbox *sandbox,
+			  struct error *err);

@@ -1,4 +1,4 @@
-#include "launcher/links/tcp_pair.h"
+#include "launcher/ports/tcp_pair.h"
 
 #include <errno.h>
 #include <netinet/in.h>

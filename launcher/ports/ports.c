@@ -1,12 +1,11 @@
-#include "launcher/links/ports.h"
-
+/* The host's ports that network.publish leads into the sandbox. */
 #include <netinet/in.h>
 #include <sys/socket.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "launcher/links/inbound.h"
+#include "launcher/ports/inbound.h"
 
 /* Further clients wait in the kernel's queue. */
 #define ADMITTING_MAX 16
@@ -20,10 +19,8 @@ struct port {
 	struct event *readable, *retry;
 };
 
-struct ports_published {
-	size_t n;
-	struct port v[];
-};
+static struct port *ports;
+static size_t n_ports;
 
 static void on_admitted(const char *error, void *arg)
 {
@@ -109,40 +106,38 @@ static int open_port(struct port *port, struct error *err)
 	return 0;
 }
 
-int ports_open(struct supervisor *s, struct error *err)
+static int ready(struct supervisor *s, struct error *err)
 {
-	const struct publications *list = &s->launch->policy->network.publish;
+	const struct publications *list = &supervisor_plan(s)->policy->network.publish;
 	int r = 0;
 
-	if (list->n)
-		s->ports = xcalloc(1, sizeof(*s->ports) + list->n * sizeof(struct port));
+	ports = xcalloc(list->n, sizeof(*ports));
 	for (size_t i = 0; r == 0 && i < list->n; i++) {
-		s->ports->v[s->ports->n++] = (struct port){ .s = s, .what = list->v[i] };
-		r = open_port(&s->ports->v[i], err);
+		ports[n_ports++] = (struct port){ .s = s, .what = list->v[i] };
+		r = open_port(&ports[i], err);
 	}
 	return r;
 }
 
-void ports_announce(struct supervisor *s)
+static void on_notice(struct supervisor *s, enum notice notice)
 {
 	char host[ADDR_TEXT_MAX];
 
-	for (size_t i = 0; s->ports && i < s->ports->n; i++) {
-		const struct port *port = &s->ports->v[i];
+	for (size_t i = 0; notice == NOTICE_STARTING && i < n_ports; i++) {
+		const struct port *port = &ports[i];
 
 		endpoint_format(&port->what.host, host);
-		launch_record(s->launch,
-			      json_pack("{ss ss si ss}", "event", "publish", "address", host,
-					"port", port->what.port, "rule", port->rule));
-		if (!s->launch->options->quiet)
+		supervisor_queue(s, json_pack("{ss ss si ss}", "event", "publish", "address", host,
+					      "port", port->what.port, "rule", port->rule));
+		if (!supervisor_plan(s)->options->quiet)
 			say("port %u is published on %s", port->what.port, host);
 	}
 }
 
-void ports_close(struct ports_published *ports)
+static void stop(struct supervisor *s)
 {
-	for (size_t i = 0; ports && i < ports->n; i++) {
-		struct port *port = &ports->v[i];
+	for (size_t i = 0; i < n_ports; i++) {
+		struct port *port = &ports[i];
 
 		if (port->readable) {
 			int fd = event_get_fd(port->readable);
@@ -153,5 +148,8 @@ void ports_close(struct ports_published *ports)
 		}
 		free(port->rule);
 	}
-	free(ports);
+	free(take_ptr(ports));
+	n_ports = 0;
 }
+
+const struct supervisor_part ports_part = { .ready = ready, .notice = on_notice, .stop = stop };

@@ -1,4 +1,4 @@
-#include "launcher/limits/sample.h"
+#include "launcher/runtime/sample.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,14 +1,18 @@
-#include "launcher/links/peers.h"
-
+/*
+ * Connections between the runs of a group. The caller's supervisor checks its router's request
+ * against the policy, makes a connected pair of sockets, and offers one end on the target's control
+ * socket. Each router then relays its own half, so that each run counts and records it.
+ */
 #include <netinet/in.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/json.h"
-#include "launcher/links/inbound.h"
-#include "launcher/links/outbox.h"
-#include "launcher/links/tcp_pair.h"
+#include "launcher/control/control.h"
+#include "launcher/links/router_channel.h"
+#include "launcher/ports/inbound.h"
+#include "launcher/ports/tcp_pair.h"
 #include "policy/keys/publish.h"
 #include "protocol/control.h"
 
@@ -23,16 +27,13 @@ struct call {
 	struct event *answered;
 };
 
-struct peers {
-	int listener;
-	struct call *calls[ROUTER_JOINS_MAX]; /* by slot */
-};
+static int listener = -1;
+static struct call *calls[ROUTER_JOINS_MAX]; /* by slot */
 
 static void call_free(struct call *call)
 {
-	call->s->peers->calls[call->request.slot] = NULL;
-	if (call->answered)
-		event_free(call->answered);
+	calls[call->request.slot] = NULL;
+	supervisor_unwatch(&call->answered);
 	close_fd(&call->control);
 	close_fd(&call->near);
 	free(call);
@@ -43,7 +44,7 @@ static void call_fail(struct call *call, const char *why)
 	struct router_not_joined answer = { .slot = call->request.slot };
 
 	(void)snprintf(answer.error, sizeof(answer.error), "%s", why);
-	outbox_send(call->s->to_router, ROUTER_NOT_JOINED, &answer, sizeof(answer), NULL, 0);
+	router_channel_send(ROUTER_NOT_JOINED, &answer, sizeof(answer), NULL, 0);
 	call_free(call);
 }
 
@@ -58,8 +59,7 @@ static void call_succeed(struct call *call)
 		call_fail(call, "it could not be recorded");
 		return;
 	}
-	outbox_send(call->s->to_router, ROUTER_JOINED, &request->slot, sizeof(request->slot),
-		    &call->near, 1);
+	router_channel_send(ROUTER_JOINED, &request->slot, sizeof(request->slot), &call->near, 1);
 	call_free(call);
 }
 
@@ -81,11 +81,11 @@ static void on_answer(int fd, short what, void *arg)
 
 static int reach_control(struct call *call, struct error *err)
 {
-	const struct launch *l = call->s->launch;
+	const struct launch_plan *plan = supervisor_plan(call->s);
 	const char *name = call->request.host + strlen(HOST_RUN_PREFIX);
 	struct run run = RUN_INIT;
 	struct sockaddr_un address;
-	int r = run_open_named(&run, &l->state, l->options->group, name, err);
+	int r = run_open_named(&run, &plan->state, plan->options->group, name, err);
 
 	if (r < 0)
 		return r;
@@ -103,17 +103,17 @@ static int reach_control(struct call *call, struct error *err)
 
 static int offer(struct call *call, const struct rule *rule, struct error *err)
 {
-	const struct launch *l = call->s->launch;
+	const struct launch_plan *plan = supervisor_plan(call->s);
 	AUTO_JSON json_t *request = json_pack(
 		"{ss si sb ss ss* sI ss}", "request", "connect", "port", call->request.port,
-		"loopback", !publish_maps_range(rule), "run", l->run.id, "name", l->options->name,
-		"flow", (json_int_t)call->request.flow, "rule", rule->text);
+		"loopback", !publish_maps_range(rule), "run", plan->run.id, "name",
+		plan->options->name, "flow", (json_int_t)call->request.flow, "rule", rule->text);
 	AUTO_FREE char *text = json_dumps(request, JSON_COMPACT);
 	int pair[2], r;
 
 	if (!text)
 		out_of_memory();
-	r = tcp_pair(&call->s->peers->listener, pair);
+	r = tcp_pair(&listener, pair);
 	if (r < 0)
 		return fail(err, -r, "cannot connect on the host's loopback: %s", strerror(-r));
 	call->near = pair[0];
@@ -122,21 +122,19 @@ static int offer(struct call *call, const struct rule *rule, struct error *err)
 	return r < 0 ? fail(err, -r, "cannot reach run %s: %s", call->run, strerror(-r)) : 0;
 }
 
-int peers_join(struct supervisor *s, const struct router_join *request, struct error *err)
+/* The calling side. It fails only on a request that a working router would never make. */
+static int on_join(struct supervisor *s, const void *payload, struct error *err)
 {
-	const struct rule *rule =
-		publish_find_map(&s->launch->policy->network, request->host, request->port);
+	const struct router_join *request = payload;
+	const struct rule *rule = publish_find_map(&supervisor_plan(s)->policy->network,
+						   request->host, request->port);
 	struct timeval timeout = clock_timeval(ANSWER_TIMEOUT_MS);
 	struct error why;
 	struct call *call;
 
-	if (!s->peers) {
-		s->peers = xcalloc(1, sizeof(*s->peers));
-		s->peers->listener = -1;
-	}
-	if (request->slot >= ROUTER_JOINS_MAX || s->peers->calls[request->slot])
+	if (request->slot >= ROUTER_JOINS_MAX || calls[request->slot])
 		return fail(err, EBADMSG, "the router asked for too many runs at once");
-	call = s->peers->calls[request->slot] = xmalloc(sizeof(*call));
+	call = calls[request->slot] = xmalloc(sizeof(*call));
 	*call = (struct call){ s, *request, .control = -1, .near = -1 };
 	if (!rule) { /* the policy may have changed since the router judged it */
 		call_fail(call, "no map leads there");
@@ -149,15 +147,12 @@ int peers_join(struct supervisor *s, const struct router_join *request, struct e
 	return 0;
 }
 
-void peers_close(struct supervisor *s)
+static void stop(struct supervisor *s)
 {
-	if (!s->peers)
-		return;
 	for (size_t slot = 0; slot < ROUTER_JOINS_MAX; slot++)
-		if (s->peers->calls[slot])
-			call_free(s->peers->calls[slot]);
-	close_fd(&s->peers->listener);
-	free(take_ptr(s->peers));
+		if (calls[slot])
+			call_free(calls[slot]);
+	close_fd(&listener);
 }
 
 /* Outlives a client that leaves before its answer. */
@@ -191,7 +186,7 @@ static bool is_connected_tcp(int fd)
 	       getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){ sizeof(peer) }) == 0;
 }
 
-int peers_answer(const struct request *request, struct error *err)
+static int on_connect(const struct request *request, struct error *err)
 {
 	const char *run = json_get_text(request->fields, "run", NULL);
 	const char *rule = json_get_text(request->fields, "rule", NULL);
@@ -225,3 +220,9 @@ int peers_answer(const struct request *request, struct error *err)
 						 .arg = caller });
 	return 0;
 }
+
+static const struct request_kind requests[] = { { "connect", WHEN_ENDING, 1, 1, on_connect },
+						{ 0 } };
+const struct supervisor_part peers_part = {
+	.requests = requests, .router_request = ROUTER_JOIN, .answer_router = on_join, .stop = stop
+};

@@ -1,0 +1,33 @@
+/* What a caller asks of a launch. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "policy/parse/flags.h"
+
+/* What a launch is given when it repeats a run. */
+struct replay_request {
+	struct policy *policy;
+	const json_t *recipe; /* one that original.h has checked */
+	const char *of;	      /* the id of a run here; NULL for a bundle's */
+	const int *files;     /* the recording to answer from; NULL for the real network */
+	bool same_streams;    /* no terminal, and the outputs joined as they were */
+	char *id;	      /* gets the new run's: RUN_ID_LEN + 1 bytes */
+};
+
+struct launch_options {
+	struct policy_flags policy;
+	char **command;				     /* may be empty, if detached */
+	const char *name, *group, *result_file;	     /* each may be NULL */
+	const char *from;			     /* the run to continue from, or NULL */
+	const struct replay_request *replay_request; /* in place of `policy`; or NULL */
+	bool remove, keep_caches, record, quiet, detached;
+	json_t **attestation; /* unless NULL, the run only attests, and leaves a reference here */
+};
+
+struct detach_options {
+	pid_t tie; /* the process whose end stops the sandbox, or 0 */
+	bool json;
+};
