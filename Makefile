@@ -25,10 +25,10 @@ LAUNCHER_PACKAGES = libevent_core jansson inih libsodium libnl-route-3.0 libnftn
 ROUTER_PACKAGES = libevent_core jansson inih libsodium libcares libnl-3.0 libcap
 GATEWAY_PACKAGES = $(ROUTER_PACKAGES) libssl libcrypto zlib libzstd \
 	$(if $(LLHTTP_SOURCES),,libllhttp)
-TOOLS_PACKAGES = $(LAUNCHER_PACKAGES) libgit2 libarchive libcrypto zlib
+TOOLS_PACKAGES = $(KEYS_PACKAGES) libmd libgit2 libarchive zlib
 KEYS_PACKAGES = jansson inih libsodium libcrypto libcap
 SECCOMP_PACKAGES = libseccomp
-PACKAGES = $(sort $(TOOLS_PACKAGES) $(GATEWAY_PACKAGES) $(SECCOMP_PACKAGES))
+PACKAGES = $(sort $(LAUNCHER_PACKAGES) $(TOOLS_PACKAGES) $(GATEWAY_PACKAGES) $(SECCOMP_PACKAGES))
 
 libs = $(shell $(PKG_CONFIG) --libs $(1))
 
@@ -107,7 +107,9 @@ LAUNCHER_ARCHIVES = $(call archives,cli launcher overlay library seccomp evidenc
 $(BUILD)/bin/agentrun: $(OBJ)/cli/main.o $(LAUNCHER_ARCHIVES)
 	$(call link,$(SANITIZERS) -pthread $(call embedded,$(LAUNCHER_PACKAGES)))
 
-$(LIBEXEC)/agentrun-tools: $(OBJ)/cli/tools_main.o $(LAUNCHER_ARCHIVES)
+# It parses hostile files, so it takes nothing of launcher/.
+$(LIBEXEC)/agentrun-tools: $(OBJ)/cli/tools_main.o $(call archives,cli overlay library evidence \
+		store policy protocol base)
 	$(call link,$(SANITIZERS) -pthread -lm $(call libs,$(TOOLS_PACKAGES)))
 
 $(LIBEXEC)/agentrun-keys: $(OBJ)/cli/keys_main.o $(call archives,cli overlay evidence store policy \

@@ -81,3 +81,11 @@ int make_folders(const char *path)
 	}
 	return 0;
 }
+
+int reserve_standard_fds(struct error *err)
+{
+	for (int n = 0; n <= STDERR_FILENO; n++)
+		if (fcntl(n, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+			return fail_errno(err, "cannot open /dev/null");
+	return 0;
+}

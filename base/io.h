@@ -6,6 +6,7 @@
 
 #include "base/buf.h"
 #include "base/cleanup.h"
+#include "base/error.h"
 
 MUST_CHECK int write_all(int fd, const void *bytes, size_t len);
 
@@ -28,3 +29,6 @@ MUST_CHECK int memory_file(const char *name, const void *bytes, size_t len);
 MUST_CHECK int make_folders(const char *path);
 
 MUST_CHECK int set_nonblocking(int fd);
+
+/* Opens /dev/null on whichever of descriptors 0-2 is closed. Call it before opening any file. */
+MUST_CHECK int reserve_standard_fds(struct error *err);

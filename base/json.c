@@ -73,3 +73,9 @@ char *json_to_exact(const json_t *value)
 	*out = '\0';
 	return text;
 }
+
+void json_to_strv(const json_t *array, struct strv *out)
+{
+	for (size_t i = 0; i < json_array_size(array); i++)
+		strv_take(out, json_to_exact(json_array_get(array, i)));
+}

@@ -4,6 +4,8 @@
 #include <jansson.h>
 #include <stddef.h>
 
+#include "base/strv.h"
+
 /* Drops the reference when the variable leaves scope. */
 #define AUTO_JSON __attribute__((cleanup(json_decrefp)))
 
@@ -19,6 +21,9 @@ json_t *json_from_text(const char *text);
 /* The same with "\" spelled \x5c, so that json_to_exact() gives the text back, to be freed. */
 json_t *json_from_exact(const char *text);
 char *json_to_exact(const json_t *value);
+
+/* Appends the texts of an array that json_from_exact() filled. */
+void json_to_strv(const json_t *array, struct strv *out);
 
 /* A new array of json_from_text() of each entry of a NULL-terminated vector. */
 json_t *json_from_argv(char *const *argv);

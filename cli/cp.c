@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/io.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/remote.h"
-#include "launcher/streams/streams.h"
 #include "library/files.h"
 
 static struct copy_request request;
@@ -34,7 +34,7 @@ static int copy(struct invocation *call, struct error *err)
 	request.inward = inward;
 	request.path = colon[1] ? colon + 1 : ".";
 	request.host_path = strcmp(outer, "-") == 0 ? NULL : outer;
-	r = streams_reserve(err) ?: remote_open(run, &sandbox, err);
+	r = reserve_standard_fds(err) ?: remote_open(run, &sandbox, err);
 	r = r ?: files_copy(sandbox, &request, err);
 	if (r == 0 || !sandbox || r == -ESHUTDOWN)
 		return r;

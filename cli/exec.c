@@ -1,13 +1,13 @@
 /* agentrun exec */
 #include <string.h>
 
+#include "base/io.h"
 #include "base/strv.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/exec_relay.h"
 #include "cli/remote.h"
 #include "evidence/result.h"
-#include "launcher/streams/streams.h"
 #include "policy/parse/quantity.h"
 
 static struct {
@@ -46,7 +46,7 @@ static int execute(struct invocation *call, struct error *err)
 
 	if (!*call->command)
 		return command_misuse(err, "exec takes %s", cmd_exec.takes);
-	r = streams_reserve(err);
+	r = reserve_standard_fds(err);
 	if (r == 0 && settings.result_file)
 		r = result_copy_open(&copy, settings.result_file, err);
 	r = r ?: run_job(call, &result, err);

@@ -9,7 +9,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "evidence/result.h"
-#include "launcher/run_files.h"
+#include "overlay/changes/run_files.h"
 #include "policy/parse/quantity.h"
 #include "store/snapshot.h"
 

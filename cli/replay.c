@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/io.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/output.h"
@@ -13,8 +14,7 @@
 #include "cli/replay/verdict.h"
 #include "evidence/event.h"
 #include "evidence/result.h"
-#include "launcher/run_files.h"
-#include "launcher/streams/streams.h"
+#include "overlay/changes/run_files.h"
 
 static char *shell[] = { "/bin/sh", "-c", "test -x /bin/bash && exec /bin/bash; exec /bin/sh",
 			 NULL };
@@ -132,7 +132,7 @@ static int repeat(struct replay *r, char **command, struct error *err)
 	const json_t *streams = json_object_get(o->summary, "recording");
 	AUTO_STRV struct strv own = { 0 };
 
-	recipe_texts(json_object_get(o->recipe, "command"), &own);
+	json_to_strv(json_object_get(o->recipe, "command"), &own);
 	if (!command && own.n == 0)
 		return fail(err, EINVAL,
 			    "that sandbox had no command, and its exec jobs are not replayed; "
@@ -226,7 +226,7 @@ static int replay(struct invocation *call, struct error *err)
 	int code;
 
 	original_init(&r.original);
-	code = streams_reserve(err) ?: state_open(&call->state, true, err);
+	code = reserve_standard_fds(err) ?: state_open(&call->state, true, err);
 	code = code ?: open_original(&r, call->operands[0], err);
 	if (code == 0)
 		code = settings.shell ? open_shell(&r, err) : repeat_and_compare(&r, err);

@@ -1,7 +1,7 @@
 /* agentrun rm */
 #include "cli/command.h"
 #include "cli/output.h"
-#include "launcher/run_files.h"
+#include "overlay/changes/run_files.h"
 
 static int remove_one(const struct state *state, const char *what, struct error *err)
 {

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "launcher/run_files.h"
+#include "overlay/changes/run_files.h"
 
 struct selection {
 	char run[RUN_ID_LEN + 1];

@@ -8,7 +8,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/store.h"
-#include "launcher/run_files.h"
+#include "overlay/changes/run_files.h"
 
 /* The store has names with a colon too, which belong to images. */
 static int check_name(const char *name, struct error *err)

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/io.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "launcher/agent/detach.h"
@@ -51,7 +52,7 @@ const struct supervisor_part signer_part = { .start = open_signer };
 
 static int reserve_streams(struct launch *l, struct error *err)
 {
-	return streams_reserve(err);
+	return reserve_standard_fds(err);
 }
 
 static int open_result_copy(struct launch *l, struct error *err)

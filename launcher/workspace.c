@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/progress.h"
 #include "base/text.h"
-#include "launcher/run_files.h"
+#include "overlay/changes/run_files.h"
 
 int workspace_open_earlier(struct workspace *w, const struct launch_plan *plan,
 			   struct result *result, struct error *err)

@@ -162,7 +162,7 @@ static int add_tree(struct writer *w, const char *state, const char *digest, con
 	r = r ?: add_header(w, folder, &(struct stat){ .st_mode = S_IFDIR | 0755 }, NULL);
 	if (r < 0)
 		return r;
-	recipe_texts(json_object_get(w->hidden, digest), &w->omit);
+	json_to_strv(json_object_get(w->hidden, digest), &w->omit);
 	r = tree_walk(AT_FDCWD, snapshot.tree, -1, &visitor, w, &walking);
 	strv_free(&w->omit);
 	if (r < 0 && !w->failed)

@@ -31,8 +31,8 @@ static int launch_request(const json_t *request, struct error *err)
 
 	if (r < 0)
 		return r;
-	recipe_texts(json_object_get(request, "sources"), &policy->sources);
-	recipe_texts(json_object_get(request, "command"), &command);
+	json_to_strv(json_object_get(request, "sources"), &policy->sources);
+	json_to_strv(json_object_get(request, "command"), &command);
 	if (reply < 0 || command.n == 0)
 		return fail(err, EINVAL, "the request for a replay is damaged");
 	for (size_t i = 0; i < RECORDING_FILES; i++)

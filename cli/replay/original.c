@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "base/tree_entry.h"
 #include "evidence/locate.h"
-#include "launcher/replay/run_summary.h"
+#include "overlay/changes/run_summary.h"
 #include "store/digest.h"
 
 #define MOUNTS_MAX 1024

@@ -1,8 +1,8 @@
 /* The run that is to be repeated or exported: one in the state directory, or a bundle's. */
 #pragma once
 
+#include "evidence/recording.h"
 #include "evidence/runs.h"
-#include "launcher/replay/recipe.h"
 #include "policy/parse/flags.h"
 #include "store/snapshot.h"
 

@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "evidence/event.h"
-#include "launcher/replay/run_summary.h"
+#include "overlay/changes/run_summary.h"
 
 #define SHOWN_MAX 5
 #define EXCERPT_MAX 120

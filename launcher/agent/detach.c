@@ -44,7 +44,7 @@ static int list_inherited(struct error *err)
 
 static int prepare(const struct detach_options *detach, int ready[static 2], struct error *err)
 {
-	int r = streams_reserve(err);
+	int r = reserve_standard_fds(err);
 
 	if (r == 0)
 		r = list_inherited(err);

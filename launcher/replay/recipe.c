@@ -13,8 +13,8 @@
 #include "evidence/event.h"
 #include "launcher/core/supervisor.h"
 #include "launcher/credentials/credentials.h"
-#include "launcher/replay/run_summary.h"
 #include "launcher/streams/streams.h"
+#include "overlay/changes/run_summary.h"
 
 #define MISSED_MAX 300
 
@@ -24,12 +24,6 @@ static json_t *missed; /* the set of things that a replay could not repeat */
 const struct recording *recording_get(void)
 {
 	return recording;
-}
-
-void recipe_texts(const json_t *array, struct strv *out)
-{
-	for (size_t i = 0; i < json_array_size(array); i++)
-		strv_take(out, json_to_exact(json_array_get(array, i)));
 }
 
 /* These are names inside. On the host, the agent is whoever started the replay. */
@@ -62,7 +56,7 @@ void recipe_restore_environment(struct launch_plan *plan)
 
 	if (!plan->options->replay_request)
 		return;
-	recipe_texts(json_object_get(plan->options->replay_request->recipe, "env"), &env);
+	json_to_strv(json_object_get(plan->options->replay_request->recipe, "env"), &env);
 	for (size_t i = 0; i < plan->env.n; i++) {
 		const char *value = strchr(plan->env.v[i], '=') + 1;
 		AUTO_FREE char *name =

@@ -19,6 +19,3 @@ void recording_prepare_streams(const struct launch_plan *plan, struct streams_op
 void recording_see_streams(struct result *result, bool terminal, bool joined);
 void recording_advise(const struct launch_plan *plan);
 void recording_free(void);
-
-/* Appends the texts of an array that json_from_exact() filled. */
-void recipe_texts(const json_t *array, struct strv *out);

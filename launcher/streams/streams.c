@@ -45,14 +45,6 @@ static void close_child_end(struct stream *stream)
 		close_fd(&stream->child);
 }
 
-int streams_reserve(struct error *err)
-{
-	for (int n = 0; n < N_STREAMS; n++)
-		if (fcntl(n, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
-			return fail_errno(err, "cannot open /dev/null");
-	return 0;
-}
-
 static bool is_null(const struct stat *st)
 {
 	return S_ISCHR(st->st_mode) && st->st_rdev == makedev(1, 3);

@@ -33,9 +33,6 @@ struct streams_options {
 
 struct streams;
 
-/* Opens /dev/null on whichever of descriptors 0-2 is closed. Call it before opening any file. */
-MUST_CHECK int streams_reserve(struct error *err);
-
 /* Chooses each stream's kind and makes the pipes, close-on-exec. Starts no thread. */
 MUST_CHECK int streams_open(const struct streams_options *options, struct streams **out,
 			    struct error *err);

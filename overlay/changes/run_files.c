@@ -1,4 +1,4 @@
-#include "launcher/run_files.h"
+#include "overlay/changes/run_files.h"
 
 #include <fcntl.h>
 #include <stdio.h>

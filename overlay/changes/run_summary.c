@@ -1,4 +1,4 @@
-#include "launcher/replay/run_summary.h"
+#include "overlay/changes/run_summary.h"
 
 #include <fcntl.h>
 #include <sodium.h>
