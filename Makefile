@@ -59,7 +59,7 @@ archives = $(patsubst %,$(OBJ)/%.a,$(1))
 objects = $(patsubst %.c,$(OBJ)/%.o,$(filter-out %main.c,$(filter $(1)/%,$(C_SOURCES))))
 
 PROGRAMS = $(BUILD)/bin/agentrun $(LIBEXEC)/agentrun-tools $(LIBEXEC)/agentrun-keys \
-	$(LIBEXEC)/agentrun-init \
+	$(LIBEXEC)/agentrun-init $(LIBEXEC)/agentrun-helper \
 	$(LIBEXEC)/agentrun-router $(LIBEXEC)/agentrun-gateway \
 	$(LIBEXEC)/agentrun-seccomp
 DATA = $(patsubst configs/%,$(SHARE)/%,$(wildcard configs/*/*)) \
@@ -115,6 +115,9 @@ $(LIBEXEC)/agentrun-tools: $(OBJ)/cli/tools_main.o $(call archives,cli overlay l
 $(LIBEXEC)/agentrun-keys: $(OBJ)/cli/keys_main.o $(call archives,cli overlay evidence store policy \
 		protocol base)
 	$(call link,$(SANITIZERS) $(call libs,$(KEYS_PACKAGES)))
+
+$(LIBEXEC)/agentrun-helper: $(OBJ)/launcher/helper/main.o $(call archives,launcher base)
+	$(call link,$(SANITIZERS))
 
 $(LIBEXEC)/agentrun-router: $(OBJ)/router/main.o $(call archives,router policy protocol base)
 	$(call link,$(SANITIZERS) $(call embedded,$(ROUTER_PACKAGES)))

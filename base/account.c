@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/io.h"
 #include "base/text.h"
 
 #define FALLBACK_NAME "agent"
@@ -25,7 +24,7 @@ static bool is_home(const char *home)
 /* The environment comes first: asking the name service can cost more than a whole launch. */
 static void find_names(struct account *account)
 {
-	const char *name = account->reserved ? FALLBACK_NAME : getenv("USER");
+	const char *name = account->ids.by_root ? FALLBACK_NAME : getenv("USER");
 	const char *home = getenv("HOME");
 	const struct passwd *entry = is_name(name) && is_home(home) ? NULL : getpwuid(geteuid());
 
@@ -40,38 +39,16 @@ static void find_names(struct account *account)
 		*strrchr(account->home, '/') = '\0';
 }
 
-/* Under `unshare -r`, "root" is an ordinary user with one id, and has no other to switch to. */
-static bool is_root_in_name_only(void)
-{
-	AUTO_BUF struct buf map = { 0 };
-	unsigned long field[3];
-	char *at;
-
-	if (read_file(AT_FDCWD, "/proc/self/uid_map", 1 << 16, &map) < 0)
-		return false;
-	at = map.data;
-	for (size_t i = 0; i < ARRAY_LEN(field); i++)
-		field[i] = strtoul(at, &at, 10);
-	return field[0] == 0 && field[1] != 0 && field[2] == 1 && strcmp(at, "\n") == 0;
-}
-
 int account_get(struct account *out, struct error *err)
 {
-	struct account account = { .host_uid = geteuid(), .host_gid = getegid() };
-	const char *chosen = getenv("AGENTRUN_UID");
-	uint64_t id = ACCOUNT_RESERVED_ID;
+	struct account account = { 0 };
+	int r = idmap_get(&account.ids, err);
 
-	account.reserved = account.host_uid == 0 && !is_root_in_name_only();
-	if (account.reserved) {
-		if (chosen && (!text_to_u64(chosen, UINT32_MAX - 1, &id) || id == 0))
-			return fail(err, EINVAL,
-				    "AGENTRUN_UID is \"%s\": set it to an unused uid above 0",
-				    chosen);
-		account.host_uid = account.host_gid = (uid_t)id;
-	}
+	if (r < 0)
+		return r;
 	/* Not 0 inside unless asked: a program that root executes gets capabilities back. */
-	account.uid = account.host_uid ? account.host_uid : ACCOUNT_RESERVED_ID;
-	account.gid = account.host_gid ? account.host_gid : ACCOUNT_RESERVED_ID;
+	account.uid = account.ids.host_uid ?: IDMAP_RESERVED_ID;
+	account.gid = account.ids.host_gid ?: IDMAP_RESERVED_ID;
 	find_names(&account);
 	*out = account;
 	return 0;
@@ -100,6 +77,15 @@ void account_rename(struct account *account, const char *name, const char *home,
 		account->uid = (uid_t)uid;
 		account->gid = (gid_t)gid;
 	}
+}
+
+int account_give(const struct account *account, int fd)
+{
+	return account->ids.by_root && fchownat(fd, "", idmap_host_uid(&account->ids, account->uid),
+						idmap_host_gid(&account->ids, account->gid),
+						AT_EMPTY_PATH) < 0 ?
+		       -errno :
+		       0;
 }
 
 void account_free(struct account *account)

@@ -5,14 +5,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "base/cleanup.h"
-#include "base/error.h"
+#include "base/idmap.h"
 
-/*
- * The host uid and gid of a sandbox that root started, unless $AGENTRUN_UID names another. No
- * distribution hands it out, and a container's usual 65,536 ids include it.
- */
-#define ACCOUNT_RESERVED_ID 65530
 #define ACCOUNT_ROOT_HOME "/root"
 
 struct account {
@@ -20,9 +14,7 @@ struct account {
 	gid_t gid;
 	char *name, *home; /* fit for a line of /etc/passwd; `home` is the caller's path */
 	char *caller;	   /* the name of whoever started the run, which no renaming changes */
-	uid_t host_uid;
-	gid_t host_gid;
-	bool reserved; /* the host ids are not the caller's, who is root */
+	struct idmap ids;
 };
 
 MUST_CHECK int account_get(struct account *out, struct error *err);
@@ -33,5 +25,8 @@ void account_make_root(struct account *account);
 /* Takes another's name, home and ids inside, as far as they are fit for that. */
 void account_rename(struct account *account, const char *name, const char *home, uint64_t uid,
 		    uint64_t gid);
+
+/* Makes the file `fd` the agent's, if the caller's files are not. It sets errno too. */
+MUST_CHECK int account_give(const struct account *account, int fd);
 
 void account_free(struct account *account);

@@ -1,43 +1,13 @@
 #include "base/userns.h"
 
-#include <fcntl.h>
-#include <grp.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "base/io.h"
 #include "base/subprocess.h"
-
-static int write_map(pid_t pid, const char *file, unsigned inside, unsigned outside)
-{
-	char path[64], line[64];
-
-	snprintf(path, sizeof(path), "/proc/%d/%s", pid, file);
-	snprintf(line, sizeof(line), "%u %u 1\n", inside, outside);
-	return write_existing(AT_FDCWD, path, line);
-}
-
-static int map_ids(pid_t pid, const struct userns_request *request, struct error *err)
-{
-	const struct account *account = request->account;
-	char path[64];
-
-	/* Root's child needs setgroups() once, to shed root's groups. */
-	snprintf(path, sizeof(path), "/proc/%d/setgroups", pid);
-	if ((account->reserved || write_existing(AT_FDCWD, path, "deny") == 0) &&
-	    write_map(pid, "uid_map", request->uid, account->host_uid) == 0 &&
-	    write_map(pid, "gid_map", request->gid, account->host_gid) == 0)
-		return 0;
-	if (account->reserved)
-		return fail_errno(err, "cannot run as uid %u (AGENTRUN_UID chooses another)",
-				  account->host_uid);
-	return fail_errno(err, "cannot map ids in a new user namespace");
-}
 
 /* `parent` is a pidfd, which becomes readable at its death; `go` does when the ids are mapped. */
 static bool take_ids(const struct userns_request *request, int parent, int go)
@@ -47,9 +17,7 @@ static bool take_ids(const struct userns_request *request, int parent, int go)
 
 	if (TEMP_FAILURE_RETRY(poll(events, 2, -1)) < 0 || events[0].revents)
 		return false;
-	if ((request->account->reserved && setgroups(0, NULL) < 0) ||
-	    setresgid(request->gid, request->gid, request->gid) < 0 ||
-	    setresuid(request->uid, request->uid, request->uid) < 0)
+	if (idmap_assume(&request->account->ids, request->uid, request->gid) < 0)
 		return false;
 	/* A change of ids clears the death signal, so it comes last. */
 	return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && poll(events, 1, 0) == 0;
@@ -88,7 +56,7 @@ pid_t userns_fork(const struct userns_request *request, struct error *err)
 	}
 	if (request->beside)
 		move_to_other_cpu(pid);
-	r = map_ids(pid, request, err);
+	r = idmap_write(&request->account->ids, pid, request->uid, request->gid, err);
 	if (r == 0 && eventfd_write(go, 1) < 0)
 		r = fail_errno(err, "cannot start a child process");
 	if (r < 0) {

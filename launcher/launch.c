@@ -159,7 +159,8 @@ static int plan_files(struct launch *l, struct error *err)
 					      .hostname = SANDBOX_HOSTNAME };
 	int r = root_plan(&request, &l->plan.root, err);
 
-	l->blame_machine = r < 0 && l->plan.account.reserved; /* an idmap takes a user namespace */
+	l->blame_machine =
+		r < 0 && l->plan.account.ids.by_root; /* an idmap takes a user namespace */
 	if (r < 0 && l->workspace.earlier && strcmp(l->plan.options->from, "last") == 0)
 		return fail(err, -r, "%s; `last` is now this run, so try again with --from %s",
 			    err->text, l->result.from);

@@ -24,9 +24,7 @@ static int open_streams(struct supervisor *s, struct error *err)
 {
 	const struct launch_plan *plan = supervisor_plan(s);
 	struct streams_options options = {
-		.chown = plan->account.reserved,
-		.uid = plan->account.host_uid,
-		.gid = plan->account.host_gid,
+		.owner = &plan->account,
 		.count_discarded = plan->policy->limits.idle_ms != LIMIT_NONE ||
 				   plan->policy->limits.output != LIMIT_NONE,
 	};
@@ -69,7 +67,8 @@ static json_t *start_event(const struct supervisor *s)
 			 AGENTRUN_VERSION, "command", json_from_argv(plan->options->command), "cwd",
 			 json_from_text(root_cwd(plan->root)), "egress_hash", plan->egress_hash,
 			 "seccomp", json_from_text(plan->policy->sandbox.seccomp), "landlock",
-			 sandbox->landlock, "host_uid", (json_int_t)plan->account.host_uid,
+			 sandbox->landlock, "host_uid",
+			 (json_int_t)idmap_host_uid(&plan->account.ids, plan->account.uid),
 			 "mounts", root_describe(plan->root), "check", sandbox->check);
 }
 

@@ -63,7 +63,7 @@ static int await_child(pid_t child, int ready)
 
 	if (TEMP_FAILURE_RETRY(read(ready, &byte, 1)) == 1)
 		return 0;
-	status = spawn_wait(child);
+	status = subprocess_wait(child);
 	if (status >= 0 && WIFEXITED(status) && WEXITSTATUS(status) != 0)
 		return WEXITSTATUS(status);
 	say("the supervisor ended before the sandbox was ready");
@@ -81,15 +81,14 @@ int detach_fork(const struct detach_options *detach)
 		say("%s", err.text);
 		return STATUS_FAILED;
 	}
-	child = fork();
+	child = subprocess_fork(&(struct subprocess){ .new_session = true }, &err);
 	if (child < 0) {
-		say("cannot start a supervisor: %s", strerror(errno));
+		say("cannot start a supervisor: %s", strerror(-child));
 		return STATUS_FAILED;
 	}
 	close(ready[child > 0]);
 	if (child > 0)
 		return await_child(child, ready[0]);
-	(void)setsid();
 	detached.ready = ready[1];
 	return -1;
 }

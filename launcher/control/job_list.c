@@ -1,11 +1,11 @@
 #include "launcher/control/job_list.h"
 
-#include <sodium.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/cursor.h"
 #include "base/json.h"
+#include "base/sha256.h"
 #include "protocol/control.h"
 #include "protocol/init.h"
 
@@ -60,17 +60,17 @@ int job_list_read(int fd, struct job_list *list, struct error *err)
 static json_t *hash_arguments(const struct job_list *list)
 {
 	struct cursor in = cursor_of(list->bytes.data, list->bytes.len);
-	uint8_t hash[crypto_hash_sha256_BYTES], tag;
-	crypto_hash_sha256_state state;
-	char hex[2 * sizeof(hash) + 1];
+	char hex[SHA256_HEX + 1];
+	struct sha256 hash;
+	uint8_t tag;
 	const char *text;
 
-	crypto_hash_sha256_init(&state);
+	sha256_init(&hash);
 	while (cursor_u8(&in, &tag) && cursor_string(&in, &text))
 		if (tag == JOB_ARGUMENT)
-			crypto_hash_sha256_update(&state, (const uint8_t *)text, strlen(text) + 1);
-	crypto_hash_sha256_final(&state, hash);
-	return json_string(sodium_bin2hex(hex, sizeof(hex), hash, sizeof(hash)));
+			sha256_add(&hash, text, strlen(text) + 1);
+	sha256_finish_hex(&hash, hex);
+	return json_string(hex);
 }
 
 static json_t *clip(const char *text, size_t len, size_t *room)

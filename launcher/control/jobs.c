@@ -97,8 +97,7 @@ static int check_streams(const struct request *request, uint64_t streams, struct
 	for (size_t i = 1; i < msg->n_fds; i++) {
 		if (fstat(msg->fds[i], &st) < 0 || !S_ISFIFO(st.st_mode))
 			return fail(err, EINVAL, "a job's streams must be pipes");
-		if (account->reserved &&
-		    fchown(msg->fds[i], account->host_uid, account->host_gid) < 0)
+		if (account_give(account, msg->fds[i]) < 0)
 			return fail_errno(err, "cannot give a pipe to the sandbox's user");
 	}
 	return 0;

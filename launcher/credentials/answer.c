@@ -55,7 +55,7 @@ void answer_add_header(struct buf *out, const char *header, const char *secret, 
 	encoded = buf_take(&base64);
 	buf_add_str(out, BASIC);
 	buf_add(out, encoded, strlen(encoded) + 1);
-	answer_add_blank(out, encoded);
+	answer_add_redaction(out, encoded);
 }
 
 enum spelling { AS_IS, IN_URL, IN_JSON, IN_JSON_WITH_SLASHES, SPELLINGS };
@@ -76,7 +76,7 @@ static char *spell(const char *text, enum spelling how)
 	return buf_take(&out);
 }
 
-void answer_add_blank(struct buf *out, const char *text)
+void answer_add_redaction(struct buf *out, const char *text)
 {
 	AUTO_STRV struct strv forms = { 0 };
 

@@ -26,9 +26,8 @@ static void kill_command(struct command *c)
 {
 	if (c->pid <= 0)
 		return;
-	kill(c->pid, SIGKILL); /* it may not have made its group yet */
 	kill(-c->pid, SIGKILL);
-	spawn_wait(c->pid);
+	subprocess_wait(c->pid);
 	c->pid = 0;
 }
 
@@ -64,7 +63,7 @@ static int collect(struct command *c, bool exited)
 	int status = 0;
 
 	if (exited) {
-		status = spawn_wait(c->pid);
+		status = subprocess_wait(c->pid);
 		c->pid = 0;
 		on_readable(c->pipe, EV_READ, c);
 	}
@@ -91,7 +90,7 @@ static void on_ended(int fd, short what, void *arg)
 	command_cancel(c);
 }
 
-static int fork_command(struct command *c, char *const *argv, const char *dir, const char *text)
+static int start_process(struct command *c, char *const *argv, const char *dir, const char *text)
 {
 	AUTO_CLOSE int input = memory_file("input", text, strlen(text)), output = -1;
 	int ends[2];
@@ -100,12 +99,16 @@ static int fork_command(struct command *c, char *const *argv, const char *dir, c
 		return -errno;
 	c->pipe = ends[0];
 	output = ends[1];
-	if (set_nonblocking(c->pipe) < 0 || (c->pid = fork()) < 0)
+	if (set_nonblocking(c->pipe) < 0)
 		return -errno;
-	if (c->pid == 0)
-		spawn_become_host(
-			argv, dir,
-			(int[]){ input, output, open("/dev/null", O_WRONLY | O_CLOEXEC) });
+	c->pid = subprocess_start(&(struct subprocess){ .argv = argv,
+							.dir = dir,
+							.new_session = true,
+							.death_signal = SIGKILL,
+							SUBPROCESS_FDS(input, output, DEV_NULL) },
+				  &c->error);
+	if (c->pid < 0)
+		return c->pid;
 	c->pidfd = (int)syscall(SYS_pidfd_open, c->pid, 0);
 	return c->pidfd < 0 ? -errno : 0;
 }
@@ -119,7 +122,7 @@ struct command *command_start(struct event_base *base, char *const *argv, const 
 	c->done = done;
 	c->arg = arg;
 	c->pidfd = c->pipe = -1;
-	r = fork_command(c, argv, dir, input);
+	r = start_process(c, argv, dir, input);
 	c->readable = event_new(base, c->pipe, EV_READ | EV_PERSIST, on_readable, c);
 	c->ended = event_new(base, c->pidfd, EV_READ, on_ended, c);
 	if (!c->readable || !c->ended)

@@ -187,10 +187,10 @@ static void add_items(struct buf *out, const struct credential *c)
 
 		answer_add_header(out, "Proxy-Authorization: Basic " SERVICE_SECRET, login, NULL);
 	}
-	answer_add_blank(out, c->secret.value);
-	answer_add_blank(out, c->secret.previous);
-	answer_add_blank(out, c->token);
-	answer_add_blank(out, c->previous_token);
+	answer_add_redaction(out, c->secret.value);
+	answer_add_redaction(out, c->secret.previous);
+	answer_add_redaction(out, c->token);
+	answer_add_redaction(out, c->previous_token);
 }
 
 /* The cause names the host's files, so it goes to the record and not to the agent. */

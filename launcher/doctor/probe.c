@@ -65,7 +65,7 @@ int doctor_probe(int flags, const char *folder, int (*body)(struct error *err), 
 					       .namespaces = CLONE_NEWPID | flags };
 	if (folder) {
 		dir = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-		if (dir < 0 || fchown(dir, account.host_uid, account.host_gid) < 0)
+		if (dir < 0 || account_give(&account, dir) < 0)
 			r = fail_errno(err, "cannot give a folder to the sandbox's user");
 	}
 	if (r == 0)

@@ -110,7 +110,7 @@ static bool are_all_ours(const char *pids, const struct cgroup_request *request)
 }
 
 /* Moves the processes of `home` one level down, if that is ours to do. */
-static bool vacate(int home, const struct cgroup_request *request)
+static bool move_processes_down(int home, const struct cgroup_request *request)
 {
 	AUTO_FREE char *pids = procfs_read(home, "cgroup.procs");
 
@@ -134,7 +134,7 @@ static bool has_processes(int home)
  * Only the true root, which has no cgroup.type, may both hold processes and hand controllers down.
  * Elsewhere the kernel would take "+pids" all the same, and make the cgroup one for threads only.
  */
-static void hand_down(int home, const char *path, const struct cgroup_request *request)
+static void enable_controller(int home, const char *path, const struct cgroup_request *request)
 {
 	bool is_root = faccessat(home, "cgroup.type", F_OK, 0) < 0;
 
@@ -144,7 +144,7 @@ static void hand_down(int home, const char *path, const struct cgroup_request *r
 		if (request->max[c] == UINT64_MAX || !cgroup_offers(path, c))
 			continue;
 		for (int tries = 0; !is_root && has_processes(home); tries++)
-			if (tries == VACATE_TRIES || !vacate(home, request))
+			if (tries == VACATE_TRIES || !move_processes_down(home, request))
 				return;
 		(void)!write_existing(home, "cgroup.subtree_control", order);
 	}
@@ -165,7 +165,8 @@ static void set_limit(struct cgroup *cgroup, enum cgroup_controller c, uint64_t 
 		return;
 	cgroup->events[c] = take_fd(&events);
 	if (c == CGROUP_MEMORY) {
-		/* Or a hog would fill the host's swap first. Absent if swap is not accounted. */
+		/* Or the host's swap would fill first. The file is absent if swap is not accounted.
+		 */
 		(void)!write_existing(cgroup->fd, "memory.swap.max", "0");
 		(void)!write_existing(cgroup->fd, "memory.oom.group", "1");
 	}
@@ -194,7 +195,7 @@ struct cgroup *cgroup_create(const struct cgroup_request *request)
 
 	if (home < 0)
 		return NULL;
-	hand_down(home, path, request);
+	enable_controller(home, path, request);
 	cgroup = xmalloc(sizeof(*cgroup));
 	*cgroup = (struct cgroup){ .path = xasprintf("%s/agentrun-%s", path, request->run_id),
 				   .fd = -1,
@@ -220,7 +221,7 @@ bool cgroup_was_hit(const struct cgroup *cgroup, enum cgroup_controller controll
 	       procfs_number(text, controllers[controller].counter) > 0;
 }
 
-int cgroup_news_fd(const struct cgroup *cgroup)
+int cgroup_events_fd(const struct cgroup *cgroup)
 {
 	return cgroup ? cgroup->news : -1;
 }

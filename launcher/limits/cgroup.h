@@ -45,7 +45,7 @@ bool cgroup_enforces(const struct cgroup *cgroup, enum cgroup_controller control
 bool cgroup_was_hit(const struct cgroup *cgroup, enum cgroup_controller controller);
 
 /* Readable when cgroup_was_hit() may have changed, until that is called. -1 without limits. */
-int cgroup_news_fd(const struct cgroup *cgroup);
+int cgroup_events_fd(const struct cgroup *cgroup);
 
 /* The CPU time of every process that is or was in it. */
 MUST_CHECK bool cgroup_cpu_ms(const struct cgroup *cgroup, uint64_t *ms);

@@ -14,8 +14,9 @@
 #define SAMPLE_MIN_MS 20
 #define SAMPLE_MAX_MS 1000
 #define SAMPLE_TASKS_MS 50
-/* The next sample comes before a hog at this pace could have passed the limit. */
-#define HOG_BYTES_PER_MS (4U << 20)
+/* The next sample comes before a process that allocates at this pace could have passed the limit.
+ */
+#define FASTEST_BYTES_PER_MS (4U << 20)
 /* Sampling rests this many times as long as it works. */
 #define SAMPLE_REST_RATIO 10
 /* Nobody is told when RLIMIT_NPROC is hit, so it is set this much higher than the sampled limit. */
@@ -48,8 +49,8 @@ struct quotas {
 	const struct cgroup *cgroup;
 	uint64_t max[QUOTAS];
 	bool sampled[QUOTAS], fired[QUOTAS];
-	struct disk_meter *disk;
-	struct event *timer, *cgroup_news, *output_news, *disk_news;
+	struct disk_meter disk;
+	struct event *timer, *cgroup_event, *output_event, *disk_event;
 };
 
 static void fire(struct quotas *q, enum quota which)
@@ -77,7 +78,7 @@ void quotas_check_upload(struct quotas *q)
 static void on_disk_verdict(int fd, short what, void *arg)
 {
 	struct quotas *q = arg;
-	int verdict = disk_meter_verdict(q->disk);
+	int verdict = disk_meter_verdict(&q->disk);
 
 	if (verdict > 0)
 		fire(q, DISK);
@@ -95,12 +96,12 @@ void quotas_check(struct quotas *q)
 		fire(q, PROCESSES);
 	if (streams_output_bytes(agent_streams()) > q->max[OUTPUT])
 		fire(q, OUTPUT);
-	if (q->disk_news && supervisor_phase(q->s) == PHASE_DRAINING)
+	if (q->disk_event && supervisor_phase(q->s) == PHASE_DRAINING)
 		on_disk_verdict(-1, 0, q);
 	quotas_check_upload(q);
 }
 
-static void on_news(int fd, short what, void *arg)
+static void on_count_changed(int fd, short what, void *arg)
 {
 	quotas_check(arg);
 }
@@ -136,7 +137,7 @@ static void on_sample_due(int fd, short what, void *arg)
 			fire(q, MEMORY);
 			return;
 		}
-		next_ms = MIN(next_ms, (q->max[MEMORY] - used) / HOG_BYTES_PER_MS);
+		next_ms = MIN(next_ms, (q->max[MEMORY] - used) / FASTEST_BYTES_PER_MS);
 	}
 	next_ms = MAX(next_ms, (own_cpu_ms() - began_ms) * SAMPLE_REST_RATIO);
 	delay = clock_timeval(MAX(MIN(next_ms, SAMPLE_MAX_MS), SAMPLE_MIN_MS));
@@ -182,7 +183,7 @@ int quotas_start(struct supervisor *s, const struct cgroup *cgroup, struct quota
 	const char *policy = (const char *)&supervisor_plan(s)->policy->limits;
 	int r = 0;
 
-	*q = (struct quotas){ .s = s, .cgroup = cgroup };
+	*q = (struct quotas){ .s = s, .cgroup = cgroup, .disk.channel = -1 };
 	*out = q;
 	for (enum quota i = 0; i < QUOTAS; i++)
 		q->max[i] = *(const uint64_t *)(policy + kinds[i].offset);
@@ -191,23 +192,22 @@ int quotas_start(struct supervisor *s, const struct cgroup *cgroup, struct quota
 	q->sampled[PROCESSES] =
 		q->max[PROCESSES] != LIMIT_NONE && !cgroup_enforces(cgroup, CGROUP_PIDS);
 
-	if (cgroup_news_fd(cgroup) >= 0)
-		q->cgroup_news = supervisor_watch(s, cgroup_news_fd(cgroup), EV_READ | EV_PERSIST,
-						  on_news, q);
+	if (cgroup_events_fd(cgroup) >= 0)
+		q->cgroup_event = supervisor_watch(s, cgroup_events_fd(cgroup),
+						   EV_READ | EV_PERSIST, on_count_changed, q);
 	if (q->max[OUTPUT] != LIMIT_NONE) {
 		int fd = streams_limit_output(agent_streams(), q->max[OUTPUT]);
 
 		if (fd < 0)
 			return fail_errno(err, "cannot apply limits.output");
-		q->output_news = supervisor_watch(s, fd, EV_READ, on_news, q);
+		q->output_event = supervisor_watch(s, fd, EV_READ, on_count_changed, q);
 	}
 	q->sampled[DISK] = q->max[DISK] != LIMIT_NONE;
 	if (q->sampled[DISK]) {
-		r = disk_meter_start(s, q->max[DISK], &q->disk, err);
+		r = disk_meter_start(&q->disk, s, err);
 		if (r < 0)
 			return r;
-		q->disk_news =
-			supervisor_watch(s, disk_meter_fd(q->disk), EV_READ, on_disk_verdict, q);
+		q->disk_event = supervisor_watch(s, q->disk.channel, EV_READ, on_disk_verdict, q);
 	}
 	if (q->sampled[PROCESSES])
 		r = cap_tasks(q, err);
@@ -239,9 +239,9 @@ void quotas_finish(struct quotas *q, json_t *limits)
 					  (json_int_t)q->max[i], "enforced_by", method_of(q, i),
 					  "best_effort", q->sampled[i]));
 	supervisor_unwatch(&q->timer);
-	supervisor_unwatch(&q->cgroup_news);
-	supervisor_unwatch(&q->output_news);
-	supervisor_unwatch(&q->disk_news);
-	disk_meter_free(q->disk);
+	supervisor_unwatch(&q->cgroup_event);
+	supervisor_unwatch(&q->output_event);
+	supervisor_unwatch(&q->disk_event);
+	disk_meter_stop(&q->disk);
 	free(q);
 }

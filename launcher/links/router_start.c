@@ -1,7 +1,6 @@
 #include "launcher/links/router_start.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <string.h>
 
 #include "base/install.h"
@@ -9,6 +8,8 @@
 #include "base/msg.h"
 #include "base/strv.h"
 #include "base/subprocess.h"
+#include "base/userns.h"
+#include "launcher/helper/helper.h"
 #include "protocol/router.h"
 
 /* The router is not to hold the caller's terminal, but a sanitizer has to report somewhere. */
@@ -27,11 +28,9 @@ static struct router_process {
 static _Noreturn void become_router(const char *name, int program, int channel, int filter, int ca,
 				    const struct recording *recording)
 {
-	static const char *const passed[] = { "LD_LIBRARY_PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS" };
-	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-	int fds[] = { null,
-		      null,
-		      KEEP_STDERR ? STDERR_FILENO : null,
+	int fds[] = { DEV_NULL,
+		      DEV_NULL,
+		      KEEP_STDERR ? STDERR_FILENO : DEV_NULL,
 		      [ROUTER_CHANNEL_FD] = channel,
 		      [ROUTER_FILTER_FD] = filter,
 		      [ROUTER_CA_FD] = ca,
@@ -43,12 +42,9 @@ static _Noreturn void become_router(const char *name, int program, int channel, 
 	struct strv env = { 0 };
 	struct error err;
 
-	for (size_t i = 0; i < ARRAY_LEN(passed); i++)
-		if (getenv(passed[i]))
-			strv_setenv(&env, passed[i], getenv(passed[i]));
 	if (setsid() >= 0 && arrange_fds(fds, count, &program) == 0)
 		execveat(program, "", (char *[]){ (char *)name, (char *)mode, NULL },
-			 env.v ? env.v : (char *[]){ NULL }, AT_EMPTY_PATH);
+			 helper_environment(&env), AT_EMPTY_PATH);
 	(void)fail_errno(&err, "cannot execute %s", name);
 	(void)!msg_send(fds[ROUTER_CHANNEL_FD], ROUTER_FAILED, err.text, strlen(err.text), NULL, 0);
 	_exit(EXIT_FAILURE);
@@ -58,7 +54,7 @@ int router_start(const struct account *account, bool gateway, const struct recor
 		 struct error *err)
 {
 	/* Uid 0 of its own namespace keeps, through exec, the capabilities to lock itself down. */
-	const struct spawn_request request = {
+	const struct userns_request request = {
 		.account = account,
 		.namespaces = CLONE_NEWNS | CLONE_NEWPID,
 		.beside = true,
@@ -82,7 +78,7 @@ int router_start(const struct account *account, bool gateway, const struct recor
 		return fail_errno(err, "cannot make a channel to the router");
 	ours = pair[0];
 	theirs = pair[1];
-	pid = spawn(&request, err);
+	pid = userns_fork(&request, err);
 	if (pid == 0)
 		become_router(strrchr(path, '/') + 1, program, theirs, filter, ca_file, recording);
 	if (pid < 0)
@@ -107,10 +103,8 @@ int router_take_channel(const char *pem, struct error *err)
 
 void router_end(void)
 {
-	if (router.pid > 0) {
-		kill(router.pid, SIGKILL);
-		spawn_wait(router.pid);
-	}
+	if (router.pid > 0)
+		subprocess_kill(router.pid);
 	close_fd(&router.channel);
 	close_fd(&router.ca);
 	router.pid = 0;

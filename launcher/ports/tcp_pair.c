@@ -29,7 +29,7 @@ static int own_address(int fd, struct sockaddr_in *address)
 	return getsockname(fd, (struct sockaddr *)address, &(socklen_t){ sizeof(*address) });
 }
 
-/* Any process on the host can connect too, and is hung up on. */
+/* Any process on the host can connect too, so other connections are closed. */
 static int accept_from(int listener, const struct sockaddr_in *expected)
 {
 	uint64_t deadline = clock_now_ms() + HANDSHAKE_MS;

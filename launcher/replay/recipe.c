@@ -72,14 +72,14 @@ void recipe_restore_environment(struct launch_plan *plan)
 static void keep_environment(const struct strv *env, json_t *kept, json_t *withheld)
 {
 	for (size_t i = 0; i < env->n; i++) {
-		AUTO_FREE char *name = xstrndup(env->v[i], strcspn(env->v[i], "=")), *blank = NULL;
+		AUTO_FREE char *name = xstrndup(env->v[i], strcspn(env->v[i], "=")), *masked = NULL;
 
 		if (!text_ends_with(env->v[i], "=" CREDENTIALS_PLACEHOLDER) &&
 		    credential_in_variable(env->v[i])) {
-			blank = xasprintf("%s=" CREDENTIALS_PLACEHOLDER, name);
+			masked = xasprintf("%s=" CREDENTIALS_PLACEHOLDER, name);
 			json_array_append_new(withheld, json_from_text(name));
 		}
-		json_array_append_new(kept, json_from_exact(blank ?: env->v[i]));
+		json_array_append_new(kept, json_from_exact(masked ?: env->v[i]));
 	}
 }
 

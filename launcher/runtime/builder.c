@@ -16,6 +16,7 @@
 #include "base/io.h"
 #include "base/msg.h"
 #include "base/subprocess.h"
+#include "base/userns.h"
 #include "netns/netns.h"
 #include "policy/decide/decide.h"
 #include "protocol/init_list.h"
@@ -81,7 +82,7 @@ static int protect_program(struct builder *b, struct error *err)
 	AUTO_CLOSE int file = -1;
 	int r;
 
-	if (b->plan->account.reserved)
+	if (b->plan->account.ids.by_root)
 		return 0;
 	r = install_path(INIT_PROGRAM, &path, err);
 	if (r < 0)
@@ -186,9 +187,9 @@ static int (*const stages[])(struct builder *b, struct error *err) = {
 	start_network,	 /* first, as it takes longest */
 	set_hostname,	 /* and leave the caller's session, terminal and signals */
 	protect_program, /* while the host's tree is there */
-	build_root,	 /* out of sight, beside the host's */
+	build_root,	 /* not yet the root, so that the host's tree can be bound */
 	join_network,	 /* before /sys is mounted, which shows its interfaces */
-	install_trust,	 /* as late as can be, since it waits for the router */
+	install_trust,	 /* as late as possible, since it waits for the router */
 	enter_root,	 /* from here on, the host's files are out of reach */
 	drop_privileges, /* all of the above needs them */
 	become_init,	 /* sheds the caller's memory, environment and descriptors */
@@ -197,7 +198,7 @@ static int (*const stages[])(struct builder *b, struct error *err) = {
 pid_t builder_start(struct supervisor *s, int *channel, struct error *err)
 {
 	const struct launch_plan *plan = supervisor_plan(s);
-	const struct spawn_request sandbox = {
+	const struct userns_request sandbox = {
 		.account = &plan->account,
 		.uid = plan->account.uid,
 		.gid = plan->account.gid,
@@ -214,7 +215,7 @@ pid_t builder_start(struct supervisor *s, int *channel, struct error *err)
 		return fail_errno(err, "cannot make a channel to the sandbox");
 	ours = pair[0];
 	theirs = pair[1];
-	pid = spawn(&sandbox, err);
+	pid = userns_fork(&sandbox, err);
 	if (pid == 0) {
 		struct builder b = { .plan = plan, .channel = theirs, .program = program };
 

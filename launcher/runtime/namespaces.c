@@ -306,7 +306,7 @@ static void kill_all(void)
 static void destroy(void)
 {
 	if (sandbox.pid)
-		spawn_wait(sandbox.pid);
+		subprocess_wait(sandbox.pid);
 	while (!STAILQ_EMPTY(&openings))
 		free(take_opening());
 	outbox_free(take_ptr(outbox));

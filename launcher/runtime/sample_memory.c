@@ -91,7 +91,7 @@ static uint64_t in_memfds(struct survey *survey, int task)
 	return bytes;
 }
 
-static uint64_t roughly(struct survey *survey, int task)
+static uint64_t estimate(struct survey *survey, int task)
 {
 	static const char *const keys[] = { "RssAnon:", "RssShmem:", "VmSwap:", "VmPTE:" };
 	AUTO_FREE char *status = procfs_read(task, "status");
@@ -140,7 +140,7 @@ static uint64_t in_shared_mappings(const struct survey *survey, int task)
 	return kib * KIB;
 }
 
-static uint64_t exactly(struct survey *survey, int task)
+static uint64_t count_exactly(struct survey *survey, int task)
 {
 	AUTO_FREE char *status = procfs_read(task, "status");
 	AUTO_FREE char *rollup = NULL;
@@ -150,7 +150,7 @@ static uint64_t exactly(struct survey *survey, int task)
 		return 0;
 	rollup = procfs_read(task, "smaps_rollup");
 	if (!rollup)
-		return roughly(survey, task);
+		return estimate(survey, task);
 	kib += procfs_number(rollup, "Pss_Anon:") + procfs_number(rollup, "SwapPss:");
 	return kib * KIB +
 	       (procfs_number(rollup, "Pss_Shmem:") ? in_shared_mappings(survey, task) : 0);
@@ -204,9 +204,9 @@ uint64_t sample_memory(const struct memory_sources *sources, uint64_t limit)
 
 	in_files -= MIN(in_files, sources->tmpfs_base);
 	in_files += in_segments(sources->segments) + sum(&survey, in_memfds);
-	mapped = sum(&survey, roughly);
+	mapped = sum(&survey, estimate);
 	if (in_files + mapped > limit)
-		mapped = sum(&survey, exactly);
+		mapped = sum(&survey, count_exactly);
 	tdestroy(survey.memfds, free);
 	return in_files + mapped;
 }

@@ -59,8 +59,8 @@ static int make_pipe(struct stream *stream, int n, const struct streams_options 
 		return fail_errno(err, "cannot make a pipe for the agent");
 	stream->child = ends[n != STDIN_FILENO];
 	stream->inner = ends[n == STDIN_FILENO];
-	if (options->chown && fchown(stream->child, options->uid, options->gid) < 0)
-		return fail_errno(err, "cannot give a pipe to uid %u", (unsigned)options->uid);
+	if (options->owner && account_give(options->owner, stream->child) < 0)
+		return fail_errno(err, "cannot give a pipe to the sandbox's user");
 	return 0;
 }
 
@@ -203,7 +203,7 @@ static void output_done(void *arg, int error)
 		(void)eventfd_write(streams->drained, 1);
 }
 
-/* If it was the caller's terminal that went, closing the master passes the hang-up on. */
+/* If the caller's terminal has hung up, closing the master passes that on to the agent. */
 static void screen_done(void *arg, int error)
 {
 	terminal_detach();
@@ -274,7 +274,7 @@ void streams_resize(struct streams *streams)
 		terminal_resize();
 }
 
-/* In the background, the pump has to start watching for `fg`, which sends a running job nothing. */
+/* In the background the pump has to poll for `fg`, because a running job gets no signal then. */
 static void wake_keyboard(struct streams *streams)
 {
 	if (streams->stream[STDIN_FILENO].pump)

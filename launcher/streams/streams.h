@@ -13,8 +13,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "base/cleanup.h"
-#include "base/error.h"
+#include "base/account.h"
 
 /* What streams_child_fd() gives in place of a descriptor: init opens these inside the sandbox. */
 enum {
@@ -23,9 +22,7 @@ enum {
 };
 
 struct streams_options {
-	bool chown; /* give the pipes to uid and gid, or the agent could not open /dev/stdout */
-	uid_t uid;
-	gid_t gid;
+	const struct account *owner; /* gets the pipes, or the agent could not open /dev/stdout */
 	bool count_discarded; /* count output bound for /dev/null too, as an idle timer needs */
 	const int *copies;    /* NULL, or a file for each stream that gets all but what is typed */
 	enum { OUTPUTS_AS_OURS, OUTPUTS_JOINED, OUTPUTS_APART } outputs; /* the last two: no pty */

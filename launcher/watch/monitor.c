@@ -77,7 +77,7 @@ static bool answer(struct supervisor *s, const char *id, bool allow)
 	return true;
 }
 
-static bool obey(struct supervisor *s, const char *word, const char *rest)
+static bool run_order(struct supervisor *s, const char *word, const char *rest)
 {
 	bool quarantine = strcmp(word, "quarantine") == 0;
 
@@ -123,7 +123,7 @@ static bool read_orders(struct supervisor *s)
 
 		*newline = '\0';
 		word = strsep(&rest, " ");
-		if (!obey(s, word, rest ?: ""))
+		if (!run_order(s, word, rest ?: ""))
 			refuse_order(s, word);
 	}
 	m->len = (size_t)(end - line);
@@ -144,9 +144,8 @@ static int reap(struct monitor *m)
 {
 	int status;
 
-	kill(m->pid, SIGKILL); /* it may not have made its group yet */
 	kill(-m->pid, SIGKILL);
-	status = spawn_wait(m->pid);
+	status = subprocess_wait(m->pid);
 	m->pid = 0;
 	return status;
 }
@@ -175,7 +174,7 @@ static void on_exited(int fd, short what, void *arg)
 	supervisor_arrived(s, AWAIT_MONITOR);
 }
 
-static int fork_monitor(struct monitor *m, const struct launch_plan *plan)
+static int start_process(struct monitor *m, const struct launch_plan *plan, struct error *err)
 {
 	char *argv[] = { "/bin/sh", "-c", plan->policy->monitor.command, NULL };
 	AUTO_CLOSE int its_input = -1, its_output = -1;
@@ -190,11 +189,16 @@ static int fork_monitor(struct monitor *m, const struct launch_plan *plan)
 		return -1;
 	m->output = ends[0];
 	its_output = ends[1];
-	if (set_nonblocking(m->input) < 0 || set_nonblocking(m->output) < 0 ||
-	    (m->pid = fork()) < 0)
+	if (set_nonblocking(m->input) < 0 || set_nonblocking(m->output) < 0)
 		return -1;
-	if (m->pid == 0)
-		spawn_become_host(argv, NULL, (int[]){ its_input, its_output, STDERR_FILENO });
+	m->pid = subprocess_start(
+		&(struct subprocess){ .argv = argv,
+				      .new_session = true,
+				      .death_signal = SIGKILL,
+				      SUBPROCESS_FDS(its_input, its_output, STDERR_FILENO) },
+		err);
+	if (m->pid < 0)
+		return -1;
 	return m->pidfd = (int)syscall(SYS_pidfd_open, m->pid, 0);
 }
 
@@ -206,7 +210,7 @@ static int ready(struct supervisor *s, struct error *err)
 		return 0;
 	monitor = m = xmalloc(sizeof(*m));
 	*m = (struct monitor){ .pidfd = -1, .record = -1, .input = -1, .output = -1 };
-	if (fork_monitor(m, supervisor_plan(s)) < 0)
+	if (start_process(m, supervisor_plan(s), err) < 0)
 		return fail_errno(err, "cannot start the monitor");
 	supervisor_await(s, AWAIT_MONITOR);
 	m->writable = supervisor_watch(s, m->input, EV_WRITE, on_writable, s);

@@ -10,8 +10,8 @@
 #include "base/subprocess.h"
 #include "base/text.h"
 #include "launcher/control/control.h"
+#include "launcher/helper/helper.h"
 #include "launcher/links/router_channel.h"
-#include "launcher/watch/freezer.h"
 
 /* Connections are cut once the agent is frozen, so that it cannot react, or after this long. */
 #define CUT_DELAY_MAX_MS 50
@@ -80,13 +80,13 @@ static void complete(struct supervisor *s)
 		    supervisor_plan(s)->run.id);
 }
 
-static void fail_run(struct supervisor *s, int error)
+static void fail_run(struct supervisor *s, const char *what, int error)
 {
-	AUTO_FREE char *message = xasprintf(
-		"the run was killed, since it could not be held in quarantine: ptrace: %s",
-		strerror(error));
+	AUTO_FREE char *message =
+		xasprintf("the run was killed, since it could not be held in quarantine: %s: %s",
+			  what, strerror(error));
 
-	/* We may hear first of the agent, which a dying freezer takes along. */
+	/* A freezer that dies kills the agent, and we may hear of the agent's end first. */
 	if (supervisor_phase(s) == PHASE_RUNNING ||
 	    supervisor_result(s)->outcome == OUTCOME_SIGNALED)
 		supervisor_fail(s, message);
@@ -108,7 +108,7 @@ static void on_reported(int fd, short what, void *arg)
 		report.error = ESRCH;
 	if (report.error) {
 		event_del(q->reported);
-		fail_run(s, report.error);
+		fail_run(s, "ptrace", report.error);
 		return;
 	}
 	json_object_set_new(q->facts, "tasks", json_integer(report.tasks));
@@ -130,17 +130,20 @@ static void on_event(struct supervisor *s, const json_t *event)
 void quarantine_begin(struct supervisor *s, const char *by, const char *message)
 {
 	const struct timeval cut_delay = clock_timeval(CUT_DELAY_MAX_MS);
+	const struct sandbox *sandbox = supervisor_runtime(s)->sandbox;
+	AUTO_FREE char *init = xasprintf("%d", sandbox->pid);
 	uint64_t now = clock_now_ms();
+	struct error err;
 	struct quarantine *q;
 	int channel;
 	pid_t pid;
 
 	if (quarantine)
 		return;
-	pid = freezer_start(supervisor_runtime(s)->sandbox->pid,
-			    supervisor_runtime(s)->sandbox->proc, &channel);
+	pid = helper_start((char *[]){ "agentrun-helper", "freeze", init, NULL }, sandbox->proc,
+			   &channel, &err);
 	if (pid < 0) {
-		fail_run(s, -pid);
+		fail_run(s, "agentrun-helper", -pid);
 		return;
 	}
 	quarantine = q = xmalloc(sizeof(*q));
@@ -157,7 +160,7 @@ void quarantine_begin(struct supervisor *s, const char *by, const char *message)
 	supervisor_result(s)->quarantined = true;
 }
 
-/* At the end of its channel, the freezer exits and takes along whatever it still holds. */
+/* At the end of its channel, the freezer exits and kills whatever it still holds. */
 static void end_freezer(void)
 {
 	AUTO_FREE struct quarantine *q = take_ptr(quarantine);
@@ -173,7 +176,7 @@ static void end_freezer(void)
 	close(q->channel);
 	if (!q->frozen)
 		kill(q->freezer, SIGKILL);
-	spawn_wait(q->freezer);
+	subprocess_wait(q->freezer);
 	json_decref(q->facts);
 }
 

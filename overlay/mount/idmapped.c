@@ -57,9 +57,10 @@ static int new_mapping(const struct stat *owner, const struct account *account)
 		return -errno;
 	if (pid == 0)
 		syscall(SYS_exit, 0);
-	r = write_map(pid, "uid_map", owner->st_uid, account->host_uid);
+	r = write_map(pid, "uid_map", owner->st_uid, idmap_host_uid(&account->ids, account->uid));
 	if (r == 0)
-		r = write_map(pid, "gid_map", owner->st_gid, account->host_gid);
+		r = write_map(pid, "gid_map", owner->st_gid,
+			      idmap_host_gid(&account->ids, account->gid));
 	if (r == 0)
 		r = open_of(pid, "ns/user", O_RDONLY);
 	(void)reap(pid);
@@ -122,8 +123,8 @@ static int copy_for_agent(const struct root *root, struct mount *m, int source, 
 		.omit = &hidden,
 		.label = m->source,
 		.give = true,
-		.uid = root->request.account->host_uid,
-		.gid = root->request.account->host_gid,
+		.uid = idmap_host_uid(&root->request.account->ids, root->request.account->uid),
+		.gid = idmap_host_gid(&root->request.account->ids, root->request.account->gid),
 	};
 	int r;
 
@@ -230,9 +231,9 @@ int idmap_sources(struct root *root, struct error *err)
 		if ((r = idmap_source(root, m, err)) < 0)
 			return r;
 
-	if (fchownat(root->layers, "", account->host_uid, account->host_gid, AT_EMPTY_PATH) < 0)
+	if (account_give(account, root->layers) < 0)
 		return fail_errno(err, "cannot give %s to uid %u", root->layers_path,
-				  account->host_uid);
+				  idmap_host_uid(&account->ids, account->uid));
 	tree = clone_folder(root->layers);
 	if (tree < 0)
 		return fail(err, -tree, "cannot bind %s: %s", root->layers_path, strerror(-tree));

@@ -217,7 +217,7 @@ int plan_mounts(struct root *root, struct error *err)
 		r = mask_hide(root, err);
 	if (r == 0)
 		r = prune(root, err);
-	if (r == 0 && root->request.account->reserved)
+	if (r == 0 && root->request.account->ids.by_root)
 		r = idmap_sources(root, err);
 	if (r < 0)
 		return r;

@@ -21,7 +21,7 @@ struct search {
 
 bool unmapped_group_at(const struct root *root, const struct stat *st)
 {
-	return !root->request.account->reserved && st->st_uid == geteuid() &&
+	return !root->request.account->ids.by_root && st->st_uid == geteuid() &&
 	       st->st_gid != getegid();
 }
 
@@ -40,7 +40,7 @@ static int check_group(const struct tree_entry *entry, void *arg)
 char *root_find_unmapped_group(const struct root *root)
 {
 	static const struct tree_visitor visitor = { .visit = check_group };
-	const bool idmapped = root->request.account->reserved;
+	const bool idmapped = root->request.account->ids.by_root;
 	struct search search = { 0 };
 
 	FOR_EACH_MOUNT(m, root) {

@@ -187,3 +187,22 @@ def test_the_report_tells_of_a_quarantine(user):
     user.run("quarantine", box.id, status=0)
     box.stop()
     assert "Was put in quarantine" in user.run("report", box.id, "-o", "-", status=0).stdout
+
+
+def test_the_freezer_and_the_disk_meter_hold_no_secret(user, lab):
+    secret = "made-up-secret-of-the-helpers"
+    service = ["--set", "service.api.host=api.test", "--set", "service.api.secret=env:KEY"]
+    flags = [*service, "--set", "service.api.header=X-Key: {secret}", "--set", "limits.disk=1G"]
+    p = user.spawn(*flags, sh="echo up; sleep 50", env={"KEY": secret})
+    p.wait_for("up")
+    user.run("quarantine", "last", status=0)
+
+    def holds_secret(pid):
+        with open(f"/proc/{pid}/maps") as maps, open(f"/proc/{pid}/mem", "rb") as memory:
+            spans = [line.split()[0] for line in maps if line.endswith(("[heap]\n", "[stack]\n"))]
+            limits = [[int(end, 16) for end in span.split("-")] for span in spans]
+            return any(secret.encode() in os.pread(memory.fileno(), b - a, a) for a, b in limits)
+
+    helpers = [pid for pid, argv in lab.processes().items() if argv[:1] == ["agentrun-helper"]]
+    assert len(helpers) == 2 and holds_secret(p.pid)
+    assert not any(holds_secret(pid) for pid in helpers)

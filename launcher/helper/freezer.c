@@ -1,5 +1,3 @@
-#include "launcher/watch/freezer.h"
-
 #include <fcntl.h>
 #include <poll.h>
 #include <search.h>
@@ -13,16 +11,14 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/msg.h"
 #include "base/procfs.h"
 #include "base/subprocess.h"
+#include "launcher/helper/helper.h"
 
-#define PATIENCE_MS 10000
+#define FREEZE_TIMEOUT_MS 10000
 #define REFUSALS_MAX 20 /* sweeps that could hold nothing: ptrace is then forbidden */
 #define PAUSE_US 500
 #define RECHECK_MS 1000
-
-enum { CHANNEL_FD = 3, PROC_FD, FDS };
 
 /* A task that we trace. */
 struct held {
@@ -67,7 +63,7 @@ static bool seize(pid_t tid)
 	return true;
 }
 
-/* A tracee that has died stays until we have heard of it, and keeps the sandbox from ending. */
+/* A dead tracee keeps the sandbox from ending until we have waited for it. */
 static void collect(void)
 {
 	int status;
@@ -77,7 +73,8 @@ static void collect(void)
 
 		if (task && WIFSTOPPED(status)) {
 			task->signal = status >> 16 ? 0 : WSTOPSIG(status);
-			/* Only now: one that never stops can be let go only by our exit. */
+			/* Not sooner: a task that never stops is released by our exit, and must
+			 * survive it. */
 			(void)ptrace(PTRACE_SETOPTIONS, tid, 0, PTRACE_O_EXITKILL);
 		} else if (task) {
 			tdelete(task, &held, by_tid);
@@ -97,7 +94,7 @@ static char *read_task(pid_t pid, const char *tid, const char *file)
  * One that the agent traces cannot have a second tracer. But any signal stops it until its own
  * tracer acts, and that one is held too; SIGWINCH is harmless when it is delivered afterwards.
  */
-static void stop_foreign(struct sweep *s, pid_t pid, pid_t tid, const char *status, char state)
+static void stop_traced(struct sweep *s, pid_t pid, pid_t tid, const char *status, char state)
 {
 	uint64_t blocked = strtoull(procfs_find(status, "SigBlk:") ?: "", NULL, 16);
 
@@ -130,12 +127,12 @@ static void stop_task(struct sweep *s, pid_t pid, const char *name)
 	if (ours) /* one that sleeps in the kernel, as in vfork(), stops on its way out */
 		s->moving += *state == 'R';
 	else if (procfs_number(status, "TracerPid:") != 0)
-		stop_foreign(s, pid, tid, status, *state);
+		stop_traced(s, pid, tid, status, *state);
 	else
 		s->error = EPERM;
 }
 
-static void visit(struct sweep *s, pid_t pid, bool spare)
+static void visit(struct sweep *s, pid_t pid, bool is_init)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);
 	DIR *tasks = procfs_list_open(AT_FDCWD, path);
@@ -145,7 +142,7 @@ static void visit(struct sweep *s, pid_t pid, bool spare)
 		AUTO_FREE char *children = NULL;
 		char *end;
 
-		if (!spare)
+		if (!is_init)
 			stop_task(s, pid, tid);
 		children = read_task(pid, tid, "children");
 		for (const char *at = children ?: ""; strtol(at, &end, 10) > 0; at = end)
@@ -168,7 +165,7 @@ static struct sweep sweep(pid_t init)
 /* The lists of children can miss one while the tree changes. The sandbox's own /proc cannot. */
 static size_t count_processes(void)
 {
-	DIR *list = procfs_list_open(PROC_FD, ".");
+	DIR *list = procfs_list_open(HELPER_PROC_FD, ".");
 	size_t count = 0;
 
 	while (procfs_list_next(list))
@@ -182,20 +179,20 @@ static size_t count_processes(void)
  */
 static struct freezer_report freeze(pid_t init)
 {
-	uint64_t deadline = clock_now_ms() + PATIENCE_MS, digest = 0;
+	uint64_t deadline = clock_now_ms() + FREEZE_TIMEOUT_MS, digest = 0;
 	unsigned refusals = 0;
 
 	for (;;) {
 		struct sweep s = sweep(init);
-		bool calm = !s.moving && !s.error && s.processes == count_processes();
+		bool settled = !s.moving && !s.error && s.processes == count_processes();
 
-		if (calm && s.digest == digest)
+		if (settled && s.digest == digest)
 			return (struct freezer_report){ 0, (uint32_t)s.tasks };
 		refusals = s.error && !held ? refusals + 1 : 0;
 		if (refusals >= REFUSALS_MAX || clock_now_ms() > deadline)
 			return (struct freezer_report){ s.error ?: ETIMEDOUT, 0 };
-		digest = calm ? s.digest : 0;
-		if (!calm)
+		digest = settled ? s.digest : 0;
+		if (!settled)
 			usleep(PAUSE_US);
 	}
 }
@@ -208,50 +205,26 @@ static void detach(void *element)
 	(void)ptrace(PTRACE_DETACH, task->tid, 0, task->signal);
 }
 
-/* A fork that was under way in the kernel may still bear a child, so we keep looking. */
-static _Noreturn void serve(pid_t init)
+/* A fork that was under way in the kernel may still make a child, so we keep looking. */
+int freezer_main(pid_t init)
 {
-	struct pollfd news[] = { { CHANNEL_FD, POLLIN, 0 }, { -1, POLLIN, 0 } };
+	struct pollfd fds[] = { { HELPER_CHANNEL_FD, POLLIN, 0 }, { -1, POLLIN, 0 } };
 	struct freezer_report report;
 	struct signalfd_siginfo info;
 	sigset_t all;
 	char order;
 
 	sigfillset(&all);
-	sigprocmask(SIG_BLOCK, &all, NULL);
-	news[1].fd = signalfd(-1, &all, 0);
+	fds[1].fd = signalfd(-1, &all, 0);
 	report = freeze(init);
-	if (write_all(CHANNEL_FD, &report, sizeof(report)) < 0)
-		_exit(EXIT_FAILURE);
-	while (poll(news, ARRAY_LEN(news), RECHECK_MS) >= 0 && !news[0].revents) {
-		if (news[1].revents)
-			(void)!read(news[1].fd, &info, sizeof(info));
+	if (write_all(HELPER_CHANNEL_FD, &report, sizeof(report)) < 0)
+		return EXIT_FAILURE;
+	while (poll(fds, ARRAY_LEN(fds), RECHECK_MS) >= 0 && !fds[0].revents) {
+		if (fds[1].revents)
+			(void)!read(fds[1].fd, &info, sizeof(info));
 		sweep(init);
 	}
-	if (read(CHANNEL_FD, &order, 1) == 1)
+	if (read(HELPER_CHANNEL_FD, &order, 1) == 1)
 		tdestroy(held, detach);
-	_exit(EXIT_SUCCESS);
-}
-
-pid_t freezer_start(pid_t init, int proc, int *channel)
-{
-	int pair[2];
-	pid_t pid;
-
-	if (msg_pair(pair) < 0)
-		return -errno;
-	AUTO_CLOSE int ours = pair[0], theirs = pair[1];
-
-	pid = fork();
-	if (pid == 0) {
-		int fds[FDS] = { theirs, theirs, theirs, theirs, proc };
-
-		if (setsid() < 0 || arrange_fds(fds, FDS, NULL) < 0 || close_range(FDS, ~0U, 0) < 0)
-			_exit(EXIT_FAILURE);
-		serve(init);
-	}
-	if (pid < 0)
-		return -errno;
-	*channel = take_fd(&ours);
-	return pid;
+	return EXIT_SUCCESS;
 }
