@@ -8,7 +8,6 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/path.h"
-#include "base/text.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/selection.h"

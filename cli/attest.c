@@ -1,6 +1,5 @@
 /* agentrun attest */
 #include <stdio.h>
-#include <string.h>
 
 #include "base/buf.h"
 #include "base/json.h"

@@ -1,16 +1,14 @@
 #include "cli/command.h"
 
 #include <getopt.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/buf.h"
-#include "base/json.h"
 #include "base/text.h"
 #include "cli/output.h"
-#include "evidence/result.h"
 #include "policy/parse/suggest.h"
+#include "protocol/run.h"
 
 #define OPERAND 1	/* what getopt_long() returns for one, given a leading "-" */
 #define FIRST_ROW 0x100 /* it returns this plus the row's index for an option with no letter */

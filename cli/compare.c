@@ -1,5 +1,4 @@
 /* agentrun compare: one command under two policies. */
-#include <stdio.h>
 #include <string.h>
 
 #include "base/json.h"

@@ -8,9 +8,9 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/selection.h"
-#include "evidence/result.h"
 #include "overlay/changes/held_back.h"
 #include "overlay/changes/patch.h"
+#include "protocol/run.h"
 
 static struct {
 	bool stat, patch, json;

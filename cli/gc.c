@@ -4,13 +4,12 @@
 
 #include "base/fs.h"
 #include "base/json.h"
-#include "base/text.h"
 #include "base/tree.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "evidence/result.h"
 #include "overlay/changes/run_files.h"
 #include "policy/parse/quantity.h"
+#include "protocol/run.h"
 #include "store/snapshot.h"
 
 #define KEEP_ALL UINT64_MAX

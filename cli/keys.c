@@ -4,7 +4,6 @@
 
 #include "base/io.h"
 #include "base/json.h"
-#include "base/text.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "evidence/identity.h"

@@ -7,7 +7,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/replay/handover.h"
-#include "evidence/result.h"
+#include "protocol/run.h"
 
 static const struct row {
 	const char *name, *arguments, *summary;

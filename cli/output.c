@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "evidence/result.h"
+#include "protocol/run.h"
 
 void command_print(const char *format, ...)
 {

@@ -10,7 +10,6 @@
 #include "cli/output.h"
 #include "cli/policy.h"
 #include "policy/decide/decide.h"
-#include "policy/decide/rules.h"
 
 static void check_path(struct strv *warnings, const char *key, const char *path)
 {

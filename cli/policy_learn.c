@@ -1,7 +1,6 @@
 /* `policy learn`: prints what a run lacked, as a policy to apply after its own. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/json.h"
 #include "cli/output.h"

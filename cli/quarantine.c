@@ -1,5 +1,4 @@
 /* agentrun quarantine and agentrun release */
-
 #include "base/json.h"
 #include "cli/command.h"
 #include "cli/output.h"

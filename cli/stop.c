@@ -1,6 +1,5 @@
 /* agentrun stop and agentrun wait */
 #include <limits.h>
-#include <string.h>
 
 #include "base/alloc.h"
 #include "base/text.h"

@@ -1,7 +1,6 @@
 #include "cli/store.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "base/json.h"
 #include "base/progress.h"

@@ -1,13 +1,11 @@
 #include "cli/replay/original.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/json.h"
 #include "base/path.h"
-#include "base/text.h"
 #include "base/tree_entry.h"
 #include "evidence/locate.h"
 #include "overlay/changes/run_summary.h"
