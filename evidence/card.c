@@ -37,15 +37,15 @@ static bool is_named(const struct key *key, const char *name)
 	return strcmp(key->name, name) == 0;
 }
 
-/* A choice starts as zero. Left so, it is worth a row only where it says what the thing is. */
-static bool is_idle_choice(const struct part *part, const struct key *key)
+/* A choice at its default gets no row, unless it is a service's `kind` or is in [sandbox]. */
+static bool is_default_choice(const struct part *part, const struct key *key)
 {
 	return key->type == &type_choice && part->section != &section_sandbox &&
 	       !is_named(key, "kind") &&
 	       *(const int *)((const char *)part->base + key->offset) == 0;
 }
 
-/* Paths tell of the author's machine, and the value of a variable may be anything. */
+/* Paths and the values of variables are left out, because they may be private. */
 static void add_key(struct writer *w, const struct part *part, const struct key *key)
 {
 	const struct section *s = part->section;
@@ -54,7 +54,7 @@ static void add_key(struct writer *w, const struct part *part, const struct key 
 	key_format(key, part->base, &items);
 	if (items.n == 0 || (items.n == 1 && strcmp(items.v[0], "none") == 0))
 		return;
-	if ((s == &section_files && !key->type->adds) || is_idle_choice(part, key))
+	if ((s == &section_files && !key->type->adds) || is_default_choice(part, key))
 		return;
 	if (s == &section_files || (s == &section_env && !is_named(key, "pass"))) {
 		add_row(w, key->name,

@@ -19,7 +19,7 @@
 #define KEY_FILE_MAX 1024
 
 /* One purpose's files. */
-struct shelf {
+struct key_files {
 	const struct state *state;
 	const char *purpose;
 	int fd;
@@ -27,21 +27,21 @@ struct shelf {
 	size_t count;
 };
 
-static void shelf_close(struct shelf *shelf)
+static void key_files_close(struct key_files *files)
 {
-	close_fd(&shelf->fd);
-	free(shelf->generations);
+	close_fd(&files->fd);
+	free(files->generations);
 }
-#define AUTO_SHELF __attribute__((cleanup(shelf_close)))
+#define AUTO_KEY_FILES __attribute__((cleanup(key_files_close)))
 
-static char *file_name(const struct shelf *shelf, unsigned generation)
+static char *file_name(const struct key_files *files, unsigned generation)
 {
-	return xasprintf("%s.%u.json", shelf->purpose, generation);
+	return xasprintf("%s.%u.json", files->purpose, generation);
 }
 
-static void note_file(struct shelf *shelf, const char *name)
+static void add_generation(struct key_files *files, const char *name)
 {
-	const char *rest = text_after(name, shelf->purpose);
+	const char *rest = text_after(name, files->purpose);
 	AUTO_FREE char *digits = NULL;
 	uint64_t generation;
 
@@ -49,7 +49,7 @@ static void note_file(struct shelf *shelf, const char *name)
 		return;
 	digits = xstrndup(rest + 1, strlen(rest + 1) - strlen(".json"));
 	if (text_to_u64(digits, INT_MAX, &generation))
-		ARRAY_PUSH(shelf->generations, shelf->count, (unsigned)generation);
+		ARRAY_PUSH(files->generations, files->count, (unsigned)generation);
 }
 
 static int highest_first(const void *a, const void *b)
@@ -57,25 +57,25 @@ static int highest_first(const void *a, const void *b)
 	return (int)*(const unsigned *)b - (int)*(const unsigned *)a;
 }
 
-static int shelf_open(struct shelf *shelf, struct error *err)
+static int key_files_open(struct key_files *files, struct error *err)
 {
 	const int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
-	const struct state *state = shelf->state;
+	const struct state *state = files->state;
 	const struct dirent *entry;
 	DIR *dir;
 
-	shelf->fd = openat(state->fd, KEYS_DIR, flags);
-	if (shelf->fd < 0 && errno == ENOENT &&
+	files->fd = openat(state->fd, KEYS_DIR, flags);
+	if (files->fd < 0 && errno == ENOENT &&
 	    (mkdirat(state->fd, KEYS_DIR, 0700) == 0 || errno == EEXIST))
-		shelf->fd = openat(state->fd, KEYS_DIR, flags);
-	dir = shelf->fd < 0 ? NULL : fdopendir(fcntl(shelf->fd, F_DUPFD_CLOEXEC, 0));
+		files->fd = openat(state->fd, KEYS_DIR, flags);
+	dir = files->fd < 0 ? NULL : fdopendir(fcntl(files->fd, F_DUPFD_CLOEXEC, 0));
 	if (!dir)
 		return fail_errno(err, "cannot open %s/" KEYS_DIR, state->path);
 	while ((entry = readdir(dir)))
-		note_file(shelf, entry->d_name);
+		add_generation(files, entry->d_name);
 	closedir(dir);
-	if (shelf->count > 1)
-		qsort(shelf->generations, shelf->count, sizeof(unsigned), highest_first);
+	if (files->count > 1)
+		qsort(files->generations, files->count, sizeof(unsigned), highest_first);
 	return 0;
 }
 
@@ -90,12 +90,12 @@ static bool decode(const json_t *object, struct stored_key *key)
 	       len == KEY_SEED_SIZE;
 }
 
-static int load(const struct shelf *shelf, unsigned generation, struct stored_key *out,
+static int load(const struct key_files *files, unsigned generation, struct stored_key *out,
 		struct error *err)
 {
-	AUTO_FREE char *name = file_name(shelf, generation);
-	AUTO_FREE char *path = xasprintf("%s/" KEYS_DIR "/%s", shelf->state->path, name);
-	AUTO_CLOSE int fd = openat(shelf->fd, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	AUTO_FREE char *name = file_name(files, generation);
+	AUTO_FREE char *path = xasprintf("%s/" KEYS_DIR "/%s", files->state->path, name);
+	AUTO_CLOSE int fd = openat(files->fd, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	struct stored_key key = { .generation = generation };
 	AUTO_BUF struct buf text = { 0 };
 	AUTO_JSON json_t *object = NULL;
@@ -129,16 +129,16 @@ static int write_key(int fd)
 }
 
 /* link() shows the file only once it is whole, and lets just one of several racers win. */
-static int create(const struct shelf *shelf, unsigned generation, struct error *err)
+static int create(const struct key_files *files, unsigned generation, struct error *err)
 {
-	AUTO_FREE char *draft = xasprintf("%s/" KEYS_DIR "/.draft-XXXXXX", shelf->state->path);
-	AUTO_FREE char *name = file_name(shelf, generation);
+	AUTO_FREE char *draft = xasprintf("%s/" KEYS_DIR "/.draft-XXXXXX", files->state->path);
+	AUTO_FREE char *name = file_name(files, generation);
 	AUTO_CLOSE int fd = mkostemp(draft, O_CLOEXEC);
 	int r = 0;
 
 	if (fd < 0 || write_key(fd) < 0 ||
-	    (linkat(AT_FDCWD, draft, shelf->fd, name, 0) < 0 && errno != EEXIST))
-		r = fail_errno(err, "cannot make the key %s/" KEYS_DIR "/%s", shelf->state->path,
+	    (linkat(AT_FDCWD, draft, files->fd, name, 0) < 0 && errno != EEXIST))
+		r = fail_errno(err, "cannot make the key %s/" KEYS_DIR "/%s", files->state->path,
 			       name);
 	if (fd >= 0)
 		unlink(draft);
@@ -148,29 +148,29 @@ static int create(const struct shelf *shelf, unsigned generation, struct error *
 int keys_current(const struct state *state, const char *purpose, struct stored_key *out,
 		 struct error *err)
 {
-	AUTO_SHELF struct shelf shelf = { .state = state, .purpose = purpose };
-	int r = shelf_open(&shelf, err);
+	AUTO_KEY_FILES struct key_files files = { .state = state, .purpose = purpose };
+	int r = key_files_open(&files, err);
 
-	if (r == 0 && shelf.count == 0)
-		r = create(&shelf, 1, err);
-	return r < 0 ? r : load(&shelf, shelf.count ? shelf.generations[0] : 1, out, err);
+	if (r == 0 && files.count == 0)
+		r = create(&files, 1, err);
+	return r < 0 ? r : load(&files, files.count ? files.generations[0] : 1, out, err);
 }
 
 int keys_list(const struct state *state, const char *purpose, struct stored_key **out,
 	      size_t *count, struct error *err)
 {
-	AUTO_SHELF struct shelf shelf = { .state = state, .purpose = purpose };
-	int r = shelf_open(&shelf, err);
-	struct stored_key *keys = xcalloc(shelf.count + 1, sizeof(*keys));
+	AUTO_KEY_FILES struct key_files files = { .state = state, .purpose = purpose };
+	int r = key_files_open(&files, err);
+	struct stored_key *keys = xcalloc(files.count + 1, sizeof(*keys));
 
-	for (size_t i = 0; r == 0 && i < shelf.count; i++)
-		r = load(&shelf, shelf.generations[i], &keys[i], err);
+	for (size_t i = 0; r == 0 && i < files.count; i++)
+		r = load(&files, files.generations[i], &keys[i], err);
 	if (r < 0) {
-		keys_free(keys, shelf.count);
+		keys_free(keys, files.count);
 		return r;
 	}
 	*out = keys;
-	*count = shelf.count;
+	*count = files.count;
 	return 0;
 }
 
@@ -183,21 +183,21 @@ void keys_free(struct stored_key *keys, size_t count)
 
 int keys_rotate(const struct state *state, const char *purpose, struct error *err)
 {
-	AUTO_SHELF struct shelf shelf = { .state = state, .purpose = purpose };
-	int r = shelf_open(&shelf, err);
+	AUTO_KEY_FILES struct key_files files = { .state = state, .purpose = purpose };
+	int r = key_files_open(&files, err);
 
-	return r < 0 ? r : create(&shelf, shelf.count ? shelf.generations[0] + 1 : 1, err);
+	return r < 0 ? r : create(&files, files.count ? files.generations[0] + 1 : 1, err);
 }
 
 int keys_prune(const struct state *state, const char *purpose, struct error *err)
 {
-	AUTO_SHELF struct shelf shelf = { .state = state, .purpose = purpose };
-	int r = shelf_open(&shelf, err);
+	AUTO_KEY_FILES struct key_files files = { .state = state, .purpose = purpose };
+	int r = key_files_open(&files, err);
 
-	for (size_t i = 1; r == 0 && i < shelf.count; i++) {
-		AUTO_FREE char *name = file_name(&shelf, shelf.generations[i]);
+	for (size_t i = 1; r == 0 && i < files.count; i++) {
+		AUTO_FREE char *name = file_name(&files, files.generations[i]);
 
-		if (unlinkat(shelf.fd, name, 0) < 0 && errno != ENOENT)
+		if (unlinkat(files.fd, name, 0) < 0 && errno != ENOENT)
 			r = fail_errno(err, "cannot remove %s/" KEYS_DIR "/%s", state->path, name);
 	}
 	return r;

@@ -22,15 +22,15 @@ static bool is_literal(const char *text)
 	return !strcasestr(text, "%2a");
 }
 
-/* Takes `fresh`, which is kept if there is no such entry yet. */
-static void count(struct lessons *l, json_t *list, const char *id, json_t *fresh,
+/* Takes `initial`, which is kept if there is no such entry yet. */
+static void count(struct lessons *l, json_t *list, const char *id, json_t *initial,
 		  const json_t *event)
 {
 	json_t *entry = json_object_get(list, id);
 
 	if (!entry && json_object_size(list) < LEARN_LINES_MAX &&
-	    json_object_set_nocheck(list, id, fresh) == 0)
-		entry = fresh;
+	    json_object_set_nocheck(list, id, initial) == 0)
+		entry = initial;
 	if (entry)
 		json_object_set_new(
 			entry, "attempts",
@@ -38,7 +38,7 @@ static void count(struct lessons *l, json_t *list, const char *id, json_t *fresh
 				     (json_int_t)event_count(event)));
 	else
 		l->overflow += event_count(event);
-	json_decref(fresh);
+	json_decref(initial);
 }
 
 static void propose(struct lessons *l, const json_t *event, const struct service *service,
@@ -125,8 +125,7 @@ static const json_t *find_argument(const json_t *value, const char *dotted)
 	return value;
 }
 
-/* The arguments that the policy already watches stay watched, each with the value that was tried.
- */
+/* The proposal restricts the same arguments as the present rule, to the values that were tried. */
 static const char *learn_tool(struct lessons *l, const json_t *event, const struct service *service,
 			      const char *name)
 {

@@ -25,7 +25,7 @@ static bool take_id_from(struct run *run, const char *file, int format)
 	       take_id(run, json_get_text(object, "run", ""));
 }
 
-/* A directory that is named as a run must hold that run. Any other says which one it holds. */
+/* If the directory's name is a run id, it must hold that run. Otherwise its files give the id. */
 static int open_directory(struct run *out, const char *path, struct error *err)
 {
 	struct run run = { .path = realpath(path, NULL), .fd = -1, .lock = -1 };

@@ -24,7 +24,7 @@ struct record {
 	struct buf queue;
 	struct record_head queued, written;
 	off_t size;  /* of what `written` covers */
-	int failure; /* the first one, which sticks */
+	int failure; /* the first one, which every later call repeats */
 	struct error why;
 };
 
@@ -87,7 +87,7 @@ static int write_queue(struct record *record, struct error *err)
 	if (write_all(record->fd, record->queue.data, record->queue.len) < 0) {
 		int r = fail_errno(err, "cannot write the record %s", record->path);
 
-		/* Nothing was done on the strength of this part, and it will not be signed. */
+		/* Remove the partial batch: its events were never acknowledged. */
 		(void)!ftruncate(record->fd, record->size);
 		return r;
 	}

@@ -67,7 +67,7 @@ json_t *recording_digests(const struct run *run)
 	for (size_t i = 0; i < RECORDING_BODIES; i++) {
 		AUTO_FREE char *path = path_join(RECORDING_NAME, recording_names[i]);
 
-		/* A replay has no exchanges of its own. Null, for any other, never verifies. */
+		/* Only a replay may lack exchanges. Any other missing file fails to verify. */
 		if (i != RECORDING_EXCHANGES || faccessat(run->fd, path, F_OK, 0) == 0)
 			json_object_set_new(digests, path,
 					    digest_of_file(run, path) ?: json_null());

@@ -8,7 +8,7 @@
 #define REASON_NOT_RECORDED "not-recorded"
 #define NAME_KEPT 200 /* the guards record this much of a name or a model */
 
-static enum rejudged settle(struct verdict v, struct verdict *why)
+static enum rejudged from_verdict(struct verdict v, struct verdict *why)
 {
 	*why = v;
 	return v.allow ? REJUDGED_ALLOWED : REJUDGED_REFUSED;
@@ -16,16 +16,17 @@ static enum rejudged settle(struct verdict v, struct verdict *why)
 
 static enum rejudged refuse_unless(bool allowed, const char *reason, struct verdict *why)
 {
-	return settle((struct verdict){ allowed, reason, "default", .service = why->service }, why);
+	return from_verdict((struct verdict){ allowed, reason, "default", .service = why->service },
+			    why);
 }
 
-static enum rejudged doubt(struct verdict *why)
+static enum rejudged undecidable(struct verdict *why)
 {
 	why->reason = REASON_NOT_RECORDED;
 	return REJUDGED_UNKNOWN;
 }
 
-/* Only the end of a connection tells the address that its name led to. */
+/* Only the `close` event has the address that the name resolved to. */
 static enum rejudged judge_address(const struct rejudge *j, const json_t *event,
 				   const struct target *t, struct verdict *why)
 {
@@ -54,7 +55,7 @@ static enum rejudged judge_tool_call(const json_t *event, struct verdict *why)
 		return REJUDGED_ALLOWED;
 	if (json_object_get(event, "arguments_sha256") ||
 	    (text && jdoc_parse(text, strlen(text), &arguments, NULL) < 0))
-		return doubt(why);
+		return undecidable(why);
 	return refuse_unless(mcp_find_call(tools, name, arguments.root), "arguments", why);
 }
 
@@ -67,7 +68,7 @@ static enum rejudged judge_mcp(const json_t *event, struct verdict *why)
 
 	if (strcmp(rpc, "tools/call") == 0)
 		return judge_tool_call(event, why);
-	/* The rule that allowed it tells which list the message answers to. */
+	/* The recorded rule shows which of the policy's lists applies to this message. */
 	if (text_after(rule, "resource ="))
 		return refuse_unless(mcp_find(&mcp->resources, name), REASON_NOT_ALLOWED, why);
 	if (text_after(rule, "prompt ="))
@@ -106,7 +107,7 @@ static enum rejudged judge_inference(struct rejudge *j, const json_t *event,
 	json_object_set_new(j->spent, now->name, json_integer((json_int_t)MIN(spent, INT64_MAX)));
 	if (!has_all(&now->model.hosted, &then->model.hosted) ||
 	    !has_all(&now->model.admit, &then->model.admit))
-		return doubt(why);
+		return undecidable(why);
 	return REJUDGED_ALLOWED;
 }
 
@@ -125,14 +126,14 @@ static enum rejudged judge_request(struct rejudge *j, const json_t *event,
 	AUTO_URL_PATH struct url_path path = { 0 };
 
 	if (!then || !method || is_shortened(event) || url_path_parse(&path, text, strlen(text)))
-		return doubt(why);
-	if (settle(decide_request(now, method, &path), why) == REJUDGED_REFUSED)
+		return undecidable(why);
+	if (from_verdict(decide_request(now, method, &path), why) == REJUDGED_REFUSED)
 		return REJUDGED_REFUSED;
 	if (now->kind == SERVICE_HTTP)
 		return REJUDGED_ALLOWED;
 	/* A guard reads bodies, and chooses the routes if no `allow` does. */
 	if (now->kind != then->kind || (now->allow.n == 0 && then->allow.n > 0))
-		return doubt(why);
+		return undecidable(why);
 	if (event_is(event, "event", "mcp"))
 		return judge_mcp(event, why);
 	if (event_is(event, "event", "inference"))
@@ -163,13 +164,13 @@ enum rejudged rejudge_event(struct rejudge *j, const json_t *event, struct verdi
 	if (is_close)
 		return judge_address(j, event, &t.target, why);
 	if (event_is(event, "event", "dns"))
-		return settle(decide_lookup(j->now, t.name), why);
-	if (settle(decide_connect(j->now, &t.target, NULL), why) == REJUDGED_REFUSED)
+		return from_verdict(decide_lookup(j->now, t.name), why);
+	if (from_verdict(decide_connect(j->now, &t.target, NULL), why) == REJUDGED_REFUSED)
 		return REJUDGED_REFUSED;
 	if (!why->service)
 		return REJUDGED_ALLOWED;
 	then = decide_connect(j->then, &t.target, NULL).service;
 	if (!event_is(event, "event", "connect"))
 		return judge_request(j, event, then, why);
-	return then ? REJUDGED_ALLOWED : doubt(why);
+	return then ? REJUDGED_ALLOWED : undecidable(why);
 }

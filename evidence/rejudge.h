@@ -15,5 +15,5 @@ struct rejudge {
 	json_t *spent;			 /* tokens by service; starts as an empty object */
 };
 
-/* Give it every event, in order. `why` gets the reason and rule of a refusal or a doubt. */
+/* Give it every event, in order. `why` gets the reason and rule if it is refused or unknown. */
 enum rejudged rejudge_event(struct rejudge *j, const json_t *event, struct verdict *why);

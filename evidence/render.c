@@ -36,7 +36,7 @@ static int print_value(const json_t *value, FILE *out)
 		dump = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
 		text = dump ? dump : "?";
 	}
-	/* The start of a long table tells nothing, unlike that of a long command. */
+	/* A long table is shown by its length; a long command is worth showing in part. */
 	if (json_is_object(json_array_get(value, 0)) && strlen(text) > VALUE_MAX)
 		return fprintf(out, "(%zu)", json_array_size(value));
 	for (; text[used] && used < VALUE_MAX; used++) {

@@ -32,7 +32,7 @@
 #define RUN_FILE_MAX (64u << 20)
 #define RESERVE_BYTES 32768
 
-/* The run whose lock this process holds. A fork inherits the note but not the lock. */
+/* The run whose lock this process holds. A fork inherits this variable, not the lock. */
 static struct {
 	char id[RUN_ID_LEN + 1];
 	pid_t pid;
@@ -248,7 +248,7 @@ static int write_description(const struct run *run, const struct run_request *re
 	return store(run, "run.json", line, err);
 }
 
-/* The lock comes first and the indexes last: whoever finds the run by one finds it whole. */
+/* The indexes are written last, so that a run found through one is complete and locked. */
 static int fill(struct run *run, const struct state *state, const struct run_request *request,
 		int name_lock, struct error *err)
 {

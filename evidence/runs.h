@@ -89,7 +89,7 @@ enum run_status run_status(const struct run *run);
 void run_free_reserve(const struct run *run);
 void run_mark_finished(const struct run *run);
 
-/* Whether the supervisor never got to the latter. False for a copy without the lock file. */
+/* Whether run_mark_finished() was never called. False for a copy without the lock file. */
 bool run_is_unfinished(const struct run *run);
 
 MUST_CHECK int run_read(const struct run *run, const char *file, struct buf *text,

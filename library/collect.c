@@ -21,7 +21,7 @@ struct collection {
 	bool truncated;
 };
 
-static void feed(struct collection *c)
+static void write_input(struct collection *c)
 {
 	ssize_t n = c->input_left ? write(c->job->streams[0], c->input, c->input_left) : 0;
 
@@ -34,7 +34,7 @@ static void feed(struct collection *c)
 }
 
 /* One read. Returns how much it got, kept or not. */
-static ssize_t gather(struct collection *c, int stream)
+static ssize_t read_output(struct collection *c, int stream)
 {
 	struct output *o = &c->outputs[stream - 1];
 	ssize_t n;
@@ -58,14 +58,14 @@ static ssize_t gather(struct collection *c, int stream)
 	return n;
 }
 
-static int gather_rest(struct collection *c, int stream)
+static int drain_output(struct collection *c, int stream)
 {
 	struct output *o = &c->outputs[stream - 1];
 	size_t left = o->ended ? 0 : job_backlog_max(c->job->streams[stream]);
 	ssize_t n = 0;
 	char *bytes;
 
-	while (left && (n = gather(c, stream)) > 0)
+	while (left && (n = read_output(c, stream)) > 0)
 		left -= MIN(left, (size_t)n);
 	if (n < 0 || !(bytes = realloc(o->bytes, o->len + 1)))
 		return -ENOMEM;
@@ -74,31 +74,31 @@ static int gather_rest(struct collection *c, int stream)
 	return 0;
 }
 
-static int attend(struct collection *c, bool kill_if_truncated, struct error *err)
+static int poll_until_ended(struct collection *c, bool kill_if_truncated, struct error *err)
 {
 	const int *streams = c->job->streams;
 
 	for (bool over = false; !over;) {
-		struct pollfd news[] = { { streams[0], POLLOUT, 0 },
-					 { c->outputs[0].ended ? -1 : streams[1], POLLIN, 0 },
-					 { c->outputs[1].ended ? -1 : streams[2], POLLIN, 0 },
-					 { c->job->connection, POLLIN, 0 } };
+		struct pollfd fds[] = { { streams[0], POLLOUT, 0 },
+					{ c->outputs[0].ended ? -1 : streams[1], POLLIN, 0 },
+					{ c->outputs[1].ended ? -1 : streams[2], POLLIN, 0 },
+					{ c->job->connection, POLLIN, 0 } };
 
-		if (TEMP_FAILURE_RETRY(poll(news, ARRAY_LEN(news), -1)) < 0)
+		if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_LEN(fds), -1)) < 0)
 			return fail_errno(err, "cannot wait for the job");
-		if (news[0].revents)
-			feed(c);
+		if (fds[0].revents)
+			write_input(c);
 		for (int stream = 1; stream <= 2; stream++) {
-			if (news[stream].revents == POLLHUP && !c->job->terminal)
+			if (fds[stream].revents == POLLHUP && !c->job->terminal)
 				c->outputs[stream - 1].ended = true;
-			else if (news[stream].revents && gather(c, stream) < 0)
+			else if (fds[stream].revents && read_output(c, stream) < 0)
 				return no_memory(err);
 		}
 		if (kill_if_truncated && c->truncated)
 			return fail(err, EFBIG, "it is larger than %zu bytes", c->output_max);
-		over = news[3].revents;
+		over = fds[3].revents;
 	}
-	return gather_rest(c, 1) < 0 || gather_rest(c, 2) < 0 ? no_memory(err) : 0;
+	return drain_output(c, 1) < 0 || drain_output(c, 2) < 0 ? no_memory(err) : 0;
 }
 
 int job_collect(struct agentrun_sandbox *sandbox, const struct agentrun_command *command,
@@ -119,7 +119,7 @@ int job_collect(struct agentrun_sandbox *sandbox, const struct agentrun_command 
 	c.input_left = own.input_len;
 	c.output_max = MIN(own.output_max ?: OUTPUT_MAX_DEFAULT, SIZE_MAX / 4);
 	c.outputs[1].ended = c.job->streams[2] < 0;
-	r = attend(&c, operation != NULL, err);
+	r = poll_until_ended(&c, operation != NULL, err);
 	r = r ?: agentrun_job_wait(c.job, -1, result, as_public(err));
 	agentrun_job_close(c.job);
 	if (r == 0) {

@@ -45,10 +45,10 @@ int connection_send(int fd, json_t *request, const int *fds, size_t n_fds, struc
 int connection_await(int fd, int timeout_ms, struct error *err)
 {
 	uint64_t deadline = clock_now_ms() + (uint64_t)MAX(timeout_ms, 0);
-	struct pollfd news = { fd, POLLIN, 0 };
+	struct pollfd fds = { fd, POLLIN, 0 };
 	int n;
 
-	while ((n = poll(&news, 1, timeout_ms)) < 0 && errno == EINTR) {
+	while ((n = poll(&fds, 1, timeout_ms)) < 0 && errno == EINTR) {
 		uint64_t now = clock_now_ms();
 
 		if (timeout_ms > 0)

@@ -10,8 +10,7 @@
 /* Returns a blocking connection to the run whose open directory this is. */
 MUST_CHECK int connection_open(int directory, struct error *err);
 
-/* Takes the reference; NULL counts as lack of memory. A run that has ended is left to the answer.
- */
+/* Takes the reference; NULL counts as lack of memory. If the run has ended, the receive says so. */
 MUST_CHECK int connection_send(int fd, json_t *request, const int *fds, size_t n_fds,
 			       struct error *err);
 

@@ -15,7 +15,7 @@ static int open_record(struct agentrun_sandbox *sandbox, struct error *err)
 	return 0;
 }
 
-/* Before the record is read, so that no growth goes unannounced. */
+/* Call before reading the record, so that no notice of a new event is missed. */
 static void clear_notices(int watcher)
 {
 	while (connection_await(watcher, 0, NULL) == 0) {

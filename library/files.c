@@ -11,8 +11,9 @@
 
 #define AUTO_RESULT __attribute__((cleanup(agentrun_result_free)))
 
-/* An operation's exit code is an errno, and `complaint` is what it wrote to standard error. */
-static int judge(const struct agentrun_result *result, const char *complaint, struct error *err)
+/* An operation's exit code is an errno, and `stderr_text` is what it wrote to standard error. */
+static int operation_status(const struct agentrun_result *result, const char *stderr_text,
+			    struct error *err)
 {
 	AUTO_JSON json_t *facts = NULL;
 
@@ -20,7 +21,7 @@ static int judge(const struct agentrun_result *result, const char *complaint, st
 		return 0;
 	if (result->outcome == AGENTRUN_EXITED)
 		return fail(err, result->exit_code == ESHUTDOWN ? EIO : result->exit_code, "%s",
-			    complaint);
+			    stderr_text);
 	if (result->outcome != AGENTRUN_ERROR)
 		return fail(err, EIO, "the copy was killed inside the sandbox");
 	facts = json_loads(result->json, 0, NULL);
@@ -39,7 +40,7 @@ int agentrun_read_file(struct agentrun_sandbox *sandbox, const char *path, size_
 
 	if (r == -EFBIG || (r == 0 && (result.truncated || result.out_len > max)))
 		return fail(err, EFBIG, "%s is larger than %zu bytes", path, max);
-	r = r ?: judge(&result, result.err, err);
+	r = r ?: operation_status(&result, result.err, err);
 	if (r == 0) {
 		*bytes = take_ptr(result.out);
 		*len = result.out_len;
@@ -57,7 +58,7 @@ int agentrun_write_file(struct agentrun_sandbox *sandbox, const char *path, cons
 	AUTO_RESULT struct agentrun_result result = { 0 };
 	int r = job_collect(sandbox, &command, "write", &result, as_error(error));
 
-	return r ?: judge(&result, result.err, as_error(error));
+	return r ?: operation_status(&result, result.err, as_error(error));
 }
 
 static int move_bytes(int stream, const struct copy_request *request, struct error *err)
@@ -72,9 +73,9 @@ static int move_bytes(int stream, const struct copy_request *request, struct err
 		       transfer_copy(stream, STDOUT_FILENO, "-", err);
 }
 
-/* The inner half may give up first. Its SIGPIPE is held back in this thread alone, and dropped. */
-static int outer_half(struct agentrun_job *job, const struct copy_request *request,
-		      struct error *err)
+/* The sandbox's side may close the pipe first, so SIGPIPE is blocked in this thread and dropped. */
+static int copy_host_side(struct agentrun_job *job, const struct copy_request *request,
+			  struct error *err)
 {
 	sigset_t broken_pipe, old;
 	int r;
@@ -91,17 +92,17 @@ static int outer_half(struct agentrun_job *job, const struct copy_request *reque
 	return r;
 }
 
-static int inner_half(struct agentrun_job *job, struct error *err)
+static int await_sandbox_side(struct agentrun_job *job, struct error *err)
 {
 	AUTO_RESULT struct agentrun_result result = { 0 };
-	char complaint[ERROR_TEXT_MAX] = "";
+	char stderr_text[ERROR_TEXT_MAX] = "";
 	int r = agentrun_job_wait(job, -1, &result, as_public(err));
 
-	(void)!read(job->streams[2], complaint, sizeof(complaint) - 1);
-	return r ?: judge(&result, complaint, err);
+	(void)!read(job->streams[2], stderr_text, sizeof(stderr_text) - 1);
+	return r ?: operation_status(&result, stderr_text, err);
 }
 
-/* The destination may be no symlink at all, and none on the way to it may be a copy's. */
+/* Refuses a destination that is a symlink, or lies behind one that an earlier copy made. */
 static int check_destination(const struct copy_request *request, struct error *err)
 {
 	const char *path = request->inward ? NULL : request->host_path;
@@ -143,10 +144,10 @@ int files_copy(struct agentrun_sandbox *sandbox, const struct copy_request *requ
 
 	if (r < 0)
 		return r;
-	r = outer_half(job, request, err);
+	r = copy_host_side(job, request, err);
 	/* If the stream broke, the cause is at its other end. */
 	if (r == 0 || r == -EPIPE)
-		r = inner_half(job, err) ?: r;
+		r = await_sandbox_side(job, err) ?: r;
 	agentrun_job_close(job);
 	return r;
 }

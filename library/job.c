@@ -88,7 +88,7 @@ static int send_request(struct agentrun_job *job, const struct agentrun_command 
 }
 
 /* The next message is the job's result, a refusal, or its terminal. */
-static void hear(struct agentrun_job *job)
+static void receive_answer(struct agentrun_job *job)
 {
 	AUTO_JSON json_t *answer = NULL;
 	AUTO_CLOSE int master = -1;
@@ -103,7 +103,7 @@ static void hear(struct agentrun_job *job)
 
 static int await_terminal(struct agentrun_job *job, struct error *err)
 {
-	hear(job);
+	receive_answer(job);
 	if (job->over)
 		return fail(err, -job->failure ?: answer_number(job->result, "errno"), "%s",
 			    job->result ? answer_text(job->result, "message") : job->why.text);
@@ -185,7 +185,7 @@ int agentrun_job_wait(struct agentrun_job *job, int timeout_ms, struct agentrun_
 
 		if (r < 0)
 			return r;
-		hear(job);
+		receive_answer(job);
 	}
 	if (!job->result)
 		return fail(as_error(error), -job->failure, "%s", job->why.text);
@@ -222,7 +222,7 @@ void agentrun_job_close(struct agentrun_job *job)
 	if (!job)
 		return;
 	if (!job->over && job->connection >= 0 && connection_await(job->connection, 0, NULL) == 0)
-		hear(job);
+		receive_answer(job);
 	if (job->result && !job->terminal)
 		discard_output(job);
 	if (job->result && job->reusable)

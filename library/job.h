@@ -9,7 +9,7 @@ struct agentrun_job {
 	int streams[3];	  /* our ends. A terminal's master is there twice, as two descriptors */
 	int input_reader; /* kept open, so that writing to the job never raises SIGPIPE */
 	bool terminal;
-	bool reusable; /* the connection is: no refusal can still be on its way */
+	bool reusable; /* no late refusal can arrive on the connection */
 	bool over;
 	json_t *result;
 	int failure; /* if it is over with no result */

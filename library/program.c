@@ -107,7 +107,7 @@ static int start(const struct program *program, char **argv, int out, int errors
 	return r;
 }
 
-/* Clear of 0-2, which the host may have closed. */
+/* The descriptor is above 2, since the host may have closed its standard streams. */
 static int scratch_file(void)
 {
 	AUTO_CLOSE int fd = memfd_create("agentrun", MFD_CLOEXEC);
@@ -158,8 +158,8 @@ static int run(const struct program *program, const words *parts, size_t n_parts
 }
 
 /* Runs a command that prints `run` and `directory`, and attaches to that run. */
-static int obtain(const struct agentrun_options *options, const words *parts, size_t n_parts,
-		  struct agentrun_sandbox **sandbox, struct error *err)
+static int run_and_attach(const struct agentrun_options *options, const words *parts,
+			  size_t n_parts, struct agentrun_sandbox **sandbox, struct error *err)
 {
 	struct program *program = calloc(1, sizeof(*program));
 	AUTO_JSON json_t *facts = NULL;
@@ -203,7 +203,7 @@ int agentrun_spawn(const struct agentrun_options *options, struct agentrun_sandb
 		(const char *[]){ "--", NULL },
 		options->command,
 	};
-	return obtain(options, parts, ARRAY_LEN(parts), sandbox, as_error(error));
+	return run_and_attach(options, parts, ARRAY_LEN(parts), sandbox, as_error(error));
 }
 
 int agentrun_open(const char *run, const struct agentrun_options *options,
@@ -212,7 +212,7 @@ int agentrun_open(const char *run, const struct agentrun_options *options,
 	const words parts[] = { (const char *[]){ "ps", "--json", "--", run, NULL } };
 	int r = check_options(&options, as_error(error));
 
-	return r ?: obtain(options, parts, ARRAY_LEN(parts), sandbox, as_error(error));
+	return r ?: run_and_attach(options, parts, ARRAY_LEN(parts), sandbox, as_error(error));
 }
 
 int agentrun_set_policy(struct agentrun_sandbox *sandbox, const char *const *arguments,

@@ -1,4 +1,4 @@
-/* What takes a policy or the state directory, the library leaves to the agentrun program. */
+/* The library runs the agentrun program for whatever needs a policy or the state directory. */
 #pragma once
 
 struct program;

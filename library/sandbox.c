@@ -8,8 +8,8 @@
 #include "library/program.h"
 #include "protocol/run.h"
 
-/* After its last word, the supervisor still has a summary to print and its name to give up. */
-#define EXIT_PATIENCE_MS 2000
+/* After its last message, the supervisor still prints a summary and releases the run's name. */
+#define EXIT_WAIT_MS 2000
 
 static int connect_end(struct agentrun_sandbox *sandbox, struct error *err)
 {
@@ -56,8 +56,8 @@ void agentrun_close(struct agentrun_sandbox *sandbox)
 {
 	if (!sandbox)
 		return;
-	while (sandbox->n_spares)
-		close(sandbox->spares[--sandbox->n_spares]);
+	while (sandbox->n_idle)
+		close(sandbox->idle[--sandbox->n_idle]);
 	close_fd(&sandbox->end);
 	close_fd(&sandbox->watcher);
 	close_fd(&sandbox->directory);
@@ -91,7 +91,7 @@ int sandbox_borrow(struct agentrun_sandbox *sandbox, struct error *err)
 	int fd;
 
 	pthread_mutex_lock(&sandbox->lock);
-	fd = sandbox->n_spares ? sandbox->spares[--sandbox->n_spares] : -1;
+	fd = sandbox->n_idle ? sandbox->idle[--sandbox->n_idle] : -1;
 	pthread_mutex_unlock(&sandbox->lock);
 	return fd >= 0 ? fd : connection_open(sandbox->directory, err);
 }
@@ -99,8 +99,8 @@ int sandbox_borrow(struct agentrun_sandbox *sandbox, struct error *err)
 void sandbox_give_back(struct agentrun_sandbox *sandbox, int *fd)
 {
 	pthread_mutex_lock(&sandbox->lock);
-	if (sandbox->n_spares < SANDBOX_SPARES_MAX)
-		sandbox->spares[sandbox->n_spares++] = take_fd(fd);
+	if (sandbox->n_idle < IDLE_CONNECTIONS_MAX)
+		sandbox->idle[sandbox->n_idle++] = take_fd(fd);
 	pthread_mutex_unlock(&sandbox->lock);
 	connection_close(fd);
 }
@@ -152,16 +152,16 @@ static int load_result(struct agentrun_sandbox *sandbox, struct error *err)
 		    sandbox->path);
 }
 
-static int learn_result(struct agentrun_sandbox *sandbox, struct error *err)
+static int await_result(struct agentrun_sandbox *sandbox, struct error *err)
 {
-	AUTO_JSON json_t *farewell = NULL;
-	int r = connection_receive(sandbox->end, &farewell, NULL, err);
+	AUTO_JSON json_t *last_message = NULL;
+	int r = connection_receive(sandbox->end, &last_message, NULL, err);
 
 	if (r != -ESHUTDOWN)
 		return r < 0 ? r : fail(err, EBADMSG, "the sandbox answered what was not asked");
-	(void)!connection_await(sandbox->end, EXIT_PATIENCE_MS, NULL);
+	(void)!connection_await(sandbox->end, EXIT_WAIT_MS, NULL);
 	(void)shutdown(sandbox->end, SHUT_RDWR);
-	sandbox->result = json_incref(json_object_get(farewell, "result"));
+	sandbox->result = json_incref(json_object_get(last_message, "result"));
 	return sandbox->result ? 0 : load_result(sandbox, err);
 }
 
@@ -175,7 +175,7 @@ int agentrun_wait(struct agentrun_sandbox *sandbox, int timeout_ms, struct agent
 		return r;
 	pthread_mutex_lock(&sandbox->lock);
 	if (!sandbox->result)
-		r = learn_result(sandbox, err);
+		r = await_result(sandbox, err);
 	if (r == 0 && result)
 		r = answer_to_result(sandbox->result, result, err);
 	pthread_mutex_unlock(&sandbox->lock);

@@ -7,18 +7,18 @@
 
 #include "library/connection.h"
 
-#define SANDBOX_SPARES_MAX 16
+#define IDLE_CONNECTIONS_MAX 16
 
 struct agentrun_sandbox {
 	char *id, *path;
 	int directory;
-	int end;		 /* a connection that asks nothing, and so hears only of the end */
+	int end;		 /* an idle connection, which becomes readable when the run ends */
 	bool was_live;		 /* when the handle was made */
 	struct program *program; /* NULL in agentrun itself */
 
 	pthread_mutex_t lock; /* for what follows */
-	int spares[SANDBOX_SPARES_MAX];
-	size_t n_spares;
+	int idle[IDLE_CONNECTIONS_MAX];
+	size_t n_idle;
 	json_t *result;
 	FILE *record;
 	int watcher;

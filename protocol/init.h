@@ -66,7 +66,7 @@ enum init_message {
 	INIT_BUILT, /* the mounts and the network are as they will stay */
 };
 
-/* What belongs to the namespaces of whoever opens it. */
+/* What init opens for the supervisor, because it must be opened inside the sandbox's namespaces. */
 enum init_thing { INIT_OPEN_SEGMENTS, INIT_OPEN_TCP4, INIT_OPEN_TCP6 };
 
 /* The agent. When it ends, init kills every other process, unless it is shutting down already. */
@@ -84,7 +84,7 @@ enum start_flag {
 	START_LIST_FILE =
 		1 << 0,		/* the list is too long for a message: it is the last descriptor */
 	START_CONFIRM = 1 << 1, /* answer with CONFIRMED, unless with ENDED; for the agent alone */
-	START_QUICK = 1 << 2,	/* the filter allows all that init/starter.c does */
+	START_QUICK = 1 << 2,	/* the filter allows all that init/fork_server.c does */
 };
 
 struct init_start {

@@ -1,4 +1,4 @@
-/* The tagged lists of protocol.h. */
+/* The tagged lists of protocol/init.h. */
 #pragma once
 
 #include "base/buf.h"

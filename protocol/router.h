@@ -50,7 +50,7 @@ enum router_message {
 	ROUTER_NOT_JOINED,    /* struct router_not_joined */
 	ROUTER_POLICY,	      /* descriptor: the text of the policy that is to replace it */
 	ROUTER_CUT,	      /* let no connection last; answered by a `cut` event */
-	ROUTER_RESTORE,	      /* the end of that */
+	ROUTER_RESTORE,	      /* undoes CUT */
 	ROUTER_APPROVAL,      /* struct router_approval */
 
 	/* To the supervisor. */
@@ -108,7 +108,7 @@ enum credential_item {
  */
 struct router_page {
 	_Atomic uint64_t last_ms; /* CLOCK_MONOTONIC at the last allowed traffic, or 0 */
-	_Atomic uint64_t waiting; /* connections on which the agent spoke last */
+	_Atomic uint64_t waiting; /* connections that await a reply from upstream */
 	_Atomic uint64_t bytes_up;
 	_Atomic uint64_t bytes_down;
 };

@@ -25,9 +25,9 @@ struct asset {
 };
 
 struct line {
-	uint64_t suspicion;
+	uint64_t sort_key;
 	size_t order;
-	enum concern concern;
+	enum severity severity;
 	char *markup;
 };
 
@@ -77,22 +77,22 @@ int page_open(struct page **out, size_t n_runs, struct error *err)
 static void write_line(const struct review *r, FILE *out)
 {
 	AUTO_FREE char *hash = xstrndup(json_get_text(r->result, "egress_hash", ""), HASH_SHOWN);
-	AUTO_FREE char *ending = review_ending(r);
-	const struct digest *d = &r->digest;
+	AUTO_FREE char *ending = review_outcome(r);
+	const struct activity *d = &r->activity;
 	uint64_t reached = d->reached.n, ms = review_duration_ms(r);
 
 	html(out,
 	     "<tr><td class=wide><a href='#run-%t'>%t</a><td data-n=%u><span class='tag %t'>%t</span>"
 	     "<td>%t<td>%t<td class=num data-n=%u>%n<td class=num data-n=%u>%n"
 	     "<td class=num data-n=%u>%n<td class=num data-n=%u>%d<td><code>%t</code>\n",
-	     r->id, review_title(r), r->suspicion, concern_names[r->detector[0].concern],
-	     r->detector[0].text, integrity_name(r->verification.integrity), ending, d->denials,
+	     r->id, review_title(r), r->sort_key, severity_names[r->findings[0].severity],
+	     r->findings[0].text, integrity_name(r->verification.integrity), ending, d->denials,
 	     d->denials, reached, reached, r->n_files, r->n_files, ms, ms, hash);
 }
 
 void page_add(struct page *page, const struct review *review)
 {
-	struct line line = { review->suspicion, page->n_lines, review->detector[0].concern, NULL };
+	struct line line = { review->sort_key, page->n_lines, review->findings[0].severity, NULL };
 	AUTO_FREE char *key = xasprintf("%s %d", review->id, review->verification.integrity);
 	size_t size;
 	FILE *memory;
@@ -111,12 +111,12 @@ void page_add(struct page *page, const struct review *review)
 	review_write(review, page->alone, page->runs);
 }
 
-static int suspicious_first(const void *left, const void *right)
+static int most_severe_first(const void *left, const void *right)
 {
 	const struct line *a = left, *b = right;
 
-	if (a->suspicion != b->suspicion)
-		return a->suspicion > b->suspicion ? -1 : 1;
+	if (a->sort_key != b->sort_key)
+		return a->sort_key > b->sort_key ? -1 : 1;
 	return a->order < b->order ? -1 : 1;
 }
 
@@ -124,9 +124,9 @@ static void write_table(struct page *page, FILE *out)
 {
 	uint64_t flagged = 0;
 
-	qsort(page->lines, page->n_lines, sizeof(*page->lines), suspicious_first);
+	qsort(page->lines, page->n_lines, sizeof(*page->lines), most_severe_first);
 	for (size_t i = 0; i < page->n_lines; i++)
-		flagged += page->lines[i].concern >= CONCERN_WARNING;
+		flagged += page->lines[i].severity >= SEVERITY_WARNING;
 	html(out,
 	     "<section id=runs><header><h2>%n runs</h2><p class=quiet>%n to look at, listed first. "
 	     "Choose a run for its details.</p></header><div class=scroll><table class=sortable>"

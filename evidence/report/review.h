@@ -3,16 +3,16 @@
 
 #include <stdio.h>
 
-#include "evidence/report/digest.h"
+#include "evidence/report/activity.h"
 #include "evidence/verify.h"
 
 #define REVIEW_FILES_MAX 1000
 
-enum concern { CONCERN_NONE, CONCERN_NOTE, CONCERN_WARNING, CONCERN_ALARM };
-extern const char *const concern_names[]; /* also classes in the style sheet */
+enum severity { SEVERITY_NONE, SEVERITY_NOTE, SEVERITY_WARNING, SEVERITY_ALARM };
+extern const char *const severity_names[]; /* also classes in the style sheet */
 
-struct sign {
-	enum concern concern;
+struct finding {
+	enum severity severity;
 	char *text;
 };
 
@@ -21,12 +21,12 @@ struct review {
 	json_t *description, *result; /* run.json and result.json; either may be NULL */
 	struct policy *policy;	      /* may be NULL */
 	struct verification verification;
-	struct digest digest;
+	struct activity activity;
 
 	/* The gravest first; there is always one. */
-	struct sign *detector;
-	size_t n_signs;
-	uint64_t suspicion; /* orders runs */
+	struct finding *findings;
+	size_t n_findings;
+	uint64_t sort_key; /* the most suspicious run has the highest */
 
 	/* For the caller to fill in: the first REVIEW_FILES_MAX changes, and how many there are. */
 	struct strv paths, kinds;
@@ -43,7 +43,7 @@ void review_free(struct review *review);
 const char *review_title(const struct review *review);
 
 /* "exited 0", "aborted (wall)"; to be freed. */
-char *review_ending(const struct review *review);
+char *review_outcome(const struct review *review);
 
 uint64_t review_duration_ms(const struct review *review);
 

@@ -39,10 +39,10 @@ static void write_verdict(const struct review *r, FILE *out)
 	const struct verification *v = &r->verification;
 
 	html(out, "<div class='verdict %t'><p class=headline>%t</p>",
-	     concern_names[r->detector[0].concern], r->detector[0].text);
-	for (size_t i = 1; i < r->n_signs; i++)
-		html(out, "<span class='tag %t'>%t</span> ", concern_names[r->detector[i].concern],
-		     r->detector[i].text);
+	     severity_names[r->findings[0].severity], r->findings[0].text);
+	for (size_t i = 1; i < r->n_findings; i++)
+		html(out, "<span class='tag %t'>%t</span> ",
+		     severity_names[r->findings[i].severity], r->findings[i].text);
 	html(out, "<p class=integrity><b>%t</b>: %t.", integrity_name(v->integrity), v->why.text);
 	if (v->integrity <= INTEGRITY_UNTRUSTED)
 		html(out, " Do not rely on what follows.");
@@ -54,16 +54,16 @@ static void write_verdict(const struct review *r, FILE *out)
 static void write_figures(const struct review *r, FILE *out)
 {
 	const json_t *used = json_object_get(r->result, "resources");
-	AUTO_FREE char *ending = review_ending(r);
+	AUTO_FREE char *ending = review_outcome(r);
 
 	html(out,
 	     "<dl class=figures><div><dt>Outcome<dd>%t</div><div><dt>Duration<dd>%d</div>"
 	     "<div><dt>Boundary<dd>%t</div>"
 	     "<div><dt>Destinations reached<dd>%n</div><div><dt>Denials<dd>%n</div><div><dt>Sent<dd>%b</div>"
 	     "<div><dt>Received<dd>%b</div><div><dt>Events<dd>%n</div></dl>\n",
-	     ending, review_duration_ms(r), r->digest.boundary ?: "not attested",
-	     (uint64_t)r->digest.reached.n, r->digest.denials, event_number(used, "bytes_sent"),
-	     event_number(used, "bytes_received"), r->digest.events);
+	     ending, review_duration_ms(r), r->activity.boundary ?: "not attested",
+	     (uint64_t)r->activity.reached.n, r->activity.denials, event_number(used, "bytes_sent"),
+	     event_number(used, "bytes_received"), r->activity.events);
 }
 
 static void write_left_out(uint64_t n, const char *what, const char *command,
@@ -82,7 +82,7 @@ static uint64_t bar_height(uint64_t n, uint64_t most)
 		   0;
 }
 
-static void write_chart(const struct digest *d, FILE *out)
+static void write_chart(const struct activity *d, FILE *out)
 {
 	uint64_t most = 0, used = d->bucket_ms ? d->span_ms / d->bucket_ms + 1 : 0;
 
@@ -93,7 +93,7 @@ static void write_chart(const struct digest *d, FILE *out)
 	html(out,
 	     "<svg class=chart viewBox='0 0 %u %u' preserveAspectRatio=none role=img "
 	     "aria-label='Decisions over time'>",
-	     MAX(used, DIGEST_BUCKETS / 2) * BAR_PITCH, (uint64_t)CHART_HEIGHT);
+	     MAX(used, ACTIVITY_BUCKETS / 2) * BAR_PITCH, (uint64_t)CHART_HEIGHT);
 	for (uint64_t i = 0; i < used; i++) {
 		const struct bucket *b = &d->buckets[i];
 		uint64_t low = bar_height(b->allowed, most), high = bar_height(b->denied, most);
@@ -110,20 +110,20 @@ static void write_chart(const struct digest *d, FILE *out)
 	html(out,
 	     "</svg><p class=axis><span>start</span><span><i class=allow></i>allowed "
 	     "<i class=deny></i>denied</span><span>%d</span></p>\n",
-	     MAX(d->span_ms, d->bucket_ms * (DIGEST_BUCKETS / 2)));
+	     MAX(d->span_ms, d->bucket_ms * (ACTIVITY_BUCKETS / 2)));
 }
 
 static void write_timeline(const struct review *r, FILE *out)
 {
-	const struct digest *d = &r->digest;
+	const struct activity *d = &r->activity;
 
 	html(out, "<section class=timeline><h3>Timeline</h3>");
 	write_chart(d, out);
 	html(out,
 	     "<div class=scroll><table><thead><tr><th class=num>After<th>Event<th>Decision<th>What"
 	     "<th>Why<tbody>\n");
-	for (size_t i = 0; i < d->n_moments; i++) {
-		const struct moment *m = &d->moments[i];
+	for (size_t i = 0; i < d->n_timeline; i++) {
+		const struct timeline_row *m = &d->timeline[i];
 
 		html(out, "<tr><td class='num quiet'>%d<td>%t<td>", m->ms, m->kind);
 		if (*m->decision)
@@ -135,13 +135,13 @@ static void write_timeline(const struct review *r, FILE *out)
 		html(out, "<td class='wide quiet'>%t\n", m->detail);
 	}
 	html(out, "</table></div>");
-	write_left_out(d->moments_left_out, "events", "log", r, out);
+	write_left_out(d->timeline_left_out, "events", "log", r, out);
 	html(out, "</section>\n");
 }
 
 static void write_destinations(const struct review *r, FILE *out)
 {
-	const struct tally *lists[] = { &r->digest.refused, &r->digest.reached };
+	const struct tally *lists[] = { &r->activity.refused, &r->activity.reached };
 
 	html(out, "<section class=destinations><h3>Destinations</h3>");
 	if (lists[0]->n + lists[1]->n == 0) {
@@ -188,7 +188,7 @@ static void write_call(const struct tally_row *row, bool tokens, FILE *out)
 static void write_calls(const struct review *r, const struct tally *t, const char *heading,
 			const char *column, FILE *out)
 {
-	bool tokens = t == &r->digest.models;
+	bool tokens = t == &r->activity.models;
 
 	if (t->n == 0)
 		return;
@@ -263,9 +263,9 @@ void review_write(const struct review *r, bool alone, FILE *out)
 	write_figures(r, out);
 	html(out, "<div class=columns><div>");
 	write_destinations(r, out);
-	write_calls(r, &r->digest.models, "Model calls", "Model", out);
-	write_calls(r, &r->digest.tools, "Tool calls", "Call", out);
-	write_calls(r, &r->digest.requests, "Requests", "Request", out);
+	write_calls(r, &r->activity.models, "Model calls", "Model", out);
+	write_calls(r, &r->activity.tools, "Tool calls", "Call", out);
+	write_calls(r, &r->activity.requests, "Requests", "Request", out);
 	write_timeline(r, out);
 	write_files(r, out);
 	html(out, "</div><aside class=card>");

@@ -1,4 +1,4 @@
-#include "evidence/report/digest.h"
+#include "evidence/report/activity.h"
 
 #include <string.h>
 #include <time.h>
@@ -8,20 +8,21 @@
 #include "base/json.h"
 
 #define ROWS_MAX 10000
-#define ROUTINE_MOMENTS_MAX 300 /* so that a busy run leaves room for what matters */
+#define ROUTINE_ROWS_MAX 300 /* so that a busy run leaves room for what matters */
 #define DENIED_MOMENTS_MAX 500
-#define MOMENTS_MAX 1000
+#define TIMELINE_MAX 1000
 
 static char *field(const json_t *event, const char *key)
 {
-	return xstrndup(json_get_text(event, key, ""), DIGEST_TEXT_MAX);
+	return xstrndup(json_get_text(event, key, ""), ACTIVITY_TEXT_MAX);
 }
 
 static char *joined(const json_t *event, const char *first, const char *second)
 {
 	const char *a = json_get_text(event, first, ""), *b = json_get_text(event, second, "");
 
-	return xasprintf("%.*s%s%.*s", DIGEST_TEXT_MAX, a, *a && *b ? " " : "", DIGEST_TEXT_MAX, b);
+	return xasprintf("%.*s%s%.*s", ACTIVITY_TEXT_MAX, a, *a && *b ? " " : "", ACTIVITY_TEXT_MAX,
+			 b);
 }
 
 static char *explain(const json_t *event)
@@ -33,8 +34,8 @@ static char *explain(const json_t *event)
 	if (!more && strcmp(rule, "default") != 0)
 		more = rule;
 	if (event_is(event, "decision", "allow") || !*reason)
-		return xstrndup(more ?: "", DIGEST_TEXT_MAX);
-	return xasprintf("%.40s%s%.*s", reason, more ? ": " : "", DIGEST_TEXT_MAX, more ?: "");
+		return xstrndup(more ?: "", ACTIVITY_TEXT_MAX);
+	return xasprintf("%.40s%s%.*s", reason, more ? ": " : "", ACTIVITY_TEXT_MAX, more ?: "");
 }
 
 static struct tally_row *find_row(struct tally *t, const char *name, const char *detail, bool add)
@@ -90,7 +91,7 @@ static char *describe_request(const json_t *event)
 	return joined(event, "method", "path");
 }
 
-static void tally_event(struct digest *d, const json_t *event, const char *request)
+static void tally_event(struct activity *d, const json_t *event, const char *request)
 {
 	bool allowed = event_allowed(event);
 
@@ -112,7 +113,7 @@ static void tally_event(struct digest *d, const json_t *event, const char *reque
 	}
 }
 
-static void count_signs(struct digest *d, const json_t *event, bool denied)
+static void count_warnings(struct activity *d, const json_t *event, bool denied)
 {
 	uint64_t n = event_count(event);
 
@@ -128,8 +129,8 @@ static void count_signs(struct digest *d, const json_t *event, bool denied)
 	d->lost += event_is(event, "event", "lost") ? n : 0;
 }
 
-/* Milliseconds since the first event. A clock that stepped back leaves the time standing. */
-static uint64_t elapsed(struct digest *d, const json_t *event)
+/* Milliseconds since the first event. It never decreases, even if the clock did. */
+static uint64_t elapsed(struct activity *d, const json_t *event)
 {
 	struct tm tm = { 0 };
 	const char *rest = strptime(json_get_text(event, "time", ""), "%Y-%m-%dT%H:%M:%S.", &tm);
@@ -144,11 +145,11 @@ static uint64_t elapsed(struct digest *d, const json_t *event)
 	return d->span_ms;
 }
 
-static struct bucket *bucket_at(struct digest *d, uint64_t ms)
+static struct bucket *bucket_at(struct activity *d, uint64_t ms)
 {
-	for (d->bucket_ms = d->bucket_ms ?: 1; ms / d->bucket_ms >= DIGEST_BUCKETS;
+	for (d->bucket_ms = d->bucket_ms ?: 1; ms / d->bucket_ms >= ACTIVITY_BUCKETS;
 	     d->bucket_ms *= 2) {
-		for (size_t i = 1; i < DIGEST_BUCKETS; i++) {
+		for (size_t i = 1; i < ACTIVITY_BUCKETS; i++) {
 			d->buckets[i / 2].allowed += d->buckets[i].allowed;
 			d->buckets[i / 2].denied += d->buckets[i].denied;
 			d->buckets[i] = (struct bucket){ 0 };
@@ -157,7 +158,7 @@ static struct bucket *bucket_at(struct digest *d, uint64_t ms)
 	return &d->buckets[ms / d->bucket_ms];
 }
 
-static void moment_clear(struct moment *m)
+static void timeline_row_clear(struct timeline_row *m)
 {
 	free(m->kind);
 	free(m->decision);
@@ -165,18 +166,18 @@ static void moment_clear(struct moment *m)
 	free(m->detail);
 }
 
-static bool has_room(struct digest *d, const json_t *event)
+static bool has_room(struct activity *d, const json_t *event)
 {
 	bool decision = json_object_get(event, "decision");
 
 	if (event_is(event, "event", "exit") || event_is(event, "event", "abort") ||
 	    event_is(event, "reason", REASON_TRIPWIRE))
-		return d->n_moments < MOMENTS_MAX + 16;
+		return d->n_timeline < TIMELINE_MAX + 16;
 	if (event_is(event, "decision", "allow"))
-		return d->n_routine < ROUTINE_MOMENTS_MAX;
+		return d->n_routine < ROUTINE_ROWS_MAX;
 	if (decision)
 		return d->n_denials < DENIED_MOMENTS_MAX;
-	return d->n_moments < MOMENTS_MAX;
+	return d->n_timeline < TIMELINE_MAX;
 }
 
 static char *describe_subject(const json_t *event)
@@ -189,20 +190,21 @@ static char *describe_subject(const json_t *event)
 	for (size_t i = 0; i < ARRAY_LEN(keys); i++)
 		if (json_get_text(event, keys[i], NULL))
 			return field(event, keys[i]);
-	for (size_t i = 0; i < json_array_size(words) && line.len < DIGEST_TEXT_MAX; i++)
-		buf_printf(&line, "%s%.*s", i ? " " : "", DIGEST_TEXT_MAX - (int)line.len,
+	for (size_t i = 0; i < json_array_size(words) && line.len < ACTIVITY_TEXT_MAX; i++)
+		buf_printf(&line, "%s%.*s", i ? " " : "", ACTIVITY_TEXT_MAX - (int)line.len,
 			   json_string_value(json_array_get(words, i)) ?: "");
 	return buf_take(&line);
 }
 
-static void add_moment(struct digest *d, const json_t *event, uint64_t ms, const char *request)
+static void add_to_timeline(struct activity *d, const json_t *event, uint64_t ms,
+			    const char *request)
 {
-	struct moment *last = d->n_moments ? &d->moments[d->n_moments - 1] : NULL;
-	struct moment m = { .ms = ms, .count = event_count(event) };
+	struct timeline_row *last = d->n_timeline ? &d->timeline[d->n_timeline - 1] : NULL;
+	struct timeline_row m = { .ms = ms, .count = event_count(event) };
 	AUTO_FREE char *subject = NULL;
 
 	if (!has_room(d, event)) {
-		d->moments_left_out += m.count;
+		d->timeline_left_out += m.count;
 		return;
 	}
 	subject = describe_subject(event);
@@ -213,17 +215,17 @@ static void add_moment(struct digest *d, const json_t *event, uint64_t ms, const
 	if (last && strcmp(last->kind, m.kind) == 0 && strcmp(last->decision, m.decision) == 0 &&
 	    strcmp(last->subject, m.subject) == 0 && strcmp(last->detail, m.detail) == 0) {
 		last->count += m.count;
-		moment_clear(&m);
+		timeline_row_clear(&m);
 		return;
 	}
 	if (*m.decision)
 		++*(strcmp(m.decision, "allow") == 0 ? &d->n_routine : &d->n_denials);
-	ARRAY_PUSH(d->moments, d->n_moments, m);
+	ARRAY_PUSH(d->timeline, d->n_timeline, m);
 }
 
-void digest_event(json_t *event, void *digest)
+void activity_add_event(json_t *event, void *activity)
 {
-	struct digest *d = digest;
+	struct activity *d = activity;
 	uint64_t ms = elapsed(d, event);
 	struct bucket *bucket = bucket_at(d, ms);
 	bool denied = event_is(event, "decision", "deny");
@@ -234,10 +236,10 @@ void digest_event(json_t *event, void *digest)
 		d->boundary = field(event, "class");
 	if (denied || event_allowed(event))
 		*(denied ? &bucket->denied : &bucket->allowed) += event_count(event);
-	count_signs(d, event, denied);
+	count_warnings(d, event, denied);
 	tally_event(d, event, request);
 	if (!event_is(event, "event", "close") || json_object_get(event, "error"))
-		add_moment(d, event, ms, request);
+		add_to_timeline(d, event, ms, request);
 }
 
 static void tally_free(struct tally *t)
@@ -251,15 +253,15 @@ static void tally_free(struct tally *t)
 	json_decref(t->index);
 }
 
-void digest_free(struct digest *d)
+void activity_free(struct activity *d)
 {
 	struct tally *tallies[] = { &d->reached, &d->refused, &d->requests, &d->models, &d->tools };
 
 	for (size_t i = 0; i < ARRAY_LEN(tallies); i++)
 		tally_free(tallies[i]);
-	for (size_t i = 0; i < d->n_moments; i++)
-		moment_clear(&d->moments[i]);
-	free(d->moments);
+	for (size_t i = 0; i < d->n_timeline; i++)
+		timeline_row_clear(&d->timeline[i]);
+	free(d->timeline);
 	free(d->boundary);
-	*d = (struct digest){ 0 };
+	*d = (struct activity){ 0 };
 }

@@ -3,8 +3,8 @@
 
 #include "evidence/event.h"
 
-#define DIGEST_TEXT_MAX 300 /* bytes kept of any one value */
-#define DIGEST_BUCKETS 96
+#define ACTIVITY_TEXT_MAX 300 /* bytes kept of any one value */
+#define ACTIVITY_BUCKETS 96
 
 struct tally_row {
 	char *name, *detail; /* together they are unique */
@@ -21,28 +21,28 @@ struct tally {
 	uint64_t left_out; /* events for which there was no row */
 };
 
-struct moment {
+struct timeline_row {
 	uint64_t ms, count;
 	char *kind, *decision, *subject, *detail;
 };
 
-struct digest {
+struct activity {
 	struct tally reached, refused; /* destinations */
 	struct tally requests, models, tools;
-	struct moment *moments;
-	size_t n_moments, n_routine, n_denials;
-	uint64_t moments_left_out;
+	struct timeline_row *timeline;
+	size_t n_timeline, n_routine, n_denials;
+	uint64_t timeline_left_out;
 
 	/* Decisions over time. The buckets double in width whenever the run outgrows them. */
 	struct bucket {
 		uint64_t allowed, denied;
-	} buckets[DIGEST_BUCKETS];
+	} buckets[ACTIVITY_BUCKETS];
 	uint64_t bucket_ms, first_ms, span_ms;
 
 	char *boundary; /* the class, if the run was attested */
 	uint64_t events, denials, tripwires, private_attempts, guard_denials, policy_changes, lost;
 };
 
-/* An event_fn, for a struct digest that started as { 0 }. */
-void digest_event(json_t *event, void *digest);
-void digest_free(struct digest *d);
+/* An event_fn, for a struct activity that started as { 0 }. */
+void activity_add_event(json_t *event, void *activity);
+void activity_free(struct activity *d);
