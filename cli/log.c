@@ -9,9 +9,9 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/log_against.h"
+#include "evidence/event.h"
 #include "evidence/locate.h"
 #include "evidence/record.h"
-#include "evidence/render.h"
 #include "evidence/result.h"
 #include "evidence/runs.h"
 

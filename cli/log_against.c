@@ -7,8 +7,8 @@
 #include "base/text.h"
 #include "cli/output.h"
 #include "cli/policy.h"
+#include "evidence/event.h"
 #include "evidence/locate.h"
-#include "evidence/render.h"
 
 struct against {
 	const char *name;

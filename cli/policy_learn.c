@@ -68,17 +68,17 @@ int policy_cmd_learn(struct invocation *call, struct error *err)
 	struct run run = RUN_INIT;
 	int r = run_locate(&run, call->operands[0] ?: "last", err) ?:
 			run_load_policy(&run, &policy, err);
-	struct lessons lessons = { policy, found, left, 0 };
+	struct proposals proposals = { policy, found, left, 0 };
 
-	r = r ?: events_each(&run, learn_event, &lessons, err);
+	r = r ?: events_each(&run, learn_event, &proposals, err);
 
 	AUTO_JSON json_t *additions = sorted_values(found), *skipped = sorted_values(left);
 	if (r == 0 && policy_settings.json)
 		command_print_json_line(json_pack("{ss sO sO sI}", "run", run.id, "additions",
 						  additions, "skipped", skipped, "overflow",
-						  (json_int_t)lessons.overflow));
+						  (json_int_t)proposals.overflow));
 	else if (r == 0)
-		print_proposal(run.id, additions, skipped, lessons.overflow);
+		print_proposal(run.id, additions, skipped, proposals.overflow);
 	run_close(&run);
 	return r;
 }

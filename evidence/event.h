@@ -1,7 +1,8 @@
-/* Reading the fields of recorded events, which hold the agent's words. */
+/* Reading and printing recorded events, which hold the agent's words. */
 #pragma once
 
 #include <jansson.h>
+#include <stdio.h>
 
 #include "evidence/record.h"
 #include "policy/decide/decide.h"
@@ -28,3 +29,9 @@ bool event_target(const json_t *event, struct event_target *out);
 /* Calls `visit` for each event of the run. Fails where the chain is broken. */
 typedef void event_fn(json_t *event, void *arg);
 MUST_CHECK int events_each(const struct run *run, event_fn *visit, void *arg, struct error *err);
+
+/*
+ * Prints one line for an event of any kind: time, kind, decision and target, then its other
+ * fields as key=value. Long values are cut, and nothing in it can act on a terminal.
+ */
+void render_event(json_t *event, FILE *out);

@@ -23,7 +23,7 @@ static bool is_literal(const char *text)
 }
 
 /* Takes `initial`, which is kept if there is no such entry yet. */
-static void count(struct lessons *l, json_t *list, const char *id, json_t *initial,
+static void count(struct proposals *l, json_t *list, const char *id, json_t *initial,
 		  const json_t *event)
 {
 	json_t *entry = json_object_get(list, id);
@@ -41,7 +41,7 @@ static void count(struct lessons *l, json_t *list, const char *id, json_t *initi
 	json_decref(initial);
 }
 
-static void propose(struct lessons *l, const json_t *event, const struct service *service,
+static void propose(struct proposals *l, const json_t *event, const struct service *service,
 		    const char *key, const char *value, const char *note)
 {
 	AUTO_FREE char *section =
@@ -54,7 +54,7 @@ static void propose(struct lessons *l, const json_t *event, const struct service
 	      event);
 }
 
-static void skip(struct lessons *l, const json_t *event, const char *why)
+static void skip(struct proposals *l, const json_t *event, const char *why)
 {
 	const char *what = json_get_text(event, "name", json_get_text(event, "path", ""));
 	AUTO_FREE char *target =
@@ -73,7 +73,8 @@ static bool is_local(const struct target *t)
 	return strcmp(t->name, "localhost") == 0 || text_ends_with(t->name, ".localhost");
 }
 
-static const char *learn_destination(struct lessons *l, const json_t *event, const struct target *t)
+static const char *learn_destination(struct proposals *l, const json_t *event,
+				     const struct target *t)
 {
 	char address[ADDR_TEXT_MAX];
 	AUTO_FREE char *value = NULL;
@@ -97,7 +98,7 @@ static const char *learn_destination(struct lessons *l, const json_t *event, con
 
 static const char not_literal[] = "a rule could not spell it exactly";
 
-static const char *learn_route(struct lessons *l, const json_t *event,
+static const char *learn_route(struct proposals *l, const json_t *event,
 			       const struct service *service)
 {
 	const char *method = json_get_text(event, "method", ""),
@@ -126,8 +127,8 @@ static const json_t *find_argument(const json_t *value, const char *dotted)
 }
 
 /* The proposal restricts the same arguments as the present rule, to the values that were tried. */
-static const char *learn_tool(struct lessons *l, const json_t *event, const struct service *service,
-			      const char *name)
+static const char *learn_tool(struct proposals *l, const json_t *event,
+			      const struct service *service, const char *name)
 {
 	const struct mcp_rule *known = mcp_find(&service->mcp.tools, name);
 	const json_t *arguments = json_object_get(event, "arguments");
@@ -149,7 +150,8 @@ static const char *learn_tool(struct lessons *l, const json_t *event, const stru
 	return NULL;
 }
 
-static const char *learn_mcp(struct lessons *l, const json_t *event, const struct service *service)
+static const char *learn_mcp(struct proposals *l, const json_t *event,
+			     const struct service *service)
 {
 	const char *rpc = json_get_text(event, "rpc", ""),
 		   *name = json_get_text(event, "name", NULL);
@@ -167,7 +169,7 @@ static const char *learn_mcp(struct lessons *l, const json_t *event, const struc
 	return NULL;
 }
 
-static const char *learn_model(struct lessons *l, const json_t *event,
+static const char *learn_model(struct proposals *l, const json_t *event,
 			       const struct service *service)
 {
 	const char *model = json_get_text(event, "model", NULL);
@@ -181,7 +183,7 @@ static const char *learn_model(struct lessons *l, const json_t *event,
 }
 
 /* Returns why there is no proposal, or NULL. */
-static const char *learn_denial(struct lessons *l, const json_t *event)
+static const char *learn_denial(struct proposals *l, const json_t *event)
 {
 	const struct service *service =
 		service_find(&l->policy->services, json_get_text(event, "service", ""));
@@ -200,11 +202,11 @@ static const char *learn_denial(struct lessons *l, const json_t *event)
 						 learn_route(l, event, service);
 }
 
-void learn_event(json_t *event, void *lessons)
+void learn_event(json_t *event, void *proposals)
 {
 	bool denied = event_is(event, "decision", "deny") && !event_is(event, "event", "inbound");
-	const char *why = denied ? learn_denial(lessons, event) : NULL;
+	const char *why = denied ? learn_denial(proposals, event) : NULL;
 
 	if (why)
-		skip(lessons, event, why);
+		skip(proposals, event, why);
 }

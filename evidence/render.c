@@ -1,4 +1,5 @@
-#include "evidence/render.h"
+/* Events as lines for people. */
+#include "evidence/event.h"
 
 #include <stdbool.h>
 #include <stdlib.h>

@@ -9,9 +9,9 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "evidence/chain.h"
+#include "evidence/event.h"
 #include "evidence/learn.h"
 #include "evidence/rejudge.h"
-#include "evidence/render.h"
 #include "evidence/report/review.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/scratch.h"
@@ -67,7 +67,7 @@ static void write_run(struct cursor in)
 }
 
 struct readers {
-	struct lessons lessons;
+	struct proposals proposals;
 	struct rejudge judge;
 	uint64_t events;
 };
@@ -83,7 +83,7 @@ static void read_event(json_t *event, void *arg)
 	render_event(event, out);
 	require(fclose(out) == 0 && strchr(line, '\n') == line + len - 1);
 	require_plain_text(line, len);
-	learn_event(event, &r->lessons);
+	learn_event(event, &r->proposals);
 	rejudge_event(&r->judge, event, &why);
 	r->events++;
 }

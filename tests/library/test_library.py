@@ -43,8 +43,10 @@ def test_it_exports_its_header_and_cannot_exit_print_or_handle_signals(lab):
         listing = ["nm", "-D", which, "-j", lab.prefix / "lib/libagentrun.so"]
         return {name.split("@")[0] for name in subprocess.check_output(listing, text=True).split()}
 
-    header = (lab.prefix / "include/agentrun.h").read_text()
-    declared = set(re.findall(r"^\w.*\b(agentrun_\w+)\(", header, re.MULTILINE))
+    header = lab.prefix / "include/agentrun.h"
+    list_prototypes = ["gcc", "-fsyntax-only", "-aux-info", "/dev/stdout", "-xc", header]
+    prototypes = subprocess.check_output(list_prototypes, text=True)
+    declared = set(re.findall(r"\b(agentrun_\w+) \(", prototypes))
     assert symbols("--defined-only") - {"AGENTRUN_0"} == declared
     forbidden = {"exit", "_exit", "abort", "stdout", "stderr", "puts", "printf", "__printf_chk"}
     assert not symbols("--undefined-only") & (forbidden | {"signal", "sigaction", "fork"})
