@@ -18,7 +18,7 @@ def check(lab, limits):
     for path, stated in by_file.items():
         # Only the preprocessor reads each file; it expands the names that follow the mark.
         text = f'#include "{path}"\nLIMITS\n' + "".join(
-            f'_Static_assert(({name}) * {1000 if name.endswith("_S") else 1}LL == {value}, '
+            f"_Static_assert(({name}) * {1000 if name.endswith('_S') else 1}LL == {value}, "
             f'"{path}: {name}");\n'
             for name, value in stated
         )
