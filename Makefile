@@ -47,7 +47,7 @@ ALL_CFLAGS = -std=gnu11 $(WARNINGS) $(HARDENING) -ffunction-sections -fdata-sect
 ALL_LDFLAGS = -Wl,--as-needed,--gc-sections,-z,relro,-z,now $(LDFLAGS)
 
 FOLDERS = base protocol policy store netns evidence seccomp init router library overlay gateway \
-	launcher cli include
+	launcher docker cli include
 C_SOURCES := $(sort $(shell find $(wildcard $(FOLDERS)) -name '*.c'))
 C_HEADERS := $(sort $(shell find $(wildcard $(FOLDERS)) -name '*.h'))
 

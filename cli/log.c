@@ -10,7 +10,6 @@
 #include "cli/command.h"
 #include "cli/log_against.h"
 #include "evidence/event.h"
-#include "evidence/locate.h"
 #include "evidence/record.h"
 #include "evidence/result.h"
 #include "evidence/runs.h"

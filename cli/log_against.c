@@ -8,7 +8,6 @@
 #include "cli/output.h"
 #include "cli/policy.h"
 #include "evidence/event.h"
-#include "evidence/locate.h"
 
 struct against {
 	const char *name;

@@ -6,7 +6,7 @@
 #include "cli/output.h"
 #include "cli/policy.h"
 #include "evidence/learn.h"
-#include "evidence/locate.h"
+#include "evidence/runs.h"
 
 static json_t *sorted_values(json_t *object)
 {

@@ -3,7 +3,6 @@
 
 #include "base/text.h"
 #include "cli/command.h"
-#include "evidence/locate.h"
 #include "evidence/report/page.h"
 #include "overlay/changes/changes.h"
 

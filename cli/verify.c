@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "evidence/locate.h"
 
 static struct {
 	struct strv keys;

@@ -1,4 +1,5 @@
-#include "evidence/locate.h"
+/* Runs that may have been copied out of a state directory, perhaps on another machine. */
+#include "evidence/runs.h"
 
 #include <fcntl.h>
 #include <string.h>

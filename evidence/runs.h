@@ -98,3 +98,10 @@ MUST_CHECK int run_read(const struct run *run, const char *file, struct buf *tex
 /* Reads one of the run's JSON files, such as "run.json", refusing a `format` but the given one. */
 MUST_CHECK int run_load(const struct run *run, const char *file, int format, json_t **object,
 			struct error *err);
+
+/* Opens `what` as run_find() does; or, if no run goes by that, as the path of a run's directory. */
+MUST_CHECK int run_locate(struct run *run, const char *what, struct error *err);
+
+/* The policy that the run started with. */
+struct policy;
+MUST_CHECK int run_load_policy(const struct run *run, struct policy **out, struct error *err);

@@ -10,7 +10,6 @@
 #include "base/json.h"
 #include "cli/output.h"
 #include "evidence/event.h"
-#include "evidence/locate.h"
 #include "policy/compare/compare.h"
 
 #define DESTINATIONS_MAX 10000

@@ -5,7 +5,6 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
-#include "evidence/locate.h"
 #include "evidence/result.h"
 
 const char *const severity_names[] = { "clear", "note", "warning", "alarm" };
