@@ -11,7 +11,6 @@
 
 #include "base/alloc.h"
 #include "init/copy_up.h"
-#include "init/notification.h"
 #include "init/rename.h"
 
 /* Newer than the oldest kernel headers we build with. */
@@ -186,46 +185,44 @@ static int change_mode(const struct notification *notification, int dir, uint64_
 	fd = open(name, O_PATH | O_CLOEXEC | (flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0));
 	if (fd < 0)
 		return -errno;
+	if (!notification_is_valid(notification))
+		return -ESRCH;
 	(void)snprintf(name, sizeof(name), "/proc/self/fd/%d", fd);
 	return chmod(name, (mode_t)mode & ALLPERMS & ~(mode_t)SET_ID) < 0 ? -errno : 0;
 }
 
-void intercept_serve(int listener)
+void intercept_handle(const struct notification *notification)
 {
-	struct notification notification = { .listener = listener };
-	const __u64 *a = notification.notice.data.args;
+	const __u64 *a = notification->notice.data.args;
 
-	if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notification.notice) < 0)
-		return;
-	switch (notification.notice.data.nr) {
+	switch (notification->notice.data.nr) {
 #ifdef SYS_rename
 	case SYS_rename:
-		rename_assist(&notification, AT_FDCWD, a[0], AT_FDCWD, a[1], 0);
+		rename_assist(notification, AT_FDCWD, a[0], AT_FDCWD, a[1], 0);
 		break;
 	case SYS_chmod:
-		notification_return(&notification,
-				    change_mode(&notification, AT_FDCWD, a[0], a[1], 0));
+		notification_return(notification,
+				    change_mode(notification, AT_FDCWD, a[0], a[1], 0));
 		break;
 #endif
 	case SYS_renameat:
-		rename_assist(&notification, (int)a[0], a[1], (int)a[2], a[3], 0);
+		rename_assist(notification, (int)a[0], a[1], (int)a[2], a[3], 0);
 		break;
 	case SYS_renameat2:
-		rename_assist(&notification, (int)a[0], a[1], (int)a[2], a[3], (unsigned int)a[4]);
+		rename_assist(notification, (int)a[0], a[1], (int)a[2], a[3], (unsigned int)a[4]);
 		break;
 	case SYS_fchmod:
-		notification_return(&notification,
-				    change_mode(&notification, (int)a[0], 0, a[1], 0));
+		notification_return(notification, change_mode(notification, (int)a[0], 0, a[1], 0));
 		break;
 	case SYS_fchmodat:
-		notification_return(&notification,
-				    change_mode(&notification, (int)a[0], a[1], a[2], 0));
+		notification_return(notification,
+				    change_mode(notification, (int)a[0], a[1], a[2], 0));
 		break;
 	case NR_FCHMODAT2:
-		notification_return(&notification,
-				    change_mode(&notification, (int)a[0], a[1], a[2], a[3]));
+		notification_return(notification,
+				    change_mode(notification, (int)a[0], a[1], a[2], a[3]));
 		break;
 	default:
-		notification_return(&notification, -ENOSYS);
+		notification_return(notification, -ENOSYS);
 	}
 }

@@ -9,6 +9,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "init/notification.h"
 
 struct intercept_request {
 	bool ownership; /* changes to ids that are not mapped succeed, and do nothing */
@@ -20,5 +21,5 @@ struct intercept_request {
 MUST_CHECK int intercept_install(const struct intercept_request *request, int *listener,
 				 struct error *err);
 
-/* Takes one reported call. Whatever may take long is left to a thread. */
-void intercept_serve(int listener);
+/* Answers a notification. Work that may take long is left to a thread. */
+void intercept_handle(const struct notification *notification);

@@ -232,6 +232,7 @@ static int serve(int children, struct error *err)
 	struct pollfd news[] = { { children, POLLIN, 0 },
 				 { INIT_CHANNEL_FD, POLLIN, 0 },
 				 { listener, POLLIN, 0 } };
+	struct notification notification;
 	struct signalfd_siginfo info;
 	int r = 0;
 
@@ -247,8 +248,8 @@ static int serve(int children, struct error *err)
 			return fail_errno(err, "init cannot wait");
 		if (news[0].revents && read(children, &info, sizeof(info)) > 0)
 			reap();
-		if (news[2].revents & POLLIN)
-			intercept_serve(listener);
+		if (news[2].revents & POLLIN && notification_receive(listener, &notification))
+			intercept_handle(&notification);
 		if (news[1].revents)
 			r = obey(err);
 	}

@@ -27,6 +27,18 @@ static int read_string(pid_t pid, uint64_t address, char out[static PATH_MAX])
 	}
 }
 
+bool notification_receive(int listener, struct notification *out)
+{
+	*out = (struct notification){ .listener = listener };
+	return ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &out->notice) == 0;
+}
+
+bool notification_is_valid(const struct notification *notification)
+{
+	return ioctl(notification->listener, SECCOMP_IOCTL_NOTIF_ID_VALID,
+		     &notification->notice.id) == 0;
+}
+
 int notification_path(const struct notification *notification, int dir, uint64_t address,
 		      char out[static NOTIFICATION_PATH_MAX])
 {

@@ -102,7 +102,7 @@ static void *work(void *arg)
 
 	/* From one mount to another, the answer is EXDEV whatever is done here. */
 	if (from >= 0 && to >= 0 && fstat(from, &a) == 0 && fstat(to, &b) == 0 &&
-	    a.st_dev == b.st_dev) {
+	    a.st_dev == b.st_dev && notification_is_valid(&task->notification)) {
 		prepare(&task->notification, from, task->from);
 		if (task->exchange)
 			prepare(&task->notification, to, task->to);
