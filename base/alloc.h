@@ -1,6 +1,6 @@
 /*
- * Allocation that never returns NULL. A process that is out of memory exits, which ends its run
- * closed; so whatever a peer can make us hold needs a cap of its own.
+ * Allocation that never returns NULL. A process that is out of memory exits, and its run ends
+ * with it. So anything that a peer can make us store needs a size limit.
  */
 #pragma once
 

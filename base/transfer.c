@@ -311,8 +311,8 @@ static int unpack_file(struct transfer *t, const struct entry *entry, int dir, c
 
 static int unpack_link(struct transfer *t, int dir, const char *name)
 {
-	static const struct timespec mark[] = { { .tv_nsec = UTIME_OMIT },
-						{ TRANSFER_LINK_TIME, 0 } };
+	static const struct timespec link_times[] = { { .tv_nsec = UTIME_OMIT },
+						      { TRANSFER_LINK_TIME, 0 } };
 	int len = get_chunk(t, PATH_MAX - 1);
 
 	if (len < 0)
@@ -320,7 +320,7 @@ static int unpack_link(struct transfer *t, int dir, const char *name)
 	t->chunk[len] = '\0';
 	(void)unlinkat(dir, name, 0);
 	if (symlinkat(t->chunk, dir, name) < 0 ||
-	    utimensat(dir, name, mark, AT_SYMLINK_NOFOLLOW) < 0)
+	    utimensat(dir, name, link_times, AT_SYMLINK_NOFOLLOW) < 0)
 		return refused(t);
 	return get_chunk(t, 0);
 }

@@ -31,7 +31,7 @@ struct walk {
 	char *path;
 	size_t path_size;
 	int dir, twin;
-	size_t twin_depth; /* the twin stays behind where it lacks a folder */
+	size_t twin_depth; /* less than `depth` while the twin lacks the folder */
 };
 
 static int read_names(int fd, struct strv *names)

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/strv.h"
 
-/* A walk may keep step in a second tree, the twin: a copy's destination, or a layer's base. */
+/* A walk may follow the same paths in a second tree, the twin, such as a copy's destination. */
 struct tree_entry {
 	int dir;	  /* the folder that holds the entry */
 	int twin;	  /* the same folder in the twin (O_PATH), or -1 if it has none */
@@ -29,7 +29,7 @@ struct tree_visitor {
 	int (*enter)(const struct tree_entry *entry, void *arg);
 	/* Every folder but the top, after its contents. */
 	int (*leave)(const struct tree_entry *entry, void *arg);
-	/* Open our own closed folders by changing their mode for the while. Only for trees at rest.
+	/* Enter our own unreadable folders by a temporary chmod. Not for a tree in use.
 	 */
 	bool unlock;
 };

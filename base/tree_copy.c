@@ -21,13 +21,13 @@
 struct copy {
 	const struct tree_copy_options *options;
 	uid_t source_owner;
-	int top;       /* of the copy */
-	void *linked;  /* a search tree of struct linked */
-	char mark[48]; /* a name that only the copy's top has */
+	int top;	   /* of the copy */
+	void *linked;	   /* a search tree of struct linked */
+	char sentinel[48]; /* a file in the copy's top folder, to recognise it by */
 	struct progress progress;
 };
 
-/* Where the first name of a file with several went. */
+/* Where a file with several hard links was first copied to. */
 struct linked {
 	dev_t dev;
 	ino_t ino;
@@ -64,7 +64,7 @@ static bool link_to_earlier(struct copy *c, const struct tree_entry *entry)
 	return false;
 }
 
-static bool may_give(const struct copy *c, const struct stat *st)
+static bool owner_may_read(const struct copy *c, const struct stat *st)
 {
 	mode_t needed = S_ISDIR(st->st_mode) ? S_IROTH | S_IXOTH : S_IROTH;
 
@@ -130,7 +130,7 @@ static int copy_file(const struct copy *c, int in, int dir, const char *name)
 
 	if (fstat(in, &st) < 0)
 		return -errno;
-	if (!S_ISREG(st.st_mode) || !may_give(c, &st))
+	if (!S_ISREG(st.st_mode) || !owner_may_read(c, &st))
 		return 0;
 	out = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (out < 0)
@@ -155,9 +155,9 @@ static int copy_symlink(const struct copy *c, const struct tree_entry *entry)
 /* Through an overlay's upper layer, the source may hold the copy under another inode. */
 static bool is_the_copy(const struct copy *c, const struct tree_entry *entry)
 {
-	AUTO_FREE char *mark = xasprintf("%s/%s", entry->name, c->mark);
+	AUTO_FREE char *sentinel = xasprintf("%s/%s", entry->name, c->sentinel);
 
-	return faccessat(entry->dir, mark, F_OK, AT_EACCESS) == 0;
+	return faccessat(entry->dir, sentinel, F_OK, AT_EACCESS) == 0;
 }
 
 static int copy_entry(const struct tree_entry *entry, void *arg)
@@ -166,7 +166,7 @@ static int copy_entry(const struct tree_entry *entry, void *arg)
 	AUTO_CLOSE int in = -1;
 
 	if ((c->options->omit && strv_contains(c->options->omit, entry->path)) ||
-	    !may_give(c, &entry->st))
+	    !owner_may_read(c, &entry->st))
 		return TREE_SKIP;
 	if (S_ISLNK(entry->st.st_mode))
 		return copy_symlink(c, entry);
@@ -186,27 +186,27 @@ static int copy_entry(const struct tree_entry *entry, void *arg)
 	return copy_file(c, in, entry->twin, entry->name);
 }
 
-/* A folder gets its mode last, since it may be one that shuts us out. */
-static int seal_folder(const struct tree_entry *entry, void *arg)
+/* A folder gets its mode last, since that mode may deny us access. */
+static int finish_folder(const struct tree_entry *entry, void *arg)
 {
 	return copy_attributes(arg, entry->twin, entry->name, &entry->st);
 }
 
 static int copy_folder(struct copy *c, int source, struct error *err)
 {
-	static const struct tree_visitor copier = { .visit = copy_entry, .leave = seal_folder };
+	static const struct tree_visitor copier = { .visit = copy_entry, .leave = finish_folder };
 	unsigned long long bits;
 	int r;
 
 	if (getrandom(&bits, sizeof(bits), 0) < 0)
 		return fail_errno(err, "cannot get random bytes");
-	(void)snprintf(c->mark, sizeof(c->mark), ".agentrun-copy-%llx", bits);
-	if (mknodat(c->top, c->mark, S_IFREG, 0) < 0)
+	(void)snprintf(c->sentinel, sizeof(c->sentinel), ".agentrun-copy-%llx", bits);
+	if (mknodat(c->top, c->sentinel, S_IFREG, 0) < 0)
 		return fail_errno(err, "cannot write the copy");
 	r = tree_walk(source, ".", c->top, &copier, c, err);
 	tdestroy(c->linked, linked_free);
 	progress_end(&c->progress);
-	if (unlinkat(c->top, c->mark, 0) < 0 && r == 0)
+	if (unlinkat(c->top, c->sentinel, 0) < 0 && r == 0)
 		return fail_errno(err, "cannot write the copy");
 	return r;
 }

@@ -1,6 +1,7 @@
 /*
  * Reading one entry of a tree that somebody hostile made. No symlink is followed, and only regular
- * files are ever opened for reading. With `unlock`, what is ours but closed is opened for a moment.
+ * files are ever opened for reading. With `unlock`, our own unreadable entries get a temporary
+ * chmod.
  */
 #pragma once
 
@@ -37,7 +38,7 @@ bool entry_same(const struct node *a, const struct node *b);
 
 #define ENTRY_DIGEST_SIZE 32
 
-/* A SHA-256 over a file's or symlink's content. Holes cost nothing, and equal written zeros. */
+/* A SHA-256 over a file's or symlink's content. Holes are skipped, and hash as zeros do. */
 MUST_CHECK int entry_digest(const struct node *entry, uint8_t out[static ENTRY_DIGEST_SIZE]);
 
 static inline uint64_t timespec_ns(const struct timespec *time)

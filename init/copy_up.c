@@ -1,6 +1,7 @@
 /*
- * Folders are rebuilt from the bottom up. Each one's entries move to a new folder beside it, which
- * copies its files up, and the new folder then takes the place of the empty one.
+ * Folders are copied up deepest first. We rename_unfiltered a folder's entries to a new folder
+ * beside it, which makes the kernel copy the files up, and then rename the new folder over the
+ * empty one.
  */
 #include "init/copy_up.h"
 
@@ -21,24 +22,24 @@
 #include "base/tree.h"
 
 #define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
-#define STOP_PATIENCE_S 5
+#define STOP_TIMEOUT_S 5
 
-struct rebuild {
+struct copy_up {
 	dev_t device;
 	bool replaced;
-	char spare[32]; /* the name of the new folder */
+	char temp_name[32]; /* the name of the new folder */
 };
 
 static struct timespec started;
-static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool stopping;
 
-void rebuild_prepare(void)
+void copy_up_init(void)
 {
 	(void)clock_gettime(CLOCK_REALTIME, &started);
 }
 
-bool rebuild_may_be_needed(int dir, const char *path)
+bool copy_up_may_be_needed(int dir, const char *path)
 {
 	struct statx st;
 
@@ -46,7 +47,7 @@ bool rebuild_may_be_needed(int dir, const char *path)
 		    0 ||
 	    !S_ISDIR(st.stx_mode))
 		return false;
-	/* A folder that is in both layers shows one link, and the birth of its upper half. */
+	/* A folder that is in both layers shows one link, and the birth time of the upper one. */
 	if (st.stx_nlink == 1 || !(st.stx_mask & STATX_BTIME))
 		return true;
 	if (st.stx_btime.tv_sec != started.tv_sec)
@@ -54,22 +55,24 @@ bool rebuild_may_be_needed(int dir, const char *path)
 	return st.stx_btime.tv_nsec <= started.tv_nsec;
 }
 
-static int move(int from, const char *source, int to, const char *target, unsigned int flags)
+static int rename_unfiltered(int from, const char *source, int to, const char *target,
+			     unsigned int flags)
 {
-	return syscall(SYS_renameat2, from, source, to, target, flags, REBUILD_MARK) < 0 ? -errno :
-											   0;
+	return syscall(SYS_renameat2, from, source, to, target, flags, RENAME_UNFILTERED) < 0 ?
+		       -errno :
+		       0;
 }
 
-/* Moving a folder rewrites its "..", so that it must be writable for the while. */
+/* Moving a folder rewrites its "..", so it must be writable during the rename_unfiltered. */
 static int move_entry(int from, int to, const char *name)
 {
-	int r = move(from, name, to, name, RENAME_NOREPLACE);
+	int r = rename_unfiltered(from, name, to, name, RENAME_NOREPLACE);
 	struct stat st;
 
 	if (r != -EACCES || fstatat(from, name, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
 	    !S_ISDIR(st.st_mode) || fchmodat(from, name, (st.st_mode & ALLPERMS) | S_IWUSR, 0) < 0)
 		return r;
-	r = move(from, name, to, name, RENAME_NOREPLACE);
+	r = rename_unfiltered(from, name, to, name, RENAME_NOREPLACE);
 	(void)!fchmodat(r < 0 ? from : to, name, st.st_mode & ALLPERMS, 0);
 	return r;
 }
@@ -98,25 +101,26 @@ static void copy_xattrs(int from, int to)
 	}
 }
 
-static void restore(int folder, const struct stat *st)
+static void restore_attributes(int folder, const struct stat *st)
 {
 	(void)!fchmod(folder, st->st_mode & ALLPERMS);
 	(void)futimens(folder, (struct timespec[]){ st->st_atim, st->st_mtim });
 }
 
-/* Asks for a rename onto a folder that is not empty. It fails either way, but EXDEV comes first. */
-static bool is_stuck(int dir, const char *name, const char *spare, int fresh)
+/* A rename onto a non-empty folder changes nothing, and gives EXDEV if the source is lower. */
+static bool is_in_lower_layer(int dir, const char *name, const char *temp_name, int temp)
 {
 	int r;
 
-	if (mkdirat(fresh, "full", 0700) < 0)
+	if (mkdirat(temp, "full", 0700) < 0)
 		return false;
-	r = move(dir, name, dir, spare, 0);
-	(void)unlinkat(fresh, "full", AT_REMOVEDIR);
+	r = rename_unfiltered(dir, name, dir, temp_name, 0);
+	(void)unlinkat(temp, "full", AT_REMOVEDIR);
 	return r == -EXDEV;
 }
 
-static int refill(int dir, const char *name, const struct stat *st, const char *spare, int fresh)
+static int replace_folder(int dir, const char *name, const struct stat *st, const char *temp_name,
+			  int temp)
 {
 	AUTO_CLOSE int old = -1;
 	int r;
@@ -126,59 +130,59 @@ static int refill(int dir, const char *name, const struct stat *st, const char *
 	old = openat(dir, name, OPEN_FOLDER);
 	if (old < 0)
 		return -errno;
-	copy_xattrs(old, fresh);
-	r = move_all(old, fresh);
+	copy_xattrs(old, temp);
+	r = move_all(old, temp);
 	if (r == 0)
-		r = move(dir, spare, dir, name, 0);
+		r = rename_unfiltered(dir, temp_name, dir, name, 0);
 	if (r < 0)
-		(void)move_all(fresh, old);
-	restore(r < 0 ? old : fresh, st);
+		(void)move_all(temp, old);
+	restore_attributes(r < 0 ? old : temp, st);
 	return r;
 }
 
-/* Every folder in it has been rebuilt. */
-static int rebuild_folder(struct rebuild *b, int dir, const char *name, const struct stat *st)
+/* Every folder in it has been copied up already. */
+static int copy_up_folder(struct copy_up *copy, int dir, const char *name, const struct stat *st)
 {
-	AUTO_CLOSE int fresh = -1;
+	AUTO_CLOSE int temp = -1;
 	int r = 0;
 
 	if (stopping)
 		return -ECANCELED;
-	if (mkdirat(dir, b->spare, 0700) < 0)
+	if (mkdirat(dir, copy->temp_name, 0700) < 0)
 		return -errno;
-	fresh = openat(dir, b->spare, OPEN_FOLDER);
-	if (fresh < 0) {
+	temp = openat(dir, copy->temp_name, OPEN_FOLDER);
+	if (temp < 0) {
 		r = -errno;
-	} else if (is_stuck(dir, name, b->spare, fresh)) {
-		r = refill(dir, name, st, b->spare, fresh);
-		b->replaced |= r == 0;
+	} else if (is_in_lower_layer(dir, name, copy->temp_name, temp)) {
+		r = replace_folder(dir, name, st, copy->temp_name, temp);
+		copy->replaced |= r == 0;
 	}
-	(void)unlinkat(dir, b->spare, AT_REMOVEDIR);
+	(void)unlinkat(dir, copy->temp_name, AT_REMOVEDIR);
 	return r;
 }
 
 static int visit(const struct tree_entry *entry, void *arg)
 {
-	const struct rebuild *b = arg;
+	const struct copy_up *copy = arg;
 
 	if (!S_ISDIR(entry->st.st_mode))
 		return 0;
-	if (entry->st.st_dev != b->device)
+	if (entry->st.st_dev != copy->device)
 		return -EBUSY; /* a mount point cannot be moved */
-	return rebuild_may_be_needed(entry->dir, entry->name) ? 0 : TREE_SKIP;
+	return copy_up_may_be_needed(entry->dir, entry->name) ? 0 : TREE_SKIP;
 }
 
 static int leave(const struct tree_entry *entry, void *arg)
 {
-	return rebuild_folder(arg, entry->dir, entry->name, &entry->st);
+	return copy_up_folder(arg, entry->dir, entry->name, &entry->st);
 }
 
-bool rebuild_tree(int dir, const char *name)
+bool copy_up_tree(int dir, const char *name)
 {
 	static const struct tree_visitor visitor = { .visit = visit,
 						     .leave = leave,
 						     .unlock = true };
-	struct rebuild b = { 0 };
+	struct copy_up copy = { 0 };
 	struct stat parent, st;
 	struct statfs fs;
 	uint32_t number;
@@ -187,21 +191,21 @@ bool rebuild_tree(int dir, const char *name)
 	    fstat(dir, &parent) < 0 || faccessat(dir, ".", W_OK, 0) < 0 ||
 	    getrandom(&number, sizeof(number), 0) < 0)
 		return false;
-	(void)snprintf(b.spare, sizeof(b.spare), ".agentrun-rename-%08x", number);
-	b.device = parent.st_dev;
+	(void)snprintf(copy.temp_name, sizeof(copy.temp_name), ".agentrun-rename-%08x", number);
+	copy.device = parent.st_dev;
 
-	pthread_mutex_lock(&turn);
-	if (rebuild_may_be_needed(dir, name) && fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
-	    st.st_dev == b.device && tree_walk(dir, name, -1, &visitor, &b, NULL) == 0)
-		(void)rebuild_folder(&b, dir, name, &st);
-	pthread_mutex_unlock(&turn);
-	return b.replaced;
+	pthread_mutex_lock(&lock);
+	if (copy_up_may_be_needed(dir, name) && fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+	    st.st_dev == copy.device && tree_walk(dir, name, -1, &visitor, &copy, NULL) == 0)
+		(void)copy_up_folder(&copy, dir, name, &st);
+	pthread_mutex_unlock(&lock);
+	return copy.replaced;
 }
 
-void rebuild_stop(void)
+void copy_up_stop(void)
 {
-	const struct timespec deadline = { .tv_sec = time(NULL) + STOP_PATIENCE_S };
+	const struct timespec deadline = { .tv_sec = time(NULL) + STOP_TIMEOUT_S };
 
 	stopping = true;
-	(void)pthread_mutex_timedlock(&turn, &deadline);
+	(void)pthread_mutex_timedlock(&lock, &deadline);
 }

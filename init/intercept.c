@@ -22,54 +22,59 @@
 
 #define SUCCEED (SECCOMP_RET_ERRNO | 0)
 #define REFUSE(error) (SECCOMP_RET_ERRNO | (error))
-#define REPORT SECCOMP_RET_USER_NOTIF
+#define NOTIFY SECCOMP_RET_USER_NOTIF
 #define SET_ID (S_ISUID | S_ISGID)
 #define CREATING (O_CREAT | (O_TMPFILE & ~O_DIRECTORY))
 
 enum test {
 	ALWAYS,
-	FOREIGN_ID,  /* one of `count` ids, from `argument` on, is neither 0 nor -1 */
-	SET_ID_MODE, /* the mode in `argument` has such a bit */
-	SET_ID_OPEN, /* and the flags before it create a file */
-	NOT_OURS,    /* `argument` is not REBUILD_MARK */
+	UNMAPPED_ID,   /* one of `count` ids, from `argument` on, is neither 0 nor -1 */
+	SET_ID_MODE,   /* the mode in `argument` has such a bit */
+	SET_ID_OPEN,   /* and the flags before it create a file */
+	NOT_FROM_INIT, /* `argument` is not RENAME_UNFILTERED */
 };
 
 struct rule {
-	uint32_t notification, action;
+	uint32_t syscall, action;
 	enum test test;
 	unsigned int argument, count;
 };
 
 static const struct rule ownership[] = {
 #ifdef SYS_chown
-	{ SYS_chown, SUCCEED, FOREIGN_ID, 1, 2 },     { SYS_lchown, SUCCEED, FOREIGN_ID, 1, 2 },
+	{ SYS_chown, SUCCEED, UNMAPPED_ID, 1, 2 },
+	{ SYS_lchown, SUCCEED, UNMAPPED_ID, 1, 2 },
 #endif
-	{ SYS_fchown, SUCCEED, FOREIGN_ID, 1, 2 },    { SYS_fchownat, SUCCEED, FOREIGN_ID, 2, 2 },
-	{ SYS_setuid, SUCCEED, FOREIGN_ID, 0, 1 },    { SYS_setgid, SUCCEED, FOREIGN_ID, 0, 1 },
-	{ SYS_setreuid, SUCCEED, FOREIGN_ID, 0, 2 },  { SYS_setregid, SUCCEED, FOREIGN_ID, 0, 2 },
-	{ SYS_setresuid, SUCCEED, FOREIGN_ID, 0, 3 }, { SYS_setresgid, SUCCEED, FOREIGN_ID, 0, 3 },
+	{ SYS_fchown, SUCCEED, UNMAPPED_ID, 1, 2 },
+	{ SYS_fchownat, SUCCEED, UNMAPPED_ID, 2, 2 },
+	{ SYS_setuid, SUCCEED, UNMAPPED_ID, 0, 1 },
+	{ SYS_setgid, SUCCEED, UNMAPPED_ID, 0, 1 },
+	{ SYS_setreuid, SUCCEED, UNMAPPED_ID, 0, 2 },
+	{ SYS_setregid, SUCCEED, UNMAPPED_ID, 0, 2 },
+	{ SYS_setresuid, SUCCEED, UNMAPPED_ID, 0, 3 },
+	{ SYS_setresgid, SUCCEED, UNMAPPED_ID, 0, 3 },
 	{ SYS_setgroups, SUCCEED, ALWAYS, 0, 0 },
 };
 
 static const struct rule renames[] = {
 #ifdef SYS_rename
-	{ SYS_rename, REPORT, ALWAYS, 0, 0 },
+	{ SYS_rename, NOTIFY, ALWAYS, 0, 0 },
 #endif
-	{ SYS_renameat, REPORT, ALWAYS, 0, 0 },
-	{ SYS_renameat2, REPORT, NOT_OURS, 5, 0 },
+	{ SYS_renameat, NOTIFY, ALWAYS, 0, 0 },
+	{ SYS_renameat2, NOTIFY, NOT_FROM_INIT, 5, 0 },
 };
 
-/* mkdir() ignores both bits. What a filter cannot read, it refuses as an older system would. */
+/* mkdir() ignores both bits. Calls whose arguments a filter cannot read fail as if unsupported. */
 static const struct rule no_setuid[] = {
 #ifdef SYS_chmod
-	{ SYS_chmod, REPORT, SET_ID_MODE, 1, 0 },
+	{ SYS_chmod, NOTIFY, SET_ID_MODE, 1, 0 },
 	{ SYS_open, REFUSE(EPERM), SET_ID_OPEN, 2, 0 },
 	{ SYS_creat, REFUSE(EPERM), SET_ID_MODE, 1, 0 },
 	{ SYS_mknod, REFUSE(EPERM), SET_ID_MODE, 1, 0 },
 #endif
-	{ SYS_fchmod, REPORT, SET_ID_MODE, 1, 0 },
-	{ SYS_fchmodat, REPORT, SET_ID_MODE, 2, 0 },
-	{ NR_FCHMODAT2, REPORT, SET_ID_MODE, 2, 0 },
+	{ SYS_fchmod, NOTIFY, SET_ID_MODE, 1, 0 },
+	{ SYS_fchmodat, NOTIFY, SET_ID_MODE, 2, 0 },
+	{ NR_FCHMODAT2, NOTIFY, SET_ID_MODE, 2, 0 },
 	{ SYS_openat, REFUSE(EPERM), SET_ID_OPEN, 3, 0 },
 	{ SYS_mknodat, REFUSE(EPERM), SET_ID_MODE, 2, 0 },
 	{ SYS_openat2, REFUSE(ENOSYS), ALWAYS, 0, 0 },
@@ -83,7 +88,7 @@ static const struct rule no_setuid[] = {
 struct program {
 	struct sock_filter *v;
 	size_t n;
-	bool can_report;
+	bool has_listener;
 };
 
 static void emit(struct program *p, uint16_t code, uint32_t value, uint8_t yes, uint8_t no)
@@ -91,7 +96,7 @@ static void emit(struct program *p, uint16_t code, uint32_t value, uint8_t yes, 
 	ARRAY_PUSH(p->v, p->n, (struct sock_filter){ code, yes, no, value });
 }
 
-/* Its lower half, which on a little-endian machine comes first. */
+/* Loads the lower 32 bits, which on a little-endian machine come first. */
 static void load_argument(struct program *p, unsigned int index)
 {
 	emit(p, BPF_LD | BPF_W | BPF_ABS,
@@ -100,11 +105,11 @@ static void load_argument(struct program *p, unsigned int index)
 
 static void emit_rule(struct program *p, const struct rule *rule)
 {
-	uint32_t action = rule->action == REPORT && !p->can_report ? REFUSE(EPERM) : rule->action;
+	uint32_t action = rule->action == NOTIFY && !p->has_listener ? REFUSE(EPERM) : rule->action;
 	size_t start = p->n;
 
-	emit(p, BPF_JMP | BPF_JEQ, rule->notification, 0, 0);
-	for (unsigned int i = 0; rule->test == FOREIGN_ID && i < rule->count; i++) {
+	emit(p, BPF_JMP | BPF_JEQ, rule->syscall, 0, 0);
+	for (unsigned int i = 0; rule->test == UNMAPPED_ID && i < rule->count; i++) {
 		load_argument(p, rule->argument + i);
 		emit(p, BPF_JMP | BPF_JEQ, 0, 2, 0);
 		emit(p, BPF_JMP | BPF_JEQ, UINT32_MAX, 1, 0);
@@ -117,11 +122,11 @@ static void emit_rule(struct program *p, const struct rule *rule)
 	if (rule->test == SET_ID_OPEN || rule->test == SET_ID_MODE) {
 		load_argument(p, rule->argument);
 		emit(p, BPF_JMP | BPF_JSET, SET_ID, 0, 1);
-	} else if (rule->test == NOT_OURS) {
+	} else if (rule->test == NOT_FROM_INIT) {
 		load_argument(p, rule->argument);
-		emit(p, BPF_JMP | BPF_JEQ, REBUILD_MARK, 1, 0);
+		emit(p, BPF_JMP | BPF_JEQ, RENAME_UNFILTERED, 1, 0);
 	}
-	if (rule->test != FOREIGN_ID)
+	if (rule->test != UNMAPPED_ID)
 		emit(p, BPF_RET, action, 0, 0);
 	emit(p, BPF_RET, SECCOMP_RET_ALLOW, 0, 0);
 	p->v[start].jf = (uint8_t)(p->n - start - 1);
@@ -130,13 +135,13 @@ static void emit_rule(struct program *p, const struct rule *rule)
 /* The filter does not look at the ABI: every profile kills a call that comes through another. */
 static int install(const struct intercept_request *request, unsigned long flags)
 {
-	struct program p = { .can_report = flags & SECCOMP_FILTER_FLAG_NEW_LISTENER };
+	struct program p = { .has_listener = flags & SECCOMP_FILTER_FLAG_NEW_LISTENER };
 	long r;
 
 	emit(&p, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr), 0, 0);
 	for (size_t i = 0; request->ownership && i < ARRAY_LEN(ownership); i++)
 		emit_rule(&p, &ownership[i]);
-	for (size_t i = 0; request->renames && p.can_report && i < ARRAY_LEN(renames); i++)
+	for (size_t i = 0; request->renames && p.has_listener && i < ARRAY_LEN(renames); i++)
 		emit_rule(&p, &renames[i]);
 	for (size_t i = 0; request->no_setuid && i < ARRAY_LEN(no_setuid); i++)
 		emit_rule(&p, &no_setuid[i]);
@@ -154,16 +159,16 @@ int intercept_install(const struct intercept_request *request, int *listener, st
 
 	*listener = -1;
 	if (request->renames) {
-		/* From Linux 5.19, a signal cannot interrupt a call that init has taken. */
+		/* From Linux 5.19, a signal cannot interrupt a call that init has received. */
 		r = install(request, SECCOMP_FILTER_FLAG_NEW_LISTENER | FLAG_WAIT_KILLABLE);
 		if (r == -EINVAL)
 			r = install(request, SECCOMP_FILTER_FLAG_NEW_LISTENER);
 	}
 	if (r >= 0) {
-		/* From Linux 6.6, the caller and init hand one CPU to each other. */
+		/* From Linux 6.6, init is woken on the caller's CPU, which is faster. */
 		(void)ioctl(r, IOCTL_SET_FLAGS, SYNC_WAKE_UP);
 		*listener = r;
-		rebuild_prepare();
+		copy_up_init();
 		return 0;
 	}
 	/* A process has one listener, and whatever started agentrun may have taken it. */
@@ -198,7 +203,7 @@ void intercept_handle(const struct notification *notification)
 	switch (notification->notice.data.nr) {
 #ifdef SYS_rename
 	case SYS_rename:
-		rename_assist(notification, AT_FDCWD, a[0], AT_FDCWD, a[1], 0);
+		rename_handle(notification, AT_FDCWD, a[0], AT_FDCWD, a[1], 0);
 		break;
 	case SYS_chmod:
 		notification_return(notification,
@@ -206,10 +211,10 @@ void intercept_handle(const struct notification *notification)
 		break;
 #endif
 	case SYS_renameat:
-		rename_assist(notification, (int)a[0], a[1], (int)a[2], a[3], 0);
+		rename_handle(notification, (int)a[0], a[1], (int)a[2], a[3], 0);
 		break;
 	case SYS_renameat2:
-		rename_assist(notification, (int)a[0], a[1], (int)a[2], a[3], (unsigned int)a[4]);
+		rename_handle(notification, (int)a[0], a[1], (int)a[2], a[3], (unsigned int)a[4]);
 		break;
 	case SYS_fchmod:
 		notification_return(notification, change_mode(notification, (int)a[0], 0, a[1], 0));

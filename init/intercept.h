@@ -1,7 +1,8 @@
 /*
- * Calls that do not go to the kernel as they are. Init puts one seccomp filter on itself, which
+ * System calls that init emulates or refuses. Init puts one seccomp filter on itself, which
  * every job inherits beneath its profile; a profile's refusal still wins. The filter answers some
- * calls outright, and reports others to init's loop. So the loop itself must never rename.
+ * calls outright, and reports others to init's loop. The loop must never call rename(), or it would
+ * wait for itself.
  */
 #pragma once
 

@@ -32,7 +32,7 @@ static struct job *find(uint32_t id)
 	return NULL;
 }
 
-static void release(struct job *job)
+static void job_free(struct job *job)
 {
 	if (job->process.failure != &job->failure)
 		munmap(job->process.failure, sizeof(struct failure));
@@ -65,11 +65,11 @@ static int fork_job(struct job *job)
 	p->failure = page;
 	pid = fork();
 	if (pid == 0)
-		process_become(p, false);
+		process_exec(p, false);
 	if (pid < 0)
 		return -errno;
 	(void)madvise(page, sizeof(struct failure), MADV_DONTFORK);
-	/* Also in the child: whichever runs first, a signal for the group finds it. */
+	/* The child does this too, so the group exists whichever of us runs first. */
 	if (p->job == INIT_MAIN_JOB)
 		(void)setpgid(pid, pid);
 	job->pid = pid;
@@ -103,9 +103,9 @@ int job_start(const struct job_request *request)
 			       .filter = request->filter,
 			       .failure = &job->failure };
 	memcpy(p->streams, request->streams, sizeof(p->streams));
-	process_describe(p, request->description);
+	process_parse(p, request->description);
 
-	if (!(start->flags & START_QUICK) || !process_is_plain(p) ||
+	if (!(start->flags & START_QUICK) || !process_can_share_memory(p) ||
 	    !fork_server_start(p, &job->pid)) {
 		if (p->job == INIT_MAIN_JOB && p->terminal)
 			r = adopt_terminal(p);
@@ -115,32 +115,32 @@ int job_start(const struct job_request *request)
 			close_fd(&p->streams[i]);
 	}
 	if (r < 0)
-		release(job);
+		job_free(job);
 	else
 		LIST_INSERT_HEAD(&jobs, job, link);
 	return r;
 }
 
-/* The starter has been woken, and nothing but clone() lies before it. */
-static pid_t settle(const struct job *job)
+/* The fork server is awake and about to call clone(), so this wait is short. */
+static pid_t wait_for_pid(const struct job *job)
 {
 	while (job->pid == 0)
 		sched_yield();
 	return job->pid;
 }
 
-void job_settle_all(void)
+void job_wait_for_pids(void)
 {
 	const struct job *job;
 
 	LIST_FOREACH(job, &jobs, link)
-		settle(job);
+		wait_for_pid(job);
 }
 
 void job_signal(uint32_t id, int signal, enum signal_scope scope)
 {
 	const struct job *job = find(id);
-	pid_t pid = job ? settle(job) : -1;
+	pid_t pid = job ? wait_for_pid(job) : -1;
 
 	if (pid < 0)
 		return;
@@ -170,6 +170,6 @@ struct init_ended job_end(uint32_t id, int status)
 	struct init_ended ended = { id, status, failure->stage, failure->error };
 
 	LIST_REMOVE(job, link);
-	release(job);
+	job_free(job);
 	return ended;
 }

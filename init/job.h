@@ -25,7 +25,7 @@ MUST_CHECK int job_start(const struct job_request *request);
 void job_signal(uint32_t id, int signal, enum signal_scope scope);
 
 /* Returns once every job that was started has a process, or has failed to get one. */
-void job_settle_all(void);
+void job_wait_for_pids(void);
 
 /* Whether `pid` leads a job, and which. The pid of a job that never got a process is -1. */
 bool job_of(pid_t pid, uint32_t *id);

@@ -9,27 +9,29 @@
 
 #define PASSES_MAX 32
 
-/* Below init's own limit, which the agent has. */
-static bool mark_of(uint32_t job, rlim_t *mark)
+/* Each job gets a different value below init's own limit, which the main job keeps. */
+static bool limit_of(uint32_t job, rlim_t *job_limit)
 {
 	struct rlimit own;
 
 	if (getrlimit(RLIMIT_LOCKS, &own) < 0 || own.rlim_max == 0)
 		return false;
 	own.rlim_max = MIN(own.rlim_max, (rlim_t)1 << 40);
-	*mark = own.rlim_max - 1 - job % own.rlim_max;
+	*job_limit = own.rlim_max - 1 - job % own.rlim_max;
 	return true;
 }
 
 int job_marker_set(uint32_t job)
 {
-	rlim_t mark;
+	rlim_t job_limit;
 
-	return mark_of(job, &mark) ? setrlimit(RLIMIT_LOCKS, &(struct rlimit){ mark, mark }) : 0;
+	return limit_of(job, &job_limit) ?
+		       setrlimit(RLIMIT_LOCKS, &(struct rlimit){ job_limit, job_limit }) :
+		       0;
 }
 
-/* Returns a digest of the pids that it found. */
-static uint64_t kill_marked(DIR *proc, rlim_t mark)
+/* Returns a hash of the pids that it found. */
+static uint64_t kill_with_limit(DIR *proc, rlim_t job_limit)
 {
 	uint64_t pid, digest = 0;
 	struct rlimit limit;
@@ -38,7 +40,7 @@ static uint64_t kill_marked(DIR *proc, rlim_t mark)
 	for (const struct dirent *entry; (entry = readdir(proc));) {
 		if (text_to_u64(entry->d_name, INT_MAX, &pid) && pid > 1 &&
 		    prlimit((pid_t)pid, RLIMIT_LOCKS, NULL, &limit) == 0 &&
-		    limit.rlim_max == mark) {
+		    limit.rlim_max == job_limit) {
 			(void)kill((pid_t)pid, SIGKILL);
 			digest = digest * 1000003 + pid;
 		}
@@ -50,12 +52,13 @@ static uint64_t kill_marked(DIR *proc, rlim_t mark)
 void job_marker_kill(uint32_t job)
 {
 	uint64_t before = 0, now;
-	rlim_t mark;
+	rlim_t job_limit;
 	DIR *proc;
 
-	if (!mark_of(job, &mark) || !(proc = opendir("/proc")))
+	if (!limit_of(job, &job_limit) || !(proc = opendir("/proc")))
 		return;
-	for (int pass = 0; pass < PASSES_MAX && (now = kill_marked(proc, mark)) != before; pass++)
+	for (int pass = 0; pass < PASSES_MAX && (now = kill_with_limit(proc, job_limit)) != before;
+	     pass++)
 		before = now;
 	closedir(proc);
 }

@@ -1,6 +1,6 @@
 /*
- * Which job a process descends from. Process groups, sessions and parents can all be left behind by
- * an ordinary daemon, and a cgroup is seldom to be had. So a job is marked with a hard RLIMIT_LOCKS
+ * Which job a process descends from. Process groups, sessions and parents all change when a
+ * program daemonizes, and a cgroup is seldom available. So a job is marked with a hard RLIMIT_LOCKS
  * of its own: it is inherited, cannot be raised, and has not been enforced since Linux 2.4.
  */
 #pragma once
@@ -12,5 +12,5 @@
 /* In a job's first process. Returns -1, with errno, on failure. */
 MUST_CHECK int job_marker_set(uint32_t job);
 
-/* In init: SIGKILL to every process with the job's mark. */
+/* In init: SIGKILL to every process that has the job's limit. */
 void job_marker_kill(uint32_t job);

@@ -47,7 +47,7 @@ static struct ruleset_attr choose_restrictions(int abi, bool permit_mounts)
 	return attr;
 }
 
-static int grant(int ruleset, const char *path, uint64_t access, struct error *err)
+static int add_path_rule(int ruleset, const char *path, uint64_t access, struct error *err)
 {
 	AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
 	struct landlock_path_beneath_attr rule = { .allowed_access = access, .parent_fd = fd };
@@ -71,13 +71,13 @@ static int enforce(const struct ruleset_attr *attr, const struct landlock_reques
 		return fail_errno(err, "cannot make a Landlock ruleset");
 	if (attr->handled_access_fs) {
 		uint64_t writing = attr->handled_access_fs & FS_WRITE_DIR;
-		int r = grant(ruleset, "/", FS_READ, err);
+		int r = add_path_rule(ruleset, "/", FS_READ, err);
 
 		/* mq_open() goes through a mount of the kernel's own, which is not beneath /. */
 		if (r == 0 && access("/dev/mqueue", F_OK) == 0)
-			r = grant(ruleset, "/dev/mqueue", attr->handled_access_fs, err);
+			r = add_path_rule(ruleset, "/dev/mqueue", attr->handled_access_fs, err);
 		for (size_t i = 0; r == 0 && i < request->n_writable; i++)
-			r = grant(ruleset, request->writable[i], writing, err);
+			r = add_path_rule(ruleset, request->writable[i], writing, err);
 		if (r < 0)
 			return r;
 	}

@@ -8,7 +8,7 @@
 #include "base/error.h"
 
 struct landlock_request {
-	const char *const *writable; /* directories and files; with /dev and /proc, if they are */
+	const char *const *writable; /* folders and files; list /dev and /proc too if need be */
 	size_t n_writable;
 	bool permit_mounts; /* leave out the file rules, under which mount(2) always fails */
 };

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -28,13 +29,16 @@
 #include "init/self_check.h"
 #include "protocol/init_list.h"
 
+#define THREAD_STACK_SIZE (256U << 10)
+
 static struct sock_fprog filter;
-static uint64_t backstop_ms;
+static uint64_t deadline_ms;
 static bool shutting_down;
 static int listener = -1;
 
-/* With nobody listening, there is no reason to go on. */
-static void tell(enum init_message type, const void *payload, size_t len, const int *fds, size_t n)
+/* Exits, and so ends the sandbox, if the supervisor has gone. */
+static void send_message(enum init_message type, const void *payload, size_t len, const int *fds,
+			 size_t n)
 {
 	if (msg_send(INIT_CHANNEL_FD, type, payload, len, fds, n) < 0)
 		_exit(EXIT_FAILURE);
@@ -43,7 +47,7 @@ static void tell(enum init_message type, const void *payload, size_t len, const 
 static void shut_down(int signal)
 {
 	shutting_down = true;
-	job_settle_all();
+	job_wait_for_pids();
 	(void)kill(-1, signal);
 	(void)kill(-1, SIGCONT);
 }
@@ -52,7 +56,7 @@ static void report_end(uint32_t id, int status)
 {
 	struct init_ended ended = job_end(id, status);
 
-	tell(INIT_ENDED, &ended, sizeof(ended), NULL, 0);
+	send_message(INIT_ENDED, &ended, sizeof(ended), NULL, 0);
 }
 
 static void reap(void)
@@ -68,7 +72,7 @@ static void reap(void)
 			continue;
 		if (WIFSTOPPED(status)) {
 			if (id == INIT_MAIN_JOB)
-				tell(INIT_STOPPED, &id, sizeof(id), NULL, 0);
+				send_message(INIT_STOPPED, &id, sizeof(id), NULL, 0);
 			continue;
 		}
 		if (id == INIT_MAIN_JOB && !shutting_down)
@@ -76,8 +80,8 @@ static void reap(void)
 		report_end(id, status);
 	}
 	if (pid < 0 && shutting_down) {
-		rebuild_stop();
-		tell(INIT_EMPTY, NULL, 0, NULL, 0);
+		copy_up_stop();
+		send_message(INIT_EMPTY, NULL, 0, NULL, 0);
 		_exit(EXIT_SUCCESS);
 	}
 }
@@ -97,7 +101,7 @@ static int on_open_terminal(struct msg *msg, struct error *err)
 
 	if (open_terminal(&master, &slave) < 0)
 		return fail_errno(err, "cannot open a terminal in the sandbox");
-	tell(INIT_TERMINAL, NULL, 0, (int[]){ master, slave }, 2);
+	send_message(INIT_TERMINAL, NULL, 0, (int[]){ master, slave }, 2);
 	return 0;
 }
 
@@ -113,7 +117,7 @@ static int give_terminal(const struct init_start *start, int streams[static 3])
 			close_fd(&streams[i]);
 		return -errno;
 	}
-	tell(INIT_JOB_TERMINAL, &start->job, sizeof(start->job), &master, 1);
+	send_message(INIT_JOB_TERMINAL, &start->job, sizeof(start->job), &master, 1);
 	return 0;
 }
 
@@ -148,27 +152,27 @@ static int on_start(struct msg *msg, struct error *err)
 		return fail(err, EBADMSG, "a job came without its streams");
 	r = start_job(&start, msg);
 	if (r > 0)
-		tell(INIT_CONFIRMED, NULL, 0, NULL, 0);
+		send_message(INIT_CONFIRMED, NULL, 0, NULL, 0);
 	if (r < 0) {
 		struct init_ended ended = { start.job, 0, JOB_FAILED_SETUP, -r };
 
-		tell(INIT_ENDED, &ended, sizeof(ended), NULL, 0);
+		send_message(INIT_ENDED, &ended, sizeof(ended), NULL, 0);
 	}
 	return 0;
 }
 
 static int on_backstop(struct msg *msg, struct error *err)
 {
-	memcpy(&backstop_ms, msg->data, sizeof(backstop_ms));
+	memcpy(&deadline_ms, msg->data, sizeof(deadline_ms));
 	return 0;
 }
 
 static int on_signal(struct msg *msg, struct error *err)
 {
-	struct init_signal order;
+	struct init_signal request;
 
-	memcpy(&order, msg->data, sizeof(order));
-	job_signal(order.job, order.signal, order.scope);
+	memcpy(&request, msg->data, sizeof(request));
+	job_signal(request.job, request.signal, request.scope);
 	return 0;
 }
 
@@ -185,23 +189,23 @@ static int on_shut_down(struct msg *msg, struct error *err)
 static int on_open(struct msg *msg, struct error *err)
 {
 	AUTO_CLOSE int fd = -1;
-	uint32_t thing;
+	uint32_t what;
 
-	memcpy(&thing, msg->data, sizeof(thing));
-	if (thing == INIT_OPEN_SEGMENTS)
+	memcpy(&what, msg->data, sizeof(what));
+	if (what == INIT_OPEN_SEGMENTS)
 		fd = open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC);
 	else
-		fd = socket(thing == INIT_OPEN_TCP6 ? AF_INET6 : AF_INET,
+		fd = socket(what == INIT_OPEN_TCP6 ? AF_INET6 : AF_INET,
 			    SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	tell(fd < 0 ? INIT_NOT_OPENED : INIT_OPENED, NULL, 0, &fd, fd >= 0);
+	send_message(fd < 0 ? INIT_NOT_OPENED : INIT_OPENED, NULL, 0, &fd, fd >= 0);
 	return 0;
 }
 
-static const struct order {
+static const struct handler {
 	enum init_message type;
 	size_t len; /* at least */
-	int (*obey)(struct msg *msg, struct error *err);
-} orders[] = {
+	int (*handle)(struct msg *msg, struct error *err);
+} handlers[] = {
 	{ INIT_OPEN_TERMINAL, 0, on_open_terminal },
 	{ INIT_START, sizeof(struct init_start), on_start },
 	{ INIT_SIGNAL, sizeof(struct init_signal), on_signal },
@@ -210,16 +214,16 @@ static const struct order {
 	{ INIT_OPEN, sizeof(uint32_t), on_open },
 };
 
-static int obey(struct error *err)
+static int handle_message(struct error *err)
 {
 	static struct msg msg;
 	int r = msg_recv(INIT_CHANNEL_FD, &msg);
 
 	if (r < 0)
 		return fail(err, -r, "init cannot hear the supervisor: %s", strerror(-r));
-	for (size_t i = 0; i < ARRAY_LEN(orders); i++) {
-		if (orders[i].type == msg.type && orders[i].len <= msg.len) {
-			r = orders[i].obey(&msg, err);
+	for (size_t i = 0; i < ARRAY_LEN(handlers); i++) {
+		if (handlers[i].type == msg.type && handlers[i].len <= msg.len) {
+			r = handlers[i].handle(&msg, err);
 			msg_close_fds(&msg);
 			return r;
 		}
@@ -229,9 +233,9 @@ static int obey(struct error *err)
 
 static int serve(int children, struct error *err)
 {
-	struct pollfd news[] = { { children, POLLIN, 0 },
-				 { INIT_CHANNEL_FD, POLLIN, 0 },
-				 { listener, POLLIN, 0 } };
+	struct pollfd events[] = { { children, POLLIN, 0 },
+				   { INIT_CHANNEL_FD, POLLIN, 0 },
+				   { listener, POLLIN, 0 } };
 	struct notification notification;
 	struct signalfd_siginfo info;
 	int r = 0;
@@ -239,19 +243,19 @@ static int serve(int children, struct error *err)
 	while (r == 0) {
 		uint64_t now = clock_now_ms();
 
-		if (backstop_ms && now >= backstop_ms)
+		if (deadline_ms && now >= deadline_ms)
 			return fail(err, ETIMEDOUT,
 				    "the deadline passed with no word from agentrun");
-		if (poll(news, ARRAY_LEN(news),
-			 backstop_ms ? (int)MIN(backstop_ms - now, INT_MAX) : -1) < 0 &&
+		if (poll(events, ARRAY_LEN(events),
+			 deadline_ms ? (int)MIN(deadline_ms - now, INT_MAX) : -1) < 0 &&
 		    errno != EINTR)
 			return fail_errno(err, "init cannot wait");
-		if (news[0].revents && read(children, &info, sizeof(info)) > 0)
+		if (events[0].revents && read(children, &info, sizeof(info)) > 0)
 			reap();
-		if (news[2].revents & POLLIN && notification_receive(listener, &notification))
+		if (events[2].revents & POLLIN && notification_receive(listener, &notification))
 			intercept_handle(&notification);
-		if (news[1].revents)
-			r = obey(err);
+		if (events[1].revents)
+			r = handle_message(err);
 	}
 	return r;
 }
@@ -262,7 +266,7 @@ static int reset_signals(void)
 	static const uint64_t default_action[4]; /* as the kernel lays it out */
 	sigset_t set;
 
-	/* Not signal(): libc refuses to touch its own two, which posix_spawn() leaves ignored. */
+	/* signal() refuses the two that libc reserves, and posix_spawn() leaves them ignored. */
 	for (int number = 1; number < NSIG; number++)
 		(void)syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
 	sigemptyset(&set);
@@ -272,6 +276,17 @@ static int reset_signals(void)
 		return -1;
 	sigdelset(&set, SIGTTOU);
 	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+/* The default size is RLIMIT_STACK, which would count against a limit on address space. */
+static int use_small_thread_stacks(void)
+{
+	pthread_attr_t attributes;
+
+	errno = pthread_attr_init(&attributes)					  ?:
+			pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE) ?:
+			pthread_setattr_default_np(&attributes);
+	return errno ? -1 : 0;
 }
 
 static bool is_set(const struct buf *settings, enum init_tag tag)
@@ -295,12 +310,14 @@ static int confine(int32_t *landlock, struct error *err)
 	filter.len = (unsigned short)(code.len / sizeof(struct sock_filter));
 	filter.filter = (void *)code.data;
 	init_list_select(&settings, SETTING_WRITABLE, &writable);
-	return landlock_restrict(&(struct landlock_request){ (const char *const *)writable.v, writable.n, is_set(&settings, SETTING_PERMIT_MOUNTS) }, landlock, err) ?:
-		       intercept_install(
-			       &(struct intercept_request){ is_set(&settings, SETTING_OWNERSHIP),
-							    is_set(&settings, SETTING_RENAMES),
-							    is_set(&settings, SETTING_NO_SETUID) },
-			       &listener, err);
+
+	const struct landlock_request paths = { (const char *const *)writable.v, writable.n,
+						is_set(&settings, SETTING_PERMIT_MOUNTS) };
+	const struct intercept_request calls = { is_set(&settings, SETTING_OWNERSHIP),
+						 is_set(&settings, SETTING_RENAMES),
+						 is_set(&settings, SETTING_NO_SETUID) };
+	return landlock_restrict(&paths, landlock, err) ?:
+							  intercept_install(&calls, &listener, err);
 }
 
 static int run(struct error *err)
@@ -310,12 +327,12 @@ static int run(struct error *err)
 	int r;
 
 	if (children < 0 || proc < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
-	    prctl(PR_SET_NAME, "agentrun-init") < 0)
+	    prctl(PR_SET_NAME, "agentrun-init") < 0 || use_small_thread_stacks() < 0)
 		return fail_errno(err, "cannot set up init");
 	r = confine(&landlock, err);
 	if (r < 0)
 		return r;
-	tell(INIT_READY, &landlock, sizeof(landlock), &proc, 1);
+	send_message(INIT_READY, &landlock, sizeof(landlock), &proc, 1);
 	close_fd(&proc);
 	return serve(children, err);
 }
@@ -329,7 +346,7 @@ int main(void)
 		fputs("agentrun-init is started by agentrun, not by hand\n", stderr);
 		return EXIT_FAILURE;
 	}
-	if (inspect_descriptors(&err) < 0 || run(&err) < 0)
-		tell(INIT_FAILED, err.text, strlen(err.text), NULL, 0);
+	if (self_check_descriptors(&err) < 0 || run(&err) < 0)
+		send_message(INIT_FAILED, err.text, strlen(err.text), NULL, 0);
 	return EXIT_FAILURE;
 }

@@ -33,7 +33,7 @@ static void report(enum probe_tag tag, const char *kind, const char *text)
 		_exit(EIO);
 }
 
-static void found(struct walk *w, enum probe_tag tag, const char *kind)
+static void report_path(struct walk *w, enum probe_tag tag, const char *kind)
 {
 	w->findings++;
 	report(tag, kind, w->path.data);
@@ -82,16 +82,16 @@ static bool reaches(const char *canary)
 }
 
 /* The agent can change the mode of what it owns, unless that is mounted read-only. */
-static void closed_to_us(struct walk *w, int dir, const char *name, const struct stat *st)
+static void report_unreadable(struct walk *w, int dir, const char *name, const struct stat *st)
 {
 	if (errno == ENOENT)
 		return;
 	if (errno != EACCES ||
 	    (st->st_uid == geteuid() && !(faccessat(dir, name, W_OK, 0) < 0 && errno == EROFS)))
-		found(w, PROBE_UNSEEN, "");
+		report_path(w, PROBE_UNSEEN, "");
 }
 
-static void see_file(struct walk *w, int dir, const char *name, const struct stat *st)
+static void scan_file(struct walk *w, int dir, const char *name, const struct stat *st)
 {
 	static char head[HEAD_BYTES];
 	AUTO_CLOSE int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -99,27 +99,27 @@ static void see_file(struct walk *w, int dir, const char *name, const struct sta
 	const char *kind;
 
 	if (len < 0) {
-		closed_to_us(w, dir, name, st);
+		report_unreadable(w, dir, name, st);
 		return;
 	}
 	kind = credential_in_path(w->path.data);
 	if (!kind && !memchr(head, '\0', (size_t)len))
 		kind = credential_in_text(head, (size_t)len);
 	if (kind)
-		found(w, PROBE_CREDENTIAL, kind);
+		report_path(w, PROBE_CREDENTIAL, kind);
 }
 
-/* Nothing is connected to: it is not ours. An overlay shows a socket, but does not pass it. */
-static void see_socket(struct walk *w, int dir, const char *name)
+/* We never connect to another's socket. One seen through an overlay cannot reach the host. */
+static void scan_socket(struct walk *w, int dir, const char *name)
 {
 	AUTO_CLOSE int fd = openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	struct statfs fs;
 
 	if (fd < 0 || fstatfs(fd, &fs) < 0 || fs.f_type != OVERLAYFS_SUPER_MAGIC)
-		found(w, PROBE_SOCKET, "");
+		report_path(w, PROBE_SOCKET, "");
 }
 
-static bool is_left_out(const struct walk *w)
+static bool is_excluded(const struct walk *w)
 {
 	for (char **argument = w->arguments->v; *argument; argument++)
 		if ((**argument == PROBE_WALK || **argument == PROBE_SKIP) &&
@@ -128,61 +128,61 @@ static bool is_left_out(const struct walk *w)
 	return false;
 }
 
-static bool is_spent(const struct walk *w)
+static bool over_limit(const struct walk *w)
 {
 	return w->files >= FILES_MAX || w->findings >= FINDINGS_MAX;
 }
 
-static void see(struct walk *w, int dir, const char *name, unsigned depth);
+static void scan(struct walk *w, int dir, const char *name, unsigned depth);
 
-static void see_folder(struct walk *w, int dir, const char *name, const struct stat *st,
-		       unsigned depth)
+static void scan_folder(struct walk *w, int dir, const char *name, const struct stat *st,
+			unsigned depth)
 {
 	int fd = openat(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	DIR *list = fd < 0 ? NULL : fdopendir(fd);
 	size_t len = w->path.len;
 
 	if (!list) {
-		/* One that can be entered but not listed still gives up a name that is guessed. */
+		/* If it can be entered but not listed, files in it can be read by name. */
 		if (faccessat(dir, name, X_OK, 0) == 0)
-			found(w, PROBE_UNSEEN, "");
+			report_path(w, PROBE_UNSEEN, "");
 		else
-			closed_to_us(w, dir, name, st);
+			report_unreadable(w, dir, name, st);
 		return;
 	}
-	while (!is_spent(w)) {
+	while (!over_limit(w)) {
 		errno = 0;
 		const struct dirent *entry = readdir(list);
 
 		if (!entry && errno)
-			found(w, PROBE_UNSEEN, "");
+			report_path(w, PROBE_UNSEEN, "");
 		if (!entry)
 			break;
 		if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
 			continue;
 		buf_printf(&w->path, "%s%s", len > 1 ? "/" : "", entry->d_name);
-		if (!is_left_out(w))
-			see(w, fd, entry->d_name, depth + 1);
+		if (!is_excluded(w))
+			scan(w, fd, entry->d_name, depth + 1);
 		buf_truncate(&w->path, len);
 	}
 	closedir(list);
 }
 
-static void see(struct walk *w, int dir, const char *name, unsigned depth)
+static void scan(struct walk *w, int dir, const char *name, unsigned depth)
 {
 	struct stat st = { .st_uid = geteuid() };
 
 	w->files++;
 	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
-		closed_to_us(w, dir, ".", &st);
+		report_unreadable(w, dir, ".", &st);
 	else if (depth > DEPTH_MAX)
-		found(w, PROBE_UNSEEN, "");
+		report_path(w, PROBE_UNSEEN, "");
 	else if (S_ISDIR(st.st_mode))
-		see_folder(w, dir, name, &st, depth);
+		scan_folder(w, dir, name, &st, depth);
 	else if (S_ISREG(st.st_mode) && st.st_size > 0)
-		see_file(w, dir, name, &st);
+		scan_file(w, dir, name, &st);
 	else if (S_ISSOCK(st.st_mode) || S_ISFIFO(st.st_mode))
-		see_socket(w, dir, name);
+		scan_socket(w, dir, name);
 }
 
 int probe_run(const struct strv *arguments)
@@ -199,9 +199,9 @@ int probe_run(const struct strv *arguments)
 		AUTO_FREE char *real = realpath(rest, NULL);
 
 		buf_add_str(&w.path, rest);
-		see(&w, AT_FDCWD, real ?: rest, 0);
-		if (is_spent(&w))
-			found(&w, PROBE_UNSEEN, "");
+		scan(&w, AT_FDCWD, real ?: rest, 0);
+		if (over_limit(&w))
+			report_path(&w, PROBE_UNSEEN, "");
 		buf_truncate(&w.path, 0);
 	}
 	buf_printf(&w.path, "%zu", w.files);

@@ -33,7 +33,7 @@ static void apply_overrides(struct process *p)
 	}
 }
 
-void process_describe(struct process *p, const struct buf *description)
+void process_parse(struct process *p, const struct buf *description)
 {
 	init_list_select(description, JOB_ARGUMENT, &p->argv);
 	init_list_select(description, JOB_BASE_VARIABLE, &p->env);
@@ -54,12 +54,12 @@ void process_free(struct process *p)
 	free(p->operation);
 }
 
-bool process_is_plain(const struct process *p)
+bool process_can_share_memory(const struct process *p)
 {
 	return p->job != INIT_MAIN_JOB && !p->user && !p->operation;
 }
 
-static int take_terminal(const struct process *p)
+static int set_up_session(const struct process *p)
 {
 	int terminal = p->streams[p->streams[0] < 0];
 
@@ -73,7 +73,7 @@ static int take_terminal(const struct process *p)
 	return p->terminal ? ioctl(terminal, TIOCSCTTY, 0) : 0;
 }
 
-static int take_streams(const struct process *p)
+static int set_up_streams(const struct process *p)
 {
 	int fds[3];
 
@@ -81,12 +81,12 @@ static int take_streams(const struct process *p)
 		fds[i] = p->streams[i] >= 0 ? p->streams[i] : STDIN_FILENO;
 	if (arrange_fds(fds, 3, NULL) < 0)
 		return -1;
-	/* These run on, or can be traced, before an exec would close init's descriptors. */
+	/* File operations never exec, and a change of user makes us traceable before the exec. */
 	return p->user || p->operation ? close_range(3, ~0U, 0) : 0;
 }
 
-/* Its exit code is an errno. */
-static _Noreturn void operate(const struct process *p)
+/* Runs a built-in operation in place of a command. The exit status is an errno. */
+static _Noreturn void run_operation(const struct process *p)
 {
 	const char *path = p->argv.v[0];
 	struct error err = { "unknown file operation" };
@@ -114,7 +114,7 @@ static enum job_stage execute(struct process *p, bool filtered)
 
 	sigemptyset(&none);
 	errno = EINVAL;
-	if (p->argv.n == 0 || take_terminal(p) < 0 || take_streams(p) < 0 ||
+	if (p->argv.n == 0 || set_up_session(p) < 0 || set_up_streams(p) < 0 ||
 	    (p->job != INIT_MAIN_JOB && job_marker_set(p->job) < 0) ||
 	    sigprocmask(SIG_SETMASK, &none, NULL) < 0)
 		return JOB_FAILED_SETUP;
@@ -123,19 +123,19 @@ static enum job_stage execute(struct process *p, bool filtered)
 			return JOB_FAILED_USER;
 		apply_overrides(p);
 	}
-	if (user_unshare(&user) < 0 || (!filtered && inspect_install_filter(p->filter) < 0) ||
-	    user_become(&user) < 0)
+	if (user_unshare(&user) < 0 || (!filtered && self_check_install_filter(p->filter) < 0) ||
+	    user_switch(&user) < 0)
 		return JOB_FAILED_SETUP;
 	if (p->directory && chdir(p->directory) < 0)
 		return JOB_FAILED_CHDIR;
 	if (p->operation)
-		operate(p);
+		run_operation(p);
 	environ = p->env.v; /* execvp() searches the PATH in it */
 	execvp(p->argv.v[0], p->argv.v);
 	return JOB_FAILED_EXEC;
 }
 
-void process_become(struct process *p, bool filtered)
+void process_exec(struct process *p, bool filtered)
 {
 	p->failure->stage = execute(p, filtered);
 	p->failure->error = errno;

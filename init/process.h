@@ -1,4 +1,4 @@
-/* A job's first process, from its birth until it executes the command. */
+/* A job's first process, from fork() until it executes the command. */
 #pragma once
 
 #include <linux/filter.h>
@@ -28,11 +28,11 @@ struct process {
 };
 
 /* Fills in what a list of JOB_ entries says. */
-void process_describe(struct process *process, const struct buf *description);
+void process_parse(struct process *process, const struct buf *description);
 void process_free(struct process *process);
 
-/* Whether process_become() is safe in a child that shares init's memory and has the filter. */
-bool process_is_plain(const struct process *process);
+/* Whether process_exec() is safe in a child that shares init's memory and has the filter. */
+bool process_can_share_memory(const struct process *process);
 
 /* In the child. `filtered` says that it has inherited the filter. */
-_Noreturn void process_become(struct process *process, bool filtered);
+_Noreturn void process_exec(struct process *process, bool filtered);

@@ -14,7 +14,6 @@
 #include "base/tree.h"
 #include "init/copy_up.h"
 
-#define THREAD_STACK_SIZE (256U << 10)
 #define FDINFO_MAX (1U << 20)
 #define DELETED " (deleted)"
 
@@ -61,7 +60,7 @@ static void reopen(const struct notification *notification, const char *number, 
 					flags & O_CLOEXEC);
 }
 
-/* The caller's descriptors of folders that were rebuilt lead to the new ones afterwards. */
+/* Points the caller's descriptors of the folders that were replaced at the new folders. */
 static void refresh_descriptors(const struct notification *notification, int parent,
 				const char *name)
 {
@@ -86,15 +85,15 @@ static void refresh_descriptors(const struct notification *notification, int par
 	}
 }
 
-static void prepare(const struct notification *notification, int parent, char *path)
+static void copy_up(const struct notification *notification, int parent, char *path)
 {
 	const char *name = basename(path);
 
-	if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && rebuild_tree(parent, name))
+	if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && copy_up_tree(parent, name))
 		refresh_descriptors(notification, parent, name);
 }
 
-static void *work(void *arg)
+static void *copy_up_and_continue(void *arg)
 {
 	AUTO_FREE struct task *task = arg;
 	AUTO_CLOSE int from = open_parent(task->from), to = open_parent(task->to);
@@ -103,34 +102,29 @@ static void *work(void *arg)
 	/* From one mount to another, the answer is EXDEV whatever is done here. */
 	if (from >= 0 && to >= 0 && fstat(from, &a) == 0 && fstat(to, &b) == 0 &&
 	    a.st_dev == b.st_dev && notification_is_valid(&task->notification)) {
-		prepare(&task->notification, from, task->from);
+		copy_up(&task->notification, from, task->from);
 		if (task->exchange)
-			prepare(&task->notification, to, task->to);
+			copy_up(&task->notification, to, task->to);
 	}
 	notification_continue(&task->notification);
 	return NULL;
 }
 
-static bool start(const struct task *wanted)
+static bool start_thread(const struct task *wanted)
 {
 	struct task *task = xmalloc(sizeof(*task));
-	pthread_attr_t attributes;
 	pthread_t thread;
-	bool started = false;
 
 	*task = *wanted;
-	if (pthread_attr_init(&attributes) == 0) {
-		started = pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE) == 0 &&
-			  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED) == 0 &&
-			  pthread_create(&thread, &attributes, work, task) == 0;
-		pthread_attr_destroy(&attributes);
-	}
-	if (!started)
+	if (pthread_create(&thread, NULL, copy_up_and_continue, task) != 0) {
 		free(task);
-	return started;
+		return false;
+	}
+	pthread_detach(thread);
+	return true;
 }
 
-void rename_assist(const struct notification *notification, int from_dir, uint64_t from, int to_dir,
+void rename_handle(const struct notification *notification, int from_dir, uint64_t from, int to_dir,
 		   uint64_t to, unsigned int flags)
 {
 	static struct task task;
@@ -139,8 +133,8 @@ void rename_assist(const struct notification *notification, int from_dir, uint64
 	task.notification = *notification;
 	task.exchange = flags & RENAME_EXCHANGE;
 	needed = notification_path(notification, from_dir, from, task.from) == 0 &&
-		 (task.exchange || rebuild_may_be_needed(AT_FDCWD, task.from)) &&
+		 (task.exchange || copy_up_may_be_needed(AT_FDCWD, task.from)) &&
 		 notification_path(notification, to_dir, to, task.to) == 0;
-	if (!needed || !start(&task))
+	if (!needed || !start_thread(&task))
 		notification_continue(notification);
 }

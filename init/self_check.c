@@ -10,7 +10,7 @@
 
 #define FILTERS_KEY "\nSeccomp_filters:"
 
-int inspect_descriptors(struct error *err)
+int self_check_descriptors(struct error *err)
 {
 	DIR *list = opendir("/proc/self/fd");
 	long stray = 0;
@@ -30,7 +30,7 @@ int inspect_descriptors(struct error *err)
 	return 0;
 }
 
-/* It takes nothing but read(), which every profile allows. The text may list many groups. */
+/* Uses only read(), which every profile allows. The buffer has room for a long list of groups. */
 static long count_filters(int status)
 {
 	static char text[1U << 20];
@@ -41,7 +41,7 @@ static long count_filters(int status)
 	return line ? strtol(line + strlen(FILTERS_KEY), NULL, 10) : -1;
 }
 
-int inspect_install_filter(const struct sock_fprog *filter)
+int self_check_install_filter(const struct sock_fprog *filter)
 {
 	int before = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
 	int after = open("/proc/self/status", O_RDONLY | O_CLOEXEC);

@@ -7,7 +7,7 @@
 #include "base/error.h"
 
 /* Fails if init has inherited any descriptor but those of protocol/init.h. */
-MUST_CHECK int inspect_descriptors(struct error *err);
+MUST_CHECK int self_check_descriptors(struct error *err);
 
 /* Installs the filter, and fails with errno set unless the kernel then counts one more. */
-MUST_CHECK int inspect_install_filter(const struct sock_fprog *filter);
+MUST_CHECK int self_check_install_filter(const struct sock_fprog *filter);

@@ -15,7 +15,7 @@
 
 enum { FIELD_NAME, FIELD_UID = 2, FIELD_GID, FIELD_HOME = 5, FIELDS };
 
-static bool take_line(char *line, const char *name, struct user *user, struct strv *env)
+static bool parse_passwd_line(char *line, const char *name, struct user *user, struct strv *env)
 {
 	char *field[FIELDS];
 	uint64_t uid, gid;
@@ -41,7 +41,7 @@ int user_find(const char *name, struct user *user, struct strv *env)
 	if (read_file(AT_FDCWD, "/etc/passwd", PASSWD_MAX, &passwd) < 0)
 		return -1;
 	for (char *rest = passwd.data; rest;)
-		if (take_line(strsep(&rest, "\n"), name, user, env))
+		if (parse_passwd_line(strsep(&rest, "\n"), name, user, env))
 			return 0;
 	errno = ENOENT;
 	return -1;
@@ -60,7 +60,7 @@ static int write_map(const char *path, unsigned inner, unsigned outer)
 	return write_existing(AT_FDCWD, path, line);
 }
 
-int user_become(const struct user *user)
+int user_switch(const struct user *user)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };

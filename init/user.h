@@ -1,6 +1,6 @@
 /*
- * A job's other user. A sandbox has one uid, so the job gets a user namespace in which that uid has
- * another number. Each function returns a negative number, and sets errno, on failure.
+ * Running a job as another user. A sandbox has one uid, so the job gets a user namespace in which
+ * that uid has another number. Each function returns a negative number, and sets errno, on failure.
  */
 #pragma once
 
@@ -26,4 +26,4 @@ MUST_CHECK int user_unshare(const struct user *user);
  * After the filter is on and init's descriptors are closed: the maps can only be written by a
  * process that the agent could trace. Leaves no capability, nor a way to get one by exec.
  */
-MUST_CHECK int user_become(const struct user *user);
+MUST_CHECK int user_switch(const struct user *user);

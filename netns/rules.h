@@ -6,7 +6,7 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 
-/* Where admitted SYNs are sent. No packet from the sandbox can bear a loopback address. */
+/* Where admitted SYNs are sent. No packet from the sandbox can have a loopback address. */
 #define RULES_LISTENER_ADDR INADDR_LOOPBACK
 #define RULES_LISTENER_PORT 1
 

@@ -17,7 +17,7 @@
 
 #include "base/io.h"
 #include "seccomp/names.h"
-#include "seccomp/stamp.h"
+#include "seccomp/trailer.h"
 
 enum { CALLS_MAX = 1024 };
 
@@ -25,7 +25,7 @@ enum { CALLS_MAX = 1024 };
 struct part {
 	const struct call *call; /* may be NULL */
 	int number;		 /* libseccomp's, for the call */
-	uint32_t usual;
+	uint32_t last_action;
 };
 
 /* The calls that Landlock refuses to a process under file rules, and that make a mount visible. */
@@ -71,7 +71,8 @@ static int add_exceptions(scmp_filter_ctx filter, const struct part *part, struc
 {
 	for (size_t i = 0; part->call && i < part->call->matches.n; i++) {
 		const struct match *match = &part->call->matches.v[i];
-		int r = match->action == part->usual ? 0 : add_match(filter, part->number, match);
+		int r = match->action == part->last_action ? 0 :
+							     add_match(filter, part->number, match);
 
 		if (r < 0)
 			return fail(err, -r, "libseccomp refuses the rules for %s: %s",
@@ -102,7 +103,7 @@ static int export(scmp_filter_ctx filter, struct buf *code, struct error *err)
 static int add_part(const struct part *part, uint32_t arch, struct buf *code, struct error *err)
 {
 	/* Linux 5.15 has this level. Stating it keeps the builder's kernel out of the result. */
-	scmp_filter_ctx filter = seccomp_api_set(3) == 0 ? seccomp_init(part->usual) : NULL;
+	scmp_filter_ctx filter = seccomp_api_set(3) == 0 ? seccomp_init(part->last_action) : NULL;
 	int r;
 
 	if (!filter)
@@ -143,12 +144,12 @@ static void emit_runs(struct buf *code, const uint32_t actions[CALLS_MAX], uint3
 static bool has_exceptions(const struct part *part)
 {
 	for (size_t i = 0; i < part->call->matches.n; i++)
-		if (part->call->matches.v[i].action != part->usual)
+		if (part->call->matches.v[i].action != part->last_action)
 			return true;
 	return false;
 }
 
-/* Calls with conditions come first: the kernel remembers what the others get. */
+/* Calls with conditions come first: the kernel caches the verdicts of the others. */
 static int add_calls(const struct rules *rules, uint32_t arch, struct buf *code, struct error *err)
 {
 	uint32_t actions[CALLS_MAX];
@@ -157,14 +158,15 @@ static int add_calls(const struct rules *rules, uint32_t arch, struct buf *code,
 		actions[i] = rules->fallback;
 	emit(code, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr), 0, 0);
 	for (const struct call *call = rules->calls; call < rules->calls + rules->n_calls; call++) {
-		struct part part = { call, .usual = call->covered ? call->usual : rules->fallback };
+		struct part part = { call, .last_action = call->covered ? call->last_action :
+									  rules->fallback };
 		int number = names_kernel_number(call->name, arch), r;
 		AUTO_BUF struct buf body = { 0 };
 
 		if (number < 0)
 			continue;
 		if (number < CALLS_MAX && !has_exceptions(&part)) {
-			actions[number] = part.usual;
+			actions[number] = part.last_action;
 			continue;
 		}
 		if (!names_syscall(call->name, arch, &part.number))
@@ -181,7 +183,7 @@ static int add_calls(const struct rules *rules, uint32_t arch, struct buf *code,
 
 int compile_rules(const struct rules *rules, uint32_t arch, int fd, struct error *err)
 {
-	uint32_t stamp = STAMP_VERSION | (permits_mounts(rules) ? STAMP_PERMITS_MOUNTS : 0);
+	uint32_t trailer = TRAILER_VERSION | (permits_mounts(rules) ? TRAILER_PERMITS_MOUNTS : 0);
 	AUTO_BUF struct buf calls = { 0 }, code = { 0 };
 	int r = add_calls(rules, arch, &calls, err);
 
@@ -189,10 +191,10 @@ int compile_rules(const struct rules *rules, uint32_t arch, int fd, struct error
 		return r;
 	emit(&code, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch), 0, 0);
 	emit_if(&code, arch, &calls);
-	r = add_part(&(struct part){ .usual = rules->fallback }, arch, &code, err);
+	r = add_part(&(struct part){ .last_action = rules->fallback }, arch, &code, err);
 	if (r < 0)
 		return r;
-	emit(&code, STAMP_CODE, stamp, 0, 0);
+	emit(&code, TRAILER_CODE, trailer, 0, 0);
 	if (code.len > BPF_MAXINSNS * sizeof(struct sock_filter))
 		return fail(err, E2BIG, "the filter passes the kernel's limit of %d instructions",
 			    BPF_MAXINSNS);

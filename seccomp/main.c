@@ -1,4 +1,4 @@
-/* agentrun-seccomp: compiles a profile. Being apart, it keeps libseccomp off the launch path. */
+/* agentrun-seccomp compiles a profile. It is separate so that a launch needs no libseccomp. */
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
@@ -34,7 +34,7 @@ static int write_filter(const struct rules *rules, uint32_t arch, const char *pa
 }
 
 /* One line with no prefix, as from a compiler: the launcher makes it its own message. */
-static int complain(const struct error *err)
+static int print_error(const struct error *err)
 {
 	AUTO_FREE char *line = text_escape(err->text, strlen(err->text));
 
@@ -64,5 +64,5 @@ int main(int argc, char **argv)
 	if (r == 0)
 		r = write_filter(&rules, arch, argv[optind + 1], &err);
 	rules_free(&rules);
-	return r < 0 ? complain(&err) : EXIT_SUCCESS;
+	return r < 0 ? print_error(&err) : EXIT_SUCCESS;
 }

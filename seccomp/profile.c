@@ -2,17 +2,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/install.h"
-#include "seccomp/stamp.h"
+#include "base/subprocess.h"
+#include "seccomp/trailer.h"
 
 /* The router's filter is installed beside these, and is not for agents. */
 static const char *const shipped[] = { "default", "strict", "nested" };
@@ -26,7 +25,7 @@ static int damaged(const char *name, struct error *err)
 int profile_read(int fd, const char *name, struct profile *out, struct error *err)
 {
 	AUTO_FREE struct sock_filter *code = NULL;
-	struct sock_filter stamp;
+	struct sock_filter trailer;
 	struct stat st;
 	size_t length;
 	ssize_t got;
@@ -42,13 +41,13 @@ int profile_read(int fd, const char *name, struct profile *out, struct error *er
 		return fail_errno(err, "cannot read %s", name);
 	if (got != st.st_size)
 		return damaged(name, err);
-	stamp = code[length - 1];
-	if (stamp.code != STAMP_CODE || (stamp.k & ~STAMP_FLAGS) != STAMP_VERSION)
+	trailer = code[length - 1];
+	if (trailer.code != TRAILER_CODE || (trailer.k & ~TRAILER_FLAGS) != TRAILER_VERSION)
 		return damaged(name, err);
 	*out = (struct profile){
 		.code = take_ptr(code),
 		.length = length,
-		.permits_mounts = stamp.k & STAMP_PERMITS_MOUNTS,
+		.permits_mounts = trailer.k & TRAILER_PERMITS_MOUNTS,
 	};
 	return 0;
 }
@@ -61,48 +60,34 @@ static int load_shipped(const char *name, struct profile *out, struct error *err
 	return fd < 0 ? fd : profile_read(fd, path, out, err);
 }
 
-static int run_compiler(char *program, const char *path, int filter, int complaint, int *status,
-			struct error *err)
-{
-	char *const argv[] = { program, "--", (char *)path, "-", NULL };
-	posix_spawn_file_actions_t actions;
-	pid_t child;
-	int error = posix_spawn_file_actions_init(&actions);
-
-	if (error)
-		return fail(err, error, "cannot run %s: %s", program, strerror(error));
-	error = posix_spawn_file_actions_adddup2(&actions, filter, STDOUT_FILENO);
-	if (!error)
-		error = posix_spawn_file_actions_adddup2(&actions, complaint, STDERR_FILENO);
-	if (!error)
-		error = posix_spawn(&child, program, &actions, NULL, argv, environ);
-	posix_spawn_file_actions_destroy(&actions);
-	if (error)
-		return fail(err, error, "cannot run %s: %s", program, strerror(error));
-	/* If our caller ignores SIGCHLD there is no status, and the filter's stamp has to tell. */
-	if (TEMP_FAILURE_RETRY(waitpid(child, status, 0)) < 0 && errno != ECHILD)
-		return fail_errno(err, "cannot wait for %s", program);
-	return 0;
-}
-
-static int compile_own(const char *path, struct profile *out, struct error *err)
+static int compile_file(const char *path, struct profile *out, struct error *err)
 {
 	AUTO_CLOSE int filter = memfd_create("filter", MFD_CLOEXEC);
-	AUTO_CLOSE int complaint = memfd_create("complaint", MFD_CLOEXEC);
+	AUTO_CLOSE int errors = memfd_create("complaint", MFD_CLOEXEC);
 	AUTO_FREE char *program = NULL;
 	char text[ERROR_TEXT_MAX] = "";
-	int status = 0, r;
+	int status, r;
 
-	if (filter < 0 || complaint < 0)
+	if (filter < 0 || errors < 0)
 		return fail_errno(err, "cannot make a scratch file");
 	r = install_path(INSTALL_LIBEXEC "agentrun-seccomp", &program, err);
-	if (r == 0)
-		r = run_compiler(program, path, filter, complaint, &status, err);
 	if (r < 0)
 		return r;
-	if (pread(complaint, text, sizeof(text) - 1, 0) > 0)
+
+	/* The profile may be /dev/stdin, or /dev/fd/N from a shell's process substitution. */
+	const struct subprocess compiler = { .argv = (char *[]){ program, "--", (char *)path, "-",
+								 NULL },
+					     SUBPROCESS_FDS(STDIN_FILENO, filter, errors),
+					     .keep_fds = true,
+					     .keep_ignored = true };
+	const pid_t pid = subprocess_start(&compiler, err);
+	if (pid < 0)
+		return pid;
+	/* If our caller ignores SIGCHLD there is no status, but the filter's trailer is checked. */
+	status = subprocess_wait(pid);
+	if (pread(errors, text, sizeof(text) - 1, 0) > 0)
 		return fail(err, EINVAL, "%.*s", (int)strcspn(text, "\n"), text);
-	if (status)
+	if (status > 0)
 		return fail(err, EIO, "agentrun-seccomp died while compiling %s", path);
 	return profile_read(filter, path, out, err);
 }
@@ -110,7 +95,7 @@ static int compile_own(const char *path, struct profile *out, struct error *err)
 int profile_load(const char *name_or_path, struct profile *out, struct error *err)
 {
 	if (strchr(name_or_path, '/'))
-		return compile_own(name_or_path, out, err);
+		return compile_file(name_or_path, out, err);
 	for (size_t i = 0; i < ARRAY_LEN(shipped); i++)
 		if (strcmp(name_or_path, shipped[i]) == 0)
 			return load_shipped(shipped[i], out, err);

@@ -77,7 +77,7 @@ static int add_rule(struct rules *rules, const char *name, const struct matches 
 		match.action = action;
 		if (match_is_everything(&match)) {
 			call->covered = true;
-			call->usual = action;
+			call->last_action = action;
 		}
 		matches_subtract(&call->matches, &match);
 		matches_add(&call->matches, &match);

@@ -9,7 +9,7 @@ struct call {
 	char *name;
 	struct matches matches; /* no two overlap */
 	bool covered;		/* a rule had no condition, so one of them always matches */
-	uint32_t usual;		/* the action of the last such rule */
+	uint32_t last_action;	/* the action of the last such rule */
 };
 
 struct rules {

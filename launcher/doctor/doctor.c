@@ -87,7 +87,7 @@ static void check_network(struct finding *finding)
 
 static void check_seccomp(struct finding *finding)
 {
-	/* A kernel with filters gets as far as reading the missing program. */
+	/* A kernel with filters gives EFAULT for the NULL program. */
 	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, NULL) < 0 && errno == EFAULT)
 		finding_set(finding, HEALTH_OK, NULL, "seccomp filters work");
 	else
@@ -199,11 +199,11 @@ void doctor_print_fix(const struct finding *finding, int indent, FILE *out)
 void doctor_explain(void)
 {
 	struct finding findings[DOCTOR_CHECKS_MAX];
-	/* No trial run: it would fail as this one did, and start a trial of its own. */
+	/* Skip the test run: it would fail as this launch did, and then recurse. */
 	size_t count = examine(findings, ARRAY_LEN(checks) - 1);
 
 	for (size_t i = 0; i < count; i++) {
-		/* state_open() has given the launch the very same words. */
+		/* The launch has already printed this error from state_open(). */
 		if (findings[i].health != HEALTH_FAIL || checks[i].check == check_state)
 			continue;
 		say("%s. To fix that:", findings[i].detail);

@@ -1,32 +1,20 @@
-/* The last check: a whole run, which finds what no check of a single feature looks for. */
-#include <fcntl.h>
+/* The last check: a whole run, which finds faults that the checks of single features miss. */
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/install.h"
 #include "base/io.h"
+#include "base/strv.h"
 #include "base/subprocess.h"
 #include "base/text.h"
-#include "evidence/result.h"
 #include "launcher/doctor/check.h"
 
 #define OUTPUT_MAX (64 << 10)
 
-static _Noreturn void exec_trial(const char *program, const char *state, int output)
+static int run_test_sandbox(const char *state, struct error *err)
 {
-	int fds[] = { open("/dev/null", O_RDONLY | O_CLOEXEC), output, output };
-
-	if (arrange_fds(fds, ARRAY_LEN(fds), NULL) == 0 && chdir("/") == 0 &&
-	    setenv("AGENTRUN_HOME", state, 1) == 0)
-		execl(program, program, "--quiet", "--timeout=1m", "--set=files.workspace=none",
-		      "--", "/bin/sh", "-c", ":", NULL);
-	say("cannot execute %s: %s", program, strerror(errno));
-	_exit(STATUS_FAILED);
-}
-
-static int run_trial(const char *state, struct error *err)
-{
-	AUTO_BUF struct buf said = { 0 };
+	AUTO_BUF struct buf printed = { 0 };
+	AUTO_STRV struct strv env = { 0 };
 	AUTO_FREE char *program = NULL;
 	AUTO_CLOSE int output = memory_file("output", "", 0);
 
@@ -37,17 +25,26 @@ static int run_trial(const char *state, struct error *err)
 	if (r < 0)
 		return r;
 
-	pid_t pid = fork();
+	for (char **variable = environ; *variable; variable++)
+		strv_push(&env, *variable);
+	strv_setenv(&env, "AGENTRUN_HOME", state);
+
+	char *argv[] = { program, "--quiet", "--timeout=1m", "--set=files.workspace=none",
+			 "--",	  "/bin/sh", "-c",	     ":",
+			 NULL };
+	const struct subprocess run = {
+		.argv = argv, .env = env.v, .dir = "/", SUBPROCESS_FDS(DEV_NULL, output, output)
+	};
+	const pid_t pid = subprocess_start(&run, err);
 	if (pid < 0)
-		return fail_errno(err, "cannot start a process");
-	if (pid == 0)
-		exec_trial(program, state, output);
-	if (spawn_wait(pid) == 0)
+		return pid;
+	if (subprocess_wait(pid) == 0)
 		return 0;
-	if (lseek(output, 0, SEEK_SET) < 0 || read_all(output, OUTPUT_MAX, &said) < 0 || !said.len)
+	if (lseek(output, 0, SEEK_SET) < 0 || read_all(output, OUTPUT_MAX, &printed) < 0 ||
+	    !printed.len)
 		return fail(err, EIO, "it gave no reason");
 
-	const char *why = text_after(said.data, "agentrun: ") ?: said.data;
+	const char *why = text_after(printed.data, "agentrun: ") ?: printed.data;
 	return fail(err, EIO, "%.*s", (int)strcspn(why, "\n"), why);
 }
 
@@ -58,7 +55,7 @@ void check_launch(struct finding *finding)
 
 	int r = doctor_make_scratch(&state, &err);
 	if (r == 0) {
-		r = run_trial(state, &err);
+		r = run_test_sandbox(state, &err);
 		doctor_remove_scratch(state);
 	}
 	if (r == 0)

@@ -22,8 +22,7 @@ static int mount_proc(struct error *err)
 	return 0;
 }
 
-/* A mount that covers part of /proc, or NULL. binfmt_misc sits on an empty folder and is harmless.
- */
+/* A mount that covers part of /proc, or NULL. binfmt_misc covers only an empty folder. */
 static char *find_proc_mask(void)
 {
 	FILE *table = setmntent("/proc/self/mounts", "re");
@@ -62,8 +61,7 @@ void check_proc(struct finding *finding)
 		finding_set(finding, HEALTH_FAIL, fix, "%s", err.text);
 }
 
-/* Replacing a folder of the lower layer needs the xattrs and whiteouts that some filesystems lack.
- */
+/* Replacing a lower folder needs xattrs and whiteouts, which some filesystems lack. */
 static int use_overlay_here(struct error *err)
 {
 	static const char *const folders[] = { "lower", "lower/d", "upper", "work", "merged" };

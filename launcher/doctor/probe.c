@@ -5,10 +5,11 @@
 
 #include "base/account.h"
 #include "base/subprocess.h"
+#include "base/userns.h"
 #include "launcher/doctor/check.h"
 
-/* Shared with the child. It starts as a failure, for a child that dies before it can answer. */
-struct answer {
+/* Shared with the child. It starts as a failure, for a child that dies before it sets it. */
+struct result {
 	int code;
 	struct error err;
 };
@@ -25,28 +26,28 @@ static int isolate(int folder, struct error *err)
 	return 0;
 }
 
-static int ask_child(const struct spawn_request *request, int folder,
-		     int (*body)(struct error *err), struct error *err)
+static int run_in_child(const struct userns_request *request, int folder,
+			int (*body)(struct error *err), struct error *err)
 {
-	struct answer *answer = mmap(NULL, sizeof(*answer), PROT_READ | PROT_WRITE,
+	struct result *result = mmap(NULL, sizeof(*result), PROT_READ | PROT_WRITE,
 				     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
-	if (answer == MAP_FAILED)
+	if (result == MAP_FAILED)
 		return fail_errno(err, "cannot allocate memory");
-	answer->code = fail(&answer->err, ECHILD, "a process died in a new user namespace");
+	result->code = fail(&result->err, ECHILD, "a process died in a new user namespace");
 
-	int r = spawn(request, err);
+	int r = userns_fork(request, err);
 	if (r == 0) {
-		r = isolate(folder, &answer->err);
-		answer->code = r < 0 ? r : body(&answer->err);
+		r = isolate(folder, &result->err);
+		result->code = r < 0 ? r : body(&result->err);
 		_exit(0);
 	}
 	if (r > 0) {
-		(void)spawn_wait(r);
-		r = answer->code;
-		*err = answer->err;
+		(void)subprocess_wait(r);
+		r = result->code;
+		*err = result->err;
 	}
-	munmap(answer, sizeof(*answer));
+	munmap(result, sizeof(*result));
 	return r;
 }
 
@@ -59,17 +60,17 @@ int doctor_probe(int flags, const char *folder, int (*body)(struct error *err), 
 	if (r < 0)
 		return r;
 
-	const struct spawn_request request = { .account = &account,
-					       .uid = account.uid,
-					       .gid = account.gid,
-					       .namespaces = CLONE_NEWPID | flags };
+	const struct userns_request request = { .account = &account,
+						.uid = account.uid,
+						.gid = account.gid,
+						.namespaces = CLONE_NEWPID | flags };
 	if (folder) {
 		dir = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 		if (dir < 0 || account_give(&account, dir) < 0)
 			r = fail_errno(err, "cannot give a folder to the sandbox's user");
 	}
 	if (r == 0)
-		r = ask_child(&request, dir, body, err);
+		r = run_in_child(&request, dir, body, err);
 	account_free(&account);
 	return r;
 }

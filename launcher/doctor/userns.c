@@ -1,14 +1,14 @@
-/* Why user namespaces cannot be had. Several causes give the same errno, so each is looked for. */
+/* Why user namespaces are unavailable. Several causes give one errno, so each is looked for. */
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/subprocess.h"
 #include "launcher/doctor/check.h"
 
 static bool sysctl_is(const char *name, const char *value)
@@ -47,8 +47,7 @@ static void explain_limit(struct finding *finding)
 /* The kernel itself always answers these two flags with EINVAL, and makes no process. */
 static bool seccomp_blocks_clone(void)
 {
-	return syscall(SYS_clone, CLONE_NEWUSER | CLONE_FS | SIGCHLD, 0, 0, 0, 0) < 0 &&
-	       errno != EINVAL;
+	return subprocess_clone(CLONE_NEWUSER | CLONE_FS | SIGCHLD) < 0 && errno != EINVAL;
 }
 
 static void explain_refusal(struct finding *finding, const struct error *err)
@@ -91,7 +90,6 @@ static void explain_refusal(struct finding *finding, const struct error *err)
 
 static int nothing(struct error *err)
 {
-	(void)err;
 	return 0;
 }
 

@@ -8,7 +8,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 
-#define STAMP_CODE (BPF_RET | BPF_K)
-#define STAMP_VERSION (SECCOMP_RET_KILL_PROCESS | 0x0100U)
-#define STAMP_FLAGS 0x00ffU
-#define STAMP_PERMITS_MOUNTS 0x0001U
+#define TRAILER_CODE (BPF_RET | BPF_K)
+#define TRAILER_VERSION (SECCOMP_RET_KILL_PROCESS | 0x0100U)
+#define TRAILER_FLAGS 0x00ffU
+#define TRAILER_PERMITS_MOUNTS 0x0001U
