@@ -65,7 +65,7 @@ static void reset_signals(bool keep_ignored)
 	sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-/* posix_spawn() would do, but that it cannot set a death signal. */
+/* We do not use posix_spawn(), because it cannot set a death signal. */
 static pid_t vfork_and_exec(const struct subprocess *how, const char *program, volatile int *error)
 {
 	const pid_t parent = getpid();
@@ -133,13 +133,4 @@ int subprocess_kill(pid_t pid)
 {
 	kill(pid, SIGKILL);
 	return subprocess_wait(pid);
-}
-
-void spawn_become_host(char *const *argv, const char *dir, int streams[static 3])
-{
-	reset_signals(false);
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && setsid() >= 0 && (!dir || chdir(dir) == 0) &&
-	    arrange_fds(streams, 3, NULL) == 0)
-		execv(argv[0], argv);
-	_exit(127);
 }

@@ -58,10 +58,3 @@ int subprocess_kill(pid_t pid);
  * descriptor close-on-exec. Overwrites `fds`. *keep, unless NULL, is moved out of the way.
  */
 MUST_CHECK int arrange_fds(int *fds, int count, int *keep);
-
-/* Former names, until their last callers are converted. */
-#include "base/userns.h"
-#define spawn_request userns_request
-#define spawn(request, err) userns_fork(request, err)
-#define spawn_wait subprocess_wait
-_Noreturn void spawn_become_host(char *const *argv, const char *dir, int streams[static 3]);

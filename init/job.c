@@ -9,6 +9,7 @@
 #include <sys/queue.h>
 
 #include "base/alloc.h"
+#include "base/subprocess.h"
 #include "init/fork_server.h"
 #include "init/job_marker.h"
 #include "init/process.h"
@@ -63,11 +64,11 @@ static int fork_job(struct job *job)
 	if (page == MAP_FAILED)
 		return -errno;
 	p->failure = page;
-	pid = fork();
+	pid = subprocess_fork(&(struct subprocess){ 0 }, NULL);
 	if (pid == 0)
 		process_exec(p, false);
 	if (pid < 0)
-		return -errno;
+		return pid;
 	(void)madvise(page, sizeof(struct failure), MADV_DONTFORK);
 	/* The child does this too, so the group exists whichever of us runs first. */
 	if (p->job == INIT_MAIN_JOB)
