@@ -64,17 +64,15 @@ static int open_result_copy(struct launch *l, struct error *err)
 
 static int resolve_policy(struct launch *l, struct error *err)
 {
-	const struct replay_request *replay_request = l->plan.options->replay_request;
-	int r = replay_request ?
-			0 :
-			policy_flags_resolve(&l->plan.options->policy, NULL, &l->plan.policy, err);
+	const struct replay_request *replay = l->plan.options->replay_request;
+	int r = replay ? 0 :
+			 policy_flags_resolve(&l->plan.options->policy, NULL, &l->plan.policy, err);
 
 	if (r < 0)
 		return r;
-	if (replay_request)
-		l->plan.policy = policy_hold(replay_request->policy);
-	l->plan.policy->records_or_replays =
-		l->plan.options->record || (replay_request && replay_request->files);
+	if (replay)
+		l->plan.policy = policy_hold(replay->policy);
+	l->plan.policy->records_or_replays = l->plan.options->record || (replay && replay->files);
 	policy_egress_hash(l->plan.policy, l->plan.egress_hash);
 	l->result.egress_hash = l->plan.egress_hash;
 	model_usage_check_policy(&l->plan, &l->result);
@@ -111,12 +109,12 @@ static int start_router(struct launch *l, struct error *err)
 	return r;
 }
 
-/* Unless it needs a recording's files, or would hold the stderr of a caller that is to leave. */
+/* It starts later if it needs a recording's files, or would hold a detaching caller's stderr. */
 static int start_router_early(struct launch *l, struct error *err)
 {
-	return l->plan.policy->records_or_replays || l->plan.options->detached ?
-		       0 :
-		       start_router(l, err);
+	if (l->plan.policy->records_or_replays || l->plan.options->detached)
+		return 0;
+	return start_router(l, err);
 }
 
 static int start_router_late(struct launch *l, struct error *err)
@@ -159,8 +157,8 @@ static int plan_files(struct launch *l, struct error *err)
 					      .hostname = SANDBOX_HOSTNAME };
 	int r = root_plan(&request, &l->plan.root, err);
 
-	l->blame_machine =
-		r < 0 && l->plan.account.ids.by_root; /* an idmap takes a user namespace */
+	/* Root's idmapped mounts need a user namespace, which the machine may forbid. */
+	l->blame_machine = r < 0 && l->plan.account.ids.by_root;
 	if (r < 0 && l->workspace.earlier && strcmp(l->plan.options->from, "last") == 0)
 		return fail(err, -r, "%s; `last` is now this run, so try again with --from %s",
 			    err->text, l->result.from);
@@ -221,7 +219,7 @@ static int finish(struct launch *l)
 	control_finish(&l->plan.run, &l->result);
 	phases_finish();
 
-	/* The result is safe, and standard error may never take these lines. */
+	/* The result is written, so a signal may now end us if standard error blocks. */
 	signals_release();
 	if (!l->plan.options->quiet && l->result.wall_ms > 0) {
 		summary_print(l->summary, &l->result, changed, stderr);

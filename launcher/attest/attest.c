@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/io.h"
 #include "base/json.h"
 #include "base/path.h"
@@ -241,13 +240,6 @@ static void on_timer(int fd, short what, void *arg)
 		conclude(s);
 }
 
-static void conclude_within(struct attest *a, uint64_t ms)
-{
-	struct timeval delay = clock_timeval(ms);
-
-	evtimer_add(a->timer, &delay);
-}
-
 static void on_job(struct supervisor *s, const struct job_report *report)
 {
 	struct attest *a = probe;
@@ -255,9 +247,9 @@ static void on_job(struct supervisor *s, const struct job_report *report)
 	if (!a || report->job != INIT_PROBE_JOB || report->kind != JOB_ENDED)
 		return;
 	a->probe_ended = true;
-	conclude_within(a, a->canaries.tries_router && !a->canaries.router_refused ?
-				   REFUSAL_TIMEOUT_MS :
-				   0);
+	supervisor_arm(a->timer, a->canaries.tries_router && !a->canaries.router_refused ?
+					 REFUSAL_TIMEOUT_MS :
+					 0);
 }
 
 static bool claim_event(struct supervisor *s, const json_t *event)
@@ -268,7 +260,7 @@ static bool claim_event(struct supervisor *s, const json_t *event)
 		return false;
 	a->canaries.router_refused = true;
 	if (a->probe_ended)
-		conclude_within(a, 0);
+		supervisor_arm(a->timer, 0);
 	return true;
 }
 
@@ -297,7 +289,7 @@ static int start_probe(struct supervisor *s, struct attest *a, struct error *err
 	a->findings = memory_file("findings", "", 0);
 	if (a->findings < 0 || supervisor_runtime(s)->start(start, &list, &a->findings) < 0)
 		return fail_errno(err, "cannot start the attestation's probe");
-	conclude_within(a, PROBE_TIMEOUT_MS);
+	supervisor_arm(a->timer, PROBE_TIMEOUT_MS);
 	return 0;
 }
 

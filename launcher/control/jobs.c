@@ -194,10 +194,8 @@ static int on_exec(const struct request *request, struct error *err)
 	job->client->pending = job;
 	LIST_INSERT_HEAD(&jobs, job, link);
 	if (job->timeout_ms) {
-		struct timeval delay = clock_timeval(job->timeout_ms);
-
 		job->timer = supervisor_watch(job->s, -1, 0, on_timeout, job);
-		evtimer_add(job->timer, &delay);
+		supervisor_arm(job->timer, job->timeout_ms);
 	}
 	if (record_start(job, operation, start.terminal))
 		send_to_init(job, &start, operation, request->msg->fds + 1);

@@ -23,7 +23,6 @@ struct change {
 };
 
 static STAILQ_HEAD(, change) changes = STAILQ_HEAD_INITIALIZER(changes);
-static unsigned n_phases;
 static char first_hash[POLICY_HASH_MAX];
 static struct policy *first; /* the launch's rules and services, once they have been replaced */
 
@@ -135,7 +134,6 @@ static void adopt(const struct request *request, struct policy *next, enum relat
 					 relation_name(relation), "file", file));
 	json_array_append(result->phases, change->facts);
 	result->widened |= relation == RELATION_WIDER;
-	n_phases++;
 	STAILQ_INSERT_TAIL(&changes, change, next);
 	request->client->abandon = abandon;
 	request->client->pending = change;
@@ -145,7 +143,8 @@ static int on_request(const struct request *request, struct error *err)
 {
 	const struct launch_plan *plan = supervisor_plan(request->s);
 	const struct policy *launched = first ?: plan->policy;
-	AUTO_FREE char *file = xasprintf("policy.%u.ini", n_phases + 1);
+	size_t n_phases = json_array_size(supervisor_result(request->s)->phases);
+	AUTO_FREE char *file = xasprintf("policy.%zu.ini", n_phases + 1);
 	AUTO_POLICY struct policy *next = NULL;
 	AUTO_CLOSE int text = -1;
 	struct policy preview;

@@ -23,7 +23,8 @@ struct supervisor {
 	int stop_signal;
 };
 
-#define FOR_EACH_PART(s, part, hook)                                                               \
+/* Sets `part` to each started part that has this hook. */
+#define FOR_EACH_PART(s, hook)                                                                     \
 	for (const struct supervisor_part *const *at = (s)->run.parts, *part;                      \
 	     at < (s)->run.parts + (s)->n_started; at++)                                           \
 		if ((part = *at)->hook)
@@ -70,13 +71,13 @@ bool supervisor_paused(const struct supervisor *s)
 
 void supervisor_notify(struct supervisor *s, enum notice notice)
 {
-	FOR_EACH_PART(s, part, notice)
+	FOR_EACH_PART(s, notice)
 		part->notice(s, notice);
 }
 
 void supervisor_report_job(struct supervisor *s, const struct job_report *report)
 {
-	FOR_EACH_PART(s, part, job)
+	FOR_EACH_PART(s, job)
 		part->job(s, report);
 }
 
@@ -85,7 +86,7 @@ static void queue(struct supervisor *s, const json_t *event, bool from_router)
 	summary_add(s->run.summary, event);
 	s->run.result->denials = summary_denials(s->run.summary);
 	record_add(s->run.record, event);
-	FOR_EACH_PART(s, part, event)
+	FOR_EACH_PART(s, event)
 		if (from_router || part->sees_all)
 			part->event(s, event);
 }
@@ -98,7 +99,7 @@ void supervisor_queue(struct supervisor *s, json_t *event)
 
 void supervisor_router_event(struct supervisor *s, json_t *event)
 {
-	FOR_EACH_PART(s, part, claim_event)
+	FOR_EACH_PART(s, claim_event)
 		if (part->claim_event(s, event))
 			return;
 	queue(s, event, true);
@@ -122,9 +123,8 @@ void supervisor_set_paused(struct supervisor *s, bool paused)
 static void set_kill_timer(struct supervisor *s, uint64_t ms)
 {
 	/* A grace is of no use to processes that are held. */
-	struct timeval delay = clock_timeval(s->paused_ms && s->phase < PHASE_DRAINING ? 0 : ms);
 
-	evtimer_add(s->kill_timer, &delay);
+	supervisor_arm(s->kill_timer, s->paused_ms && s->phase < PHASE_DRAINING ? 0 : ms);
 }
 
 static bool ended_by_itself(const struct supervisor *s)
@@ -270,7 +270,7 @@ static void begin_running(struct supervisor *s)
 
 	s->phase = PHASE_RUNNING;
 	s->started_ms = clock_now_ms();
-	FOR_EACH_PART(s, part, ready)
+	FOR_EACH_PART(s, ready)
 		if (part->ready(s, &err) < 0) {
 			supervisor_fail(s, err.text);
 			return;
@@ -339,6 +339,13 @@ struct event *supervisor_watch(struct supervisor *s, int fd, short what, event_c
 	return event;
 }
 
+void supervisor_arm(struct event *event, uint64_t ms)
+{
+	struct timeval delay = clock_timeval(ms);
+
+	event_add(event, &delay);
+}
+
 void supervisor_unwatch(struct event **event)
 {
 	if (*event)
@@ -378,7 +385,7 @@ bool supervise(const struct supervision *run)
 	else if (event_base_dispatch(s.base) != 0)
 		supervisor_fail(&s, "the event loop failed");
 	run->runtime->kill();
-	FOR_EACH_PART(&s, part, stop)
+	FOR_EACH_PART(&s, stop)
 		part->stop(&s);
 	run->runtime->destroy();
 	while (s.n_started)

@@ -91,6 +91,9 @@ uint64_t supervisor_started_ms(const struct supervisor *s);
 struct event *supervisor_watch(struct supervisor *s, int fd, short what, event_callback_fn callback,
 			       void *arg);
 
+/* Adds one of those, with a time-out. */
+void supervisor_arm(struct event *event, uint64_t ms);
+
 /* Frees one of those, unless it is NULL, and clears the pointer. */
 void supervisor_unwatch(struct event **event);
 

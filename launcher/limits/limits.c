@@ -69,14 +69,6 @@ static uint64_t limit_of(const struct timer *timer)
 	return *(const uint64_t *)((const char *)limits.policy + timer->offset);
 }
 
-static void sleep_for(uint64_t ms)
-{
-	struct timeval delay = clock_timeval(ms);
-
-	if (ms != LIMIT_NONE)
-		evtimer_add(limits.timer, &delay);
-}
-
 static void check_timers(struct supervisor *s)
 {
 	uint64_t next_ms = LIMIT_NONE;
@@ -102,7 +94,8 @@ static void check_timers(struct supervisor *s)
 				   CHECK_INTERVAL_MIN_MS);
 		next_ms = MIN(next_ms, left);
 	}
-	sleep_for(next_ms);
+	if (next_ms != LIMIT_NONE)
+		supervisor_arm(limits.timer, next_ms);
 }
 
 static void on_timer(int fd, short what, void *arg)
@@ -142,16 +135,15 @@ static void set_backstop(struct supervisor *s)
 {
 	const struct policy_limits *policy = limits.policy;
 	uint64_t end_ms = supervisor_started_ms(s) + policy->wall_ms + policy->grace_ms;
+	bool unlimited = policy->wall_ms == LIMIT_NONE || supervisor_paused(s);
 
-	supervisor_runtime(s)->set_deadline(policy->wall_ms == LIMIT_NONE || supervisor_paused(s) ?
-						    0 :
-						    end_ms + BACKSTOP_MARGIN_MS);
+	supervisor_runtime(s)->set_deadline(unlimited ? 0 : end_ms + BACKSTOP_MARGIN_MS);
 }
 
 static int ready(struct supervisor *s, struct error *err)
 {
 	limits.cgroup = quotas_make_cgroup(s);
-	sleep_for(0);
+	supervisor_arm(limits.timer, 0);
 	set_backstop(s);
 	return quotas_start(s, limits.cgroup, &limits.quotas, err);
 }

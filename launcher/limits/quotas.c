@@ -14,8 +14,7 @@
 #define SAMPLE_MIN_MS 20
 #define SAMPLE_MAX_MS 1000
 #define SAMPLE_TASKS_MS 50
-/* The next sample comes before a process that allocates at this pace could have passed the limit.
- */
+/* The next sample comes before allocation at this pace could have passed the limit. */
 #define FASTEST_BYTES_PER_MS (4U << 20)
 /* Sampling rests this many times as long as it works. */
 #define SAMPLE_REST_RATIO 10
@@ -119,7 +118,6 @@ static void on_sample_due(int fd, short what, void *arg)
 {
 	struct quotas *q = arg;
 	uint64_t began_ms = own_cpu_ms(), next_ms = SAMPLE_MAX_MS, used;
-	struct timeval delay;
 
 	if (supervisor_phase(q->s) == PHASE_DRAINING)
 		return;
@@ -140,8 +138,7 @@ static void on_sample_due(int fd, short what, void *arg)
 		next_ms = MIN(next_ms, (q->max[MEMORY] - used) / FASTEST_BYTES_PER_MS);
 	}
 	next_ms = MAX(next_ms, (own_cpu_ms() - began_ms) * SAMPLE_REST_RATIO);
-	delay = clock_timeval(MAX(MIN(next_ms, SAMPLE_MAX_MS), SAMPLE_MIN_MS));
-	evtimer_add(q->timer, &delay);
+	supervisor_arm(q->timer, MAX(MIN(next_ms, SAMPLE_MAX_MS), SAMPLE_MIN_MS));
 }
 
 /* The count is that of the sandbox's user namespace, so the caller's other processes are apart. */
@@ -215,7 +212,7 @@ int quotas_start(struct supervisor *s, const struct cgroup *cgroup, struct quota
 		r = supervisor_runtime(s)->track_memory(err);
 	if (r == 0 && (q->sampled[MEMORY] || q->sampled[PROCESSES])) {
 		q->timer = supervisor_watch(s, -1, 0, on_sample_due, q);
-		evtimer_add(q->timer, &(struct timeval){ .tv_usec = SAMPLE_MIN_MS * 1000L });
+		supervisor_arm(q->timer, SAMPLE_MIN_MS);
 	}
 	return r;
 }

@@ -6,7 +6,6 @@
 #include <sys/socket.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "launcher/links/router_channel.h"
 #include "netns/netns.h"
 
@@ -122,7 +121,6 @@ static void on_connected(int fd, short what, void *arg)
 static void on_socket(int fd, void *arg)
 {
 	struct attempt *a = arg;
-	struct timeval timeout = clock_timeval(CONNECT_TIMEOUT_MS);
 	struct endpoint to = { .port = a->request.port };
 	struct sockaddr_storage address;
 	socklen_t len;
@@ -135,7 +133,7 @@ static void on_socket(int fd, void *arg)
 		return;
 	}
 	a->connected = supervisor_watch(a->s, fd, EV_WRITE, on_connected, a);
-	event_add(a->connected, &timeout);
+	supervisor_arm(a->connected, CONNECT_TIMEOUT_MS);
 }
 
 void inbound_admit(struct supervisor *s, int outer, const struct inbound_request *request)

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/json.h"
 #include "launcher/control/control.h"
 #include "launcher/links/router_channel.h"
@@ -128,7 +127,6 @@ static int on_join(struct supervisor *s, const void *payload, struct error *err)
 	const struct router_join *request = payload;
 	const struct rule *rule = publish_find_map(&supervisor_plan(s)->policy->network,
 						   request->host, request->port);
-	struct timeval timeout = clock_timeval(ANSWER_TIMEOUT_MS);
 	struct error why;
 	struct call *call;
 
@@ -142,7 +140,7 @@ static int on_join(struct supervisor *s, const void *payload, struct error *err)
 		call_fail(call, why.text);
 	} else {
 		call->answered = supervisor_watch(s, call->control, EV_READ, on_answer, call);
-		event_add(call->answered, &timeout);
+		supervisor_arm(call->answered, ANSWER_TIMEOUT_MS);
 	}
 	return 0;
 }

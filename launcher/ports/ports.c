@@ -3,7 +3,6 @@
 #include <sys/socket.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/text.h"
 #include "launcher/ports/inbound.h"
 
@@ -47,11 +46,9 @@ static void on_client(int fd, short what, void *arg)
 	int client = accept4(fd, (struct sockaddr *)&address, &len, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 	if (client < 0) {
-		struct timeval delay = clock_timeval(OUT_OF_FILES_MS);
-
 		if (errno != EAGAIN && errno != ECONNABORTED) {
 			event_del(port->readable);
-			evtimer_add(port->retry, &delay);
+			supervisor_arm(port->retry, OUT_OF_FILES_MS);
 		}
 		return;
 	}

@@ -10,7 +10,6 @@
 #include <sys/wait.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/io.h"
 #include "base/subprocess.h"
 #include "base/text.h"
@@ -222,12 +221,11 @@ static int ready(struct supervisor *s, struct error *err)
 /* After the last event, its input ends, and it has until its time-out to give orders and exit. */
 static void on_notice(struct supervisor *s, enum notice notice)
 {
-	struct timeval timeout = clock_timeval(supervisor_plan(s)->policy->monitor.timeout_ms);
 	struct monitor *m = monitor;
 
 	if (notice == NOTICE_LAST_EVENT && m && m->exited && m->pid && !m->finishing) {
 		m->finishing = true;
-		event_add(m->exited, &timeout);
+		supervisor_arm(m->exited, supervisor_plan(s)->policy->monitor.timeout_ms);
 	}
 	if (notice == NOTICE_LAST_EVENT || notice == NOTICE_RECORD_GREW)
 		feed();

@@ -129,7 +129,6 @@ static void on_event(struct supervisor *s, const json_t *event)
 
 void quarantine_begin(struct supervisor *s, const char *by, const char *message)
 {
-	const struct timeval cut_delay = clock_timeval(CUT_DELAY_MAX_MS);
 	const struct sandbox *sandbox = supervisor_runtime(s)->sandbox;
 	AUTO_FREE char *init = xasprintf("%d", sandbox->pid);
 	uint64_t now = clock_now_ms();
@@ -155,7 +154,7 @@ void quarantine_begin(struct supervisor *s, const char *by, const char *message)
 		.facts = json_pack("{ss so*}", "by", by, "message",
 				   *message ? json_from_text(message) : NULL),
 	};
-	event_add(q->reported, &cut_delay);
+	supervisor_arm(q->reported, CUT_DELAY_MAX_MS);
 	supervisor_set_paused(s, true);
 	supervisor_result(s)->quarantined = true;
 }
