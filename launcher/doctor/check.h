@@ -3,7 +3,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
-#include "launcher/doctor/doctor.h"
+#include "launcher/doctor/finding.h"
 
 /* `fix` may be NULL. */
 void finding_set(struct finding *finding, enum health health, const char *fix, const char *format,

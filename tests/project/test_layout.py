@@ -139,6 +139,11 @@ def test_arrows_point_one_way(tree):
     assert tree.cycle() is None
 
 
+def test_the_launcher_has_no_cycle(tree):
+    assert tree.cycle("launcher/", None) is None
+    assert tree.cycle("launcher/", 2) is None
+
+
 def test_no_privileged_program_parses_hostile_bytes(lab, tree):
     programs = [*lab.build.glob("bin/*"), *lab.build.glob("libexec/agentrun/*")]
     found = {p.name: tree.contents(p) for p in programs if p.read_bytes().startswith(b"\x7fELF")}
