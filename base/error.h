@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include <errno.h>
-
 #include "base/cleanup.h"
 
 #define ERROR_TEXT_MAX 1024

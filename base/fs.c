@@ -1,10 +1,8 @@
 #include "base/fs.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #define UMOUNT_DETACH 2 /* <sys/mount.h> and <linux/mount.h> cannot be included together */
 #define OPEN_TRIES 64

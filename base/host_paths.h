@@ -5,7 +5,6 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-#include "base/cleanup.h"
 #include "base/error.h"
 #include "base/strv.h"
 

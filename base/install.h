@@ -1,7 +1,6 @@
 /* The installed tree, found from the running program so that it can be moved. */
 #pragma once
 
-#include "base/cleanup.h"
 #include "base/error.h"
 
 #define INSTALL_LIBEXEC "libexec/agentrun/"

@@ -5,7 +5,6 @@
 #include <sys/types.h>
 
 #include "base/buf.h"
-#include "base/cleanup.h"
 #include "base/error.h"
 
 MUST_CHECK int write_all(int fd, const void *bytes, size_t len);

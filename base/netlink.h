@@ -3,7 +3,6 @@
 
 #include <netlink/netlink.h>
 
-#include "base/cleanup.h"
 #include "base/error.h"
 
 /* It must stay at one address while it is open. */

@@ -19,4 +19,3 @@ void progress_mute(void);
 
 void progress_add(struct progress *progress, uint64_t files, uint64_t bytes);
 void progress_end(struct progress *progress);
-#define AUTO_PROGRESS __attribute__((cleanup(progress_end)))

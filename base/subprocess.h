@@ -7,7 +7,6 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "base/cleanup.h"
 #include "base/error.h"
 
 #define SUBPROCESS_FDS_MAX 16

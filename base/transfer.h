@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "base/cleanup.h"
 #include "base/error.h"
 
 /* The mtime of each symlink that a copy makes, by which a later copy tells it from the user's. */

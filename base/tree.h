@@ -4,7 +4,6 @@
 #include <stdbool.h>
 #include <sys/stat.h>
 
-#include "base/cleanup.h"
 #include "base/error.h"
 #include "base/strv.h"
 

@@ -5,7 +5,6 @@
 #include <sys/types.h>
 
 #include "base/account.h"
-#include "base/cleanup.h"
 #include "base/error.h"
 
 struct userns_request {

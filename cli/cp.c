@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/remote.h"
-#include "library/files.h"
+#include "library/sandbox.h"
 
 static struct copy_request request;
 

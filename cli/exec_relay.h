@@ -1,7 +1,7 @@
 /* Joins a job to this process's own streams, terminal and signals. */
 #pragma once
 
-#include "library/job.h"
+#include "library/sandbox.h"
 
 /* Blocks the signals that are passed on, and chooses the command's streams to suit ours. */
 void relay_prepare(struct agentrun_command *command);

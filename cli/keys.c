@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "evidence/identity.h"
+#include "evidence/keys.h"
 #include "evidence/signature.h"
 #include "evidence/timestamp.h"
 

@@ -1,7 +1,6 @@
 /* Asks the user's own pip and npm where they fetch packages from. */
 #pragma once
 
-#include "base/cleanup.h"
 #include "base/error.h"
 #include "base/strv.h"
 

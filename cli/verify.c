@@ -1,5 +1,5 @@
 /* agentrun verify: checks runs against their signatures. */
-#include "evidence/verify.h"
+#include "evidence/signature.h"
 
 #include <stdio.h>
 #include <string.h>

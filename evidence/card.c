@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/buf.h"
 #include "base/text.h"
-#include "policy/keys/types.h"
+#include "policy/keys/key.h"
 
 struct writer {
 	struct card card;

@@ -1,4 +1,4 @@
-#include "evidence/chain.h"
+#include "evidence/record.h"
 
 #include <string.h>
 

@@ -3,13 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/json.h"
-#include "evidence/index.h"
 #include "evidence/runs.h"
 #include "evidence/timestamp.h"
 

@@ -1,4 +1,4 @@
-#include "evidence/identity.h"
+#include "evidence/keys.h"
 
 #include <openssl/core_names.h>
 #include <openssl/ec.h>

@@ -5,7 +5,7 @@
  *
  * names/NAME/GROUP is a symlink whose text is an id.
  */
-#include "evidence/index.h"
+#include "evidence/runs.h"
 
 #include <errno.h>
 #include <fcntl.h>

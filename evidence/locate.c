@@ -4,9 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/io.h"
 #include "base/json.h"
-#include "evidence/index.h"
 #include "evidence/signature.h"
 #include "policy/policy.h"
 

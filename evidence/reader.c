@@ -10,7 +10,6 @@
 #include "base/buf.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "evidence/chain.h"
 #include "evidence/record.h"
 
 struct record_reader {

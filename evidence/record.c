@@ -1,17 +1,13 @@
 /* Writing the record. Lines are built in one buffer, so that a batch costs one write(). */
 #include "evidence/record.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/buf.h"
 #include "base/io.h"
-#include "evidence/chain.h"
 #include "evidence/timestamp.h"
 #include "protocol/schema.h"
 

@@ -5,7 +5,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/cleanup.h"
 #include "base/error.h"
 #include "evidence/runs.h"
 #include "protocol/run.h"
@@ -85,3 +84,11 @@ struct record_head record_reader_head(const struct record_reader *reader);
 
 /* Takes NULL. */
 void record_reader_close(struct record_reader *reader);
+
+/* chain.c: the link between two lines of the record, for its writer and its reader. */
+
+/* The head of an empty record. */
+struct record_head chain_start(void);
+
+/* Moves `head` past a line, given without its newline. */
+void chain_advance(struct record_head *head, const char *line, size_t len);

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/alloc.h"
 #include "base/json.h"
 #include "base/path.h"
 #include "base/sha256.h"

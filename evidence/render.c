@@ -2,7 +2,6 @@
 #include "evidence/event.h"
 
 #include <stdbool.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/cleanup.h"

@@ -5,7 +5,6 @@
 #include <stdint.h>
 #include <time.h>
 
-#include "base/cleanup.h"
 #include "base/error.h"
 #include "evidence/record.h"
 #include "evidence/runs.h"

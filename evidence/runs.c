@@ -11,20 +11,16 @@
  */
 #include "evidence/runs.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/json.h"
-#include "evidence/index.h"
 #include "evidence/result.h"
 #include "evidence/timestamp.h"
 

@@ -1,19 +1,17 @@
 /* Ed25519 draws no random bytes, so nothing here needs sodium_init(). */
 #include "evidence/signature.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/io.h"
 #include "base/json.h"
 #include "base/sha256.h"
 #include "base/text.h"
-#include "evidence/index.h"
 #include "evidence/result.h"
+#include "evidence/runs.h"
 
 const char *const signed_file_names[SIGNED_FILES] = { "run.json", "policy.ini", RESULT_FILE };
 

@@ -1,4 +1,4 @@
-#include "evidence/verify.h"
+#include "evidence/signature.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -8,9 +8,7 @@
 #include "gateway/http1/client.h"
 #include "gateway/http1/pool.h"
 #include "gateway/recording/recording.h"
-#include "gateway/tls/anchors.h"
-#include "gateway/tls/authority.h"
-#include "router/channel.h"
+#include "gateway/tls/tls.h"
 #include "router/router.h"
 
 static int open_gateway(struct error *err)

@@ -3,7 +3,7 @@
  * beside it, which makes the kernel copy the files up, and then rename the new folder over the
  * empty one.
  */
-#include "init/copy_up.h"
+#include "init/intercept.h"
 
 #include <fcntl.h>
 #include <linux/limits.h>

@@ -1,4 +1,4 @@
-#include "init/fork_server.h"
+#include "init/process.h"
 
 #include <linux/seccomp.h>
 #include <pthread.h>

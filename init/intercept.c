@@ -10,8 +10,6 @@
 #include <sys/syscall.h>
 
 #include "base/alloc.h"
-#include "init/copy_up.h"
-#include "init/rename.h"
 
 /* Newer than the oldest kernel headers we build with. */
 #define NR_FCHMODAT2 452

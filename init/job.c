@@ -10,8 +10,6 @@
 
 #include "base/alloc.h"
 #include "base/subprocess.h"
-#include "init/fork_server.h"
-#include "init/job_marker.h"
 #include "init/process.h"
 
 struct job {

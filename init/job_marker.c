@@ -1,4 +1,4 @@
-#include "init/job_marker.h"
+#include "init/process.h"
 
 #include <dirent.h>
 #include <limits.h>

@@ -1,12 +1,10 @@
 #include "init/landlock.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/landlock.h>
 #include <stdint.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 /* Newer than the oldest kernel headers we build with. */
 #define FS_REFER (UINT64_C(1) << 13)

@@ -22,11 +22,10 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/msg.h"
-#include "init/copy_up.h"
 #include "init/intercept.h"
 #include "init/job.h"
 #include "init/landlock.h"
-#include "init/self_check.h"
+#include "init/process.h"
 #include "protocol/init_list.h"
 
 #define THREAD_STACK_SIZE (256U << 10)

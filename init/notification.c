@@ -1,4 +1,4 @@
-#include "init/notification.h"
+#include "init/intercept.h"
 
 #include <fcntl.h>
 #include <stdio.h>

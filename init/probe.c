@@ -1,4 +1,4 @@
-#include "init/probe.h"
+#include "init/process.h"
 
 #include <arpa/inet.h>
 #include <dirent.h>
@@ -13,7 +13,6 @@
 
 #include "base/buf.h"
 #include "base/secret_patterns.h"
-#include "base/text.h"
 #include "protocol/network.h"
 
 #define FILES_MAX 2000000

@@ -1,18 +1,12 @@
 #include "init/process.h"
 
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
 #include "base/alloc.h"
-#include "base/io.h"
 #include "base/subprocess.h"
 #include "base/transfer.h"
-#include "init/job_marker.h"
-#include "init/probe.h"
-#include "init/self_check.h"
-#include "init/user.h"
 #include "protocol/init_list.h"
 
 static char *select_one(const struct buf *description, enum init_tag tag)

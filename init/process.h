@@ -2,11 +2,16 @@
 #pragma once
 
 #include <linux/filter.h>
+#include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
 
 #include "base/buf.h"
+#include "base/error.h"
 #include "base/strv.h"
 #include "protocol/init.h"
+#include "protocol/probe.h"
 
 /*
  * Shared with init until the command is executed. A failure is stored rather than sent, since the
@@ -36,3 +41,67 @@ bool process_can_share_memory(const struct process *process);
 
 /* In the child. `filtered` says that it has inherited the filter. */
 _Noreturn void process_exec(struct process *process, bool filtered);
+
+/*
+ * fork_server.c: the fast path for starting a job. Installing a seccomp filter makes the kernel
+ * compile it, which takes about as long as running a small command, and fork() copies page tables
+ * only to drop them. So one thread of init, made for the first job that can use it, installs the
+ * filter once and starts children that inherit it and share init's memory. Only that thread waits
+ * for them to execute.
+ */
+
+/*
+ * False if the thread is busy or cannot be created. Otherwise it takes process->streams, and *pid
+ * goes from 0 to the child's pid before the child runs; or to -1, followed by a SIGCHLD. Both
+ * `process` and `pid` must last until that child has been reaped.
+ */
+bool fork_server_start(struct process *process, _Atomic pid_t *pid);
+
+/*
+ * job_marker.c: which job a process descends from. Process groups, sessions and parents all change
+ * when a program daemonizes, and a cgroup is seldom available. So a job is marked with a hard
+ * RLIMIT_LOCKS of its own: it is inherited, cannot be raised, and has not been enforced since
+ * Linux 2.4.
+ */
+
+/* In a job's first process. Returns -1, with errno, on failure. */
+MUST_CHECK int job_marker_set(uint32_t job);
+
+/* In init: SIGKILL to every process that has the job's limit. */
+void job_marker_kill(uint32_t job);
+
+/* probe.c: the job that attestation runs in place of a command. */
+
+/* Writes the findings to standard output. */
+int probe_run(const struct strv *arguments);
+
+/*
+ * user.c: running a job as another user. A sandbox has one uid, so the job gets a user namespace in
+ * which that uid has another number. Each function returns a negative number, and sets errno, on
+ * failure.
+ */
+struct user {
+	bool other; /* if false, there is nothing to do */
+	uid_t uid, outer_uid;
+	gid_t gid, outer_gid;
+};
+
+/* Looks a name or uid up in /etc/passwd (else ENOENT), and sets HOME, USER and LOGNAME. */
+MUST_CHECK int user_find(const char *name, struct user *user, struct strv *env);
+
+/* Before the seccomp filter, which forbids it. */
+MUST_CHECK int user_unshare(const struct user *user);
+
+/*
+ * After the filter is on and init's descriptors are closed: the maps can only be written by a
+ * process that the agent could trace. Leaves no capability, nor a way to get one by exec.
+ */
+MUST_CHECK int user_switch(const struct user *user);
+
+/* self_check.c: the parts of a launch's self-check that only a process inside can make. */
+
+/* Fails if init has inherited any descriptor but those of protocol/init.h. */
+MUST_CHECK int self_check_descriptors(struct error *err);
+
+/* Installs the filter, and fails with errno set unless the kernel then counts one more. */
+MUST_CHECK int self_check_install_filter(const struct sock_fprog *filter);

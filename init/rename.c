@@ -1,4 +1,4 @@
-#include "init/rename.h"
+#include "init/intercept.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -12,7 +12,6 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
-#include "init/copy_up.h"
 
 #define FDINFO_MAX (1U << 20)
 #define DELETED " (deleted)"

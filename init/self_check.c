@@ -1,4 +1,4 @@
-#include "init/self_check.h"
+#include "init/process.h"
 
 #include <dirent.h>
 #include <fcntl.h>

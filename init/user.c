@@ -1,4 +1,4 @@
-#include "init/user.h"
+#include "init/process.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>

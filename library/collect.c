@@ -2,7 +2,7 @@
 #include <poll.h>
 #include <string.h>
 
-#include "library/job.h"
+#include "library/sandbox.h"
 
 #define OUTPUT_MAX_DEFAULT (64U << 20)
 #define CHUNK_MAX 65536

@@ -4,8 +4,9 @@
  */
 #pragma once
 
+#include "base/error.h"
 #include "base/json.h"
-#include "library/errors.h"
+#include "include/agentrun.h"
 
 /* Returns a blocking connection to the run whose open directory this is. */
 MUST_CHECK int connection_open(int directory, struct error *err);
@@ -33,3 +34,28 @@ int answer_number(const json_t *answer, const char *key);
 /* Fills in all of `result` but its output. */
 MUST_CHECK int answer_to_result(const json_t *answer, struct agentrun_result *result,
 				struct error *err);
+
+/* The library's public error is base/error.h's under another name. */
+_Static_assert(sizeof(struct agentrun_error) == sizeof(struct error), "they must be alike");
+
+static inline struct error *as_error(struct agentrun_error *error)
+{
+	return (struct error *)error;
+}
+
+static inline struct agentrun_error *as_public(struct error *err)
+{
+	return (struct agentrun_error *)err;
+}
+
+static inline int no_memory(struct error *err)
+{
+	return fail(err, ENOMEM, "out of memory");
+}
+
+/* program.c: the library runs the agentrun program for whatever needs a policy or the state
+ * directory. */
+struct program;
+
+/* Takes NULL. */
+void program_free(struct program *program);

@@ -1,4 +1,4 @@
-#include "library/files.h"
+#include "library/sandbox.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 
 #include "base/transfer.h"
-#include "library/job.h"
 
 #define AUTO_RESULT __attribute__((cleanup(agentrun_result_free)))
 

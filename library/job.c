@@ -1,4 +1,4 @@
-#include "library/job.h"
+#include "library/sandbox.h"
 
 #include <fcntl.h>
 #include <poll.h>

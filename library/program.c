@@ -1,4 +1,4 @@
-#include "library/program.h"
+#include "library/connection.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

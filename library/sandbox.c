@@ -5,7 +5,6 @@
 #include <sys/socket.h>
 
 #include "base/msg.h"
-#include "library/program.h"
 #include "protocol/run.h"
 
 /* After its last message, the supervisor still prints a summary and releases the run's name. */

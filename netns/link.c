@@ -1,5 +1,5 @@
 /* Indexes and hardware addresses are fixed here, so that none has to be asked of the kernel. */
-#include "netns/link.h"
+#include "netns/private.h"
 
 #include <arpa/inet.h>
 #include <linux/if.h>

@@ -4,7 +4,6 @@
  */
 #include "netns/netns.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
@@ -14,10 +13,8 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
-#include "netns/link.h"
-#include "netns/rules.h"
+#include "netns/private.h"
 
 #define SYSCTL_DIR "/proc/sys/net/"
 

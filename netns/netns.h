@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "base/cleanup.h"
 #include "base/error.h"
 #include "protocol/network.h"
 

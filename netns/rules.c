@@ -18,7 +18,7 @@
  * by arriving on the loopback device, where only the router's raw socket can put it: nothing in a
  * packet, which the agent might imitate, marks it as approved.
  */
-#include "netns/rules.h"
+#include "netns/private.h"
 
 #include <fcntl.h>
 #include <libnftnl/chain.h>
@@ -37,7 +37,6 @@
 
 #include "base/alloc.h"
 #include "base/netlink.h"
-#include "netns/link.h"
 #include "netns/netns.h"
 
 #define TABLE "agentrun"

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "policy/keys/types.h"
+#include "policy/keys/key.h"
 
 static bool same_lists(const struct strv *a, const struct strv *b)
 {

@@ -1,10 +1,7 @@
 #include "policy/policy.h"
 
-#include <errno.h>
 #include <pwd.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "policy/keys/key.h"

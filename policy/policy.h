@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "base/cleanup.h"
 #include "base/error.h"
 #include "base/strv.h"
 #include "policy/decide/service.h"

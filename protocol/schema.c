@@ -1,7 +1,5 @@
 #include "protocol/schema.h"
 
-#include <errno.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 

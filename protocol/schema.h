@@ -7,7 +7,6 @@
 #include <jansson.h>
 #include <stddef.h>
 
-#include "base/cleanup.h"
 #include "base/error.h"
 
 /* The router reads hostile bytes, so it may send only its own kinds of event. */

@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "protocol/router.h"
-#include "router/channel.h"
+#include "router/router.h"
 
 static char batch[ROUTER_BATCH_MAX];
 static size_t batch_len;

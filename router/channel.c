@@ -1,4 +1,4 @@
-#include "router/channel.h"
+#include "router/router.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -10,7 +10,6 @@
 
 #include "base/alloc.h"
 #include "base/msg.h"
-#include "router/router.h"
 
 struct queued {
 	STAILQ_ENTRY(queued) link;

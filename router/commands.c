@@ -1,4 +1,4 @@
-#include "router/commands.h"
+#include "router/router.h"
 
 #include <errno.h>
 #include <string.h>
@@ -12,18 +12,12 @@
 #include "base/msg.h"
 #include "router/approval.h"
 #include "router/audit.h"
-#include "router/channel.h"
 #include "router/credential.h"
-#include "router/denial.h"
 #include "router/dns/dns.h"
-#include "router/lockdown.h"
-#include "router/packet/intake.h"
+#include "router/packet/capture.h"
 #include "router/relay/flow.h"
-#include "router/relay/rejudge.h"
 #include "router/relay/relay.h"
-#include "router/router.h"
-#include "router/upstream/host_addresses.h"
-#include "router/upstream/join.h"
+#include "router/upstream/dial.h"
 #include "router/upstream/resolve.h"
 
 #define POLICY_TEXT_MAX (256u << 20)

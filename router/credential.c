@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/cursor.h"
-#include "router/channel.h"
+#include "router/router.h"
 
 struct credential_slot {
 	char *service;

@@ -8,7 +8,6 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
-#include "base/cleanup.h"
 #include "base/error.h"
 #include "base/strv.h"
 

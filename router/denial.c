@@ -1,12 +1,10 @@
-#include "router/denial.h"
+#include "router/audit.h"
 
 #include <string.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
-#include "router/audit.h"
-#include "router/channel.h"
 #include "router/router.h"
 
 /* The event, as text, to the number of times that it was seen in this window. */

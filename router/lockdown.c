@@ -2,10 +2,9 @@
  * The router parses hostile bytes while it holds the host's network. These stages leave a
  * subverted one nothing else: no file, no other process, no local socket.
  */
-#include "router/lockdown.h"
+#include "router/router.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>

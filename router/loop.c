@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "router/channel.h"
-#include "router/commands.h"
 #include "router/router.h"
 
 static struct event_base *new_base(void)

@@ -1,7 +1,5 @@
 #include "router/router.h"
 
-#include <stdlib.h>
-
 #include "base/clock.h"
 
 struct router router;

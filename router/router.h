@@ -12,8 +12,11 @@
 #pragma once
 
 #include <event2/event.h>
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
+#include "base/error.h"
 #include "policy/decide/decide.h"
 #include "protocol/router.h"
 
@@ -75,3 +78,42 @@ uint64_t router_upload_left(void);
 
 /* Sets one request's @flag, and keeps the activity page's count of waiting requests in step. */
 void router_note_waiting(bool *flag, bool waiting);
+
+/* channel.c: the router's messages to the supervisor. commands.c takes those that come the other
+ * way. */
+
+/* What may queue up for a supervisor that is not reading. Past this, the run ends. */
+#define CHANNEL_BACKLOG_MAX (32u << 20)
+
+/* Never blocks, and keeps the order. Exits if the supervisor is gone. */
+void channel_send(enum router_message type, const void *payload, size_t len);
+
+/* Whether all has been sent. */
+bool channel_idle(void);
+
+/* Tells the supervisor why the router cannot go on, and exits. That ends the run. */
+_Noreturn void channel_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* commands.c: handles the supervisor's commands, which start the router, change its policy and stop
+ * it. */
+
+/* How long the agent's last bytes may take to leave, once the run is over. */
+#define COMMANDS_WIND_DOWN_MS 2000
+
+/* Starts listening to the channel. When that closes, the process exits. */
+void commands_start(void);
+
+/* Call after each turn of the loop. Sends the turn's events; false when it is time to exit. */
+bool commands_end_turn(void);
+
+/* lockdown.c: what the router gives up before it reads the agent's first byte. */
+
+/*
+ * Leaves the process with an empty read-only root, no capabilities, no way to be traced or dumped,
+ * SIGKILL when its parent dies, and the filter in @filter_fd, which is closed.
+ *
+ * The caller is single-threaded, with full capabilities in user and mount namespaces of its own,
+ * and has already read every file it needs (resolv.conf, hosts). A parent that died before this
+ * call sends no signal: the caller learns of that from its channel. After a failure, exit.
+ */
+MUST_CHECK int lockdown_enter(int filter_fd, struct error *err);

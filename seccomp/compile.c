@@ -7,7 +7,7 @@
  *	a test for each run of other call numbers that share an action
  *	a libseccomp filter with no rules, which kills other ABIs and gives the profile's default
  */
-#include "seccomp/compile.h"
+#include "seccomp/rules.h"
 
 #include <errno.h>
 #include <seccomp.h>
@@ -16,8 +16,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "seccomp/names.h"
-#include "seccomp/trailer.h"
+#include "seccomp/profile.h"
 
 enum { CALLS_MAX = 1024 };
 

@@ -7,14 +7,13 @@
  * The kernel drops the upper half of an int argument after the filter has seen it. So a test looks
  * at the lower 32 bits unless it asks for all 64, and junk above them cannot dodge a denial.
  */
-#include "seccomp/condition.h"
+#include "seccomp/rules.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
-#include "seccomp/names.h"
 
 static const char word_chars[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
 

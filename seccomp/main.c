@@ -1,5 +1,4 @@
 /* agentrun-seccomp compiles a profile. It is separate so that a launch needs no libseccomp. */
-#include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
 #include <seccomp.h>
@@ -10,7 +9,7 @@
 
 #include "base/install.h"
 #include "base/text.h"
-#include "seccomp/compile.h"
+#include "seccomp/rules.h"
 
 static int usage(void)
 {

@@ -1,4 +1,4 @@
-#include "seccomp/match.h"
+#include "seccomp/rules.h"
 
 #include <stdlib.h>
 

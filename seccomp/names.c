@@ -1,4 +1,4 @@
-#include "seccomp/names.h"
+#include "seccomp/rules.h"
 
 #include <errno.h>
 #include <fcntl.h>

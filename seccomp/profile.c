@@ -1,17 +1,13 @@
 #include "seccomp/profile.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/install.h"
 #include "base/subprocess.h"
-#include "seccomp/trailer.h"
 
 /* The router's filter is installed beside these, and is not for agents. */
 static const char *const shipped[] = { "default", "strict", "nested" };

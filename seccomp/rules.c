@@ -1,17 +1,12 @@
 #include "seccomp/rules.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/seccomp.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "seccomp/condition.h"
-#include "seccomp/names.h"
 
 enum { MAX_FILE_BYTES = 256 * 1024, MAX_FILES = 32 };
 

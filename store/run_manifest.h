@@ -3,7 +3,6 @@
 
 #include <jansson.h>
 
-#include "base/cleanup.h"
 #include "base/error.h"
 
 #define MANIFEST_FORMAT 1

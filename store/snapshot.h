@@ -4,7 +4,6 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "base/cleanup.h"
 #include "base/error.h"
 #include "base/strv.h"
 

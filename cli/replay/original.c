@@ -7,7 +7,6 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/tree_entry.h"
-#include "evidence/runs.h"
 #include "overlay/changes/run_summary.h"
 #include "store/digest.h"
 

@@ -1,4 +1,4 @@
-#include "evidence/report/activity.h"
+#include "evidence/report/review.h"
 
 #include <string.h>
 #include <time.h>

@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "gateway/exchange/private.h"
 #include "gateway/model/call.h"
-#include "router/denial.h"
+#include "router/audit.h"
 #include "router/router.h"
 
 /* The most of a path, a query or an error that goes into the record. */

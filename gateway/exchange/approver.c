@@ -1,7 +1,7 @@
 /* Holds each request until the monitor approves it. */
 #include "base/alloc.h"
 #include "base/json.h"
-#include "gateway/exchange/hooks.h"
+#include "gateway/exchange/exchange.h"
 #include "router/approval.h"
 #include "router/audit.h"
 #include "router/router.h"

@@ -2,13 +2,12 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "gateway/exchange/hooks.h"
+#include "gateway/exchange/exchange.h"
 #include "gateway/exchange/private.h"
-#include "gateway/exchange/scrub.h"
 #include "gateway/exchange/upstream.h"
-#include "router/relay/record_mode.h"
+#include "router/relay/flow.h"
 #include "router/router.h"
-#include "router/upstream/host_addresses.h"
+#include "router/upstream/dial.h"
 
 /* With this much of a body awaiting the origin, the client waits. */
 #define UPLOAD_BACKLOG 32768

@@ -141,3 +141,11 @@ void origin_data(struct exchange *x, const char *data, size_t len);
 void origin_end(struct exchange *x);
 /* The client is behind, or the exchange wants nothing more. */
 bool origin_congested(const struct exchange *x);
+
+/* hooks.c: the hooks that an exchange passes. */
+extern const struct exchange_hook model_guard, mcp_guard, unguarded_model_hook, approver_hook,
+	recorder_hook, player_hook;
+
+/* Stores those that take part in @x, in order. Returns how many; -1 if its kind has no guard. */
+int hooks_select(const struct exchange *x,
+		 const struct exchange_hook *out[static EXCHANGE_HOOKS_MAX]);

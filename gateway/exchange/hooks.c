@@ -1,4 +1,4 @@
-#include "gateway/exchange/hooks.h"
+#include "gateway/exchange/exchange.h"
 
 /* The hooks that follow the service's guard, in order. */
 static const struct exchange_hook *const others[] = {

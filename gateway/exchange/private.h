@@ -1,11 +1,79 @@
 /* The state of an exchange. Only the files of this folder may include it. */
 #pragma once
 
+#include <stdbool.h>
+
+#include "base/buf.h"
+#include "base/cursor.h"
+#include "base/strv.h"
 #include "gateway/exchange/decompress.h"
 #include "gateway/exchange/downstream.h"
-#include "gateway/exchange/range.h"
-#include "gateway/exchange/redact.h"
+#include "gateway/exchange/message.h"
+#include "policy/decide/service.h"
 #include "router/credential.h"
+
+/* scrub.c: what is taken out of a request before any hook, the record or the origin sees it. Pure.
+ */
+
+/*
+ * Drops the client's own credentials, unless @service passes them, and the fields with which a
+ * server could be told another host or path. False if the request names a second method.
+ */
+MUST_CHECK bool scrub_request(struct request *request, const struct service *service);
+
+/*
+ * range.c: a secret that is served in parts could not be redacted. So the origin is asked for a
+ * margin on each side of the part that the client wants, and the margins are cut off after
+ * redaction. Pure.
+ */
+
+/* Starts as { 0 }. */
+struct range {
+	bool asked, from_end, cutting;
+	uint64_t first, last; /* as the client asked; `from_end`, `last` is a length */
+	uint64_t margin, skip, left;
+};
+
+/* Anything but one range of a GET is dropped, which asks for the whole. */
+void range_widen(struct range *range, struct request *request, uint64_t margin);
+
+/* Makes a 206 say what the client is to get. False if it has nothing that can be checked. */
+MUST_CHECK bool range_narrow(struct range *range, struct response *response);
+
+/* What the client is to get of the next piece of the body. */
+struct cursor range_cut(struct range *range, struct cursor piece);
+
+/*
+ * redact.c: overwrites secrets with as many asterisks, so that lengths stay true. A stream is
+ * delayed only while its last line, near its end, has the first two bytes of one. Pure.
+ */
+void redact_in_place(const struct strv *secrets, char *text, size_t len);
+
+/* The most of a secret that can lie on one side of a cut. */
+size_t redact_margin(const struct strv *secrets);
+
+/* Set `secrets` and zero the rest. */
+struct redactor {
+	const struct strv *secrets;
+	struct buf text;
+	size_t held; /* at the end of `text` */
+};
+
+/* Returns what may go on, borrowed until the next call. With @last, nothing is held back. */
+struct cursor redact_feed(struct redactor *r, const void *data, size_t len, bool last);
+
+/* The same for the frames that a WebSocket server sends. Starts as { 0 }. */
+struct frames {
+	unsigned char head[10];
+	size_t head_len;
+	uint64_t left;	      /* of the payload, once the head is whole */
+	unsigned char opcode; /* for the next fragment that goes out */
+	struct buf control;
+};
+
+/* Adds to @out what may go on. False for a frame that is masked, compressed or malformed. */
+MUST_CHECK bool redact_frames(struct frames *f, struct redactor *r, struct cursor in,
+			      struct buf *out);
 
 enum exchange_phase {
 	PHASE_IDLE,

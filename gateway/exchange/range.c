@@ -1,4 +1,4 @@
-#include "gateway/exchange/range.h"
+#include "gateway/exchange/private.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -59,11 +59,11 @@ void range_widen(struct range *range, struct request *request, uint64_t margin)
 }
 
 /* Bytes from `start` up to, and without, `end`. */
-struct part {
+struct byte_span {
 	uint64_t start, end, total;
 };
 
-static bool parse_response(const struct response *response, struct part *part)
+static bool parse_response(const struct response *response, struct byte_span *part)
 {
 	const char *text = after(fields_get(&response->fields, "Content-Range"), "bytes ");
 
@@ -74,7 +74,7 @@ static bool parse_response(const struct response *response, struct part *part)
 }
 
 static void set_part(struct range *range, struct response *response, uint64_t skip,
-		     struct part part)
+		     struct byte_span part)
 {
 	AUTO_FREE char *text = part.start < part.end ?
 				       xasprintf("bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64,
@@ -91,18 +91,18 @@ static void set_part(struct range *range, struct response *response, uint64_t sk
 
 bool range_narrow(struct range *range, struct response *response)
 {
-	struct part got = { 0 }, given;
+	struct byte_span got = { 0 }, given;
 
 	if (!range->asked || !parse_response(response, &got))
 		return false;
-	given = (struct part){ range->first, got.total, got.total };
+	given = (struct byte_span){ range->first, got.total, got.total };
 	if (range->from_end)
 		given.start = got.total - MIN(range->last, got.total);
 	else if (range->last < got.total)
 		given.end = range->last + 1;
 	if (given.start >= got.total) { /* only the margin exists */
 		response->status = 416;
-		set_part(range, response, 0, (struct part){ .total = got.total });
+		set_part(range, response, 0, (struct byte_span){ .total = got.total });
 		return true;
 	}
 	/* An origin may give less than it was asked for. */

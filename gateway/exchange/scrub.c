@@ -1,4 +1,4 @@
-#include "gateway/exchange/scrub.h"
+#include "gateway/exchange/private.h"
 
 #include <string.h>
 

@@ -6,11 +6,10 @@
 #include "base/json.h"
 #include "base/sha256.h"
 #include "base/text.h"
-#include "gateway/exchange/hooks.h"
+#include "gateway/exchange/exchange.h"
 #include "gateway/exchange/sse.h"
 #include "gateway/mcp/mcp_message.h"
 #include "router/audit.h"
-#include "router/denial.h"
 
 /* What the record keeps of a call: all of its arguments, or the start of the first few. */
 #define RECORD_WHOLE_MAX 4096

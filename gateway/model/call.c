@@ -6,7 +6,6 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "router/audit.h"
-#include "router/denial.h"
 
 #define MODEL_SHOWN_MAX 200
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "gateway/exchange/hooks.h"
+#include "gateway/exchange/exchange.h"
 #include "gateway/model/call.h"
 #include "gateway/model/grammar.h"
 #include "router/router.h"

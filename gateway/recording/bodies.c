@@ -1,10 +1,10 @@
-#include "gateway/recording/bodies.h"
+#include "gateway/recording/private.h"
 
 #include <string.h>
 
 #include "base/io.h"
 #include "protocol/router.h"
-#include "router/channel.h"
+#include "router/router.h"
 
 #define PENDING_MAX (128u << 10)
 /* How many bodies are remembered, so that their like is not written again. */

@@ -1,4 +1,4 @@
-#include "gateway/recording/fingerprint.h"
+#include "gateway/recording/private.h"
 
 #include <string.h>
 

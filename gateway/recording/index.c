@@ -1,4 +1,4 @@
-#include "gateway/recording/index.h"
+#include "gateway/recording/private.h"
 
 #include <sodium.h>
 #include <string.h>
@@ -22,7 +22,7 @@ struct entry {
 	bool used;
 };
 
-struct key {
+struct index_key {
 	uint8_t digest[16];
 	uint32_t kind, entry;
 	uint32_t skip; /* in the first of equal keys: so many are known to be used */
@@ -31,20 +31,20 @@ struct key {
 struct index {
 	int fd;
 	struct entry *entries;
-	struct key *keys; /* sorted, and equal ones in the order of their requests */
+	struct index_key *keys; /* sorted, and equal ones in the order of their requests */
 	size_t n_entries, n_keys;
 	json_t *targets;
 };
 
-static bool make_key(struct key *key, size_t kind, const char *hex)
+static bool make_key(struct index_key *key, size_t kind, const char *hex)
 {
-	*key = (struct key){ .kind = (uint32_t)kind };
+	*key = (struct index_key){ .kind = (uint32_t)kind };
 	return strlen(hex) == SHA256_HEX &&
 	       sodium_hex2bin(key->digest, sizeof(key->digest), hex, 2 * sizeof(key->digest), NULL,
 			      NULL, NULL) == 0;
 }
 
-static int compare_fingerprints(const struct key *a, const struct key *b)
+static int compare_fingerprints(const struct index_key *a, const struct index_key *b)
 {
 	return (int)a->kind - (int)b->kind ?: memcmp(a->digest, b->digest, sizeof(a->digest));
 }
@@ -52,7 +52,7 @@ static int compare_fingerprints(const struct key *a, const struct key *b)
 static int compare_keys(const void *left, const void *right, void *arg)
 {
 	const struct entry *entries = arg;
-	const struct key *a = left, *b = right;
+	const struct index_key *a = left, *b = right;
 	json_int_t first = entries[a->entry].number, second = entries[b->entry].number;
 
 	return compare_fingerprints(a, b) ?: (first > second) - (first < second);
@@ -64,7 +64,7 @@ static int add_line(struct index *index, const char *text, size_t len, off_t off
 	AUTO_JSON json_t *entry = json_loadb(text, len, JSON_REJECT_DUPLICATES, NULL);
 	const char *line = json_get_text(entry, "line", NULL);
 	const char *target = json_get_text(entry, "target", NULL);
-	struct key key;
+	struct index_key key;
 
 	if (offset == 0 && json_integer_value(json_object_get(entry, "format")) != RECORDING_FORMAT)
 		return fail(err, EPROTO, "it is damaged, or from a newer agentrun");
@@ -159,7 +159,7 @@ static json_t *load_entry(const struct index *index, const struct entry *entry)
 }
 
 /* The first unused entry with this fingerprint, else the last used one, else NULL. */
-static struct entry *find(struct index *index, const struct key *wanted)
+static struct entry *find(struct index *index, const struct index_key *wanted)
 {
 	struct entry *found = NULL;
 	size_t low = 0;
@@ -187,7 +187,7 @@ static struct entry *find(struct index *index, const struct key *wanted)
 json_t *index_take(struct index *index, const struct fingerprint *fingerprint, bool repeat)
 {
 	struct entry *again = NULL;
-	struct key key;
+	struct index_key key;
 
 	for (size_t i = 0; i < FINGERPRINT_KINDS; i++) {
 		struct entry *entry =

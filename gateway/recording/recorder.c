@@ -3,14 +3,12 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/json.h"
-#include "gateway/recording/bodies.h"
-#include "gateway/recording/index.h"
+#include "gateway/recording/private.h"
 #include "gateway/recording/recording.h"
 #include "protocol/router.h"
 #include "router/audit.h"
-#include "router/channel.h"
 #include "router/relay/flow.h"
-#include "router/relay/record_mode.h"
+#include "router/router.h"
 
 struct recorded {
 	json_t *entry;

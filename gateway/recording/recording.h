@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "gateway/exchange/hooks.h"
+#include "gateway/exchange/exchange.h"
 
 #define RECORDING_FORMAT 1
 

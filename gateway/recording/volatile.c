@@ -1,4 +1,4 @@
-#include "gateway/recording/volatile.h"
+#include "gateway/recording/private.h"
 
 #include <string.h>
 #include <strings.h>

@@ -1,4 +1,4 @@
-#include "gateway/tls/anchors.h"
+#include "gateway/tls/tls.h"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>

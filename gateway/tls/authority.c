@@ -1,4 +1,4 @@
-#include "gateway/tls/authority.h"
+#include "gateway/tls/tls.h"
 
 #include <openssl/pem.h>
 #include <openssl/rand.h>

@@ -5,12 +5,8 @@
 #include <openssl/x509v3.h>
 #include <string.h>
 
-#include "gateway/tls/anchors.h"
-#include "gateway/tls/authority.h"
 #include "gateway/tls/connection.h"
 #include "router/audit.h"
-#include "router/channel.h"
-#include "router/denial.h"
 #include "router/router.h"
 
 static const unsigned char protocols[] = "\x08http/1.1";

@@ -4,6 +4,7 @@
 #include <openssl/types.h>
 #include <stdbool.h>
 
+#include "base/buf.h"
 #include "policy/decide/decide.h"
 
 /* Poses as @target, which must outlive the session. Another SNI is refused, and recorded. */
@@ -14,3 +15,27 @@ SSL *tls_connect(const struct target *upstream);
 
 /* Whether the certificate was why a handshake failed. */
 bool tls_distrusted(const SSL *ssl);
+
+/*
+ * anchors.c: the certificates that an upstream's chain may end in. Parsing a system's whole bundle
+ * takes longer than a launch, so only those are parsed that a chain names.
+ */
+#define ANCHORS_TEXT_MAX (16u << 20)
+
+/* Takes a descriptor of PEM text, to be read when first needed. */
+void anchors_add_file(int fd);
+
+/* For SSL_CTX_set_cert_verify_callback(). */
+int anchors_verify(X509_STORE_CTX *context, void *arg);
+
+/* authority.c: the run's certificate authority. Its key is made here, and never leaves this
+ * process's memory. */
+
+/* Does ahead of time the slow part of authority_create(): OpenSSL's first key. */
+void authority_prepare(void);
+
+/* Makes the authority, and adds its certificate to @pem. */
+MUST_CHECK bool authority_create(const char *run_id, struct buf *pem);
+
+/* Gives @ssl a certificate for the name or address of @target. */
+MUST_CHECK bool authority_certify(SSL *ssl, const struct target *target);

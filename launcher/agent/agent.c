@@ -6,7 +6,6 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
-#include "base/text.h"
 #include "launcher/agent/detach.h"
 #include "launcher/replay/recipe.h"
 #include "protocol/init_list.h"

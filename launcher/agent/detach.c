@@ -13,7 +13,6 @@
 #include "base/json.h"
 #include "base/subprocess.h"
 #include "base/text.h"
-#include "launcher/streams/streams.h"
 
 #define OUTPUT_FILE "output.log"
 

@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
-#include "base/alloc.h"
 #include "launcher/agent/agent.h"
 
 enum {

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/alloc.h"
 #include "base/base64.h"
 #include "base/strv.h"
 #include "base/text.h"

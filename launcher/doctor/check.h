@@ -1,7 +1,6 @@
 /* What the doctor's checks share. Each check fills in its finding, which starts out as OK. */
 #pragma once
 
-#include "base/cleanup.h"
 #include "base/error.h"
 #include "launcher/doctor/finding.h"
 

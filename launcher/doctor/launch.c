@@ -1,7 +1,6 @@
 /* The last check: a whole run, which finds faults that the checks of single features miss. */
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/install.h"
 #include "base/io.h"
 #include "base/strv.h"

@@ -1,5 +1,4 @@
 /* The checks that mount something: /proc, an overlay, and an overlay in the state directory. */
-#include <errno.h>
 #include <fcntl.h>
 #include <mntent.h>
 #include <stdio.h>

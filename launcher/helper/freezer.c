@@ -12,7 +12,6 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/procfs.h"
-#include "base/subprocess.h"
 #include "launcher/helper/helper.h"
 
 #define FREEZE_TIMEOUT_MS 10000

@@ -4,7 +4,6 @@
 #include <sys/resource.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "launcher/agent/agent.h"
 #include "launcher/limits/disk.h"
 #include "launcher/links/router_channel.h"

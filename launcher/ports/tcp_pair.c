@@ -1,6 +1,5 @@
 #include "launcher/ports/tcp_pair.h"
 
-#include <errno.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <string.h>

@@ -3,7 +3,6 @@
  * the tmpfs, the list of System V segments, an open memfd. Only the rest is counted by mapping.
  */
 #include <fcntl.h>
-#include <inttypes.h>
 #include <search.h>
 #include <stdio.h>
 #include <string.h>

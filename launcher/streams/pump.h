@@ -9,7 +9,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "base/cleanup.h"
 #include "base/error.h"
 
 /* All optional. They run on the pump's thread, never after pump_free(), and must not block. */

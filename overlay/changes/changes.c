@@ -11,7 +11,6 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/tree.h"
-#include "base/tree_entry.h"
 #include "overlay/changes/listing.h"
 
 #define LIST_NAME "changes"

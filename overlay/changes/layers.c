@@ -7,7 +7,6 @@
 #include "base/fs.h"
 #include "base/json.h"
 #include "base/path.h"
-#include "base/text.h"
 #include "base/tree.h"
 #include "overlay/changes/baseline.h"
 

@@ -1,6 +1,5 @@
 #include "overlay/changes/listing.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 

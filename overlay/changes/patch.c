@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/text.h"
 
 struct side {
 	unsigned int mode; /* git's; 0 where there is no file */

@@ -11,7 +11,6 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
-#include "evidence/index.h"
 
 #define TRASH "trash"
 

@@ -1,11 +1,8 @@
 #include "overlay/changes/run_summary.h"
 
-#include <fcntl.h>
 #include <sodium.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "evidence/recording.h"

@@ -1,10 +1,8 @@
 #include "overlay/mount/mask.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/path.h"
 
 int mask_check_links(const struct root *root, const struct mount *m, const char *named,

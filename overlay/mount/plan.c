@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/tree.h"

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/fs.h"
 #include "base/io.h"
 #include "base/path.h"
 #include "overlay/mount/mask.h"

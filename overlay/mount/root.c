@@ -1,9 +1,6 @@
 /* A root filesystem from its plan to its clean-up. build.c does the mounting in between. */
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/fs.h"

@@ -8,7 +8,6 @@
 #include <stddef.h>
 
 #include "base/account.h"
-#include "base/cleanup.h"
 #include "base/error.h"
 #include "base/strv.h"
 #include "policy/policy.h"

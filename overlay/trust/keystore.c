@@ -2,7 +2,7 @@
  * A store is a magic number, a version, a count, the entries and a checksum, all big-endian. The
  * checksum is SHA-1, taken from libmd: libsodium lacks it, and loading OpenSSL would slow a launch.
  */
-#include "overlay/trust/keystore.h"
+#include "overlay/trust/private.h"
 
 #include <endian.h>
 #include <sha1.h>
@@ -11,7 +11,6 @@
 #include <string.h>
 
 #include "base/base64.h"
-#include "overlay/trust/pem.h"
 
 #define MAGIC "\xfe\xed\xfe\xed\0\0\0\2"
 #define MAGIC_SIZE (sizeof(MAGIC) - 1)

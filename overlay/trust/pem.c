@@ -1,4 +1,4 @@
-#include "overlay/trust/pem.h"
+#include "overlay/trust/private.h"
 
 #include <string.h>
 

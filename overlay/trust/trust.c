@@ -10,8 +10,7 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/tree.h"
-#include "overlay/trust/keystore.h"
-#include "overlay/trust/pem.h"
+#include "overlay/trust/private.h"
 
 #define BROWSER_POLICY "chromium.json"
 #define STORE_MAX (16 << 20)

@@ -21,7 +21,6 @@ struct exceptions {
 MUST_CHECK int exceptions_parse(const char *file, const char *text, size_t len,
 				struct exceptions *out, struct error *err);
 void exceptions_free(struct exceptions *list);
-#define AUTO_EXCEPTIONS __attribute__((cleanup(exceptions_free)))
 
 /* Marks those that list this difference as used, and returns the last to expire; or NULL. */
 const struct exception *exceptions_match(struct exceptions *list, const struct difference *d);

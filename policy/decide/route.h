@@ -4,7 +4,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "base/cleanup.h"
 #include "base/error.h"
 #include "policy/decide/url_path.h"
 

@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "policy/keys/types.h"
+#include "policy/keys/key.h"
 #include "policy/parse/expand.h"
 #include "policy/parse/syntax.h"
 

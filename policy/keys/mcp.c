@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "policy/decide/mcp.h"
-#include "policy/keys/types.h"
+#include "policy/keys/key.h"
 #include "policy/parse/syntax.h"
 
 #define BLANKS " \t"

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "policy/decide/model.h"
-#include "policy/keys/types.h"
+#include "policy/keys/key.h"
 #include "policy/parse/syntax.h"
 
 #define ADMIT_NAME_MAX 63

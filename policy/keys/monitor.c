@@ -1,4 +1,4 @@
-#include "policy/keys/types.h"
+#include "policy/keys/key.h"
 
 #define FIELD(name) offsetof(struct policy_monitor, name)
 

@@ -4,8 +4,8 @@
 
 #include "base/alloc.h"
 #include "policy/decide/rules.h"
+#include "policy/keys/key.h"
 #include "policy/keys/publish.h"
-#include "policy/keys/types.h"
 #include "policy/parse/dest.h"
 #include "policy/parse/syntax.h"
 

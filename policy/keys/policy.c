@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "policy/keys/types.h"
+#include "policy/keys/key.h"
 #include "policy/parse/load.h"
 
 #define FIELD(name) offsetof(struct policy, name)

@@ -7,7 +7,7 @@
 #include "base/buf.h"
 #include "base/text.h"
 #include "policy/decide/url_path.h"
-#include "policy/keys/types.h"
+#include "policy/keys/key.h"
 #include "policy/parse/dest.h"
 
 #define FORM "http://[USER[:PASSWORD]@]HOST:PORT"

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "policy/keys/types.h"
+#include "policy/keys/key.h"
 #include "policy/parse/expand.h"
 
 #define FIELD(name) offsetof(struct policy_sandbox, name)

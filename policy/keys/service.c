@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "policy/decide/rules.h"
-#include "policy/keys/types.h"
+#include "policy/keys/key.h"
 #include "policy/parse/dest.h"
 #include "policy/parse/expand.h"
 

@@ -1,4 +1,4 @@
-#include "policy/keys/types.h"
+#include "policy/keys/key.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,7 +1,5 @@
 #include "policy/parse/dest.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 

@@ -1,7 +1,6 @@
 /* Destinations as people write them: [SCHEME://]HOST[:PORTS][/]. */
 #pragma once
 
-#include "base/cleanup.h"
 #include "base/error.h"
 #include "policy/keys/network.h"
 

@@ -1,6 +1,5 @@
 #include "policy/parse/flags.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"

@@ -1,13 +1,12 @@
 #include "policy/parse/quantity.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "policy/keys/types.h"
+#include "policy/keys/key.h"
 
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"

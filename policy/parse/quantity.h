@@ -3,7 +3,6 @@
 
 #include <stdint.h>
 
-#include "base/cleanup.h"
 #include "base/error.h"
 
 /* "90", "30 min", "1.5h", "1h30m". A bare number is seconds. */

@@ -6,7 +6,6 @@
  */
 #include "policy/parse/reader.h"
 
-#include <errno.h>
 #include <ini.h>
 #include <stdio.h>
 #include <string.h>

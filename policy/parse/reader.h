@@ -3,7 +3,6 @@
 
 #include <stddef.h>
 
-#include "base/cleanup.h"
 #include "base/error.h"
 
 struct reader_line {

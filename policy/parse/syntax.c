@@ -1,7 +1,5 @@
 #include "policy/parse/syntax.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"

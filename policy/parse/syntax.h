@@ -3,7 +3,6 @@
 
 #include <stdbool.h>
 
-#include "base/cleanup.h"
 #include "base/error.h"
 #include "base/strv.h"
 

@@ -1,9 +1,7 @@
-#include "router/dns/answer.h"
+#include "router/dns/dns.h"
 
 #include "base/json.h"
 #include "router/audit.h"
-#include "router/denial.h"
-#include "router/dns/stand_ins.h"
 #include "router/router.h"
 
 static void deny(const struct dns_query *query, struct verdict verdict)

@@ -8,8 +8,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "router/dns/answer.h"
-#include "router/relay/listener.h"
+#include "router/relay/flow.h"
 #include "router/router.h"
 
 /* Replies that a TCP client has not taken. Past this, its queries are left unread. */

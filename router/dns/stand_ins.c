@@ -1,4 +1,4 @@
-#include "router/dns/stand_ins.h"
+#include "router/dns/dns.h"
 
 #include <errno.h>
 #include <search.h>

@@ -1,6 +1,5 @@
 #include "router/packet/capture.h"
 
-#include <errno.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_log.h>
 #include <linux/netlink.h>

@@ -13,6 +13,7 @@
 #include "base/cleanup.h"
 #include "base/cursor.h"
 #include "policy/decide/addr.h"
+#include "protocol/network.h"
 
 /* The longest IP header and the longest TCP header. */
 #define CAPTURE_HEAD_MAX 120
@@ -66,3 +67,9 @@ MUST_CHECK int capture_unreachable(int inject_fd, const struct capture_packet *p
 /* Answers a datagram with another. -EMSGSIZE if that does not fit the link. */
 MUST_CHECK int capture_reply(int inject_fd, const struct capture_packet *datagram,
 			     const void *payload, size_t len);
+
+/* intake.c: gives each packet that the sandbox's network holds back its verdict. */
+void intake_start(const int sockets[static NETNS_SOCKETS]);
+
+/* Judges what is waiting, and then no more. */
+void intake_stop(void);

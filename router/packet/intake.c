@@ -1,18 +1,14 @@
-#include "router/packet/intake.h"
+#include "router/packet/capture.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "router/audit.h"
-#include "router/channel.h"
-#include "router/denial.h"
-#include "router/dns/stand_ins.h"
-#include "router/packet/capture.h"
+#include "router/dns/dns.h"
 #include "router/relay/flow.h"
-#include "router/relay/listener.h"
 #include "router/router.h"
-#include "router/upstream/host_addresses.h"
+#include "router/upstream/dial.h"
 
 /* Packets that the kernel dropped unseen are reported at most this often. */
 #define LOSS_REPORT_MS 200

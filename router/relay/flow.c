@@ -6,13 +6,10 @@
 
 #include "base/alloc.h"
 #include "protocol/network.h"
-#include "router/denial.h"
 #include "router/relay/datagrams.h"
-#include "router/relay/record_mode.h"
 #include "router/relay/relay.h"
 #include "router/router.h"
 #include "router/upstream/dial.h"
-#include "router/upstream/join.h"
 
 struct flow_list flows;
 

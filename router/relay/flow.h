@@ -16,6 +16,10 @@
 
 #include <sys/queue.h>
 
+#include "policy/decide/addr.h"
+#include "policy/decide/decide.h"
+#include "policy/policy.h"
+#include "protocol/router.h"
 #include "router/audit.h"
 #include "router/packet/capture.h"
 
@@ -85,3 +89,40 @@ void flow_cut(struct flow *flow, const char *why);
 
 /* The agent is gone: cuts each flow but those that still have its last bytes to deliver. */
 void flow_wind_down_all(void);
+
+/* rejudge.c: judges the open connections again when the policy changes. */
+
+/* Cuts each flow that router.policy would refuse, or would treat otherwise than @previous did. */
+void rejudge_flows(const struct policy *previous);
+
+/* listener.c: accepts connections from the sandbox. */
+struct listener {
+	/* Takes a non-blocking socket. */
+	void (*accepted)(int fd, const struct endpoint *from);
+
+	/* Private. */
+	struct event *event, *pause;
+};
+
+void listener_start(struct listener *listener, int fd);
+
+/* Accepts what is waiting, and then no more. */
+void listener_stop(struct listener *listener);
+
+/* record_mode.c: chooses the connections that go to the gateway when a run records or replays. */
+struct record_mode {
+	enum recording_mode mode;
+	/* In a replay: whether the recording has an exchange with @target. */
+	bool (*holds)(const struct target *target);
+};
+
+extern struct record_mode record_mode;
+
+/* Whether an allowed connection is taken for HTTP before it has said anything. */
+bool record_mode_expects_http(const struct target *target, const struct verdict *verdict);
+
+/* Whether what waits in the socket starts an HTTP request, or a TLS handshake that offers one. */
+bool record_mode_sees_http(int fd);
+
+/* While recording, records that traffic of this @kind passed unseen; once for each target. */
+void record_mode_missed(const struct target *target, const char *kind);

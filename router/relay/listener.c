@@ -1,4 +1,4 @@
-#include "router/relay/listener.h"
+#include "router/relay/flow.h"
 
 #include <errno.h>
 #include <sys/socket.h>

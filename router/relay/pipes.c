@@ -1,4 +1,4 @@
-#include "router/relay/pipes.h"
+#include "router/relay/stream.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

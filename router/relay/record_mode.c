@@ -1,11 +1,11 @@
-#include "router/relay/record_mode.h"
+#include "router/relay/flow.h"
 
 #include <string.h>
 #include <sys/socket.h>
 
 #include "base/alloc.h"
 #include "router/audit.h"
-#include "router/upstream/join.h"
+#include "router/upstream/dial.h"
 
 #define MISSED_MAX 256
 #define TLS_HANDSHAKE_RECORD 0x16

@@ -1,12 +1,10 @@
-#include "router/relay/rejudge.h"
+#include "router/relay/flow.h"
 
 #include <string.h>
 
 #include "policy/phase.h"
-#include "router/relay/flow.h"
 #include "router/router.h"
-#include "router/upstream/host_addresses.h"
-#include "router/upstream/join.h"
+#include "router/upstream/dial.h"
 
 static bool same_target(const struct target *a, const struct target *b)
 {

@@ -1,4 +1,4 @@
-#include "router/relay/tickets.h"
+#include "router/relay/stream.h"
 
 #include "base/cursor.h"
 

@@ -1,18 +1,13 @@
 #include "router/upstream/dial.h"
 
-#include <errno.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "router/router.h"
-#include "router/upstream/host_addresses.h"
+#include "router/upstream/private.h"
 #include "router/upstream/resolve.h"
-#include "router/upstream/service_address.h"
-#include "router/upstream/tunnel.h"
 
 /* The agent's own keep-alives end at the router, and a NAT forgets a silent connection. */
 #define KEEPALIVE_IDLE_S 60

@@ -1,6 +1,8 @@
 /* Opens a connection from the host, under the policy: TCP, perhaps through the proxy, or UDP. */
 #pragma once
 
+#include "base/error.h"
+#include "base/msg.h"
 #include "policy/decide/decide.h"
 
 #define DIAL_TIMEOUT_MS 30000	    /* after the last address was tried */
@@ -39,3 +41,31 @@ struct dial *dial_proxy_itself(const struct target *proxy, dial_done *done, void
 
 /* Gives up without calling back. Takes NULL. */
 void dial_cancel(struct dial *dial);
+
+/* join.c: connects to another run, by asking the supervisor: the router can reach no sandbox by
+ * itself. */
+struct join;
+
+/* Whether `upstream` is another run. */
+bool join_serves(const struct target *upstream);
+
+/* As dial_start(), for such an `upstream`. */
+struct join *join_start(const struct target *upstream, uint64_t flow, dial_done *done, void *arg);
+
+/* Gives up without calling back. Takes NULL. */
+void join_cancel(struct join *join);
+
+/* For ROUTER_JOINED and ROUTER_NOT_JOINED. */
+MUST_CHECK int join_take_answer(struct msg *msg, struct error *err);
+
+/* host_addresses.c: whether an address is the host's own. The kernel is asked each time: addresses
+ * come and go. */
+
+/* Call before the lockdown. */
+MUST_CHECK int host_addresses_open(struct error *err);
+
+/*
+ * For policy/decide/decide.h: those of the host's addresses that a connection to @addr could reach.
+ * Valid until the next call. When the kernel gives no answer, @addr counts as one of them.
+ */
+const struct host_addresses *host_addresses_near(const struct addr *addr);

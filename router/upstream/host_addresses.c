@@ -1,4 +1,4 @@
-#include "router/upstream/host_addresses.h"
+#include "router/upstream/dial.h"
 
 #include <netlink/msg.h>
 

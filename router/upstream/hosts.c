@@ -1,4 +1,4 @@
-#include "router/upstream/hosts.h"
+#include "router/upstream/private.h"
 
 #include <string.h>
 

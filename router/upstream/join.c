@@ -1,4 +1,4 @@
-#include "router/upstream/join.h"
+#include "router/upstream/dial.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -6,8 +6,8 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "router/channel.h"
 #include "router/relay/relay.h"
+#include "router/router.h"
 
 struct join {
 	struct router_join request;

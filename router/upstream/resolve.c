@@ -2,15 +2,13 @@
 
 #include <fcntl.h>
 #include <search.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "router/router.h"
-#include "router/upstream/hosts.h"
-#include "router/upstream/resolve_ares.h"
+#include "router/upstream/private.h"
 
 #define HOSTS_FILE "/etc/hosts"
 #define HOSTS_SIZE_MAX (16u << 20)

@@ -7,7 +7,6 @@
 
 #include <sys/queue.h>
 
-#include "base/cleanup.h"
 #include "base/error.h"
 #include "policy/decide/addr.h"
 

@@ -1,4 +1,4 @@
-#include "router/upstream/resolve_ares.h"
+#include "router/upstream/private.h"
 
 #include <ares.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "router/upstream/service_address.h"
+#include "router/upstream/private.h"
 
 #include "base/alloc.h"
 #include "router/router.h"

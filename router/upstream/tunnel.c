@@ -1,4 +1,4 @@
-#include "router/upstream/tunnel.h"
+#include "router/upstream/private.h"
 
 #include <string.h>
 #include <sys/socket.h>

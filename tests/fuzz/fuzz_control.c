@@ -6,7 +6,7 @@
 #include "launcher/core/summary.h"
 #include "protocol/schema.h"
 #include "router/credential.h"
-#include "router/relay/tickets.h"
+#include "router/relay/stream.h"
 #include "tests/fuzz/fuzz.h"
 
 static void require_harmless_summary(const struct summary *summary)

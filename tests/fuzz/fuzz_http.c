@@ -1,7 +1,7 @@
 /* The gateway's HTTP/1: what it reads, scrubs and sends on. Each input is tried in both directions.
  */
 #include "base/text.h"
-#include "gateway/exchange/scrub.h"
+#include "gateway/exchange/private.h"
 #include "gateway/http1/http1.h"
 #include "router/sniff/sniff.h"
 #include "tests/fuzz/fuzz.h"

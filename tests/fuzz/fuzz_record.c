@@ -8,9 +8,9 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "evidence/chain.h"
 #include "evidence/event.h"
 #include "evidence/learn.h"
+#include "evidence/record.h"
 #include "evidence/rejudge.h"
 #include "evidence/report/review.h"
 #include "tests/fuzz/fuzz.h"

@@ -2,9 +2,8 @@
 #include <seccomp.h>
 
 #include "base/io.h"
-#include "seccomp/compile.h"
-#include "seccomp/names.h"
 #include "seccomp/profile.h"
+#include "seccomp/rules.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/scratch.h"
 

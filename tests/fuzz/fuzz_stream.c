@@ -3,8 +3,7 @@
 #include <stdio.h>
 
 #include "gateway/exchange/decompress.h"
-#include "gateway/exchange/range.h"
-#include "gateway/exchange/redact.h"
+#include "gateway/exchange/private.h"
 #include "gateway/model/meter.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,8 +1,7 @@
 /* The gateway's pure parts, with their input cut at every length. */
 #include <string.h>
 
-#include "gateway/exchange/redact.h"
-#include "gateway/exchange/scrub.h"
+#include "gateway/exchange/private.h"
 #include "gateway/http1/http1.h"
 #include "tests/support/unit.h"
 

@@ -23,7 +23,7 @@
 
 #include "base/netlink.h"
 #include "netns/netns.h"
-#include "netns/rules.h"
+#include "netns/private.h"
 #include "router/packet/capture.h"
 #include "tests/support/userns.h"
 

@@ -1,7 +1,7 @@
 #include "tests/support/policy_helpers.h"
 
 #include "base/buf.h"
-#include "policy/keys/types.h"
+#include "policy/keys/key.h"
 
 #define NET "[network]\n"
 #define LIMITS "[limits]\n"

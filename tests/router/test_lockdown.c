@@ -14,7 +14,7 @@
 #include <sys/wait.h>
 
 #include "base/install.h"
-#include "router/lockdown.h"
+#include "router/router.h"
 #include "tests/support/userns.h"
 
 static void become_router(bool locked)

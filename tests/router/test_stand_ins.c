@@ -11,8 +11,8 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "router/dns/stand_ins.h"
-#include "router/upstream/hosts.h"
+#include "router/dns/dns.h"
+#include "router/upstream/private.h"
 
 static const char hosts[] = "# 192.0.2.9 mirror.test\n"
 			    "192.0.2.8 other.test # mirror.test\n"

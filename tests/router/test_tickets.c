@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "router/relay/tickets.h"
+#include "router/relay/stream.h"
 
 enum { CHANGE_CIPHER = 20, HANDSHAKE = 22, DATA = 23 };
 

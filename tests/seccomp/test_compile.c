@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "seccomp/compile.h"
 #include "seccomp/profile.h"
+#include "seccomp/rules.h"
 #include "tests/support/unit.h"
 
 #define SHIPPED "configs/seccomp"

@@ -4,13 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/fs.h"
 #include "base/io.h"
 #include "base/json.h"
 #include "base/path.h"
 #include "base/tree.h"
-#include "policy/keys/files.h"
 #include "store/image/import/layout.h"
 #include "store/image/import/unpack.h"
 
