@@ -85,7 +85,8 @@ def test_ctrl_c_reaches_a_piped_agent_once(shell):
 def test_deadline_is_shown_first_and_only_on_a_terminal(user):
     before, _ = user.run("--timeout", "17m", sh="echo hi-", tty=True, status=0).stdout.split("hi-")
     assert "17m" in before
-    assert "17m" not in user.run("--timeout", "17m", sh="true", status=0).stderr
+    quiet = user.run("--timeout", "17m", sh="true", status=0).stderr
+    assert "17m" not in quiet.replace("17ms", "")
 
 
 def test_modes_and_size_are_copied_and_resize_follows(shell):
