@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+import textwrap
 
 import pytest
 
@@ -83,7 +85,7 @@ def test_a_task_to_its_reward_with_a_mode_for_each_phase(
     assert account["widened"] and len(account["phases"]) == 4
 
 
-def test_a_dockerfile_task_says_what_to_import_and_then_runs(trial, user, net):
+def test_a_task_that_cannot_be_built_says_what_to_import_and_then_runs(trial, user, net):
     mapped, service = net.http("mapped.test"), net.http("other.test")
     policy = user.policy(f"""
         [network]
@@ -92,7 +94,7 @@ def test_a_dockerfile_task_says_what_to_import_and_then_runs(trial, user, net):
         host = other.test
         allow = GET /**
     """)
-    user.write("task/environment/Dockerfile", "FROM scratch\n")
+    user.write("task/environment/Dockerfile", "NO SUCH INSTRUCTION\n")
     config = f"[environment]\n{MODES['no-network']}"
     result, _ = trial(config)
     name = re.search(r"image import (\S+) -", result["exception_info"]["exception_message"])[1]
@@ -105,3 +107,66 @@ def test_a_dockerfile_task_says_what_to_import_and_then_runs(trial, user, net):
 
     trial(f"{config}\n[agent]\n{MODES['public']}", "--ek", f"policy={policy}")
     assert [q.path for q in mapped.requests] == [q.path for q in service.requests] == ["/agent"]
+
+
+def test_a_task_with_several_services(trial, user, net, image_calls):
+    hosts = [net.http("listed.test"), net.http("other.test")]
+    user.env["AGENTRUN_POLICY"] = str(user.policy("[network]\ndeny = other.test"))
+    user.write("task/environment/Dockerfile", "FROM scratch\n")
+    user.write("task/environment/fill/Dockerfile", "FROM scratch AS fill\n")
+    compose = """
+        services:
+          main:
+            depends_on: {web: {condition: service_healthy}}
+            environment: [PAGE=word]
+          fill:
+            build: fill
+            command: sh -c 'echo $WORD >/shared/word'
+            volumes: ["shared:/shared"]
+          web:
+            command: python3 -m http.server -d /srv/shared 80
+            volumes: ["shared:/srv/shared:ro"]
+            healthcheck: {test: curl -sf localhost/word, interval: 1s, retries: 60}
+            depends_on: {fill: {condition: service_completed_successfully}}
+        volumes: {shared: }
+    """
+    user.write("task/environment/docker-compose.yaml", textwrap.dedent(compose))
+    fetch = "exec 3<>/dev/tcp/web/80; printf 'GET /%s HTTP/1.0\\r\\n\\r\\n' $PAGE >&3\n"
+    fetch += "while read line; do echo $line >answer; done <&3"
+    user.write("task/solution/solve.sh", VISIT.format("agent") + fetch)
+    result, folder = trial(f"""
+        artifacts = [{{source = "/shared/word", service = "fill"}}]
+        [environment]
+        env = {{WORD = "hello"}}
+        {MODES["public"]}
+        [agent]
+        {MODES["no-network"]}
+    """)
+    assert result["exception_info"] is None
+    assert result["verifier_result"]["rewards"] == {"reward": 1}
+    assert [[q.path for q in host.requests] for host in hosts] == [["/verifier"], []]
+    assert [path.read_text() for path in folder.glob("artifacts/**/word")] == ["hello\n"]
+    [account] = json.loads((folder / "agentrun.json").read_text())["sessions"].values()
+    assert account["services"].keys() == {"fill", "web"}
+    assert len(account["services"]["web"]["phases"]) == len(account["phases"]) == 2
+    assert [call.split()[1] for call in image_calls()] == ["build", "build"]
+
+
+def test_a_refused_task_fails_alone(trial, user, harness, image_calls):
+    configs = {"good": 'env = {GREETING = "hello"}', "gpu": "gpus = 1", "privileged": ""}
+    for name, config in configs.items():
+        shutil.copytree(user.workspace / "task", user.workspace / "set" / name)
+        user.write(f"set/{name}/task.toml", f"[environment]\n{config}")
+        user.write(f"set/{name}/environment/Dockerfile", "FROM scratch\n")
+    compose = "services:\n  main:\n    privileged: true\n"
+    user.write("set/privileged/environment/docker-compose.yaml", compose)
+    user.host(harness("harbor"), "-m", "agentrun", "prepare", "set/good", status=0)
+    argv = ["-c", "from harbor.cli.main import app; app()", "run", "-p", "set", "-a", "oracle"]
+    user.host(harness("harbor"), *argv, "--env", "agentrun.harbor:Environment", timeout=280)
+    paths = user.workspace.glob("jobs/*/*/result.json")
+    results = {path.parent.name.split("__")[0]: json.loads(path.read_text()) for path in paths}
+    assert results["good"]["verifier_result"]["rewards"] == {"reward": 1}
+    assert "gpu" in results["gpu"]["exception_info"]["exception_message"].lower()
+    message = results["privileged"]["exception_info"]["exception_message"]
+    assert "docker-compose.yaml:3: service main: `privileged`" in message
+    assert len(image_calls()) == 1

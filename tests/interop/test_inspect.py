@@ -2,12 +2,13 @@
 
 import json
 import re
+import signal
 import textwrap
 import threading
 
 import pytest
 
-from lab import images
+from lab import images, wait_until
 
 SELF_CHECK = """
 import asyncio, json, sys
@@ -221,11 +222,186 @@ REFUSALS = {
 
 
 def test_what_cannot_work_says_why(evaluate, user):
-    user.write("Dockerfile", "FROM scratch\n")
+    user.write("Dockerfile", "NO SUCH INSTRUCTION\n")
     samples = []
     for n, service in enumerate(REFUSALS):
         user.write(f"{n}-compose.yaml", f"services: {{default: {service}}}")
         samples.append({"input": "true", "sandbox": ("docker", f"{n}-compose.yaml")})
+    user.write("fine-compose.yaml", "services: {default: {network_mode: none}}")
+    samples.append({"input": "echo fine", "sandbox": ("docker", "fine-compose.yaml")})
     log, _ = evaluate(samples, "--no-fail-on-error")
-    for sample, reason in zip(log["samples"], REFUSALS.values(), strict=True):
+    *refused, last = log["samples"]
+    for sample, reason in zip(refused, REFUSALS.values(), strict=True):
         assert reason in sample["error"]["message"]
+    assert last["scores"]["includes"]["answer"] == "fine\n"
+
+
+GET = "(exec 3<>/dev/tcp/{}; printf 'GET /{} HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3);"
+
+
+@pytest.mark.root
+def test_services_share_a_volume_and_start_in_order(evaluate, user, net):
+    fixed, company = net.http("fixed.test"), net.http("company.test")
+    images.add(user, "tools", images.entry("data/seed", "seeded "))
+    user.env["TMPDIR"] = str(user.write(user.tmp / "scratch/keep", "").parent)
+    user.write(user.tmp / "scratch/agentrun-volumes-abandoned/0/file", "")
+    compose = f"""
+        services:
+          default:
+            image: tools
+            working_dir: /not/in/the/image
+            cpuset: "0"
+            cap_add: [SYS_PTRACE]
+            volumes: ["shared:/data:ro"]
+            configs: [note]
+            extra_hosts: ["alias.test:{fixed.address}", "company.test:host-gateway"]
+            depends_on:
+              fill: {{condition: service_completed_successfully}}
+              web: {{condition: service_healthy}}
+          fill:
+            image: tools
+            command:
+              - sh
+              - -c
+              - 'sleep 1; echo -n "$1 " >>/data/log; [ -e /ran ] || ! touch /ran'
+              - fill
+              - $SAMPLE_METADATA_N
+            restart: on-failure
+            volumes: ["shared:/data"]
+          web:
+            container_name: site
+            command: python3 -m http.server -d /srv/shared 80
+            volumes: ["shared:/srv/shared"]
+            healthcheck: {{test: curl -s localhost, interval: 1s, retries: 60}}
+        volumes: {{shared: }}
+        configs: {{note: {{content: "noted "}}}}
+    """
+    user.write("compose.yaml", textwrap.dedent(compose))
+    script = GET.format("site/80", "seed") + GET.format("alias.test/80", "")
+    script += GET.format("company.test/80", "") + "echo x >/data/log; "
+    script += "while read k v; do [ $k != Cpus_allowed_list: ] || echo -n cpu=$v; done"
+    script += " </proc/self/status; cat /note /data/seed /data/log; pwd"
+    log, said = evaluate([{"input": script, "metadata": {"n": n}} for n in range(2)])
+    for n, answer in enumerate(answers(log)):
+        assert "simplehttp" in answer
+        assert answer.endswith(f"cpu=0noted seeded {n} {n} /not/in/the/image\n")
+    assert len(fixed.requests) == 2 and company.connections == []
+    assert "`cap_add` has no effect" in said
+    assert list(user.tmp.glob("scratch/agentrun-volumes-*")) == []
+
+
+def test_mounts_inside_mounts(evaluate, user):
+    images.add(user, "tools", images.entry("app/modules/kept", "image "))
+    user.write("note", "host ")
+    mounts = "['./out:/app', /app/modules, /data, './note:/data/note:ro']"
+    user.write("compose.yaml", f"services: {{default: {{image: tools, volumes: {mounts}}}}}")
+    script = "cat /app/modules/kept /data/note; touch /app/made /app/modules/private"
+    assert answers(evaluate([{"input": script}])[0]) == ["image host "]
+    assert sorted(path.name for path in user.workspace.glob("out/**/*")) == ["made", "modules"]
+
+
+def test_a_service_that_fails_stops_its_sample(evaluate, user):
+    after = "depends_on: {fill: {condition: service_completed_successfully}}"
+    fill = "command: sh -c 'echo no data; exit 3'"
+    user.write("compose.yaml", f"services: {{default: {{{after}}}, fill: {{{fill}}}}}")
+    log, _ = evaluate([{"input": "true"}], "--no-fail-on-error")
+    message = log["samples"][0]["error"]["message"]
+    assert "service fill: it did not complete: sh exited with 3" in message and "no data" in message
+
+
+@pytest.mark.parametrize("policy", [None, "agentrun.ini"])
+def test_a_bare_docker_task_pulls_inspects_image_once(evaluate, user, image_calls, policy):
+    if policy:
+        user.write(policy, "[limits]\nprocesses = 100\n")
+    log, _ = evaluate([{"input": "cat from-image"}] * 6, "--sandbox=agentrun", sandbox="docker")
+    assert answers(log) == ["pulled"] * 6
+    assert image_calls() == ["image pull python:3.12-bookworm --name python_3.12-bookworm"]
+
+
+@pytest.mark.parametrize(
+    ("rules", "reached"),
+    [
+        ("allow = good.test", {"/open good.test", "/own good.test", "/own own.test"}),
+        ("deny = own.test, bad.test", {"/open good.test"}),
+        ("allow =", set()),
+    ],
+)
+def test_the_operators_policy_reaches_every_sandbox(evaluate, user, net, rules, reached):
+    hosts = [net.http(name) for name in ("good.test", "bad.test", "own.test")]
+    limits = user.policy("[limits]\nmemory = 3G", "limits.ini")
+    network = user.policy(f"[network]\n{rules}")
+    user.env["AGENTRUN_POLICY"] = f"{network}:{limits}"
+    samples = []
+    for name, keys in {"open": "mem_limit: 1g", "own": "x-agentrun: {allow: own.test}"}.items():
+        user.write(f"{name}-compose.yaml", f"services: {{default: {{{keys}}}}}")
+        script = "".join(f"curl -s {host.name}/{name};" for host in hosts)
+        samples.append({"input": script, "sandbox": ("docker", f"{name}-compose.yaml")})
+    assert len(answers(evaluate(samples)[0])) == 2
+    assert {f"{q.path} {host.name}" for host in hosts for q in host.requests} == reached
+    assert all("memory = 3G" in (run / "policy.ini").read_text() for run in user.runs())
+
+
+REMOTE_USERS = """
+import json
+from inspect_ai import Task, eval
+from inspect_ai.dataset import Sample
+from inspect_ai.solver import solver
+from inspect_ai.tool import bash_session, text_editor
+from inspect_ai.util import ExecRemoteAwaitableOptions, sandbox
+
+@solver
+def ask():
+    async def solve(state, generate):
+        said = []
+        for user in None, "nobody", "daemon", "root", None:
+            options = ExecRemoteAwaitableOptions(user=user)
+            command = ["sh", "-c", "sleep 1; id -un"]
+            done = await sandbox().exec_remote(command, options, stream=False)
+            said.append(done.stdout.strip())
+        for user in None, "nobody":
+            shell = bash_session(user=user, instance=str(user), wait_for_output=3)
+            said.append(await shell(action="type_submit", input="echo is-$(id -un)"))
+        said.append(await text_editor(user="nobody")(command="view", path="/proc/self/uid_map"))
+        print(json.dumps(said))
+        return state
+    return solve
+
+task = Task(dataset=[Sample(input="x")], solver=ask(), sandbox=("agentrun", "compose.yaml"))
+[log] = eval(task, model="mockllm/model", display="none")
+assert log.status == "success", log.error.traceback
+"""
+
+
+@pytest.mark.parametrize("default", ["root", "daemon"])
+def test_inspects_tools_run_as_the_user_that_they_name(user, harness, default):
+    images.add_debian(user, "debian_12")
+    user.write("compose.yaml", f"services: {{default: {{image: 'debian:12', user: {default}}}}}")
+    done = user.host(harness("inspect"), "-c", REMOTE_USERS, status=0, timeout=280)
+    *remote, own_shell, other_shell, edited = json.loads(done.stdout)
+    assert remote == [default, "nobody", "daemon", "root", default]
+    assert f"is-{default}" in own_shell and "is-nobody" in other_shell and "65534" in edited
+
+
+def test_a_policy_beside_a_task_does_not_hide_its_compose_file(evaluate, user, image_calls):
+    user.write("agentrun.ini", "[env]\nset = FROM=policy\n")
+    user.write("docker/compose.yaml", "services: {default: {image: named}}")
+    samples, declared = [{"input": "cat from-image; echo $FROM"}], ("docker", "docker/compose.yaml")
+    log, _ = evaluate(samples, "--sandbox=agentrun", sandbox=declared)
+    assert answers(log) == ["pulledpolicy\n"]
+
+
+def test_an_interrupt_while_services_start_leaves_nothing(user, harness):
+    scratch = user.write(user.tmp / "scratch/keep", "").parent
+    never = "{volumes: [/srv/data], healthcheck: {test: 'false', retries: 100}}"
+    user.write("sub/compose.yaml", f"services: {{default: {{depends_on: [db]}}, db: {never}}}")
+    user.write("sub/task.py", TASK.format(samples=[{"input": "x"}], sandbox="agentrun", tools=""))
+    user.write("relative.ini", "[limits]\nprocesses = 77\n")
+    argv = [harness("inspect"), "-m", "inspect_ai", "eval", "sub/task.py", "--display=plain"]
+    inspect = user.host_spawn(*argv, env={"TMPDIR": scratch, "AGENTRUN_POLICY": "relative.ini"})
+    wait_until(lambda: len(user.run("ps", "--json").stdout.splitlines()) == 2, timeout=120)
+    assert len(list(scratch.glob("agentrun-volumes-*"))) == 1
+    inspect.signal(signal.SIGINT)
+    inspect.wait(timeout=120)
+    wait_until(lambda: user.run("ps", "--json").stdout == "")
+    assert list(scratch.glob("agentrun-volumes-*")) == []
+    assert all("processes = 77" in (run / "policy.ini").read_text() for run in user.runs())

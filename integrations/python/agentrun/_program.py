@@ -39,6 +39,7 @@ class Caller:
 
     cwd: StrPath
     environ: Mapping[str, str]
+    wrapper: Sequence[str] = ()  # a command that runs agentrun
 
     @classmethod
     def of(cls, cwd: StrPath | None, environ: Mapping[str, str] | None) -> Caller:
@@ -51,7 +52,7 @@ class Caller:
         on, and `if_abandoned` gets its output."""
         pipe = subprocess.PIPE
         process = subprocess.Popen(
-            [program(), *words],
+            [*self.wrapper, program(), *words],
             stdin=subprocess.DEVNULL,
             stdout=pipe,
             stderr=pipe,

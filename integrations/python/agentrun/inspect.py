@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import errno
 import functools
@@ -10,12 +9,13 @@ import logging
 import os
 import shlex
 import subprocess
-import time
-import uuid
+import traceback
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, overload
 
+from inspect_ai import Task
+from inspect_ai.dataset import Sample
 from inspect_ai.log import transcript
 from inspect_ai.solver._task_state import sample_state
 from inspect_ai.util import (
@@ -26,6 +26,7 @@ from inspect_ai.util import (
     SandboxEnvironment,
     SandboxEnvironmentConfigType,
     SandboxEnvironmentLimits,
+    SandboxEnvironmentSpec,
     SandboxTimeoutError,
     SandboxUnavailableError,
     SandboxUserUnsupportedError,
@@ -33,15 +34,22 @@ from inspect_ai.util import (
     sandboxenv,
 )
 
-from ._aio import AsyncSandbox
-from ._compose import POLICY_FILE, Service, in_starting_order, read_services, services_of
-from ._harness import BASE_POLICY, conclude, require_user, serve, status_of_unstarted, user_of
+from ._compose import POLICY_FILE
+from ._group import Group, Member
+from ._harness import status_of_unstarted
+from ._inspect_task import (
+    COMPOSE_FILES,
+    add_network,
+    default_services,
+    is_compose_file,
+    read_services,
+)
+from ._operator import Operator, resolve
+from ._options import StrPath
 from ._program import program
 from ._results import Error, Facts, SandboxEnded
-
-COMPOSE_FILES = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"]
-IDLE = "tail -f /dev/null"  # what Inspect gives a Dockerfile's container
-HEALTH_INTERVAL = 0.2  # seconds
+from ._service import Service
+from ._tool_users import ToolUsers
 
 logger = logging.getLogger(__name__)
 
@@ -51,24 +59,56 @@ def _warn_once(message: str) -> None:
     logger.warning("agentrun: %s", message)
 
 
-def _services(config: SandboxEnvironmentConfigType | None, metadata: Facts) -> list[Service]:
+def _declared_for_docker() -> SandboxEnvironmentSpec | None:
+    """The sandbox that the running sample or its task declares, if that is Docker.
+
+    Inspect passes a provider only the result of `--sandbox agentrun`, and has no call that gives
+    the task. Both are arguments of the function that runs the sample, further up the stack.
+    """
+    for frame, _ in traceback.walk_stack(None):
+        if {"task", "sample"} <= set(frame.f_code.co_varnames + frame.f_code.co_cellvars):
+            task, sample = frame.f_locals.get("task"), frame.f_locals.get("sample")
+            if isinstance(task, Task) and isinstance(sample, Sample):
+                declared = task.sandbox or sample.sandbox
+                return declared if declared and declared.type == "docker" else None
+    return None
+
+
+def _is_docker_config(config: object) -> bool:
+    return not isinstance(config, str) or is_dockerfile(config) or is_compose_file(Path(config))
+
+
+def _docker_services(config: SandboxEnvironmentConfigType | None, metadata: Facts) -> list[Service]:
     variables = dict(os.environ)
     for key, value in metadata.items():
         variables[f"SAMPLE_METADATA_{key.replace(' ', '_').upper()}"] = str(value)
-    if config is None:
-        return [Service("default")]
+    if isinstance(config, str):
+        path = Path(config).absolute()
+        return read_services(path, path.parent, variables)
     if isinstance(config, ComposeConfig):
         document = config.model_dump(by_alias=True, exclude_none=True)
-        return services_of(document, Path.cwd(), variables)
-    if not isinstance(config, str):
-        raise Error(f"expected a policy, a Compose file or a Dockerfile, not {type(config)}")
-    path = Path(config).absolute()
-    if is_dockerfile(config):
-        spec = {"build": {"dockerfile": path.name}, "command": IDLE, "network_mode": "none"}
-        return services_of({"services": {"default": spec}}, path.parent, variables)
-    if path.suffix in (".yaml", ".yml"):
-        return read_services(path, variables)
-    return [Service("default", policies=[BASE_POLICY, config])]
+        return read_services(document, Path.cwd(), variables)
+    raise Error(f"expected a policy, a Compose file or a Dockerfile, not {type(config)}")
+
+
+async def _services(
+    config: SandboxEnvironmentConfigType | None, metadata: Facts, operator: Operator
+) -> list[Service]:
+    """A task that was written for Docker never gets the host's folders in place of an image."""
+    if config is not None and _is_docker_config(config):
+        return _docker_services(config, metadata)
+    policies: list[StrPath] = [config] if isinstance(config, str) else []
+    declared = _declared_for_docker()
+    every = [*policies, *operator.policies]
+    if declared is None or every and (await resolve(every))["sandbox"]["root"] != "host":
+        return [Service("default", policies=policies)]
+    if declared.config is None:
+        services = default_services()
+    else:
+        services = _docker_services(declared.config, metadata)
+    known = {str(policy) for policy in services[0].policies}
+    services[0].policies += [policy for policy in policies if policy not in known]
+    return services
 
 
 def _hosted_tools() -> list[str]:
@@ -116,13 +156,12 @@ def _while_alive() -> Iterator[None]:
 class AgentrunSandboxEnvironment(SandboxEnvironment):
     """One sandbox of a sample. `sandbox` is the AsyncSandbox, for `set_policy` and the like."""
 
-    def __init__(self, service: Service, group: str) -> None:
+    def __init__(self, group: Group, member: Member) -> None:
         super().__init__()
-        self._service = service
-        self._command: asyncio.Task[None] | None = None
-        self.sandbox = AsyncSandbox(
-            policy=service.policies, settings=service.settings, name=service.name, group=group
-        )
+        self._group = group
+        self._service = member.service
+        self._tool_users = ToolUsers()
+        self.sandbox = member.sandbox
 
     @classmethod
     def config_files(cls) -> list[str]:
@@ -139,13 +178,14 @@ class AgentrunSandboxEnvironment(SandboxEnvironment):
     async def sample_init(
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
-        services, group = _services(config, metadata), f"inspect-{uuid.uuid4().hex[:12]}"
-        environments = {service.name: cls(service, group) for service in services}
-        async with contextlib.AsyncExitStack() as undo:
-            for service in in_starting_order(services):
-                await environments[service.name]._start(undo)
-            undo.pop_all()
-        return dict(environments)
+        """All that can refuse a task is here, and not in task_init, where it would end the job."""
+        operator = await Operator.from_environment()
+        services = await _services(config, metadata, operator)
+        for service in services:
+            add_network(service, operator)
+        group = Group("inspect", services, operator, _warn_once)
+        await group.start()
+        return {name: cls(group, member) for name, member in group.members.items()}
 
     @classmethod
     async def sample_cleanup(
@@ -155,9 +195,7 @@ class AgentrunSandboxEnvironment(SandboxEnvironment):
         environments: dict[str, SandboxEnvironment],
         interrupted: bool,
     ) -> None:
-        sandboxes = [environment.as_type(cls).sandbox for environment in environments.values()]
-        accounts = await asyncio.gather(*map(conclude, sandboxes))
-        _log_accounts(dict(zip(environments, accounts, strict=True)))
+        _log_accounts(await next(iter(environments.values())).as_type(cls)._group.stop())
 
     @classmethod
     async def task_cleanup(
@@ -168,35 +206,6 @@ class AgentrunSandboxEnvironment(SandboxEnvironment):
                 "without sandbox cleanup, the log has no egress hash or denials. The sandboxes "
                 "still end with Inspect; `agentrun ps -a` lists their records."
             )
-
-    def _warn(self, message: str) -> None:
-        _warn_once(f"service {self._service.name}: {message}")
-
-    async def _start(self, undo: contextlib.AsyncExitStack) -> None:
-        service = self._service
-        for warning in service.warnings:
-            self._warn(warning)
-        image = await service.image.require() if service.image else {}
-        service.user = service.user or user_of(image)
-        await undo.enter_async_context(self.sandbox)
-        await require_user(self.sandbox, service.user)
-        if argv := service.argv(image):
-            serving = serve(self.sandbox, argv, service.env, service.user, self._warn)
-            self._command = asyncio.create_task(serving)
-        await self._become_healthy()
-
-    async def _become_healthy(self) -> None:
-        if (health := self._service.health) is None:
-            return
-        deadline = time.monotonic() + health.patience
-        while True:
-            with contextlib.suppress(TimeoutError):
-                if (await self._exec(health.command, timeout=health.timeout)).success:
-                    return
-            if time.monotonic() > deadline:
-                check = shlex.join(health.command)
-                raise Error(f"service {self._service.name} is not healthy: `{check}` still fails")
-            await asyncio.sleep(HEALTH_INTERVAL)
 
     async def _exec(
         self,
@@ -239,7 +248,15 @@ class AgentrunSandboxEnvironment(SandboxEnvironment):
         timeout_retry: bool = True,
         concurrency: bool = True,
     ) -> ExecResult[str]:
-        return await self._exec(cmd, env, user, input=input, cwd=cwd, timeout=timeout)
+        # Inspect names root for its tools only where root can really become another user.
+        if user is not None or (request := self._tool_users.route(cmd, input)) is None:
+            return await self._exec(cmd, env, user, input=input, cwd=cwd, timeout=timeout)
+        env = {**(env or {}), **request.env}
+        done = await self._exec(
+            cmd, env, request.user, input=request.text, cwd=cwd, timeout=timeout
+        )
+        done.stdout = self._tool_users.answer(request, done.stdout)
+        return done
 
     def _file_user(self, user: str | None) -> str | None:
         """Inspect wants a named user's permissions enforced, or else a refusal."""
