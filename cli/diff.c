@@ -13,7 +13,7 @@
 #include "protocol/run.h"
 
 static struct {
-	bool stat, patch, json;
+	bool stat, patch, json, skip_ignored;
 } view;
 
 static bool is_listed(const struct selection *s, size_t i)
@@ -45,6 +45,16 @@ static const char *remark_on(const struct changes *changes, const struct change 
 	return selection_has_setid(change) ? "setuid or setgid" : why_held;
 }
 
+static void print_ignored(const struct selection *s, size_t listed)
+{
+	if (view.skip_ignored)
+		printf("%zu that git ignores left out\n", s->n_ignored);
+	else
+		printf("%zu that git does not ignore, and %zu that it does: --skip-ignored leaves "
+		       "those out\n",
+		       listed - s->n_ignored, s->n_ignored);
+}
+
 static void print_summary(const struct selection *s, const struct held_back *held_back)
 {
 	size_t counts[3] = { 0 }, in_git = 0;
@@ -69,16 +79,19 @@ static void print_summary(const struct selection *s, const struct held_back *hel
 	if (counts[CHANGE_ADDED] || counts[CHANGE_MODIFIED] || counts[CHANGE_DELETED])
 		printf("%zu added, %zu modified, %zu deleted\n", counts[CHANGE_ADDED],
 		       counts[CHANGE_MODIFIED], counts[CHANGE_DELETED]);
-	else
-		say("run %s changed nothing", s->run);
+	else if (!s->n_ignored)
+		say("run %s changed nothing", s->run.id);
+	if (s->n_ignored)
+		print_ignored(s, counts[CHANGE_ADDED] + counts[CHANGE_MODIFIED] +
+					 counts[CHANGE_DELETED]);
 }
 
 static void print_json(const struct selection *s, const struct held_back *held_back)
 {
 	json_t *list = json_array();
-	AUTO_JSON json_t *all =
-		json_pack("{ss ss so}", "run", s->run, "base",
-			  s->changes.layers.v[0].digest ?: "live directory", "changes", list);
+	AUTO_JSON json_t *all = json_pack("{ss ss so sI}", "run", s->run.id, "base",
+					  s->changes.layers.v[0].digest ?: "live directory",
+					  "changes", list, "ignored", (json_int_t)s->n_ignored);
 
 	for (size_t i = 0; i < s->changes.n; i++) {
 		const struct change *c = &s->changes.v[i];
@@ -86,9 +99,10 @@ static void print_json(const struct selection *s, const struct held_back *held_b
 
 		if (!item)
 			continue;
-		json_object_update_new(item,
-				       json_pack("{ss? sb}", "held", held_back_reason(held_back, c),
-						 "stale", c->flags & CHANGE_STALE));
+		json_object_update_new(item, json_pack("{ss? sb sb}", "held",
+						       held_back_reason(held_back, c), "stale",
+						       c->flags & CHANGE_STALE, "ignored",
+						       s->ignored[i]));
 		json_array_append_new(list, item);
 	}
 	command_print_json(all);
@@ -111,12 +125,14 @@ static int print_patch(const struct selection *s, const char *separator)
 {
 	const bool terminal = isatty(STDOUT_FILENO);
 	AUTO_BUF struct buf patch = { 0 };
+	AUTO_HOST_GIT struct host_git git = { 0 };
 	struct error err;
 	int status = 0;
 
+	host_git_open(&git, &s->changes, s->changes.layers.v[0].source);
 	for (size_t i = 0; i < s->changes.n && !ferror(stdout); i++) {
 		buf_truncate(&patch, 0);
-		if (s->chosen[i] && patch_add(&s->changes, &s->changes.v[i], &patch, &err) < 0) {
+		if (s->chosen[i] && patch_add(&git, &s->changes.v[i], &patch, &err) < 0) {
 			say("%s", err.text);
 			status = STATUS_FAILED;
 		} else if (patch.len) {
@@ -139,11 +155,13 @@ static int diff(struct invocation *call, struct error *err)
 
 	if (view.stat + view.patch + view.json > 1)
 		return command_misuse(err, "give one of --stat, --patch and --json");
-	r = selection_open(&s, call->operands, err);
+	r = selection_open(&s, call->operands, SELECTION_FOR_DIFF, err);
 	if (r < 0)
 		return r;
 	if (!s.changes.at_rest)
-		say("run %s is still running", s.run);
+		say("run %s is still running", s.run.id);
+	if (view.skip_ignored || !view.patch)
+		selection_find_ignored(&s, s.changes.layers.v[0].source, view.skip_ignored);
 	if (view.patch)
 		return print_patch(&s, "");
 	held_back_open(&held_back, &s.changes, s.changes.layers.v[0].source);
@@ -157,6 +175,7 @@ static int diff(struct invocation *call, struct error *err)
 static const struct command_option options[] = {
 	{ "stat", NULL, "print only the summary", .flag = &view.stat },
 	{ "patch", NULL, "print only the patch", 'p', .flag = &view.patch },
+	{ "skip-ignored", NULL, "leave out what your git ignores", .flag = &view.skip_ignored },
 	{ "json", NULL, "print the summary as JSON", .flag = &view.json },
 	{ 0 },
 };

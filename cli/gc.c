@@ -49,7 +49,8 @@ static int collect_run(struct collection *c, const struct run *run, struct error
 	if (status != RUN_LIVE && age_ms(run) >= (whole ? settings.older_than_ms : STARTING_MS)) {
 		r = run_remove(c->state, run, err);
 		c->removed += r == 0;
-		return r;
+		c->kept += r == -EBUSY; /* it is being applied */
+		return r == -EBUSY ? 0 : r;
 	}
 	c->kept++;
 	if (whole && status == RUN_CRASHED)

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "overlay/changes/host_git.h"
 
 /* From the top of the workspace, without "." and spare slashes. */
 static char *clean_path(const struct layer *top, const char *operand)
@@ -40,13 +41,34 @@ static int choose(struct selection *s, const char *operand, struct error *err)
 	return any ? 0 :
 		     fail(err, ENOENT,
 			  "run %s changed nothing at '%.400s'; paths start at the workspace's top",
-			  s->run, operand);
+			  s->run.id, operand);
 }
 
-int selection_open(struct selection *s, char **operands, struct error *err)
+static int find_run(struct run *run, const char *what, const char *command, struct error *err)
 {
-	int r = run_changes_open(&s->changes, *operands ?: "last", NULL, s->run, err);
+	struct state state = STATE_INIT;
+	int r = state_open(&state, false, err);
 
+	if (r == 0 && (r = run_find(run, &state, what, err)) < 0 && r != -ENOTUNIQ &&
+	    strcmp(what, "last") != 0) {
+		AUTO_FREE char *quoted = text_shell_quote(what);
+
+		r = fail(err, -r,
+			 "%s; a run comes first and then any paths, as in: agentrun %s last %s",
+			 err->text, command, quoted);
+	}
+	state_close(&state);
+	return r;
+}
+
+int selection_open(struct selection *s, char **operands, enum selection_use use, struct error *err)
+{
+	const bool apply = use == SELECTION_FOR_APPLY;
+	int r = find_run(&s->run, *operands ?: "last", apply ? "apply" : "diff", err);
+
+	if (r == 0)
+		r = apply ? run_changes_lock(&s->changes, &s->run, err) :
+			    run_changes_open(&s->changes, s->run.id, NULL, NULL, err);
 	if (r < 0)
 		return r;
 	s->chosen = xcalloc(s->changes.n + 1, sizeof(*s->chosen));
@@ -57,10 +79,25 @@ int selection_open(struct selection *s, char **operands, struct error *err)
 	return r;
 }
 
+void selection_find_ignored(struct selection *s, const char *folder, bool skip)
+{
+	AUTO_HOST_GIT struct host_git git = { 0 };
+
+	host_git_open(&git, &s->changes, folder);
+	s->ignored = xcalloc(s->changes.n + 1, sizeof(*s->ignored));
+	for (size_t i = 0; i < s->changes.n; i++) {
+		s->ignored[i] = s->chosen[i] && host_git_ignores(&git, &s->changes.v[i]);
+		s->n_ignored += s->ignored[i] && change_counts(&s->changes, &s->changes.v[i]);
+		s->chosen[i] &= !(skip && s->ignored[i]);
+	}
+}
+
 void selection_close(struct selection *s)
 {
 	changes_close(&s->changes);
+	run_close(&s->run);
 	free(s->chosen);
+	free(s->ignored);
 }
 
 void selection_print(const char *word, const struct change *change, const char *remark)

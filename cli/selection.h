@@ -6,17 +6,26 @@
 #include "overlay/changes/run_files.h"
 
 struct selection {
-	char run[RUN_ID_LEN + 1];
+	struct run run;
 	struct changes changes;
-	bool *chosen; /* of each change */
+	bool *chosen;  /* of each change */
+	bool *ignored; /* likewise, after selection_find_ignored() */
+	size_t n_ignored;
 };
 #define SELECTION_INIT                                                                             \
 	{                                                                                          \
-		.changes = CHANGES_INIT                                                            \
+		.run = RUN_INIT, .changes = CHANGES_INIT                                           \
 	}
 
+enum selection_use { SELECTION_FOR_DIFF, SELECTION_FOR_APPLY /* locks the run */ };
+
 /* No operand means the last run, and no PATH means all. A PATH that matches nothing is an error. */
-MUST_CHECK int selection_open(struct selection *selection, char **operands, struct error *err);
+MUST_CHECK int selection_open(struct selection *selection, char **operands, enum selection_use use,
+			      struct error *err);
+
+/* Finds the chosen changes that git would ignore in `folder`. With `skip`, they are not chosen. */
+void selection_find_ignored(struct selection *selection, const char *folder, bool skip);
+
 void selection_close(struct selection *selection);
 #define AUTO_SELECTION __attribute__((cleanup(selection_close)))
 

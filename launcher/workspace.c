@@ -19,7 +19,7 @@ int workspace_open_earlier(struct workspace *w, const struct launch_plan *plan,
 		return 0;
 	w->earlier = xmalloc(sizeof(*w->earlier));
 	*w->earlier = (struct changes)CHANGES_INIT;
-	r = run_changes_open(w->earlier, plan->options->from, NULL, id, err);
+	r = run_changes_unapplied(w->earlier, plan->options->from, id, err);
 	if (r == 0 && !w->earlier->at_rest)
 		r = fail(err, EBUSY, "run %s is still running", id);
 	if (r < 0)
@@ -59,8 +59,8 @@ void workspace_advise(const struct workspace *w, const struct launch_plan *plan,
 		    c->added, c->modified, c->deleted, plan->run.id,
 		    *plan->policy->files.workspace.source == '/' ? "" : " --to DIR");
 	if (c->stale)
-		say("the host changed %zu of them too, meanwhile; --set files.mode=copy or a snapshot "
-		    "keeps its edits out of a run",
+		say("the host changed %zu of them too, meanwhile: apply --merge joins both sides, and "
+		    "--set files.mode=copy or a snapshot keeps its edits out of a run",
 		    c->stale);
 	if (result->outcome == OUTCOME_EXITED && result->exit_code != 0)
 		unmapped = root_find_unmapped_group(plan->root);

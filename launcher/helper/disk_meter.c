@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/procfs.h"
+#include "base/text.h"
 #include "base/tree.h"
 #include "launcher/helper/helper.h"
 
@@ -34,6 +35,7 @@ struct tally {
 	uint64_t bytes, limit;
 	struct unlinked *seen;
 	size_t n_seen;
+	bool in_run; /* the walk is in RUN/files */
 };
 
 /* What was there before the agent, such as a copy of the workspace, counts once it changes. */
@@ -50,6 +52,10 @@ static int visit(const struct tree_entry *entry, void *arg)
 {
 	struct tally *t = arg;
 
+	/* Beside the numbered layers lie our copies of the host's files, which have their own cap.
+	 */
+	if (t->in_run && entry->depth == 1 && !ascii_is_digit(*entry->name))
+		return TREE_SKIP;
 	count(t, &entry->st);
 	if (t->bytes > t->limit)
 		return -EDQUOT;
@@ -106,10 +112,10 @@ static void count_open_files(struct tally *t, int proc)
 
 static uint64_t sample(char *const *paths, struct timespec since, uint64_t limit)
 {
-	struct tally t = { .since = since, .limit = limit };
+	struct tally t = { .since = since, .limit = limit, .in_run = true };
 
 	count_open_files(&t, HELPER_PROC_FD);
-	for (; *paths; paths++)
+	for (; *paths; paths++, t.in_run = false)
 		count_tree(&t, *paths);
 	free(t.seen);
 	return t.bytes;

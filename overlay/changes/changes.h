@@ -12,22 +12,24 @@
 #include "store/snapshot.h"
 
 #define CHANGE_DIGEST_HEX 32
-#define CONFLICTS_NAME "conflicts" /* in RUN/files: those that --from brought along */
+#define SIZE_UNKNOWN UINT64_MAX
 
 enum change_kind { CHANGE_ADDED, CHANGE_MODIFIED, CHANGE_DELETED };
 
 enum {
-	CHANGE_STALE = 1,    /* the host changed it too, while the run was at work */
-	CHANGE_HIDDEN = 2,   /* it lies where the policy hid something */
-	CHANGE_TOO_DEEP = 4, /* it stands for all beneath it, whose paths would pass PATH_MAX */
+	CHANGE_STALE = 1,     /* the host changed it too, while the run was at work */
+	CHANGE_HIDDEN = 2,    /* it lies where the policy hid something */
+	CHANGE_TOO_DEEP = 4,  /* it stands for all beneath it, whose paths would pass PATH_MAX */
+	CHANGE_TRUE_BASE = 8, /* it is stale, but the old_ fields still describe the run's start */
 };
 
 struct change {
 	char *path; /* from the top of the tree */
 	unsigned int layer, flags;
 	mode_t old_mode, new_mode; /* with the type; 0 where there is nothing */
-	/* What the base held, to tell whether the host has changed it since. */
-	uint64_t old_ino, old_ctime_ns;
+	/* What the path held when the run started, if change_base_is_known(). */
+	uint64_t old_ino, old_ctime_ns, old_mtime_ns;
+	uint64_t old_size, new_size;		/* SIZE_UNKNOWN in a list that has no sizes */
 	char old_digest[CHANGE_DIGEST_HEX + 1]; /* of a small file that was modified, else "" */
 };
 
@@ -70,21 +72,19 @@ const struct change *changes_first_in(const struct changes *changes, const char 
 /* Its path within its layer, and within that layer's base. */
 const char *change_layer_path(const struct changes *changes, const struct change *change);
 
-/* Finds what the run left at its path, and what was there before, as far as is known. */
+/* Whether the old_ fields tell what the run started from. If not, they are only a guess. */
+bool change_base_is_known(const struct change *change);
+
+/* Finds what the run left at its path. */
 MUST_CHECK int change_find_new(const struct changes *changes, const struct change *change,
-			       struct node *entry);
-MUST_CHECK int change_find_old(const struct changes *changes, const struct change *change,
 			       struct node *entry);
 
 /*
- * Copies what a live base has at the path into the run's files, so that the patch outlasts it.
- * Does nothing if the base has changed already. A failure costs only that.
+ * Finds what was there when the run started: the run's copy of it, or the host's file if that has
+ * not changed since. -ESTALE if neither is to be had.
  */
-void change_keep_old(const struct changes *changes, const struct change *change);
-
-/* Whether change_find_old() found what the run started from. */
-bool change_is_old(const struct changes *changes, const struct change *change,
-		   const struct node *entry);
+MUST_CHECK int change_find_old(const struct changes *changes, const struct change *change,
+			       struct node *entry);
 
 /* What old_digest would be for this entry. */
 void change_digest(const struct node *entry, char out[static CHANGE_DIGEST_HEX + 1]);
@@ -95,6 +95,12 @@ MUST_CHECK int changes_scan(struct changes *changes, struct error *err);
 /* Stores the list beside the layers, so that later edits on the host are not taken for the run's.
  */
 MUST_CHECK int changes_save(const struct changes *changes, struct error *err);
+
+/*
+ * For --from: stores in `dir`, the new run's files, what these changes were made against. A later
+ * apply must still stop where the host has changed the same file.
+ */
+MUST_CHECK int changes_bequeath(const struct changes *changes, int dir, struct error *err);
 
 /* Like snapshot_create(), for the tree as the run left it. */
 MUST_CHECK int snapshot_commit(struct snapshot *snapshot, const char *state, const char *name,

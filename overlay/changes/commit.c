@@ -57,7 +57,7 @@ static int copy_changed(int draft, const void *arg, struct error *err)
 		return fail_errno(err, "cannot open the new snapshot");
 	for (const struct change *c = changes->v; c && c < changes->v + changes->n; c++)
 		if (change_can_be_written(c) && !changes->layers.v[c->layer].repository)
-			ARRAY_PUSH(v, n, (struct change_target){ c, top, c->path });
+			ARRAY_PUSH(v, n, (struct change_target){ c, top, .path = c->path });
 	return changes_write(changes, v, n, WRITE_AS_COPY, err);
 }
 

@@ -28,6 +28,8 @@ static void add_layer(struct layers *layers, const json_t *object, const char *t
 		.repository = json_is_true(json_object_get(object, "repository")),
 	};
 
+	layer.top = kernel_open(layers->dir, layer.name, O_PATH | O_DIRECTORY,
+				RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
 	rest = path_below(layer.inside, top) ?: "";
 	layer.prefix = layer.repository ? path_join(".git", rest) : xstrdup(rest);
 	exact_paths(json_object_get(object, "hidden"), &layer.hidden);
@@ -91,12 +93,6 @@ int layers_open(struct layers *layers, const char *run_dir, const char *inside, 
 	return r < 0 ? r : layers_parse(layers, manifest, dir, inside, err);
 }
 
-int layer_open(const struct layers *layers, const struct layer *layer)
-{
-	return kernel_open(layers->dir, layer->name, O_PATH | O_DIRECTORY,
-			   RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
-}
-
 int layer_open_base(const struct layer *layer)
 {
 	return kernel_open(AT_FDCWD, layer->source, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
@@ -116,6 +112,7 @@ int layer_tidy(int dir, const char *name, bool keep, struct error *err)
 void layers_close(struct layers *layers)
 {
 	for (struct layer *layer = layers->v; layer && layer < layers->v + layers->n; layer++) {
+		close_fd(&layer->top);
 		free(layer->name);
 		free(layer->source);
 		free(layer->inside);

@@ -16,6 +16,7 @@ struct layer {
 	bool overlay;	 /* else a copy, with a baseline */
 	bool repository; /* the git folder of a linked worktree; its prefix starts with ".git" */
 	struct strv hidden, mounts;
+	int top; /* O_PATH, of what the agent wrote; negative if that is gone */
 };
 
 /* The workspace, or one cache. */
@@ -45,8 +46,7 @@ MUST_CHECK int layers_parse(struct layers *layers, const json_t *manifest, int d
 
 void layers_close(struct layers *layers);
 
-/* Each returns an O_PATH descriptor: of what the agent wrote, and of what it started from. */
-MUST_CHECK int layer_open(const struct layers *layers, const struct layer *layer);
+/* Returns an O_PATH descriptor of the folder that the layer started from. */
 MUST_CHECK int layer_open_base(const struct layer *layer);
 
 /* Once the run is over: removes the overlay's work folder, and the layer too unless `keep`. */

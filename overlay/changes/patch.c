@@ -109,14 +109,12 @@ static int add_file(struct buf *out, const char *path, const struct side *old,
 	return 0;
 }
 
-static int read_old(const struct changes *changes, const struct change *change, struct side *side)
+static int read_old(struct host_git *git, const struct change *change, struct side *side)
 {
 	AUTO_ENTRY struct node old = ENTRY_INIT;
-	int r = change_find_old(changes, change, &old);
 
-	if (r == -ENOENT || r == -ENOTDIR || (r == 0 && !change_is_old(changes, change, &old)))
-		return -ESTALE;
-	return r ?: entry_read(&old, PATCH_FILE_MAX, &side->content);
+	return host_git_find_old(git, change, &old) ?:
+		       entry_read(&old, PATCH_FILE_MAX, &side->content);
 }
 
 static int read_new(const struct changes *changes, const struct change *change, struct side *side)
@@ -127,15 +125,15 @@ static int read_new(const struct changes *changes, const struct change *change, 
 		       entry_read(&new, PATCH_FILE_MAX, &side->content);
 }
 
-static int add_change(const struct changes *changes, const struct change *change, struct buf *out)
+static int add_change(struct host_git *git, const struct change *change, struct buf *out)
 {
 	AUTO_SIDE struct side old = { .mode = git_mode(change->old_mode) };
 	AUTO_SIDE struct side new = { .mode = git_mode(change->new_mode) };
 	const struct side none = { 0 };
-	int r = old.mode ? read_old(changes, change, &old) : 0;
+	int r = old.mode ? read_old(git, change, &old) : 0;
 
 	if (r == 0 && new.mode)
-		r = read_new(changes, change, &new);
+		r = read_new(git->changes, change, &new);
 	if (r < 0)
 		return r;
 	if (old.mode && new.mode && S_ISLNK(old.mode) != S_ISLNK(new.mode))
@@ -144,23 +142,22 @@ static int add_change(const struct changes *changes, const struct change *change
 	return add_file(out, change->path, &old, &new);
 }
 
-int patch_add(const struct changes *changes, const struct change *change, struct buf *out,
-	      struct error *err)
+int patch_add(struct host_git *git, const struct change *change, struct buf *out, struct error *err)
 {
-	static bool ready;
 	int r;
 
 	if (change_in_git(change) || !(git_mode(change->old_mode) | git_mode(change->new_mode)))
 		return 0;
-	if (!ready && git_libgit2_init() < 0)
-		return fail(err, EIO, "cannot start libgit2");
-	ready = true;
-	r = add_change(changes, change, out);
+	r = add_change(git, change, out);
 	if (r == -EFBIG)
 		return fail(err, EFBIG, "the patch lacks %.400s, which is over %d MiB; use apply",
 			    change->path, PATCH_FILE_MAX >> 20);
+	if (r == -ESTALE)
+		return fail(err, ESTALE,
+			    "the patch lacks %.400s: it has changed since the run started, and "
+			    "what it held then is unknown; agentrun apply --merge keeps both",
+			    change->path);
 	if (r < 0)
-		return fail(err, -r, "the patch lacks %.400s: %s", change->path,
-			    r == -ESTALE ? "it has changed since" : strerror(-r));
+		return fail(err, -r, "the patch lacks %.400s: %s", change->path, strerror(-r));
 	return 0;
 }

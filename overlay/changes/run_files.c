@@ -11,8 +11,21 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "overlay/changes/journal.h"
+#include "overlay/changes/originals.h"
 
 #define TRASH "trash"
+#define UNDONE_NAMED_MAX 20
+
+static int open_changes(struct changes *changes, const struct run *run, const char *inside,
+			struct error *err)
+{
+	int r = changes_open(changes, run->path, inside, run_status(run) == RUN_LIVE, err);
+
+	if (r < 0)
+		error_prefix(err, "run %s", run->id);
+	return r;
+}
 
 int run_changes_open(struct changes *changes, const char *what, const char *inside,
 		     char id[RUN_ID_LEN + 1], struct error *err)
@@ -21,13 +34,82 @@ int run_changes_open(struct changes *changes, const char *what, const char *insi
 	struct run run = RUN_INIT;
 	int r = state_open(&state, false, err) ?: run_find(&run, &state, what, err);
 
-	if (r == 0) {
-		r = changes_open(changes, run.path, inside, run_status(&run) == RUN_LIVE, err);
-		if (r < 0)
-			error_prefix(err, "run %s", run.id);
-	}
+	r = r ?: open_changes(changes, &run, inside, err);
 	if (id)
 		memcpy(id, run.id, sizeof(run.id));
+	run_close(&run);
+	state_close(&state);
+	return r;
+}
+
+/* The lock is a flock() of the run's directory. A filesystem that has none stops nobody. */
+static bool try_lock(const struct run *run, int how)
+{
+	return flock(run->fd, how | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+static int lock_and_open(struct changes *changes, const struct run *run, int how, struct error *err)
+{
+	if (!try_lock(run, how)) {
+		say("waiting for another command that is at work on run %s", run->id);
+		(void)TEMP_FAILURE_RETRY(flock(run->fd, how));
+	}
+	if (access(run->path, F_OK) < 0)
+		return fail(err, ENOENT, "run %s has been removed", run->id);
+	return open_changes(changes, run, NULL, err);
+}
+
+int run_changes_lock(struct changes *changes, const struct run *run, struct error *err)
+{
+	return lock_and_open(changes, run, LOCK_EX, err);
+}
+
+static bool host_took_back(const struct changes *changes, const struct change *change)
+{
+	AUTO_ENTRY struct node now = ENTRY_INIT, old = ENTRY_INIT;
+
+	if (change_in_git(change) || S_ISDIR(change->old_mode) || S_ISDIR(change->new_mode))
+		return false;
+	if (originals_find_on_host(changes, change, &now) < 0)
+		return !change->old_mode;
+	return now.st.st_mode == change->old_mode && change_find_old(changes, change, &old) == 0 &&
+	       entry_same(&old, &now);
+}
+
+static int drop_applied(struct changes *changes, struct error *err)
+{
+	AUTO_JOURNAL struct journal journal = { 0 };
+	int r = journal_load(&journal, changes, NULL, err);
+	size_t kept = 0, undone = 0;
+
+	for (size_t i = 0; r == 0 && i < changes->n; i++) {
+		struct change *change = &changes->v[i];
+
+		if (journal.v[i].state != JOURNAL_DONE) {
+			changes->v[kept++] = *change;
+			continue;
+		}
+		if (host_took_back(changes, change) && undone++ < UNDONE_NAMED_MAX)
+			say("--from leaves out %s, which was applied and then undone on the host",
+			    change->path);
+		free(change->path);
+	}
+	if (undone > UNDONE_NAMED_MAX)
+		say("--from leaves out %zu more of that kind", undone - UNDONE_NAMED_MAX);
+	if (r == 0)
+		changes->n = kept;
+	return r;
+}
+
+int run_changes_unapplied(struct changes *changes, const char *what, char id[RUN_ID_LEN + 1],
+			  struct error *err)
+{
+	struct state state = STATE_INIT;
+	struct run run = RUN_INIT;
+	int r = state_open(&state, false, err) ?: run_find(&run, &state, what, err);
+
+	r = r ?: lock_and_open(changes, &run, LOCK_SH, err) ?: drop_applied(changes, err);
+	memcpy(id, run.id, sizeof(run.id));
 	run_close(&run);
 	state_close(&state);
 	return r;
@@ -53,7 +135,11 @@ int run_remove(const struct state *state, const struct run *run, struct error *e
 	AUTO_FREE char *to = path_join(TRASH, run->id);
 	AUTO_JSON json_t *about = NULL;
 	struct error ignored;
+	int r;
 
+	if (!try_lock(run, LOCK_EX) && access(run->path, F_OK) == 0)
+		return fail(err, EBUSY, "run %s is being applied; try again when that has ended",
+			    run->id);
 	if (run_load(run, "run.json", RUN_FORMAT, &about, &ignored) == 0)
 		index_drop_name(state, json_get_text(about, "group", NULL),
 				json_get_text(about, "name", ""), run->id);
@@ -64,8 +150,8 @@ int run_remove(const struct state *state, const struct run *run, struct error *e
 			return tree_remove(AT_FDCWD, run->path, err);
 		return fail_errno(err, "cannot remove run %s", run->id);
 	}
-	int r = remove_from_trash(state, run->id, err);
-
+	(void)flock(run->fd, LOCK_UN);
+	r = remove_from_trash(state, run->id, err);
 	return MIN(r, 0);
 }
 

@@ -1,5 +1,6 @@
 /*
- * changes_scan(): walks each layer beside its base. An overlay's layer holds only what
+ * changes_scan(): walks each layer beside its base, and judges each entry against what its path
+ * was when the run started, which origin.c works out. An overlay's layer holds only what
  * was touched, and marks what is gone, but in an opaque folder what is missing is gone. A copy
  * holds everything, and its baseline tells what was touched and what is gone.
  */
@@ -13,7 +14,9 @@
 #include "base/tree.h"
 #include "base/tree_entry.h"
 #include "overlay/changes/baseline.h"
-#include "overlay/changes/changes.h"
+#include "overlay/changes/origin.h"
+#include "overlay/changes/originals.h"
+#include "overlay/changes/stored_list.h"
 
 #define NEVER SIZE_MAX
 #define LIST_BYTES_MAX (512 << 20)
@@ -23,6 +26,7 @@ struct scan {
 	size_t bytes;
 	const struct layer *layer;
 	struct baseline baseline;
+	struct origins origins;
 	size_t opaque_from; /* the depth of the highest opaque folder that the walk is in */
 };
 
@@ -44,8 +48,29 @@ static bool any_above(const struct strv *folders, const char *path)
 	return false;
 }
 
-/* `old` is what the base has there, or NULL. */
-static int add(struct scan *s, const char *path, const struct stat *old, struct change change)
+static struct change describe(const struct scan *s, const struct origin *origin)
+{
+	static const unsigned int flags[] = {
+		[ORIGIN_UNCHANGED] = 0,
+		[ORIGIN_CHANGED] = CHANGE_STALE | CHANGE_TRUE_BASE,
+		[ORIGIN_UNKNOWN] = CHANGE_STALE,
+	};
+
+	return (struct change){ .layer = (unsigned int)(s->layer - s->changes->layers.v),
+				.flags = flags[origin->kind],
+				.old_mode = origin->mode,
+				.old_ino = origin->ino,
+				.old_ctime_ns = origin->ctime_ns,
+				.old_mtime_ns = origin->mtime_ns,
+				.old_size = origin->size };
+}
+
+static int skip_if_too_deep(const char *path)
+{
+	return strlen(path) > FOLDER_PATH_MAX ? TREE_SKIP : 0;
+}
+
+static int add(struct scan *s, const char *path, struct change change)
 {
 	struct changes *changes = s->changes;
 
@@ -53,19 +78,52 @@ static int add(struct scan *s, const char *path, const struct stat *old, struct 
 	if (s->bytes > LIST_BYTES_MAX)
 		return -E2BIG;
 	change.path = join(s->layer->prefix, path);
-	change.layer = (unsigned int)(s->layer - changes->layers.v);
-	if (old) {
-		change.old_mode = old->st_mode;
-		change.old_ino = old->st_ino;
-		change.old_ctime_ns = timespec_ns(&old->st_ctim);
-		if (!s->layer->digest && !S_ISDIR(old->st_mode) &&
-		    change.old_ctime_ns > timespec_ns(&changes->layers.started))
-			change.flags |= CHANGE_STALE;
-	}
-	if (strlen(change.path) > FOLDER_PATH_MAX)
+	if (skip_if_too_deep(change.path))
 		change.flags |= CHANGE_TOO_DEEP;
 	ARRAY_PUSH(changes->v, changes->n, change);
-	return change.flags & CHANGE_TOO_DEEP ? TREE_SKIP : 0;
+	return skip_if_too_deep(change.path);
+}
+
+/* Whether `entry` is what the run started from, by the run's copy of that. */
+static bool matches_original(const struct scan *s, const struct change *change,
+			     const struct node *entry)
+{
+	AUTO_ENTRY struct node original = ENTRY_INIT;
+
+	return entry->st.st_mode == change->old_mode &&
+	       originals_find(&s->changes->layers, change, &original) == 0 &&
+	       entry_same(&original, entry);
+}
+
+/* `now` is the host's entry, if it has one. A file that it only touched is not stale. */
+static struct change change_from(struct scan *s, const char *path, const struct origin *origin,
+				 const struct node *now)
+{
+	struct change change = describe(s, origin);
+
+	if (origin->kind == ORIGIN_CHANGED) {
+		origins_restore(&s->origins, path, &change);
+		if (now->fd >= 0 && matches_original(s, &change, now))
+			change.flags = 0;
+	}
+	return change;
+}
+
+/* The host's entry `name` of `dir` is gone from the run. What the host made meanwhile stays. */
+static int add_deletion(struct scan *s, int dir, const char *name, const char *path)
+{
+	AUTO_ENTRY struct node now = ENTRY_INIT;
+	struct origin origin;
+
+	if (entry_find(&now, dir, name, false) < 0)
+		return TREE_SKIP;
+	origin = origins_find(&s->origins, path, &now.st);
+	if (!origin.mode)
+		return TREE_SKIP;
+	/* A folder goes only once it is empty, so what the host did to it decides nothing. */
+	if (S_ISDIR(origin.mode) && S_ISDIR(now.st.st_mode))
+		origin.kind = ORIGIN_UNCHANGED;
+	return add(s, path, change_from(s, path, &origin, &now));
 }
 
 /* Whether the agent ever had this entry of the base. */
@@ -84,7 +142,7 @@ static int visit_removed(const struct tree_entry *entry, void *arg)
 
 	if (!was_shown(removal->scan, entry->dir, entry->name, path, &entry->st))
 		return TREE_SKIP;
-	return add(removal->scan, path, &entry->st, (struct change){ 0 });
+	return add_deletion(removal->scan, entry->dir, entry->name, path);
 }
 
 static int add_contents_removed(struct scan *s, int dir, const char *name, const char *path)
@@ -105,47 +163,79 @@ static int add_removed(struct scan *s, int dir, const char *name, const char *pa
 	if (dir < 0 || any_above(&s->layer->hidden, path) ||
 	    fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) < 0 || !was_shown(s, dir, name, path, &st))
 		return 0;
-	r = add(s, path, &st, (struct change){ 0 });
+	r = add_deletion(s, dir, name, path);
 	if (r != 0 || !S_ISDIR(st.st_mode))
 		return MIN(r, 0);
 	return add_contents_removed(s, dir, name, path);
 }
 
-static bool is_same(const struct scan *s, const struct tree_entry *entry, const struct node *old)
+static bool was_copied_up(const struct tree_entry *entry)
 {
+	AUTO_FREE char *path = path_join(FD_PATH(entry->dir), entry->name);
+
+	return lgetxattr(path, "user.overlay.origin", NULL, 0) >= 0;
+}
+
+/* The layer itself can tell that the agent had the path, or never saw the host's. */
+static struct origin origin_of(struct scan *s, const struct tree_entry *entry,
+			       const struct node *now)
+{
+	const struct baseline_entry *copied = baseline_find(&s->baseline, entry->path);
+	struct origin origin =
+		origins_find(&s->origins, entry->path, now->fd < 0 ? NULL : &now->st);
+
+	if (S_ISDIR(entry->st.st_mode) && (!origin.mode || S_ISDIR(origin.mode))) {
+		if (origin.kind == ORIGIN_UNKNOWN && copied && S_ISDIR(copied->mode) &&
+		    now->fd >= 0 && copied->mode == now->st.st_mode)
+			origin.kind = ORIGIN_UNCHANGED;
+	} else if (!origin.mode && now->fd < 0 && origin.folder_changed &&
+		   (copied || was_copied_up(entry))) {
+		origin = (struct origin){ ORIGIN_UNKNOWN, .mode = entry->st.st_mode };
+	} else if (!s->layer->overlay && !copied && origin.mode && !S_ISDIR(origin.mode)) {
+		origin.kind = ORIGIN_UNKNOWN;
+	}
+	return origin;
+}
+
+static bool is_unchanged(const struct scan *s, const struct tree_entry *entry,
+			 const struct change *change, const struct node *now)
+{
+	const bool like_host = now->fd >= 0 && entry->st.st_mode == now->st.st_mode;
+	const bool true_base = change->flags & CHANGE_TRUE_BASE;
 	AUTO_ENTRY struct node new = ENTRY_INIT;
 
-	if (entry->st.st_mode != old->st.st_mode)
+	if (S_ISDIR(entry->st.st_mode))
+		return like_host || (true_base && entry->st.st_mode == change->old_mode);
+	if (!(like_host || true_base) ||
+	    entry_find(&new, entry->dir, entry->name, s->changes->at_rest) < 0)
 		return false;
-	return S_ISDIR(old->st.st_mode) ||
-	       (entry_find(&new, entry->dir, entry->name, s->changes->at_rest) == 0 &&
-		entry_same(&new, old));
+	return (like_host && entry_same(&new, now)) ||
+	       (true_base && matches_original(s, change, &new));
 }
 
 static int compare_with_base(struct scan *s, const struct tree_entry *entry)
 {
-	struct change change = { .new_mode = entry->st.st_mode };
-	AUTO_ENTRY struct node old = ENTRY_INIT;
-	bool folder = S_ISDIR(entry->st.st_mode), copy = !s->layer->overlay;
-	bool was_copied = baseline_find(&s->baseline, entry->path) != NULL;
+	const bool hidden = any_above(&s->layer->hidden, entry->path);
+	AUTO_ENTRY struct node now = ENTRY_INIT;
+	struct origin origin = { 0 };
+	struct change change;
 	int r;
 
-	if (any_above(&s->layer->hidden, entry->path)) {
-		change.flags = CHANGE_HIDDEN;
-		return add(s, entry->path, NULL, change);
+	if (!hidden) {
+		(void)!entry_find(&now, entry->twin, entry->name, false);
+		origin = origin_of(s, entry, &now);
 	}
-	if (entry_find(&old, entry->twin, entry->name, false) < 0) {
-		if (!folder && was_copied)
-			change.flags = CHANGE_STALE; /* the host has removed it */
-		return add(s, entry->path, NULL, change);
-	}
-	if (is_same(s, entry, &old))
-		return strlen(entry->path) > FOLDER_PATH_MAX ? TREE_SKIP : 0;
-	if (copy && !was_copied && !S_ISDIR(old.st.st_mode))
-		change.flags = CHANGE_STALE; /* the agent never saw the host's */
-	change_digest(&old, change.old_digest);
-	r = add(s, entry->path, &old.st, change);
-	if (r == 0 && !copy && S_ISDIR(old.st.st_mode) && !folder)
+	change = change_from(s, entry->path, &origin, &now);
+	if (is_unchanged(s, entry, &change, &now))
+		return skip_if_too_deep(entry->path);
+	change.flags |= hidden ? CHANGE_HIDDEN : 0;
+	change.new_mode = entry->st.st_mode;
+	change.new_size = S_ISDIR(change.new_mode) ? 0 : (uint64_t)entry->st.st_size;
+	if (now.fd >= 0 && !(change.flags & CHANGE_STALE))
+		change_digest(&now, change.old_digest);
+	r = add(s, entry->path, change);
+	if (r == 0 && s->layer->overlay && now.fd >= 0 && S_ISDIR(now.st.st_mode) &&
+	    !S_ISDIR(change.new_mode))
 		r = add_contents_removed(s, entry->twin, entry->name, entry->path);
 	return r;
 }
@@ -210,7 +300,7 @@ static int visit_copy(const struct tree_entry *entry, void *arg)
 	if (strv_contains(&s->layer->mounts, entry->path))
 		return TREE_SKIP;
 	if (before && baseline_matches(before, &entry->st))
-		return strlen(entry->path) > FOLDER_PATH_MAX ? TREE_SKIP : 0;
+		return skip_if_too_deep(entry->path);
 	return compare_with_base(s, entry);
 }
 
@@ -220,11 +310,10 @@ static int add_unseen(struct scan *s, int base)
 
 	for (size_t i = 0; r >= 0 && i < s->baseline.n; i++) {
 		const char *path = s->baseline.v[i].path;
-		AUTO_ENTRY struct node old = ENTRY_INIT;
 
 		if (!s->baseline.v[i].seen && !any_above(&s->layer->mounts, path) &&
-		    !any_above(&s->layer->hidden, path) && entry_find(&old, base, path, false) == 0)
-			r = add(s, path, &old.st, (struct change){ 0 });
+		    !any_above(&s->layer->hidden, path))
+			r = add_deletion(s, base, path, path);
 	}
 	return MIN(r, 0);
 }
@@ -239,6 +328,7 @@ static int scan_layer(struct scan *s, struct error *err)
 	int dir = s->changes->layers.dir, r;
 
 	s->opaque_from = NEVER;
+	origins_enter_layer(&s->origins, s->layer, base);
 	if (s->layer->overlay)
 		return tree_walk(dir, s->layer->name, base, &overlay, s, err);
 	r = baseline_load(&s->baseline, dir, s->layer->name, err);
@@ -255,41 +345,35 @@ static int compare_changes(const void *left, const void *right)
 	return strcmp(a->path, b->path);
 }
 
-/* A run that continues another has that one's conflicts with the host. */
-static int inherit_conflicts(struct changes *changes, struct error *err)
+static int scan_layers(struct scan *s, struct error *err)
 {
-	AUTO_LISTING struct listing listing = { 0 };
-	int r = listing_load(&listing, changes->layers.dir, CONFLICTS_NAME, CONFLICTS_NAME, err);
-
-	for (const char *path; r == 0 && (path = listing_next(&listing));) {
-		const struct change *change = changes_find(changes, path);
-
-		if (change)
-			changes->v[change - changes->v].flags |= CHANGE_STALE;
-	}
-	return r == -ENOENT ? 0 : r;
-}
-
-int changes_scan(struct changes *changes, struct error *err)
-{
-	struct scan s = { .changes = changes };
+	const struct changes *changes = s->changes;
 
 	for (size_t i = 0; i < changes->layers.n; i++) {
 		int r;
 
-		s.layer = &changes->layers.v[i];
-		r = scan_layer(&s, err);
+		s->layer = &changes->layers.v[i];
+		r = scan_layer(s, err);
 		if (r == -E2BIG)
 			return fail(err, E2BIG,
 				    "the changes to %s are too many: over %d MiB of names",
-				    s.layer->inside, LIST_BYTES_MAX >> 20);
+				    s->layer->inside, LIST_BYTES_MAX >> 20);
 		if (r < 0) {
-			error_prefix(err, "cannot list the changes to %s", s.layer->inside);
+			error_prefix(err, "cannot list the changes to %s", s->layer->inside);
 			return r;
 		}
 	}
-	if (changes->n == 0)
-		return 0;
+	return 0;
+}
+
+int changes_scan(struct changes *changes, struct error *err)
+{
+	struct scan s = { .changes = changes, .origins.layers = &changes->layers };
+	int r = scan_layers(&s, err);
+
+	origins_free(&s.origins);
+	if (r < 0 || changes->n == 0)
+		return r;
 	qsort(changes->v, changes->n, sizeof(*changes->v), compare_changes);
-	return changes->layers.workspace ? inherit_conflicts(changes, err) : 0;
+	return changes->layers.workspace ? stored_list_inherit(changes, err) : 0;
 }

@@ -1,39 +1,39 @@
+/*
+ * An edit writes its files in batches. Each is an O_TMPFILE until the batch is synced, so neither a
+ * kill nor a power cut leaves a part of one in the user's folder.
+ */
 #include "overlay/changes/write.h"
 
 #include <fcntl.h>
-#include <limits.h>
-#include <search.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "base/text.h"
-#include "base/tree.h"
+#include "overlay/changes/draft.h"
+#include "overlay/changes/filesystems.h"
+#include "overlay/changes/originals.h"
 
-/* The name is fixed, so that a second attempt removes what an interrupted one left. */
-#define TEMP_NAME ".agentrun-draft"
+#define DRAFT_NAME ".agentrun-draft"
+#define BATCH_MAX 16384
+
+struct pending {
+	const struct change_target *target;
+	int file; /* unnamed, or -1 */
+};
 
 struct writer {
-	const struct changes *changes;
-	enum write_style style;
-	void *hard_links; /* a search tree of struct hard_link */
+	struct drafter drafter;
+	struct parent parent;
+	struct filesystems filesystems;
+	bool unsynced;
+	struct pending *batch;
+	size_t n, batch_max;
+	const struct change_target *failed;
 };
 
-/* Where a hard-linked file was first written. Copying it for each name could fill the disk. */
-struct hard_link {
-	ino_t ino;
-	const struct change_target *first;
-};
-
-/* The folder that holds a target. It is made writable until parent_close(). */
-struct parent {
-	struct node folder;
-	const char *name;
-	bool unlocked;
-};
-
-static mode_t wanted_mode(const struct change *change)
+mode_t change_written_mode(const struct change *change)
 {
 	return change->new_mode & (S_ISDIR(change->new_mode) ? ~0u : S_IFMT | ACCESSPERMS);
 }
@@ -42,290 +42,286 @@ bool change_can_be_written(const struct change *change)
 {
 	mode_t mode = change->new_mode;
 
-	return !(change->flags & CHANGE_TOO_DEEP) && !text_ends_with(change->path, TEMP_NAME) &&
+	return !(change->flags & CHANGE_TOO_DEEP) && !strstr(change->path, DRAFT_NAME) &&
 	       (!mode || S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode));
 }
 
-static bool has_old(const struct changes *changes, const struct change *change,
-		    const struct node *here)
+char *change_draft_name(const struct changes *changes, const struct change *change)
 {
+	return xasprintf(DRAFT_NAME "-%jx-%tu", (uintmax_t)timespec_ns(&changes->layers.started),
+			 change - changes->v);
+}
+
+static bool is_edit(const struct writer *w)
+{
+	return w->drafter.style == WRITE_AS_EDIT;
+}
+
+static int sync_if_needed(struct writer *w)
+{
+	const bool needed = is_edit(w) && w->unsynced;
+
+	w->unsynced = false;
+	return needed ? filesystems_sync(&w->filesystems) : 0;
+}
+
+static int enter(struct writer *w, int top, const char *path)
+{
+	int r = parent_enter(&w->parent, top, path);
+
+	return r > 0 && is_edit(w) ? filesystems_add(&w->filesystems, w->parent.folder.fd) :
+				     MIN(r, 0);
+}
+
+/* It makes the folders that were only the way to a mount point, or that the host has removed. */
+static int enter_or_make(struct writer *w, const struct change_target *target)
+{
+	AUTO_FREE char *path = NULL;
+	int r = enter(w, target->top, target->path);
+
+	if (r != -ENOENT)
+		return r;
+	path = xstrdup(target->path);
+	for (char *slash = path; (slash = strchr(slash, '/')); *slash++ = '/') {
+		*slash = '\0';
+		r = enter(w, target->top, path) ?: draft_make_folder(&w->drafter, &w->parent, 0755);
+		if (r < 0)
+			return r;
+	}
+	return enter(w, target->top, target->path);
+}
+
+/* A file with other names could still change, so the run takes a copy of that. */
+static int drop_displaced(const struct writer *w, const struct change_target *target,
+			  const char *draft)
+{
+	const struct layers *layers = &w->drafter.changes->layers;
+	const int dir = w->parent.folder.fd;
 	AUTO_ENTRY struct node old = ENTRY_INIT;
-	char digest[CHANGE_DIGEST_HEX + 1];
 
-	if ((change->flags & CHANGE_STALE) || here->st.st_mode != change->old_mode)
-		return false;
-	if (here->st.st_ino == change->old_ino &&
-	    timespec_ns(&here->st.st_ctim) == change->old_ctime_ns)
-		return true;
-	if (change_find_old(changes, change, &old) == 0 && change_is_old(changes, change, &old))
-		return entry_same(&old, here);
-	if (!*change->old_digest)
-		return false;
-	change_digest(here, digest);
-	return strcmp(digest, change->old_digest) == 0;
+	if (target->seen_is_base && !originals_have(layers, target->change)) {
+		if (target->seen.links == 1 && originals_adopt(layers, target->change, dir, draft))
+			return 0;
+		if (entry_find(&old, dir, draft, true) == 0)
+			originals_copy(layers, target->change, &old);
+	}
+	return unlinkat(dir, draft, 0) < 0 && errno != ENOENT ? -errno : 0;
 }
 
-static enum target_state examine_absent(const struct change *change, int why)
+/* Its folder has been entered. */
+static int remove_file(struct writer *w, const struct change_target *target)
 {
-	if (why != -ENOENT && why != -ENOTDIR)
-		return TARGET_CONFLICT;
-	if (!change->new_mode)
-		return TARGET_UP_TO_DATE;
-	if (why == -ENOTDIR)
-		return TARGET_BLOCKED;
-	/* An interrupted swap of a folder and a file leaves neither. */
-	if (S_ISDIR(change->old_mode) || S_ISDIR(change->new_mode))
-		return TARGET_UNCHANGED;
-	return change->old_mode || (change->flags & CHANGE_STALE) ? TARGET_CONFLICT :
-								    TARGET_UNCHANGED;
+	AUTO_FREE char *draft = NULL;
+
+	if (!is_edit(w))
+		return unlinkat(w->parent.folder.fd, w->parent.name, 0) < 0 ? -errno : 0;
+	if (!target->seen.mode || S_ISDIR(target->seen.mode))
+		return -EISDIR;
+	draft = change_draft_name(w->drafter.changes, target->change);
+	return swap_out(w->parent.folder.fd, draft, w->parent.name, &target->seen) ?:
+		       drop_displaced(w, target, draft);
 }
 
-enum target_state target_examine(const struct changes *changes, const struct change_target *target)
+static int put_copy(struct writer *w, const struct change_target *target)
 {
-	AUTO_ENTRY struct node here = ENTRY_INIT, new = ENTRY_INIT;
-	const struct change *change = target->change;
-	int r = entry_find(&here, target->top, target->path, true);
-	bool same_mode = r == 0 && here.st.st_mode == wanted_mode(change);
+	const int dir = w->parent.folder.fd;
+	const char *name = w->parent.name;
+	int r = draft_make(&w->drafter, target, &w->parent, DRAFT_NAME);
+
+	if (r == 0 && renameat(dir, DRAFT_NAME, dir, name) < 0 &&
+	    (errno != EISDIR || unlinkat(dir, name, AT_REMOVEDIR) < 0 ||
+	     renameat(dir, DRAFT_NAME, dir, name) < 0)) {
+		r = -errno;
+		(void)unlinkat(dir, DRAFT_NAME, 0);
+	}
+	return r;
+}
+
+static int give_name(int file, int dir, const char *name)
+{
+	return linkat(AT_FDCWD, FD_PATH(file), dir, name, AT_SYMLINK_FOLLOW) < 0 ? -errno : 0;
+}
+
+static int put_pending(struct writer *w, const struct pending *pending)
+{
+	const struct change_target *target = pending->target;
+	struct stamp expected = target->seen;
+	AUTO_FREE char *draft = NULL;
+	int r = enter(w, target->top, target->path), dir = w->parent.folder.fd;
 
 	if (r < 0)
-		return examine_absent(change, r);
-	if (S_ISDIR(here.st.st_mode)) {
-		if (same_mode)
-			return TARGET_UP_TO_DATE;
-		return S_ISDIR(change->old_mode) || S_ISDIR(change->new_mode) ? TARGET_UNCHANGED :
-										TARGET_CONFLICT;
+		return r;
+	if (S_ISDIR(expected.mode)) {
+		if (unlinkat(dir, w->parent.name, AT_REMOVEDIR) < 0 && errno != ENOENT)
+			return errno == ENOTEMPTY || errno == ENOTDIR ? -ESTALE : -errno;
+		expected.mode = 0;
 	}
-	if (same_mode && change_find_new(changes, change, &new) == 0 && entry_same(&new, &here))
-		return TARGET_UP_TO_DATE;
-	return has_old(changes, change, &here) ? TARGET_UNCHANGED : TARGET_CONFLICT;
-}
-
-/* What root makes belongs to whoever has the file that it replaces, or else the folder. */
-static int inherit_owner(const struct writer *w, const struct parent *parent, const char *name)
-{
-	struct stat like;
-
-	if (w->style != WRITE_AS_EDIT)
-		return 0;
-	if (fstatat(parent->folder.fd, parent->name, &like, AT_SYMLINK_NOFOLLOW) < 0 ||
-	    S_ISDIR(like.st_mode)) {
-		if (geteuid() != 0)
-			return 0;
-		like = parent->folder.st;
+	if (pending->file >= 0 && !expected.mode) {
+		r = give_name(pending->file, dir, w->parent.name);
+		return r == -EEXIST ? -ESTALE : r;
 	}
-	if (geteuid() != 0)
-		like.st_uid = (uid_t)-1;
-	/* A group that we are not in cannot be kept. */
-	if (fchownat(parent->folder.fd, name, like.st_uid, like.st_gid, AT_SYMLINK_NOFOLLOW) < 0 &&
-	    errno != EPERM && errno != EINVAL)
-		return -errno;
-	return 0;
+	draft = change_draft_name(w->drafter.changes, target->change);
+	r = pending->file >= 0 ? give_name(pending->file, dir, draft) :
+				 draft_make(&w->drafter, target, &w->parent, draft);
+	r = r ?: swap_in(dir, draft, w->parent.name, &expected);
+	return r == 0 && expected.mode ? drop_displaced(w, target, draft) : r;
 }
 
-static void parent_close(struct parent *parent)
+static int finish_batch(struct writer *w)
 {
-	if (parent->unlocked)
-		(void)chmod(FD_PATH(parent->folder.fd), parent->folder.st.st_mode & ALLPERMS);
-	entry_close(&parent->folder);
-}
-#define AUTO_PARENT __attribute__((cleanup(parent_close)))
+	int r = w->n ? sync_if_needed(w) : 0;
 
-static int parent_open(struct parent *parent, int top, const char *path)
-{
-	const char *slash = strrchr(path, '/');
-	AUTO_FREE char *folder = xstrndup(path, slash ? (size_t)(slash - path) : 0);
-	int r = entry_find(&parent->folder, top, folder, true);
-	mode_t mode = parent->folder.st.st_mode;
-
-	if (r < 0 || !S_ISDIR(mode))
-		return r ?: -ENOTDIR;
-	parent->name = slash ? slash + 1 : path;
-	if ((mode & S_IRWXU) != S_IRWXU)
-		parent->unlocked =
-			chmod(FD_PATH(parent->folder.fd), (mode & ALLPERMS) | S_IRWXU) == 0;
-	return 0;
+	for (size_t i = 0; i < w->n; i++) {
+		if (r == 0 && (r = put_pending(w, &w->batch[i])) < 0)
+			w->failed = w->batch[i].target;
+		close_fd(&w->batch[i].file);
+		w->unsynced = true;
+	}
+	w->n = 0;
+	return r;
 }
 
-static int make_folder(const struct writer *w, const struct parent *parent, mode_t mode)
+static int add_to_batch(struct writer *w, const struct change_target *target)
 {
-	if (mkdirat(parent->folder.fd, parent->name, mode) < 0)
-		return errno == EEXIST ? 0 : -errno;
-	return inherit_owner(w, parent, parent->name);
+	int file = draft_make_unnamed(&w->drafter, target, &w->parent);
+
+	if (file < 0 && file != -EOPNOTSUPP)
+		return file;
+	w->batch[w->n++] = (struct pending){ target, MAX(file, -1) };
+	w->unsynced = true;
+	return w->n == w->batch_max ? finish_batch(w) : 0;
 }
 
-/* Folders that were only the way to a mount point, or that the host has removed. */
-static int make_parents(const struct writer *w, const struct change_target *target)
+static int put_folder(struct writer *w, const struct change_target *target)
 {
-	AUTO_FREE char *path = xstrdup(target->path);
 	int r = 0;
 
-	for (char *slash = path; r == 0 && (slash = strchr(slash, '/')); *slash++ = '/') {
-		AUTO_PARENT struct parent parent = { .folder = ENTRY_INIT };
-
-		*slash = '\0';
-		r = parent_open(&parent, target->top, path);
-		r = r ?: make_folder(w, &parent, 0755);
-	}
-	return r;
-}
-
-static int compare_inodes(const void *left, const void *right)
-{
-	const struct hard_link *a = left, *b = right;
-
-	return (a->ino > b->ino) - (a->ino < b->ino);
-}
-
-static bool link_to_earlier(struct writer *w, const struct change_target *target,
-			    const struct node *new, const struct parent *parent)
-{
-	AUTO_PARENT struct parent first = { .folder = ENTRY_INIT };
-	struct hard_link *link = xmalloc(sizeof(*link)), **found;
-
-	*link = (struct hard_link){ new->st.st_ino, target };
-	found = tsearch(link, &w->hard_links, compare_inodes);
-	if (found && *found == link)
-		return false;
-	free(link);
-	return found && parent_open(&first, (*found)->first->top, (*found)->first->path) == 0 &&
-	       linkat(first.folder.fd, first.name, parent->folder.fd, TEMP_NAME, 0) == 0;
-}
-
-static int make_temp_file(const struct writer *w, const struct change *change,
-			  const struct node *new, const struct parent *parent)
-{
-	AUTO_CLOSE int in = entry_open(new), out = -1;
-	int r;
-
-	if (in < 0)
-		return in;
-	out = openat(parent->folder.fd, TEMP_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	r = out < 0 ? -errno : tree_copy_content(in, out, &new->st);
-	if (r < 0)
-		return r;
-	if (fchmod(out, change->new_mode & ACCESSPERMS) < 0 ||
-	    (w->style == WRITE_AS_EDIT && change->old_mode && fdatasync(out) < 0))
-		return -errno;
-	return 0;
-}
-
-static int make_temp(struct writer *w, const struct change_target *target,
-		     const struct parent *parent)
-{
-	AUTO_ENTRY struct node new = ENTRY_INIT;
-	AUTO_BUF struct buf link_text = { 0 };
-	int r = change_find_new(w->changes, target->change, &new);
-
-	if (r < 0)
-		return r;
-	if (S_ISLNK(new.st.st_mode)) {
-		r = entry_read(&new, PATH_MAX, &link_text);
-		if (r == 0 && symlinkat(buf_str(&link_text), parent->folder.fd, TEMP_NAME) < 0)
-			r = -errno;
-	} else if (new.st.st_nlink == 1 || !link_to_earlier(w, target, &new, parent)) {
-		r = make_temp_file(w, target->change, &new, parent);
-	}
-	if (r == 0 && w->style == WRITE_AS_COPY &&
-	    utimensat(parent->folder.fd, TEMP_NAME,
-		      (struct timespec[]){ new.st.st_atim, new.st.st_mtim },
-		      AT_SYMLINK_NOFOLLOW) < 0)
-		r = -errno;
-	return r ?: inherit_owner(w, parent, TEMP_NAME);
-}
-
-static int put_file(struct writer *w, const struct change_target *target,
-		    const struct parent *parent)
-{
-	int dir = parent->folder.fd, r;
-
-	(void)unlinkat(dir, TEMP_NAME, 0);
-	r = make_temp(w, target, parent);
-	if (r == 0 && renameat(dir, TEMP_NAME, dir, parent->name) < 0 &&
-	    (errno != EISDIR || unlinkat(dir, parent->name, AT_REMOVEDIR) < 0 ||
-	     renameat(dir, TEMP_NAME, dir, parent->name) < 0))
-		r = -errno;
-	if (r < 0)
-		(void)unlinkat(dir, TEMP_NAME, 0);
-	return r;
+	if (!is_edit(w))
+		(void)!remove_file(w, target);
+	else if (target->seen.mode && !S_ISDIR(target->seen.mode))
+		r = sync_if_needed(w) ?: remove_file(w, target);
+	w->unsynced = true;
+	return r ?: draft_make_folder(&w->drafter, &w->parent, target->change->new_mode);
 }
 
 static int put(struct writer *w, const struct change_target *target)
 {
-	AUTO_PARENT struct parent parent = { .folder = ENTRY_INIT };
-	int r = parent_open(&parent, target->top, target->path);
-	struct stat st;
+	int r = enter_or_make(w, target);
 
-	if (r == -ENOENT)
-		r = make_parents(w, target) ?: parent_open(&parent, target->top, target->path);
 	if (r < 0)
 		return r;
-	if (!S_ISDIR(target->change->new_mode))
-		return put_file(w, target, &parent);
-	if (fstatat(parent.folder.fd, parent.name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
-	    !S_ISDIR(st.st_mode) && unlinkat(parent.folder.fd, parent.name, 0) < 0)
-		return -errno;
-	return make_folder(w, &parent, 0700);
+	if (S_ISDIR(target->change->new_mode))
+		return put_folder(w, target);
+	return is_edit(w) ? add_to_batch(w, target) : put_copy(w, target);
 }
 
-static int remove_target(const struct change_target *target)
+static bool replaces_folder(const struct change_target *target)
 {
-	AUTO_PARENT struct parent parent = { .folder = ENTRY_INIT };
-	int r = parent_open(&parent, target->top, target->path);
+	const struct change *change = target->change;
 
-	if (r == 0 && unlinkat(parent.folder.fd, parent.name, 0) < 0 &&
-	    (errno != EISDIR || unlinkat(parent.folder.fd, parent.name, AT_REMOVEDIR) < 0))
-		r = -errno;
+	return change->new_mode && !S_ISDIR(change->new_mode) &&
+	       (S_ISDIR(change->old_mode) || S_ISDIR(target->seen.mode));
+}
+
+static int put_unless_folder_is_there(struct writer *w, const struct change_target *target)
+{
+	return target->change->new_mode && !replaces_folder(target) ? put(w, target) : 0;
+}
+
+static int remove_deleted(struct writer *w, const struct change_target *target)
+{
+	int r;
+
+	if (target->change->new_mode)
+		return 0;
+	r = sync_if_needed(w) ?: enter(w, target->top, target->path) ?: remove_file(w, target);
+	if (r == -EISDIR)
+		r = unlinkat(w->parent.folder.fd, w->parent.name, AT_REMOVEDIR) < 0 ? -errno : 0;
 	return r == -ENOENT || r == -ENOTDIR || r == -ENOTEMPTY || r == -EEXIST ? 0 : r;
 }
 
-static int set_folder_mode(const struct change_target *target)
+static int put_in_place_of_folder(struct writer *w, const struct change_target *target)
 {
+	return replaces_folder(target) ? put(w, target) : 0;
+}
+
+static int set_folder_mode(struct writer *w, const struct change_target *target)
+{
+	const mode_t mode = target->change->new_mode;
 	AUTO_ENTRY struct node folder = ENTRY_INIT;
-	int r = entry_find(&folder, target->top, target->path, true);
+	int r = S_ISDIR(mode) ? entry_find(&folder, target->top, target->path, true) : 0;
 
-	if (r < 0 || !S_ISDIR(folder.st.st_mode))
-		return r ?: -ENOTDIR;
-	return chmod(FD_PATH(folder.fd), target->change->new_mode & ALLPERMS) < 0 ? -errno : 0;
+	if (r < 0 || !S_ISDIR(mode) || folder.st.st_mode == mode)
+		return r;
+	if (!S_ISDIR(folder.st.st_mode))
+		return -ENOTDIR;
+	return chmod(FD_PATH(folder.fd), mode & ALLPERMS) < 0 ? -errno : 0;
 }
 
-static bool replaces_folder(const struct change *change)
+/* Going backwards, a folder comes after what it holds. */
+static const struct pass {
+	int (*visit)(struct writer *w, const struct change_target *target);
+	bool backwards;
+} passes[] = {
+	{ put_unless_folder_is_there, false },
+	{ remove_deleted, true },
+	{ put_in_place_of_folder, false },
+	{ set_folder_mode, true },
+};
+
+static int run_pass(struct writer *w, const struct pass *pass, const struct change_target *v,
+		    size_t n)
 {
-	return S_ISDIR(change->old_mode) && !S_ISDIR(change->new_mode);
+	int r = 0, finished;
+
+	for (size_t i = 0; r == 0 && i < n; i++)
+		r = pass->visit(w, w->failed = &v[pass->backwards ? n - 1 - i : i]);
+	/* Even after a failure: on a full disk, replacing these files makes room for the rest. */
+	finished = finish_batch(w);
+	parent_close(&w->parent);
+	return finished ?: r;
 }
 
-/* Going down: what is new, unless a folder must be emptied for it first. */
-static int first_pass(struct writer *w, const struct change_target *target)
+/* Each file of a batch takes a descriptor. */
+static size_t raise_batch_limit(void)
 {
-	const struct change *change = target->change;
+	struct rlimit files;
 
-	return change->new_mode && !replaces_folder(change) ? put(w, target) : 0;
-}
-
-/* Coming back up, so that a folder comes after what it holds. */
-static int second_pass(struct writer *w, const struct change_target *target)
-{
-	const struct change *change = target->change;
-
-	if (!change->new_mode)
-		return remove_target(target);
-	if (S_ISDIR(change->new_mode))
-		return set_folder_mode(target);
-	return replaces_folder(change) ? put(w, target) : 0;
+	if (getrlimit(RLIMIT_NOFILE, &files) < 0)
+		return 1;
+	if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max }) == 0)
+		files.rlim_cur = files.rlim_max;
+	return MIN(files.rlim_cur / 2 + 1, BATCH_MAX);
 }
 
 int changes_write(const struct changes *changes, const struct change_target *v, size_t n,
 		  enum write_style style, struct error *err)
 {
-	struct writer w = { .changes = changes, .style = style };
-	const struct change_target *at = NULL;
+	struct writer w = { .drafter = { changes, style },
+			    .parent = PARENT_INIT,
+			    .unsynced = true };
+	const mode_t mask = umask(S_IWGRP | S_IWOTH);
 	int r = 0;
 
-	for (size_t i = 0; r == 0 && i < n; i++)
-		r = first_pass(&w, at = &v[i]);
-	for (size_t i = n; r == 0 && i > 0; i--)
-		r = second_pass(&w, at = &v[i - 1]);
-	tdestroy(w.hard_links, free);
+	/* The run's own files are synced too, so that a second attempt has them. */
+	if (style == WRITE_AS_EDIT) {
+		w.batch_max = raise_batch_limit();
+		w.batch = xcalloc(w.batch_max, sizeof(*w.batch));
+		r = filesystems_add(&w.filesystems, changes->layers.dir);
+	}
+	for (size_t i = 0; r == 0 && i < ARRAY_LEN(passes); i++)
+		r = run_pass(&w, &passes[i], v, n);
+	if (r == 0) {
+		w.failed = NULL;
+		r = filesystems_sync(&w.filesystems);
+	}
+	(void)umask(mask);
+	drafter_free(&w.drafter);
+	filesystems_free(&w.filesystems);
+	free(w.batch);
 	if (r < 0)
-		return fail(err, -r, "cannot write %.400s: %s", at->change->path, strerror(-r));
+		return fail(err, -r, "cannot write %.400s: %s",
+			    w.failed ? w.failed->change->path : "the changes",
+			    r == -ESTALE ? "it changed just now" : strerror(-r));
 	return 0;
 }

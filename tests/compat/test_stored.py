@@ -83,6 +83,12 @@ def test_every_question_gets_the_releases_answer_even_after_gc(user, unpacked):
     for words, (status, then) in answers.items():
         if unpacked and ("deleted file mode" in then or words.startswith("diff crashed")):
             continue
+        if words == "diff continued --patch" and "\n-host\n" in then:
+            # The release made this patch against the host's newer file, which undid the edit.
+            corrected = user.run(*words.split(), status=125)
+            assert "the patch lacks edit" in corrected.stderr
+            assert corrected.stdout == then[: then.index("diff --git a/edit")]
+            continue
         now = user.run(*words.split(), status=status).stdout
         assert then, words
         if "--j" in words:
