@@ -124,6 +124,11 @@ struct record_head record_head(const struct record *record)
 	return record->written;
 }
 
+uint64_t record_size(const struct record *record)
+{
+	return (uint64_t)record->size;
+}
+
 void record_close(struct record *record)
 {
 	if (!record)

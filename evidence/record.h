@@ -40,6 +40,7 @@ MUST_CHECK int record_flush(struct record *record, struct error *err);
 
 /* The chain as far as it has been written. */
 struct record_head record_head(const struct record *record);
+uint64_t record_size(const struct record *record);
 
 /* Frees the record, dropping what was not flushed. Takes NULL. */
 void record_close(struct record *record);

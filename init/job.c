@@ -9,6 +9,7 @@
 #include <sys/queue.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/subprocess.h"
 #include "init/process.h"
 
@@ -141,9 +142,7 @@ void job_signal(uint32_t id, int signal, enum signal_scope scope)
 	const struct job *job = find(id);
 	pid_t pid = job ? wait_for_pid(job) : -1;
 
-	if (pid < 0)
-		return;
-	if (scope == SCOPE_LEADER || kill(-pid, signal) < 0 || scope == SCOPE_TREE)
+	if (pid > 0 && (scope == SCOPE_LEADER || kill(-pid, signal) < 0 || scope == SCOPE_TREE))
 		(void)kill(pid, signal);
 	if (scope == SCOPE_TREE)
 		job_marker_kill(id);
@@ -166,7 +165,7 @@ struct init_ended job_end(uint32_t id, int status)
 {
 	struct job *job = find(id);
 	const struct failure *failure = job->process.failure;
-	struct init_ended ended = { id, status, failure->stage, failure->error };
+	struct init_ended ended = { id, status, failure->stage, failure->error, clock_now_ms() };
 
 	LIST_REMOVE(job, link);
 	job_free(job);

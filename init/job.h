@@ -21,7 +21,7 @@ struct job_request {
  */
 MUST_CHECK int job_start(const struct job_request *request);
 
-/* Does nothing if the job has ended. */
+/* Once the job has ended, only SCOPE_TREE reaches what it left behind. */
 void job_signal(uint32_t id, int signal, enum signal_scope scope);
 
 /* Returns once every job that was started has a process, or has failed to get one. */

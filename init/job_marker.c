@@ -2,8 +2,12 @@
 
 #include <dirent.h>
 #include <limits.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include "base/text.h"
 
@@ -21,13 +25,47 @@ static bool limit_of(uint32_t job, rlim_t *job_limit)
 	return true;
 }
 
+#define LOAD(field, half)                                                                          \
+	BPF_STMT(BPF_LD | BPF_W | BPF_ABS,                                                         \
+		 offsetof(struct seccomp_data, field) + (half) * sizeof(uint32_t))
+#define SKIP_IF(value, equal, other) BPF_JUMP(BPF_JMP | BPF_JEQ, value, equal, other)
+#define RETURN(action) BPF_STMT(BPF_RET, action)
+
+/*
+ * Setting the limit succeeds and does nothing, which is also all that a new value would do. A call
+ * that asks for the old value as well is refused, since a filter cannot give it.
+ */
+static const struct sock_filter keep_limit[] = {
+	LOAD(nr, 0),
+	SKIP_IF(SYS_setrlimit, 0, 2),
+	LOAD(args[0], 0),
+	SKIP_IF(RLIMIT_LOCKS, 11, 13),
+	SKIP_IF(SYS_prlimit64, 0, 12),
+	LOAD(args[1], 0),
+	SKIP_IF(RLIMIT_LOCKS, 0, 10),
+	LOAD(args[2], 0), /* the new value */
+	SKIP_IF(0, 0, 2),
+	LOAD(args[2], 1),
+	SKIP_IF(0, 6, 0),
+	LOAD(args[3], 0), /* where to put the old one */
+	SKIP_IF(0, 0, 3),
+	LOAD(args[3], 1),
+	SKIP_IF(0, 0, 1),
+	RETURN(SECCOMP_RET_ERRNO | 0),
+	RETURN(SECCOMP_RET_ERRNO | EPERM),
+	RETURN(SECCOMP_RET_ALLOW),
+};
+
 int job_marker_set(uint32_t job)
 {
+	const struct sock_fprog filter = { ARRAY_LEN(keep_limit), (void *)keep_limit };
 	rlim_t job_limit;
 
-	return limit_of(job, &job_limit) ?
-		       setrlimit(RLIMIT_LOCKS, &(struct rlimit){ job_limit, job_limit }) :
-		       0;
+	if (!limit_of(job, &job_limit))
+		return 0;
+	if (setrlimit(RLIMIT_LOCKS, &(struct rlimit){ job_limit, job_limit }) < 0)
+		return -1;
+	return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
 }
 
 /* Returns a hash of the pids that it found. */

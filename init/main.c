@@ -153,7 +153,7 @@ static int on_start(struct msg *msg, struct error *err)
 	if (r > 0)
 		send_message(INIT_CONFIRMED, NULL, 0, NULL, 0);
 	if (r < 0) {
-		struct init_ended ended = { start.job, 0, JOB_FAILED_SETUP, -r };
+		struct init_ended ended = { start.job, 0, JOB_FAILED_SETUP, -r, 0 };
 
 		send_message(INIT_ENDED, &ended, sizeof(ended), NULL, 0);
 	}

@@ -60,8 +60,8 @@ bool fork_server_start(struct process *process, _Atomic pid_t *pid);
 /*
  * job_marker.c: which job a process descends from. Process groups, sessions and parents all change
  * when a program daemonizes, and a cgroup is seldom available. So a job is marked with a hard
- * RLIMIT_LOCKS of its own: it is inherited, cannot be raised, and has not been enforced since
- * Linux 2.4.
+ * RLIMIT_LOCKS of its own: it is inherited, and has not been enforced since Linux 2.4. A seccomp
+ * filter keeps the job from changing it.
  */
 
 /* In a job's first process. Returns -1, with errno, on failure. */

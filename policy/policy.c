@@ -19,6 +19,7 @@ static const struct policy_limits default_limits = {
 	.disk = LIMIT_NONE,
 	.output = LIMIT_NONE,
 	.upload = LIMIT_NONE,
+	.record = UINT64_C(2) << 30,
 };
 
 static char *copy_or_null(const char *text)

@@ -111,4 +111,5 @@ struct init_ended {
 	int32_t status; /* as from wait() */
 	uint32_t stage; /* enum job_stage */
 	int32_t error;	/* the errno of a failed stage */
+	uint64_t at_ms; /* the supervisor may hear of it much later, if it was stopped */
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #define RECORD_FILE "audit.jsonl"
+#define OUTPUT_FILE "output.log"
 #define RESULT_FILE "result.json"
 #define RESULT_FORMAT 1
 

@@ -37,7 +37,7 @@ static const struct {
 	{ "sandbox", "root seccomp", OWN },
 	{ "files", "mode rename_folders", ALWAYS },
 	{ "files", "hide", OWN },
-	{ "limits", "wall idle cpu_time grace denials memory processes disk output upload",
+	{ "limits", "wall idle cpu_time grace denials memory processes disk output upload record",
 	  ALWAYS },
 	{ "network", "tripwire deny map allow private", OFFLINE | OWN_LIVE },
 	{ "service", "host kind allow deny client_auth", OFFLINE | OWN_LIVE },

@@ -14,8 +14,6 @@
 #include "base/subprocess.h"
 #include "base/text.h"
 
-#define OUTPUT_FILE "output.log"
-
 static struct {
 	bool json;
 	int ready;	    /* a byte tells the parent to exit with 0 */

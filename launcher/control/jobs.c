@@ -24,7 +24,6 @@ struct job {
 	struct job_list list;
 	uint64_t started_ms, timeout_ms;
 	struct event *timer;
-	bool timed_out;
 	LIST_ENTRY(job) link;
 };
 
@@ -72,7 +71,6 @@ static void on_timeout(int fd, short what, void *arg)
 {
 	struct job *job = arg;
 
-	job->timed_out = true;
 	supervisor_runtime(job->s)->signal(job->id, SIGKILL, SCOPE_TREE);
 }
 
@@ -168,7 +166,7 @@ static void send_to_init(struct job *job, struct init_start *start, const char *
 	start->job = job->id;
 	start->flags = has_shipped_filter(plan) ? START_QUICK : 0;
 	if (supervisor_runtime(job->s)->start(*start, &list, streams) < 0)
-		end(job, &(struct init_ended){ job->id, 0, JOB_FAILED_SETUP, errno });
+		end(job, &(struct init_ended){ job->id, 0, JOB_FAILED_SETUP, errno, 0 });
 }
 
 static int on_exec(const struct request *request, struct error *err)
@@ -253,6 +251,12 @@ static json_t *failure_result(const struct job *job, const struct init_ended *en
 			 agent_explain_failure(supervisor_plan(job->s), list->command, ended));
 }
 
+/* The timer does not tell: if we were stopped, it fires late. */
+static bool timed_out(const struct job *job, const struct init_ended *ended)
+{
+	return job->timeout_ms && ended->at_ms >= job->started_ms + job->timeout_ms;
+}
+
 static json_t *job_result(const struct job *job, const struct init_ended *ended)
 {
 	int signal = WTERMSIG(ended->status);
@@ -260,9 +264,9 @@ static json_t *job_result(const struct job *job, const struct init_ended *ended)
 
 	if (ended->stage != JOB_RAN)
 		return with_number(failure_result(job, ended), "errno", ended->error);
-	if (!WIFSIGNALED(ended->status))
+	if (!timed_out(job, ended) && !WIFSIGNALED(ended->status))
 		return result_of(OUTCOME_EXITED, WEXITSTATUS(ended->status), NULL, NULL);
-	if (!job->timed_out)
+	if (!timed_out(job, ended))
 		return with_number(result_of(OUTCOME_SIGNALED, 128 + signal, NULL, NULL), "signal",
 				   signal);
 	limit = quantity_format_duration(job->timeout_ms);
@@ -295,6 +299,9 @@ static void on_job(struct supervisor *s, const struct job_report *report)
 {
 	struct job *job = find(report->job);
 
+	if (job && report->kind == JOB_ENDED && timed_out(job, report->ended) &&
+	    evtimer_pending(job->timer, NULL))
+		on_timeout(-1, 0, job);
 	if (job && report->kind == JOB_HAS_TERMINAL && job->client)
 		control_send(job->client, json_pack("{sb}", "terminal", true), report->terminal, 1);
 	else if (job && report->kind == JOB_ENDED)

@@ -23,6 +23,11 @@ struct sandbox_usage {
 	uint64_t tasks;	 /* threads and zombies too, as the kernel's limits count them */
 };
 
+struct memory_usage {
+	uint64_t bytes;
+	bool incomplete; /* some process did not show its memfds */
+};
+
 /* Owns `fd`, or gets -1. It is not called once the sandbox has exited. */
 typedef void runtime_opened(int fd, void *arg);
 
@@ -42,7 +47,7 @@ struct runtime {
 	struct sandbox_usage (*measure)(void);
 	/* The first comes before any job. The second may count too much while below `limit`. */
 	int (*track_memory)(struct error *err);
-	uint64_t (*measure_memory)(uint64_t limit);
+	struct memory_usage (*measure_memory)(uint64_t limit);
 	void (*shut_down)(int signal); /* signals every process, and exits once all are gone */
 	void (*kill)(void);	       /* these two also work without create() */
 	void (*destroy)(void);

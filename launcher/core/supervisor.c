@@ -169,6 +169,11 @@ bool supervisor_record(struct supervisor *s, json_t *event)
 	return false;
 }
 
+uint64_t supervisor_record_size(const struct supervisor *s)
+{
+	return record_size(s->run.record);
+}
+
 void supervisor_abort(struct supervisor *s, const char *reason, const char *format, ...)
 {
 	AUTO_FREE char *message = NULL;

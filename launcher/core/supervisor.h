@@ -103,6 +103,9 @@ void supervisor_queue(struct supervisor *s, json_t *event);
 /* Queues an event, unless NULL, and writes the record; the run fails if it cannot. */
 bool supervisor_record(struct supervisor *s, json_t *event);
 
+/* How many bytes of the record have been written. */
+uint64_t supervisor_record_size(const struct supervisor *s);
+
 /* These pass something on to the parts. The event is borrowed. */
 void supervisor_notify(struct supervisor *s, enum notice notice);
 void supervisor_report_job(struct supervisor *s, const struct job_report *report);

@@ -9,13 +9,11 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
-#include "base/alloc.h"
 #include "base/clock.h"
-#include "base/path.h"
-#include "base/procfs.h"
 #include "base/text.h"
 #include "base/tree.h"
 #include "launcher/helper/helper.h"
+#include "launcher/helper/unlinked_files.h"
 
 #define REST_MIN_MS 20
 #define REST_MAX_MS 1000
@@ -25,16 +23,9 @@
 #define BLOCK_SIZE 512
 #define ENTRY_MIN 256 /* an empty file still takes an inode */
 
-struct unlinked {
-	dev_t device;
-	ino_t inode;
-};
-
 struct tally {
 	struct timespec since;
 	uint64_t bytes, limit;
-	struct unlinked *seen;
-	size_t n_seen;
 	bool in_run; /* the walk is in RUN/files */
 };
 
@@ -80,45 +71,12 @@ static void count_tree(struct tally *t, const char *path)
 		count(t, &st);
 }
 
-static void count_if_unlinked(struct tally *t, int fds, const char *number)
+static void count_unlinked(int fd, const struct stat *st, pid_t holder, void *tally)
 {
-	AUTO_CLOSE int fd = -1;
 	struct statfs fs;
-	struct stat st;
 
-	if (fstatat(fds, number, &st, 0) < 0 || !S_ISREG(st.st_mode) || st.st_nlink > 0 ||
-	    (fd = openat(fds, number, O_PATH | O_CLOEXEC)) < 0 || fstatfs(fd, &fs) < 0 ||
-	    fs.f_type == TMPFS_MAGIC)
-		return;
-	for (size_t i = 0; i < t->n_seen; i++)
-		if (t->seen[i].device == st.st_dev && t->seen[i].inode == st.st_ino)
-			return;
-	ARRAY_PUSH(t->seen, t->n_seen, (struct unlinked){ st.st_dev, st.st_ino });
-	count(t, &st);
-}
-
-static void count_open_files(struct tally *t, int proc)
-{
-	DIR *processes = procfs_list_open(proc, ".");
-
-	for (const char *pid; (pid = procfs_list_next(processes));) {
-		AUTO_FREE char *path = path_join(pid, "fd");
-		DIR *fds = procfs_list_open(proc, path);
-
-		for (const char *number; (number = procfs_list_next(fds));)
-			count_if_unlinked(t, dirfd(fds), number);
-	}
-}
-
-static uint64_t sample(char *const *paths, struct timespec since, uint64_t limit)
-{
-	struct tally t = { .since = since, .limit = limit, .in_run = true };
-
-	count_open_files(&t, HELPER_PROC_FD);
-	for (; *paths; paths++, t.in_run = false)
-		count_tree(&t, *paths);
-	free(t.seen);
-	return t.bytes;
+	if (fstatfs(fd, &fs) == 0 && fs.f_type != TMPFS_MAGIC)
+		count(tally, st);
 }
 
 /* File times come from a coarse clock. After its next tick, no earlier write looks later. */
@@ -137,19 +95,27 @@ static struct timespec next_tick(void)
 int disk_meter_main(pid_t init, uint64_t limit, char *const *paths)
 {
 	struct pollfd done = { .fd = HELPER_CHANNEL_FD, .events = POLLIN };
-	struct timespec since = next_tick();
+	struct tally t = { .since = next_tick(), .limit = limit };
+	struct unlinked_files unlinked = { .visit = count_unlinked, .arg = &t };
 
-	if ((init && setns((int)syscall(SYS_pidfd_open, init, 0), CLONE_NEWUSER) < 0) ||
+	if ((geteuid() != 0 && setns((int)syscall(SYS_pidfd_open, init, 0), CLONE_NEWUSER) < 0) ||
 	    write(HELPER_CHANNEL_FD, "", 1) < 0)
 		return DISK_FAILED;
 	for (;;) {
-		uint64_t began = clock_now_ms(), used = sample(paths, since, limit), rest;
+		uint64_t began = clock_now_ms(), rest;
 
-		if (used > limit)
+		t.bytes = 0;
+		if (!done.revents) /* or init is gone, and its pid may be another's */
+			unlinked_files_find(init, &unlinked);
+		for (char *const *path = paths; *path; path++) {
+			t.in_run = path == paths;
+			count_tree(&t, *path);
+		}
+		if (t.bytes > limit)
 			return DISK_OVER;
 		if (done.revents)
-			return DISK_WITHIN;
-		rest = MAX((limit - used) / FASTEST_BYTES_PER_MS,
+			return unlinked.incomplete ? DISK_INCOMPLETE : DISK_WITHIN;
+		rest = MAX((limit - t.bytes) / FASTEST_BYTES_PER_MS,
 			   (clock_now_ms() - began) * REST_RATIO);
 		(void)poll(&done, 1, (int)MAX(MIN(rest, REST_MAX_MS), REST_MIN_MS));
 	}

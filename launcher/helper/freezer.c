@@ -13,6 +13,7 @@
 #include "base/io.h"
 #include "base/procfs.h"
 #include "launcher/helper/helper.h"
+#include "launcher/helper/process_tree.h"
 
 #define FREEZE_TIMEOUT_MS 10000
 #define REFUSALS_MAX 20 /* sweeps that could hold nothing: ptrace is then forbidden */
@@ -27,8 +28,7 @@ struct held {
 
 /* One pass over the sandbox's tree. */
 struct sweep {
-	pid_t *pending;
-	size_t n_pending;
+	pid_t init;
 	size_t processes, tasks, moving;
 	uint64_t digest; /* of the tasks, and of how often those that the agent traces have run */
 	int error;
@@ -82,13 +82,6 @@ static void collect(void)
 	}
 }
 
-static char *read_task(pid_t pid, const char *tid, const char *file)
-{
-	AUTO_FREE char *path = xasprintf("/proc/%d/task/%s/%s", pid, tid, file);
-
-	return procfs_read(AT_FDCWD, path);
-}
-
 /*
  * One that the agent traces cannot have a second tracer. But any signal stops it until its own
  * tracer acts, and that one is held too; SIGWINCH is harmless when it is delivered afterwards.
@@ -105,9 +98,8 @@ static void stop_traced(struct sweep *s, pid_t pid, pid_t tid, const char *statu
 	s->moving++;
 }
 
-static void stop_task(struct sweep *s, pid_t pid, const char *name)
+static void stop_task(struct sweep *s, pid_t pid, pid_t tid)
 {
-	pid_t tid = (pid_t)strtol(name, NULL, 10);
 	AUTO_FREE char *status = NULL;
 	bool ours = find(tid);
 	const char *state;
@@ -118,7 +110,7 @@ static void stop_task(struct sweep *s, pid_t pid, const char *name)
 		s->moving++;
 		return;
 	}
-	status = read_task(pid, name, "status");
+	status = process_tree_read(pid, tid, "status");
 	state = procfs_find(status, "State:\t");
 	s->moving += !state;
 	if (!state || *state == 'Z' || *state == 'X')
@@ -131,33 +123,21 @@ static void stop_task(struct sweep *s, pid_t pid, const char *name)
 		s->error = EPERM;
 }
 
-static void visit(struct sweep *s, pid_t pid, bool is_init)
+static void visit(pid_t pid, pid_t tid, void *arg)
 {
-	AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);
-	DIR *tasks = procfs_list_open(AT_FDCWD, path);
+	struct sweep *s = arg;
 
-	s->processes += tasks != NULL;
-	for (const char *tid; (tid = procfs_list_next(tasks));) {
-		AUTO_FREE char *children = NULL;
-		char *end;
-
-		if (!is_init)
-			stop_task(s, pid, tid);
-		children = read_task(pid, tid, "children");
-		for (const char *at = children ?: ""; strtol(at, &end, 10) > 0; at = end)
-			ARRAY_PUSH(s->pending, s->n_pending, (pid_t)strtol(at, NULL, 10));
-	}
+	s->processes += tid == pid;
+	if (pid != s->init)
+		stop_task(s, pid, tid);
 }
 
 static struct sweep sweep(pid_t init)
 {
-	struct sweep s = { .digest = 1 };
+	struct sweep s = { .init = init, .digest = 1 };
 
 	collect();
-	visit(&s, init, true);
-	for (size_t i = 0; i < s.n_pending; i++)
-		visit(&s, s.pending[i], false);
-	free(take_ptr(s.pending));
+	process_tree_walk(init, visit, &s);
 	return s;
 }
 

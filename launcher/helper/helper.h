@@ -4,7 +4,7 @@
  *
  * `disk INIT LIMIT PATH...` adds up what the agent has written below the paths. It sends a byte
  * when it has started, and exits with a verdict when that is too much or its channel ends. Unless
- * INIT is 0, it enters that process's user namespace, where no file mode keeps it out.
+ * it is root, it enters INIT's user namespace, where no file mode keeps it out.
  *
  * `freeze INIT` holds every task of the sandbox but init in a ptrace stop, which only SIGKILL ends
  * and which needs no cgroup. It sends a report, and lets them go when it gets a byte. If it dies,
@@ -19,7 +19,8 @@
 #include "base/strv.h"
 
 enum { HELPER_CHANNEL_FD = 3, HELPER_PROC_FD };
-enum disk_verdict { DISK_WITHIN, DISK_OVER, DISK_FAILED };
+/* DISK_INCOMPLETE is within the limit, but some process did not show its open files. */
+enum disk_verdict { DISK_WITHIN, DISK_OVER, DISK_INCOMPLETE, DISK_FAILED };
 
 struct freezer_report {
 	int32_t error; /* an errno, or 0 when all tasks stand still */

@@ -12,8 +12,8 @@ int main(int argc, char **argv)
 
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, NULL);
-	if (argc >= 3 && text_to_u64(argv[2], INT32_MAX, &init)) {
-		if (strcmp(argv[1], "freeze") == 0 && init > 1)
+	if (argc >= 3 && text_to_u64(argv[2], INT32_MAX, &init) && init > 1) {
+		if (strcmp(argv[1], "freeze") == 0)
 			return freezer_main((pid_t)init);
 		if (strcmp(argv[1], "disk") == 0 && argc > 3 &&
 		    text_to_u64(argv[3], UINT64_MAX, &limit))

@@ -7,7 +7,10 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/subprocess.h"
-#include "launcher/helper/helper.h"
+#include "evidence/recording.h"
+
+/* In the run's directory. The meter takes the first for the folder of layers. */
+static const char *const grown_by_agent[] = { "files", RECORD_FILE, OUTPUT_FILE, RECORDING_NAME };
 
 int disk_meter_start(struct disk_meter *meter, const struct supervisor *s, struct error *err)
 {
@@ -18,13 +21,13 @@ int disk_meter_start(struct disk_meter *meter, const struct supervisor *s, struc
 
 	strv_push(&argv, "agentrun-helper");
 	strv_push(&argv, "disk");
-	strv_take(&argv, xasprintf("%d", plan->account.ids.by_root ? 0 : sandbox->pid));
+	strv_take(&argv, xasprintf("%d", sandbox->pid));
 	strv_take(&argv, xasprintf("%" PRIu64, plan->policy->limits.disk));
-	strv_take(&argv, path_join(plan->run.path, "files"));
-	strv_take(&argv, path_join(plan->run.path, RECORD_FILE)); /* the agent makes it grow too */
+	for (size_t i = 0; i < ARRAY_LEN(grown_by_agent); i++)
+		strv_take(&argv, path_join(plan->run.path, grown_by_agent[i]));
 	for (size_t i = 0; i < plan->policy->files.write.n; i++)
 		strv_push(&argv, plan->policy->files.write.v[i].source);
-	meter->verdict = -EIO;
+	meter->verdict = DISK_FAILED;
 	meter->pid = helper_start(argv.v, sandbox->proc, &meter->channel, err);
 	if (meter->pid < 0) {
 		error_prefix(err, "cannot apply limits.disk");
@@ -35,7 +38,7 @@ int disk_meter_start(struct disk_meter *meter, const struct supervisor *s, struc
 	return 0;
 }
 
-int disk_meter_verdict(struct disk_meter *meter)
+enum disk_verdict disk_meter_verdict(struct disk_meter *meter)
 {
 	int status;
 
@@ -45,7 +48,7 @@ int disk_meter_verdict(struct disk_meter *meter)
 	status = subprocess_wait(meter->pid);
 	meter->pid = 0;
 	if (status >= 0 && WIFEXITED(status) && WEXITSTATUS(status) < DISK_FAILED)
-		meter->verdict = WEXITSTATUS(status) == DISK_OVER;
+		meter->verdict = WEXITSTATUS(status);
 	return meter->verdict;
 }
 

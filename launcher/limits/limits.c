@@ -49,6 +49,8 @@ static uint64_t cpu_used(struct supervisor *s)
 	return limits.cpu_ms = MAX(limits.cpu_ms, ms);
 }
 
+enum { WALL, IDLE, CPU_TIME };
+
 static const struct timer {
 	const char *key;
 	size_t offset; /* in struct policy_limits */
@@ -56,16 +58,23 @@ static const struct timer {
 	bool per_cpu; /* it is used up as many times faster as there are CPUs */
 	const char *what;
 } timers[] = {
-	{ "wall", offsetof(struct policy_limits, wall_ms), wall_used, false, "ran for" },
-	{ "idle", offsetof(struct policy_limits, idle_ms), idle_used, false,
-	  "had no output or traffic for" },
-	{ "cpu_time", offsetof(struct policy_limits, cpu_time_ms), cpu_used, true,
-	  "used CPU time of" },
+	[WALL] = { "wall", offsetof(struct policy_limits, wall_ms), wall_used, false, "ran for" },
+	[IDLE] = { "idle", offsetof(struct policy_limits, idle_ms), idle_used, false,
+		   "had no output or traffic for" },
+	[CPU_TIME] = { "cpu_time", offsetof(struct policy_limits, cpu_time_ms), cpu_used, true,
+		       "used CPU time of" },
 };
 
 static uint64_t limit_of(const struct timer *timer)
 {
 	return *(const uint64_t *)((const char *)limits.policy + timer->offset);
+}
+
+static void fire(struct supervisor *s, const struct timer *t)
+{
+	AUTO_FREE char *text = quantity_format_duration(limit_of(t));
+
+	supervisor_abort(s, t->key, "the agent %s %s (limits.%s)", t->what, text, t->key);
 }
 
 static void check_timers(struct supervisor *s)
@@ -81,10 +90,7 @@ static void check_timers(struct supervisor *s)
 			continue;
 		used = t->used_ms(s);
 		if (used >= limit) {
-			AUTO_FREE char *text = quantity_format_duration(limit);
-
-			supervisor_abort(s, t->key, "the agent %s %s (limits.%s)", t->what, text,
-					 t->key);
+			fire(s, t);
 			return;
 		}
 		left = limit - used;
@@ -163,6 +169,19 @@ static void on_notice(struct supervisor *s, enum notice notice)
 		cpu_used(s);
 	if (notice == NOTICE_EXITED)
 		quotas_check(limits.quotas);
+	if (notice == NOTICE_RECORD_GREW)
+		quotas_check_record(limits.quotas);
+}
+
+/* If we were stopped, the news of the agent's exit can come before a timer that is overdue. */
+static void on_job(struct supervisor *s, const struct job_report *report)
+{
+	uint64_t started_ms = supervisor_started_ms(s);
+
+	if (report->kind == JOB_ENDED && report->job == INIT_MAIN_JOB && !supervisor_paused(s) &&
+	    report->ended->at_ms > started_ms &&
+	    report->ended->at_ms - started_ms >= limits.policy->wall_ms)
+		fire(s, &timers[WALL]);
 }
 
 static void on_event(struct supervisor *s, const json_t *event)
@@ -203,6 +222,10 @@ static json_t *describe(void)
 static void stop(struct supervisor *s)
 {
 	quotas_check(limits.quotas);
+	if (limits.cgroup)
+		cpu_used(s);
+	if (MAX(supervisor_result(s)->cpu_ms, limits.cpu_ms) >= limits.policy->cpu_time_ms)
+		fire(s, &timers[CPU_TIME]);
 }
 
 static void finish(struct supervisor *s, struct result *result)
@@ -219,6 +242,7 @@ static void finish(struct supervisor *s, struct result *result)
 const struct supervisor_part limits_part = { .start = start,
 					     .ready = ready,
 					     .notice = on_notice,
+					     .job = on_job,
 					     .event = on_event,
 					     .stop = stop,
 					     .finish = finish };

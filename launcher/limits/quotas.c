@@ -4,7 +4,9 @@
 #include <sys/resource.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "launcher/agent/agent.h"
+#include "launcher/helper/process_tree.h"
 #include "launcher/limits/disk.h"
 #include "launcher/links/router_channel.h"
 #include "launcher/links/router_start.h"
@@ -21,7 +23,7 @@
 #define TASKS_MARGIN 256
 #define TASKS_MAX (4U << 20) /* PID_MAX_LIMIT, the most that pids.max takes */
 
-enum quota { MEMORY, PROCESSES, DISK, OUTPUT, UPLOAD, QUOTAS };
+enum quota { MEMORY, PROCESSES, DISK, OUTPUT, UPLOAD, RECORD, QUOTAS };
 
 static const struct kind {
 	const char *key;
@@ -40,13 +42,15 @@ static const struct kind {
 		     "wrote more than", "of output" },
 	[UPLOAD] = { "upload", offsetof(struct policy_limits, upload), true, false, "sent",
 		     "over the network" },
+	[RECORD] = { "record", offsetof(struct policy_limits, record), true, true,
+		     "caused more than", "of record" },
 };
 
 struct quotas {
 	struct supervisor *s;
 	const struct cgroup *cgroup;
 	uint64_t max[QUOTAS];
-	bool sampled[QUOTAS], fired[QUOTAS];
+	bool sampled[QUOTAS], fired[QUOTAS], incomplete[QUOTAS];
 	struct disk_meter disk;
 	struct event *timer, *cgroup_event, *output_event, *disk_event;
 };
@@ -73,14 +77,21 @@ void quotas_check_upload(struct quotas *q)
 		fire(q, UPLOAD);
 }
 
+void quotas_check_record(struct quotas *q)
+{
+	if (q && supervisor_record_size(q->s) > q->max[RECORD])
+		fire(q, RECORD);
+}
+
 static void on_disk_verdict(int fd, short what, void *arg)
 {
 	struct quotas *q = arg;
-	int verdict = disk_meter_verdict(&q->disk);
+	enum disk_verdict verdict = disk_meter_verdict(&q->disk);
 
-	if (verdict > 0)
+	q->incomplete[DISK] = verdict == DISK_INCOMPLETE;
+	if (verdict == DISK_OVER)
 		fire(q, DISK);
-	else if (verdict < 0)
+	else if (verdict == DISK_FAILED)
 		supervisor_fail(q->s, "the meter of limits.disk died");
 }
 
@@ -129,7 +140,11 @@ static void on_sample_due(int fd, short what, void *arg)
 		next_ms = SAMPLE_TASKS_MS;
 	}
 	if (q->sampled[MEMORY]) {
-		used = supervisor_runtime(q->s)->measure_memory(q->max[MEMORY]);
+		struct memory_usage usage =
+			supervisor_runtime(q->s)->measure_memory(q->max[MEMORY]);
+
+		q->incomplete[MEMORY] |= usage.incomplete;
+		used = usage.bytes;
 		if (used > q->max[MEMORY]) {
 			fire(q, MEMORY);
 			return;
@@ -199,6 +214,10 @@ int quotas_start(struct supervisor *s, const struct cgroup *cgroup, struct quota
 		q->output_event = supervisor_watch(s, fd, EV_READ, on_count_changed, q);
 	}
 	q->sampled[DISK] = q->max[DISK] != LIMIT_NONE;
+	if ((q->sampled[MEMORY] || q->sampled[DISK]) && process_tree_check(err) < 0) {
+		error_prefix(err, "cannot sample memory or disk");
+		return -ENOSYS;
+	}
 	if (q->sampled[DISK]) {
 		r = disk_meter_start(&q->disk, s, err);
 		if (r < 0)
@@ -218,9 +237,25 @@ int quotas_start(struct supervisor *s, const struct cgroup *cgroup, struct quota
 
 static const char *method_of(const struct quotas *q, enum quota which)
 {
-	if (which == OUTPUT || which == UPLOAD)
+	if (which == OUTPUT || which == UPLOAD || which == RECORD)
 		return "counter";
 	return q->sampled[which] ? "sampling" : "cgroup";
+}
+
+static json_t *describe(const struct quotas *q, enum quota which)
+{
+	json_t *limit = json_pack("{sI ss sb}", kinds[which].in_bytes ? "limit_bytes" : "limit",
+				  (json_int_t)q->max[which], "enforced_by", method_of(q, which),
+				  "best_effort", q->sampled[which]);
+
+	if (!q->incomplete[which])
+		return limit;
+	json_object_set_new(limit, "incomplete", json_true());
+	if (!supervisor_plan(q->s)->options->quiet)
+		say("warning: limits.%s may have counted too little: the kernel did not show the "
+		    "open files of one of the agent's processes",
+		    kinds[which].key);
+	return limit;
 }
 
 void quotas_finish(struct quotas *q, json_t *limits)
@@ -229,11 +264,7 @@ void quotas_finish(struct quotas *q, json_t *limits)
 		return;
 	for (enum quota i = 0; i < QUOTAS; i++)
 		if (q->max[i] != LIMIT_NONE)
-			json_object_set_new(
-				limits, kinds[i].key,
-				json_pack("{sI ss sb}", kinds[i].in_bytes ? "limit_bytes" : "limit",
-					  (json_int_t)q->max[i], "enforced_by", method_of(q, i),
-					  "best_effort", q->sampled[i]));
+			json_object_set_new(limits, kinds[i].key, describe(q, i));
 	supervisor_unwatch(&q->timer);
 	supervisor_unwatch(&q->cgroup_event);
 	supervisor_unwatch(&q->output_event);

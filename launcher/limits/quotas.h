@@ -1,4 +1,5 @@
-/* The limits on amounts: memory, processes, output and upload. limits.c drives them. */
+/* The limits on amounts: memory, processes, disk, output, upload and record. limits.c drives them.
+ */
 #pragma once
 
 #include "launcher/core/supervisor.h"
@@ -16,8 +17,9 @@ MUST_CHECK int quotas_start(struct supervisor *s, const struct cgroup *cgroup, s
 /* Aborts the run if a count that the kernel, the router or the streams keep says so. Takes NULL. */
 void quotas_check(struct quotas *quotas);
 
-/* The same, for the upload alone. */
+/* The same, for the upload or the record alone. */
 void quotas_check_upload(struct quotas *quotas);
+void quotas_check_record(struct quotas *quotas);
 
 /* Adds each limit that is set to the result's `limits`, and frees `quotas`. Takes NULL. */
 void quotas_finish(struct quotas *quotas, json_t *limits);

@@ -281,6 +281,7 @@ static void on_segments(int fd, void *arg)
 
 static int track_memory(struct error *err)
 {
+	memory.init = sandbox.pid;
 	memory.proc = sandbox.proc;
 	memory.tmpfs = openat(sandbox.proc, "1/root/dev", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (memory.tmpfs < 0)
@@ -291,7 +292,7 @@ static int track_memory(struct error *err)
 	return 0;
 }
 
-static uint64_t measure_memory(uint64_t limit)
+static struct memory_usage measure_memory(uint64_t limit)
 {
 	return sample_memory(&memory, limit);
 }

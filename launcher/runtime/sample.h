@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "launcher/core/runtime.h"
+
 /* One process, or the sum of all. */
 struct sample {
 	uint64_t cpu_ms, tasks; /* as in struct sandbox_usage */
@@ -15,6 +17,7 @@ struct sample sample_process(int proc, const char *pid);
 
 /* Where a sandbox keeps memory. */
 struct memory_sources {
+	pid_t init; /* on the host */
 	int proc;
 	int tmpfs;	     /* any file on the one that is behind all its scratch folders */
 	int segments;	     /* its /proc/sysvipc/shm, or -1 */
@@ -27,4 +30,4 @@ uint64_t sample_tmpfs(int tmpfs);
  * Bytes that only swap could free. Below `limit`, the answer may count shared pages once for each
  * sharer; to do better costs a walk of every page table.
  */
-uint64_t sample_memory(const struct memory_sources *sources, uint64_t limit);
+struct memory_usage sample_memory(const struct memory_sources *sources, uint64_t limit);

@@ -13,6 +13,7 @@
 #include "base/io.h"
 #include "base/procfs.h"
 #include "base/text.h"
+#include "launcher/helper/unlinked_files.h"
 #include "launcher/runtime/sample.h"
 
 #define KIB 1024
@@ -26,6 +27,7 @@ enum { SEGMENT_RSS = 14, SEGMENT_SWAP = 15 };
 struct survey {
 	int proc;
 	void *memfds; /* a search tree of the inodes that have been counted */
+	uint64_t in_memfds;
 };
 
 uint64_t sample_tmpfs(int tmpfs)
@@ -67,27 +69,26 @@ static bool was_counted(const struct survey *survey, uint64_t inode)
 	return tfind(&inode, &survey->memfds, compare_inodes);
 }
 
-static uint64_t in_memfds(struct survey *survey, int task)
+static bool is_memfd(int fd)
 {
-	DIR *list = procfs_list_open(task, "fd");
-	uint64_t bytes = 0;
+	char path[32], link[sizeof(MEMFD_PREFIX)] = "";
 
-	for (const char *fd; (fd = procfs_list_next(list));) {
-		char link[sizeof(MEMFD_PREFIX)] = "";
-		uint64_t *inode;
-		struct stat st;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	return readlink(path, link, sizeof(link) - 1) > 0 && strcmp(link, MEMFD_PREFIX) == 0;
+}
 
-		if (readlinkat(dirfd(list), fd, link, sizeof(link) - 1) < 0 ||
-		    strcmp(link, MEMFD_PREFIX) != 0 || fstatat(dirfd(list), fd, &st, 0) < 0 ||
-		    was_counted(survey, st.st_ino))
-			continue;
-		inode = xmalloc(sizeof(*inode));
-		*inode = st.st_ino;
-		if (!tsearch(inode, &survey->memfds, compare_inodes))
-			out_of_memory();
-		bytes += (uint64_t)st.st_blocks * 512;
-	}
-	return bytes;
+static void count_memfd(int fd, const struct stat *st, pid_t holder, void *arg)
+{
+	struct survey *survey = arg;
+	uint64_t *inode;
+
+	if (!is_memfd(fd) || was_counted(survey, st->st_ino))
+		return;
+	inode = xmalloc(sizeof(*inode));
+	*inode = st->st_ino;
+	if (!tsearch(inode, &survey->memfds, compare_inodes))
+		out_of_memory();
+	survey->in_memfds += (uint64_t)st->st_blocks * 512;
 }
 
 static uint64_t estimate(struct survey *survey, int task)
@@ -196,16 +197,18 @@ static uint64_t sum(struct survey *survey, uint64_t (*measure)(struct survey *su
 	return bytes;
 }
 
-uint64_t sample_memory(const struct memory_sources *sources, uint64_t limit)
+struct memory_usage sample_memory(const struct memory_sources *sources, uint64_t limit)
 {
 	struct survey survey = { .proc = sources->proc };
+	struct unlinked_files unlinked = { .visit = count_memfd, .arg = &survey };
 	uint64_t in_files = sample_tmpfs(sources->tmpfs), mapped;
 
 	in_files -= MIN(in_files, sources->tmpfs_base);
-	in_files += in_segments(sources->segments) + sum(&survey, in_memfds);
+	unlinked_files_find(sources->init, &unlinked);
+	in_files += in_segments(sources->segments) + survey.in_memfds;
 	mapped = sum(&survey, estimate);
 	if (in_files + mapped > limit)
 		mapped = sum(&survey, count_exactly);
 	tdestroy(survey.memfds, free);
-	return in_files + mapped;
+	return (struct memory_usage){ in_files + mapped, unlinked.incomplete };
 }

@@ -13,6 +13,7 @@ static const struct key keys[] = {
 	{ "disk", &type_size, FIELD(disk), 0, NULL },
 	{ "output", &type_size, FIELD(output), 0, NULL },
 	{ "upload", &type_size, FIELD(upload), 0, NULL },
+	{ "record", &type_size, FIELD(record), 0, NULL },
 	{ 0 },
 };
 

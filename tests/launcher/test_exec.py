@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -107,6 +108,41 @@ def test_a_time_out_kills_its_whole_tree_and_no_other(box, as_user):
     box.exec("--timeout", "300ms", *as_user, sh=script, status=124)
     wait_until(lambda: not box.has_process("^sleep 602"))
     assert box.has_process("^sleep 601")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "libc.setrlimit(LOCKS, new)",
+        "libc.prlimit(0, LOCKS, new, old)",
+        "libc.syscall({'x86_64': 160, 'aarch64': 164}[os.uname().machine], LOCKS, new)",
+    ],
+)
+def test_a_job_cannot_shed_its_time_out_by_changing_a_limit(box, call):
+    code = f"""import ctypes, os, resource
+libc, LOCKS = ctypes.CDLL(None), 10
+new, old = (ctypes.c_uint64 * 2)(100, 100), (ctypes.c_uint64 * 2)()
+if os.fork() == 0:
+    os.setsid()
+    {call}
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    print("changed", resource.getrlimit(LOCKS)[1] > 100, flush=True)
+    os.execlp("sleep", "sleep", "604")
+os.wait()"""
+    assert box.exec("--timeout", "700ms", py=code, status=124).stdout == "changed True\n"
+    wait_until(lambda: not box.has_process("^sleep 604"))
+
+
+def test_a_job_that_outlives_its_time_out_under_a_stopped_supervisor_is_aborted(box):
+    supervisor = box.status()["pid"]
+    job = box.spawn("--timeout", "1s", sh="setsid sleep 605 & echo up; sleep 1.1; echo late")
+    job.wait_for("up")
+    os.kill(supervisor, signal.SIGSTOP)
+    job.wait_for("late")
+    time.sleep(0.1)
+    os.kill(supervisor, signal.SIGCONT)
+    job.wait(status=124)
+    wait_until(lambda: not box.has_process("^sleep 605"))
 
 
 def test_what_is_left_behind_may_go_on_writing(box):

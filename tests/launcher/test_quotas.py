@@ -1,7 +1,9 @@
 """The limits on amounts: memory, processes, output and upload."""
 
 import os
+import shutil
 import signal
+import tempfile
 import time
 import uuid
 from pathlib import Path
@@ -76,7 +78,10 @@ def finishes_well(process):
     process.wait(status=0)
 
 
-@pytest.mark.parametrize("kind", ["heap", "shared", "tmpfs", "memfd", "sysv", "leaderless"])
+@pytest.mark.parametrize(
+    "kind",
+    ["heap", "shared", "tmpfs", "memfd", "sysv", "leaderless", "undumpable", "own-descriptors"],
+)
 def test_a_hog_ends_its_own_run(hog, method, kind):
     neighbour = hog(kind, 8, memory="24M")
     neighbour.wait_for("holding")
@@ -187,6 +192,41 @@ def test_upload_is_summed_over_connections_and_stops_at_the_limit(run, net, each
         assert 400_000 < sum(got) <= sum(e["bytes_up"] for e in r.events("close")) == 1 << 20
     else:
         wait_until(lambda: sum(got) == 1_000_000)
+
+
+@pytest.mark.parametrize(("requests", "status"), [(3, 0), (300, 124)])
+def test_allowed_requests_cannot_grow_the_record_without_bound(run, net, requests, status):
+    server = net.http("good.test")
+    script = f"trap '' TERM; for i in $(seq {requests}); do curl -s good.test; done"
+    r = run("--allow", "good.test", *limits(record="20K", grace="1m"), sh=script, status=status)
+    assert (r.run_dir / "audit.jsonl").stat().st_size < 40 << 10
+    if status:
+        assert_aborted(r, "record", "counter")
+        assert 3 < len(server.requests) < requests
+    run("verify", r.result["run"], status=0)
+
+
+def test_the_record_is_bounded_by_default(run):
+    assert run("--", "true", status=0).result["limits"]["record"]["limit_bytes"] == 2 << 30
+
+
+def test_a_process_that_hides_its_files_from_the_sampler_is_reported(user):
+    """A program that only root can read is closed to its user, even in a user namespace."""
+    sealed = Path(tempfile.mkdtemp(dir="/var/tmp")) / "sleep"
+    flags = [*limits(memory="64M", disk="8M"), "--write", sealed.parent]
+    try:
+        sealed.parent.chmod(0o755)
+        shutil.copy("/bin/sleep", sealed)
+        if sealed.stat().st_uid == user.uid:
+            pytest.skip("it takes root to make a file of another user")
+        for mode, incomplete in [(0o755, None), (0o711, True)]:
+            sealed.chmod(mode)
+            r = user.run(*flags, "--", sealed, "0.3", env={"AGENTRUN_CGROUP": "none"}, status=0)
+            for key in ("memory", "disk"):
+                assert r.result["limits"][key].get("incomplete") == incomplete
+                assert (f"limits.{key} may have counted too little" in r.stderr) == bool(incomplete)
+    finally:
+        shutil.rmtree(sealed.parent)
 
 
 def test_limits_that_need_no_sampling_cause_no_wake_ups(user):

@@ -2,6 +2,8 @@
 
 import signal
 import threading
+import time
+from pathlib import Path
 
 import pytest
 
@@ -42,6 +44,28 @@ def test_the_deadline_holds_while_the_supervisor_is_stopped(lab, user):
     agent.signal(signal.SIGCONT)
     agent.wait()
     assert_aborted(agent, "wall")
+
+
+@pytest.mark.parametrize(
+    ("limit", "script", "reason"),
+    [
+        ({"wall": "1s"}, "sleep 0.2", None),
+        ({"wall": "1s"}, "sleep 1.1", "wall"),
+        ({"cpu_time": "200ms"}, "ulimit -t 1; (while :; do :; done); true", "cpu_time"),
+    ],
+)
+def test_an_exit_that_a_stopped_supervisor_hears_late_is_judged_by_its_time(
+    user, limit, script, reason
+):
+    agent = user.spawn(*limits(**limit), sh=f"echo up; sleep 0.1; {script}")
+    agent.wait_for("up")
+    agent.signal(signal.SIGSTOP)
+    time.sleep(1.2)
+    states = [Path(f"/proc/{pid}/stat") for pid in agent.descendants()]
+    wait_until(lambda: any("(agentrun-init) Z" in s.read_text() for s in states if s.exists()))
+    agent.signal(signal.SIGCONT)
+    agent.wait(status=124 if reason else 0)
+    assert agent.result["reason"] == reason
 
 
 def test_idle_counts_silence_and_output_resets_it(run):

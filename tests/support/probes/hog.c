@@ -1,11 +1,13 @@
 /* hog KIND AMOUNT: takes that many MiB, or tasks, and no more; says "holding"; waits for input. */
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/shm.h>
 #include <unistd.h>
 
@@ -45,6 +47,15 @@ static void *map_and_hold(void *arg)
 	return arg;
 }
 
+static void *fill_own_descriptor(void *arg)
+{
+	if (unshare(CLONE_FILES) < 0)
+		exit(2);
+	fill(memfd_create("hog", 0));
+	hold();
+	return arg;
+}
+
 /* Each process forks in turn, but a counter that they share bounds them. */
 static void bomb(size_t count)
 {
@@ -74,6 +85,12 @@ int main(int argc, char **argv)
 		close(fill(open("/tmp/hog", O_RDWR | O_CREAT, 0600)));
 	} else if (strcmp(kind, "memfd") == 0) {
 		fill(memfd_create("hog", 0));
+	} else if (strcmp(kind, "undumpable") == 0) {
+		prctl(PR_SET_DUMPABLE, 0);
+		fill(memfd_create("hog", 0));
+	} else if (strcmp(kind, "own-descriptors") == 0) {
+		pthread_create(&thread, NULL, fill_own_descriptor, NULL);
+		pause();
 	} else if (strcmp(kind, "sysv") == 0) {
 		for (size_t i = 0; i < amount; i++)
 			shmdt(memset(shmat(shmget(IPC_PRIVATE, 1 << 20, 0600), NULL, 0), 1,
