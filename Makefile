@@ -28,7 +28,9 @@ GATEWAY_PACKAGES = $(ROUTER_PACKAGES) libssl libcrypto zlib libzstd \
 TOOLS_PACKAGES = $(KEYS_PACKAGES) libmd libgit2 libarchive zlib
 KEYS_PACKAGES = jansson inih libsodium libcrypto libcap
 SECCOMP_PACKAGES = libseccomp
-PACKAGES = $(sort $(LAUNCHER_PACKAGES) $(TOOLS_PACKAGES) $(GATEWAY_PACKAGES) $(SECCOMP_PACKAGES))
+FETCH_PACKAGES = libcurl jansson libsodium libcap
+PACKAGES = $(sort $(LAUNCHER_PACKAGES) $(TOOLS_PACKAGES) $(GATEWAY_PACKAGES) $(SECCOMP_PACKAGES) \
+	$(FETCH_PACKAGES))
 
 libs = $(shell $(PKG_CONFIG) --libs $(1))
 
@@ -61,7 +63,7 @@ objects = $(patsubst %.c,$(OBJ)/%.o,$(filter-out %main.c,$(filter $(1)/%,$(C_SOU
 PROGRAMS = $(BUILD)/bin/agentrun $(LIBEXEC)/agentrun-tools $(LIBEXEC)/agentrun-keys \
 	$(LIBEXEC)/agentrun-init $(LIBEXEC)/agentrun-helper \
 	$(LIBEXEC)/agentrun-router $(LIBEXEC)/agentrun-gateway \
-	$(LIBEXEC)/agentrun-seccomp
+	$(LIBEXEC)/agentrun-seccomp $(LIBEXEC)/agentrun-fetch
 DATA = $(patsubst configs/%,$(SHARE)/%,$(wildcard configs/*/*)) \
 	$(patsubst configs/%.profile,$(SHARE)/%.bpf,$(wildcard configs/seccomp/*.profile))
 
@@ -115,6 +117,9 @@ $(LIBEXEC)/agentrun-tools: $(OBJ)/cli/tools_main.o $(call archives,cli overlay l
 $(LIBEXEC)/agentrun-keys: $(OBJ)/cli/keys_main.o $(call archives,cli overlay evidence store policy \
 		protocol base)
 	$(call link,$(SANITIZERS) $(call libs,$(KEYS_PACKAGES)))
+
+$(LIBEXEC)/agentrun-fetch: $(OBJ)/store/image/pull/fetch/main.o $(call archives,store base)
+	$(call link,$(SANITIZERS) -pthread $(call libs,$(FETCH_PACKAGES)))
 
 $(LIBEXEC)/agentrun-helper: $(OBJ)/launcher/helper/main.o $(call archives,launcher base)
 	$(call link,$(SANITIZERS))

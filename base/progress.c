@@ -18,12 +18,22 @@ void progress_mute(void)
 	muted = true;
 }
 
+bool progress_is_muted(void)
+{
+	return muted;
+}
+
 static void show(const struct progress *p, const char *ending)
 {
 	AUTO_FREE char *what = text_escape(p->what, strlen(p->what));
+	char share[64] = "";
 
-	(void)fprintf(stderr, "agentrun: %s %s: %" PRIu64 " files, %" PRIu64 " MiB%s", p->doing,
-		      what, p->files, p->bytes >> 20, ending);
+	if (p->total)
+		(void)snprintf(share, sizeof(share), "%.0f%% of %.1f MiB, unpacked to ",
+			       100 * (double)p->done / (double)p->total,
+			       (double)p->total / (1 << 20));
+	(void)fprintf(stderr, "agentrun: %s %s: %s%" PRIu64 " files, %" PRIu64 " MiB%s", p->doing,
+		      what, share, p->files, p->bytes >> 20, ending);
 }
 
 void progress_add(struct progress *p, uint64_t files, uint64_t bytes)

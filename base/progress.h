@@ -10,12 +10,14 @@ struct progress {
 	const char *doing; /* such as "copying"; NULL for silence */
 	const char *what;
 	uint64_t files, bytes;
+	uint64_t done, total; /* of the input, if its size is known: they give a percentage */
 	uint64_t due_ms;
 	bool shown;
 };
 
 /* Silences all of it, in this process and its forks. */
 void progress_mute(void);
+bool progress_is_muted(void);
 
 void progress_add(struct progress *progress, uint64_t files, uint64_t bytes);
 void progress_end(struct progress *progress);

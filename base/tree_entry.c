@@ -150,15 +150,13 @@ static void hash_number(struct sha256 *hash, off_t number)
 	sha256_add(hash, &bytes, sizeof(bytes));
 }
 
-static int hash_file(struct sha256 *hash, const struct node *entry)
+int entry_digest_file(int fd, off_t size, uint8_t out[static ENTRY_DIGEST_SIZE])
 {
-	AUTO_CLOSE int fd = entry_open(entry);
-	const off_t size = entry->st.st_size;
 	uint8_t block[BLOCK];
+	struct sha256 hash;
 
-	if (fd < 0)
-		return fd;
-	hash_number(hash, size);
+	sha256_init(&hash);
+	hash_number(&hash, size);
 	for (off_t at = 0; (at = next_block(fd, at, size)) < size; at += BLOCK) {
 		ssize_t len = pread(fd, block, BLOCK, at);
 
@@ -166,24 +164,25 @@ static int hash_file(struct sha256 *hash, const struct node *entry)
 			return len < 0 ? -errno : -ESTALE;
 		if (block[0] == 0 && memcmp(block, block + 1, (size_t)len - 1) == 0)
 			continue;
-		hash_number(hash, at);
-		sha256_add(hash, block, (size_t)len);
+		hash_number(&hash, at);
+		sha256_add(&hash, block, (size_t)len);
 	}
+	sha256_finish(&hash, out);
 	return 0;
 }
 
 int entry_digest(const struct node *entry, uint8_t out[static ENTRY_DIGEST_SIZE])
 {
 	AUTO_BUF struct buf target = { 0 };
-	struct sha256 hash;
+	AUTO_CLOSE int fd = -1;
 	int r;
 
-	sha256_init(&hash);
-	r = S_ISLNK(entry->st.st_mode) ? entry_read(entry, PATH_MAX, &target) :
-					 hash_file(&hash, entry);
-	if (r < 0)
-		return r;
-	sha256_add(&hash, buf_str(&target), target.len);
-	sha256_finish(&hash, out);
-	return 0;
+	if (!S_ISLNK(entry->st.st_mode)) {
+		fd = entry_open(entry);
+		return fd < 0 ? fd : entry_digest_file(fd, entry->st.st_size, out);
+	}
+	r = entry_read(entry, PATH_MAX, &target);
+	if (r == 0)
+		sha256(buf_str(&target), target.len, out);
+	return r;
 }

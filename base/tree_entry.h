@@ -40,6 +40,7 @@ bool entry_same(const struct node *a, const struct node *b);
 
 /* A SHA-256 over a file's or symlink's content. Holes are skipped, and hash as zeros do. */
 MUST_CHECK int entry_digest(const struct node *entry, uint8_t out[static ENTRY_DIGEST_SIZE]);
+MUST_CHECK int entry_digest_file(int fd, off_t size, uint8_t out[static ENTRY_DIGEST_SIZE]);
 
 static inline uint64_t timespec_ns(const struct timespec *time)
 {

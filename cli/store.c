@@ -8,6 +8,11 @@
 
 static bool print_json;
 
+bool store_prints_json(void)
+{
+	return print_json;
+}
+
 void store_print_stored(const char *name, const struct snapshot *snapshot)
 {
 	AUTO_JSON json_t *facts = json_pack("{ss ss}", "name", name, "digest", snapshot->digest);
@@ -24,7 +29,9 @@ static void print_row(const json_t *row)
 	       json_get_text(row, "digest", ""), json_integer_value(json_object_get(row, "files")),
 	       json_number_value(json_object_get(row, "bytes")) / (1 << 20),
 	       json_get_text(row, "created", "?"),
-	       json_is_true(json_object_get(row, "in_use")) ? "  in use" : "");
+	       json_is_true(json_object_get(row, "in_use")) ? "  in use" :
+	       json_object_get(row, "shared")		    ? "  shared" :
+							      "");
 }
 
 void store_print_list(const json_t *rows)

@@ -7,6 +7,8 @@
 /* --json and --quiet */
 extern const struct command_option store_options[];
 
+bool store_prints_json(void);
+
 void store_print_stored(const char *name, const struct snapshot *snapshot);
 
 /* `rows` are as from snapshot_list(). */

@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/cursor.h"
 #include "base/io.h"
+#include "base/lockdown.h"
 #include "base/msg.h"
 #include "router/approval.h"
 #include "router/audit.h"

@@ -105,15 +105,3 @@ void commands_start(void);
 
 /* Call after each turn of the loop. Sends the turn's events; false when it is time to exit. */
 bool commands_end_turn(void);
-
-/* lockdown.c: what the router gives up before it reads the agent's first byte. */
-
-/*
- * Leaves the process with an empty read-only root, no capabilities, no way to be traced or dumped,
- * SIGKILL when its parent dies, and the filter in @filter_fd, which is closed.
- *
- * The caller is single-threaded, with full capabilities in user and mount namespaces of its own,
- * and has already read every file it needs (resolv.conf, hosts). A parent that died before this
- * call sends no signal: the caller learns of that from its channel. After a failure, exit.
- */
-MUST_CHECK int lockdown_enter(int filter_fd, struct error *err);

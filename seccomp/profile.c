@@ -9,7 +9,7 @@
 #include "base/install.h"
 #include "base/subprocess.h"
 
-/* The router's filter is installed beside these, and is not for agents. */
+/* The filters of our own programs are installed beside these, and are not for agents. */
 static const char *const shipped[] = { "default", "strict", "nested" };
 
 static int damaged(const char *name, struct error *err)

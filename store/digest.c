@@ -13,6 +13,11 @@ void digest_finish(struct sha256 *hash, char out[static DIGEST_SIZE])
 	sha256_finish_hex(hash, stpcpy(out, DIGEST_PREFIX));
 }
 
+void digest_bytes(const void *bytes, size_t len, char out[static DIGEST_SIZE])
+{
+	sha256_hex(bytes, len, stpcpy(out, DIGEST_PREFIX));
+}
+
 bool digest_is_valid(const char *text)
 {
 	const char *hex = text_after(text, DIGEST_PREFIX);
@@ -33,34 +38,23 @@ int digest_file(int fd, char out[static DIGEST_SIZE])
 	return len < 0 ? -errno : 0;
 }
 
-struct hasher {
-	struct buf hashes;
-	struct progress progress;
-};
-
-static int hash_entry(const struct tree_entry *at, void *arg)
+/* Each entry is hashed by itself. The tree's digest is over those hashes, sorted. */
+void tree_digest_add(struct tree_digest *digest, const char *path, mode_t mode, uint64_t size,
+		     const uint8_t *content)
 {
-	AUTO_ENTRY struct node entry = ENTRY_INIT;
-	uint8_t content[ENTRY_DIGEST_SIZE] = { 0 }, hash[SHA256_SIZE];
-	uint32_t mode = htobe32(at->st.st_mode);
+	static const uint8_t nothing[ENTRY_DIGEST_SIZE];
+	const uint32_t mode_bytes = htobe32(mode);
+	uint8_t hash[SHA256_SIZE];
 	struct sha256 state;
-	struct hasher *hasher = arg;
 
-	if (!S_ISDIR(at->st.st_mode)) {
-		int r = entry_find(&entry, at->dir, at->name, true) ?:
-								      entry_digest(&entry, content);
-
-		if (r < 0)
-			return r;
-		progress_add(&hasher->progress, 1, (uint64_t)at->st.st_size);
-	}
 	sha256_init(&state);
-	sha256_add(&state, &mode, sizeof(mode));
-	sha256_add(&state, content, sizeof(content));
-	sha256_add(&state, at->path, strlen(at->path));
+	sha256_add(&state, &mode_bytes, sizeof(mode_bytes));
+	sha256_add(&state, content ?: nothing, ENTRY_DIGEST_SIZE);
+	sha256_add(&state, path, strlen(path));
 	sha256_finish(&state, hash);
-	buf_add(&hasher->hashes, hash, sizeof(hash));
-	return 0;
+	buf_add(&digest->hashes, hash, sizeof(hash));
+	digest->files += !S_ISDIR(mode);
+	digest->bytes += S_ISDIR(mode) ? 0 : size;
 }
 
 static int compare_hashes(const void *left, const void *right)
@@ -68,22 +62,49 @@ static int compare_hashes(const void *left, const void *right)
 	return memcmp(left, right, SHA256_SIZE);
 }
 
-/* Each entry is hashed by itself. The tree's digest is over those hashes, sorted. */
+void tree_digest_finish(struct tree_digest *digest)
+{
+	struct buf *hashes = &digest->hashes;
+
+	if (hashes->len)
+		qsort(hashes->data, hashes->len / SHA256_SIZE, SHA256_SIZE, compare_hashes);
+	sha256_hex(buf_str(hashes), hashes->len, digest->hex);
+	buf_free(hashes);
+}
+
+struct hasher {
+	struct tree_digest *digest;
+	struct progress progress;
+};
+
+static int hash_entry(const struct tree_entry *at, void *arg)
+{
+	AUTO_ENTRY struct node entry = ENTRY_INIT;
+	uint8_t content[ENTRY_DIGEST_SIZE] = { 0 };
+	struct hasher *hasher = arg;
+
+	if (!S_ISDIR(at->st.st_mode) && !S_ISFIFO(at->st.st_mode)) {
+		int r = entry_find(&entry, at->dir, at->name, true);
+
+		r = r ?: entry_digest(&entry, content);
+		if (r < 0)
+			return r;
+		progress_add(&hasher->progress, 1, (uint64_t)at->st.st_size);
+	}
+	tree_digest_add(hasher->digest, at->path, at->st.st_mode, (uint64_t)at->st.st_size,
+			content);
+	return 0;
+}
+
 int tree_digest(int dir, const char *name, struct tree_digest *digest, struct error *err)
 {
 	static const struct tree_visitor visitor = { .visit = hash_entry, .unlock = true };
-	struct hasher h = { .progress = { .doing = "hashing", .what = "the snapshot" } };
-	int r = tree_walk(dir, name, -1, &visitor, &h, err);
+	struct hasher h = { digest, { .doing = "hashing", .what = "the snapshot" } };
+	int r;
 
+	*digest = (struct tree_digest){ 0 };
+	r = tree_walk(dir, name, -1, &visitor, &h, err);
 	progress_end(&h.progress);
-	if (r == 0) {
-		if (h.hashes.len)
-			qsort(h.hashes.data, h.hashes.len / SHA256_SIZE, SHA256_SIZE,
-			      compare_hashes);
-		*digest = (struct tree_digest){ .files = h.progress.files,
-						.bytes = h.progress.bytes };
-		sha256_hex(buf_str(&h.hashes), h.hashes.len, digest->hex);
-	}
-	buf_free(&h.hashes);
+	tree_digest_finish(digest);
 	return r;
 }

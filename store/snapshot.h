@@ -44,6 +44,32 @@ typedef int snapshot_filler(int draft, const void *arg, struct error *err);
 MUST_CHECK int snapshot_build(struct snapshot *snapshot, const char *state, const char *name,
 			      snapshot_filler *fill, const void *arg, struct error *err);
 
+struct tree_digest;
+
+/* The last step of that, for a caller that has filled a draft and knows its digest. */
+MUST_CHECK int snapshot_publish(struct snapshot *snapshot, const char *state, const char *name,
+				int draft, const char *path, const struct tree_digest *content,
+				struct error *err);
+
+/* Points a name at an open snapshot of this store. */
+MUST_CHECK int snapshot_name(const char *state, const struct snapshot *snapshot, const char *name,
+			     struct error *err);
+MUST_CHECK int snapshot_check_name(const char *name, struct error *err);
+
+/* Waits until no other process works on what `digest` names, so that the work is done once. */
+struct snapshot_turn {
+	int lock;
+	char *path;
+};
+#define SNAPSHOT_TURN_INIT                                                                         \
+	{                                                                                          \
+		.lock = -1                                                                         \
+	}
+MUST_CHECK int snapshot_take_turn(struct snapshot_turn *turn, const char *state, const char *digest,
+				  struct error *err);
+void snapshot_end_turn(struct snapshot_turn *turn);
+#define AUTO_SNAPSHOT_TURN __attribute__((cleanup(snapshot_end_turn)))
+
 /* A snapshot_filler whose `arg` is a struct snapshot_folder. */
 struct snapshot_folder {
 	const char *path, *label; /* the label is for messages */

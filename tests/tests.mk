@@ -9,6 +9,7 @@ CLANG_FORMAT ?= $(shell command -v clang-format-14 || echo clang-format)
 CLANG_TIDY ?= $(shell command -v clang-tidy-14 || echo clang-tidy)
 
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+UNPACK_REGISTRY = scripts/unpack-packages --alone $$(dpkg --print-architecture) registry >/dev/null
 RUN_PYTEST = AGENTRUN_BUILD=$(BUILD) tests/run -q -n $(JOBS) --dist worksteal $(PYTEST_FLAGS)
 
 .PHONY: check check-e2e check-slow check-interop sanitize demo bench
@@ -17,6 +18,7 @@ RUN_PYTEST = AGENTRUN_BUILD=$(BUILD) tests/run -q -n $(JOBS) --dist worksteal $(
 
 check:
 	@scripts/install-packages build demo test
+	@$(UNPACK_REGISTRY)
 	@$(MAKE) $(SUBMAKE_FLAGS) all check-unit check-corpora
 	@$(MAKE) $(SUBMAKE_FLAGS) check-e2e
 
@@ -25,12 +27,14 @@ check-e2e: all
 
 check-slow:
 	@scripts/install-packages build demo test slow
+	@$(UNPACK_REGISTRY)
 	@scripts/debian-root
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	$(RUN_PYTEST) -m slow
 
 check-interop:
 	@scripts/install-packages build demo test slow
+	@$(UNPACK_REGISTRY)
 	@scripts/venv mcp >/dev/null && scripts/task-sets census >/dev/null
 	@scripts/venv model-clients >/dev/null && scripts/npm-tree agents >/dev/null
 	@for name in inspect harbor; do venv=$$(scripts/venv $$name) && \
@@ -70,6 +74,7 @@ demo:
 
 bench:
 	@scripts/install-packages build bench
+	@$(UNPACK_REGISTRY)
 	@scripts/npm-tree srt >/dev/null
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent all
 	@python=$$(scripts/venv test)/bin/python && AGENTRUN_BUILD=$(BUILD) \

@@ -93,10 +93,8 @@ static int check_size(int fd, int disk, struct error *err)
 static int unpack(int fd, int draft, struct error *err)
 {
 	struct progress progress = { .doing = "unpacking", .what = "the bundle" };
-	const struct unpack u = { .top = draft, .reuse_from = -1, .progress = &progress };
-	char digest[DIGEST_SIZE];
 	int r = lseek(fd, 0, SEEK_SET) < 0 ? fail_errno(err, "cannot read it") :
-					     unpack_tar(&u, fd, digest, err);
+					     unpack_into(draft, fd, &progress, err);
 
 	progress_end(&progress);
 	return r;

@@ -14,6 +14,7 @@
 #include "base/tree_entry.h"
 #include "cli/replay/bundle.h"
 #include "store/digest.h"
+#include "store/image/image.h"
 
 #define CHUNK (256u << 10)
 #define OVERLAP 1024 /* so that a credential across two chunks is seen */
@@ -159,6 +160,8 @@ static int add_tree(struct writer *w, const char *state, const char *digest, con
 	w->folder = folder = path_join(BUNDLE_TREES, digest + strlen(DIGEST_PREFIX));
 	w->shown = shown;
 	r = snapshot_open(&snapshot, state, digest, w->err);
+	if (r == -ENOENT && image_open(&snapshot, NULL, state, digest, NULL) == 0)
+		r = 0; /* it is in a shared store */
 	r = r ?: add_header(w, folder, &(struct stat){ .st_mode = S_IFDIR | 0755 }, NULL);
 	if (r < 0)
 		return r;

@@ -36,6 +36,12 @@ See *run* and *exec* for the status of a sandboxed command.
 *AGENTRUN_HOME*
 	The state directory. Default: $XDG_STATE_HOME/agentrun, else ~/.local/state/agentrun.
 
+*AGENTRUN_IMAGES*
+	More stores of images, with ":" between. They are only read.
+
+*AGENTRUN_MIRRORS*
+	Mirrors for *image pull*, as _REGISTRY_=_MIRROR_, with "," between.
+
 *AGENTRUN_UID*
 	The host uid that the sandbox runs as when root starts it.
 

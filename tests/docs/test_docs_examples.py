@@ -11,6 +11,7 @@ import pytest
 import manual
 from lab import images, kernel, wait_until
 from lab.models import Provider, Say
+from lab.oci_registry import Registry
 from lab.proxy import Proxy
 from lab.registries import NpmRegistry, PackageIndex
 
@@ -313,16 +314,35 @@ def test_a_published_port(doc, user):
     wait_until(lambda: user.host("curl", "-s", "127.0.0.1:8080/page").stdout == "inside\n")
 
 
-@examples("images", "skopeo copy", "image:task-17")
-def test_images(doc, lab, user):
-    lab.need("skopeo")
+@examples("images", "image pull debian", "image:task-17", "image share")
+def test_images(doc, web, user):
     layers = [images.shell_layer(), images.layer(images.entry("etc/os-release", "ID=debian\n"))]
-    source = images.oci_layout(user.tmp / "registry", layers)
-    out = doc.sh({"docker://debian:12": f"oci:{source}"}).stdout
+    Registry(web, "registry-1.docker.io").add("debian:12", layers)
+    out = doc.sh().stdout
     assert "uid=0(root)" in out and out.endswith("ID=debian\n")
     images.add(user, "task-17", images.entry("testbed/note", "old\n"))
     doc.under(EDIT)
     assert " old\n+mended\n" in user.run("diff", status=0).stdout
+    images.add(user, "team/task:1")
+    doc.sh({"/srv/images": user.tmp / "shared"})
+    assert len([*user.tmp.glob("shared/snapshots/names/*")]) == 2
+
+
+@examples("registries", "corp-ca.pem", "python:3.12", "AGENTRUN_MIRRORS")
+def test_registries(doc, lab, net, user):
+    hosts = ["registry-1.docker.io", "ghcr.io", "registry.example", "mirror.example"]
+    registries = [Registry(net, host) for host in hosts]
+    for registry, name in zip(
+        registries, ["python:3.12", "team/task:1", "task:1", "hub/a/b"], strict=True
+    ):
+        image = registry.image([images.layer()])
+        registry.tag(name, image)
+        if registry.host != "registry.example":
+            registry.trust(user)
+    doc.sh({"corp-ca.pem": lab.ca.file, ":5000": ""})
+    doc.sh({"sha256:4f53...": image["digest"], ":5000": ""})
+    doc.sh({":5000": ":5000; agentrun image pull a/b"})
+    assert len(json.loads(user.run("image", "ls", "--json").stdout)) == 4
 
 
 @examples("library", "agentrun_spawn", "cc example.c")

@@ -10,6 +10,7 @@
  * Entries that no L follows are imported as a plain root.
  */
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
@@ -43,19 +44,16 @@ static void add_blob(struct script *s, const struct buf *content)
 	(void)!write_new(AT_FDCWD, path, 0644, buf_str(content), content->len);
 }
 
-/* The layers are also applied as they come, whether or not a manifest names them. */
+/* Each is also unpacked by itself, whether or not a manifest names it. */
 static void end_layer(struct script *s)
 {
 	AUTO_CLOSE int top = -1, fd = memory_file("layer", buf_str(&s->tar), s->tar.len);
-	char digest[DIGEST_SIZE];
 	struct error err;
 
-	require(make_folders("/out/layers") == 0);
-	top = open("/out/layers", O_PATH | O_CLOEXEC);
+	require(tree_remove(AT_FDCWD, "/out/layer", NULL) == 0 && make_folders("/out/layer") == 0);
+	top = open("/out/layer", O_PATH | O_CLOEXEC);
 	add_blob(s, &s->tar);
-	if (unpack_tar(&(struct unpack){ top, true, -1, &(struct progress){ 0 } }, fd, digest,
-		       &err) == 0)
-		require_same_text(digest, s->digests[(s->n_blobs - 1) % ARRAY_LEN(s->digests)]);
+	(void)!unpack_into(top, fd, NULL, &err);
 	buf_truncate(&s->tar, 0);
 }
 
@@ -100,15 +98,32 @@ static int require_tame(const struct tree_entry *entry, void *arg)
 	return 0;
 }
 
-/* An import that succeeds can be opened; one that fails leaves no image. */
-static void try_import(const char *source)
+/* An import that succeeds can be opened, and has the digest that reading its files gives. */
+static int import_as(const char *name, const char *source, char digest[static DIGEST_SIZE])
 {
 	AUTO_SNAPSHOT struct snapshot made = SNAPSHOT_INIT, opened = SNAPSHOT_INIT;
-	AUTO_JSON json_t *info = NULL;
+	AUTO_OWNERS struct owners owners = { 0 };
+	struct tree_digest read;
 	struct error err;
-	int r = image_import(&made, "/out", "image:a", source, NULL, &err);
+	int r = image_import(&made, "/out", name, source, NULL, &err);
 
-	require((image_open(&opened, &info, "/out", "image:a", &err) == 0) == (r == 0));
+	require((image_open(&opened, NULL, "/out", name, &err) == 0) == (r == 0));
+	if (r < 0)
+		return r;
+	require(owners_load(&owners, &opened, &err) == 0);
+	if (tree_digest(opened.pin, SNAPSHOT_TREE, &read, &err) == 0)
+		require_same_text(read.hex, text_after(made.digest, DIGEST_PREFIX));
+	memcpy(digest, made.digest, DIGEST_SIZE);
+	return 0;
+}
+
+/* The second time, the layers come from the store. */
+static void try_import(const char *source)
+{
+	char first[DIGEST_SIZE], second[DIGEST_SIZE];
+
+	if (import_as("image:a", source, first) == 0 && import_as("image:b", source, second) == 0)
+		require_same_text(first, second);
 }
 
 void fuzz(const char *data, size_t len)

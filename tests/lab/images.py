@@ -127,7 +127,9 @@ def docker_archive(layers, **settings):
 
 def add(user, name, *entries, **settings):
     """Imports the shell layer with `entries` on top, and returns the flags that run in it."""
-    source = oci_layout(user.tmp / f"layout-{name}", [shell_layer(), layer(*entries)], **settings)
+    source = oci_layout(
+        user.tmp / f"layout-{name.replace('/', '_')}", [shell_layer(), layer(*entries)], **settings
+    )
     user.run("image", "import", name, source, status=0)
     return ["--set", f"sandbox.root=image:{name}"]
 

@@ -31,7 +31,7 @@ class Network:
     far_side = staticmethod(topology.far_side)
 
     def __init__(self, lab):
-        self._lab = lab
+        self.lab = lab
         self._servers = []
         self.resolver = self.dns(address=topology.RESOLVER)
 
@@ -69,7 +69,7 @@ class Network:
         return _bind(kind, address or self.host(name), port)
 
     def _tls(self, name, sock):
-        return self._lab.ca.server_context(name, sock.getsockname()[0])
+        return self.lab.ca.server_context(name, sock.getsockname()[0])
 
     def _keep(self, server):
         self._servers.append(server)

@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 
 #include "base/install.h"
+#include "base/lockdown.h"
 #include "router/router.h"
 #include "tests/support/userns.h"
 

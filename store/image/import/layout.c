@@ -9,27 +9,14 @@
 #include "base/io.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "store/image/oci.h"
 
-#define DOCUMENT_MAX (8U << 20)
 #define DOCUMENTS_MAX 256 /* manifests and indexes that are looked at */
 #define BLOBS "blobs/sha256/"
-
-#ifdef __aarch64__
-#define ARCHITECTURE "arm64"
-#else
-#define ARCHITECTURE "amd64"
-#endif
 
 static bool has(int dir, const char *name)
 {
 	return faccessat(dir, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
-/* A root filesystem may have a manifest.json too, so that file alone does not decide. */
-bool layout_is_one(int dir)
-{
-	return has(dir, "oci-layout") || (has(dir, "manifest.json") && !has(dir, "usr") &&
-					  !has(dir, "bin") && !has(dir, "etc"));
 }
 
 int layout_open(int dir, const char *path, struct error *err)
@@ -57,19 +44,25 @@ int layout_open(int dir, const char *path, struct error *err)
 	return take_fd(&fd);
 }
 
-/* `digest` may be NULL. */
-static int load(int dir, const char *path, json_t **document, char *digest, struct error *err)
+static int load_text(int dir, const char *path, json_t **document, struct buf *text,
+		     struct error *err)
 {
 	AUTO_CLOSE int fd = layout_open(dir, path, err);
-	AUTO_BUF struct buf text = { 0 };
 	json_error_t problem;
 
 	if (fd < 0)
 		return fd;
-	if (read_all(fd, DOCUMENT_MAX, &text) < 0 || (digest && digest_file(fd, digest) < 0))
+	if (read_all(fd, OCI_DOCUMENT_MAX, text) < 0)
 		return fail_errno(err, "cannot read %.200s", path);
-	*document = json_loadb(buf_str(&text), text.len, JSON_REJECT_DUPLICATES, &problem);
+	*document = json_loadb(buf_str(text), text->len, JSON_REJECT_DUPLICATES, &problem);
 	return *document ? 0 : fail(err, EBADMSG, "%.200s is not JSON: %s", path, problem.text);
+}
+
+static int load(int dir, const char *path, json_t **document, struct error *err)
+{
+	AUTO_BUF struct buf text = { 0 };
+
+	return load_text(dir, path, document, &text, err);
 }
 
 static int blob_path(const json_t *descriptor, struct strv *paths, struct error *err)
@@ -82,31 +75,27 @@ static int blob_path(const json_t *descriptor, struct strv *paths, struct error 
 	return 0;
 }
 
-static bool runs_here(const json_t *platform)
-{
-	return strcmp(json_get_text(platform, "os", "linux"), "linux") == 0 &&
-	       strcmp(json_get_text(platform, "architecture", ARCHITECTURE), ARCHITECTURE) == 0;
-}
-
 /* Each image that is found takes the form of an entry of `docker save`'s manifest.json. */
 struct search {
 	int dir;
+	const struct platform *platform;
 	json_t *found;
 	size_t documents;
 };
 
-static int add_manifest(struct search *s, const json_t *manifest, json_t *tags, struct error *err)
+static int add_manifest(struct search *s, const json_t *manifest, json_t *tags, unsigned rank,
+			struct error *err)
 {
-	const json_t *layers = json_object_get(manifest, "layers");
+	AUTO_JSON json_t *layers = oci_layers(manifest);
 	AUTO_STRV struct strv paths = { 0 };
 	int r = blob_path(json_object_get(manifest, "config"), &paths, err);
 
 	for (size_t i = 0; r == 0 && i < json_array_size(layers); i++)
 		r = blob_path(json_array_get(layers, i), &paths, err);
 	if (r == 0)
-		json_array_append_new(s->found,
-				      json_pack("{ss so sO}", "Config", paths.v[0], "Layers",
-						json_from_argv(paths.v + 1), "RepoTags", tags));
+		json_array_append_new(s->found, json_pack("{ss so sO si}", "Config", paths.v[0],
+							  "Layers", json_from_argv(paths.v + 1),
+							  "RepoTags", tags, "Rank", (int)rank));
 	return r;
 }
 
@@ -133,31 +122,35 @@ static int search_index(struct search *s, const json_t *index, json_t *inherited
 		AUTO_JSON json_t *tags = inherited ? json_incref(inherited) : tags_of(descriptor);
 		AUTO_JSON json_t *document = NULL;
 		AUTO_STRV struct strv path = { 0 };
+		const unsigned rank = oci_rank(descriptor, s->platform);
 
-		if (!runs_here(json_object_get(descriptor, "platform")))
+		if (rank == OCI_UNFIT)
 			continue;
 		if (++s->documents > DOCUMENTS_MAX)
 			return fail(err, E2BIG, "it has more than %d manifests", DOCUMENTS_MAX);
 		r = blob_path(descriptor, &path, err);
-		r = r ?: load(s->dir, path.v[0], &document, NULL, err);
+		/* A copy of one platform may still have the index of all. */
+		if (r == 0 && inherited && !has(s->dir, path.v[0]))
+			continue;
+		r = r ?: load(s->dir, path.v[0], &document, err);
 		if (r == 0 && json_object_get(document, "manifests"))
 			r = search_index(s, document, tags, err);
-		else if (r == 0)
-			r = add_manifest(s, document, tags, err);
+		else if (r == 0 && oci_is_image(document))
+			r = add_manifest(s, document, tags, rank, err);
 	}
 	return r;
 }
 
 /* Newer archives of Docker's have both. Its own list has the tags, and only what was saved. */
-static int list_images(int dir, json_t **images, struct error *err)
+static int list_images(int dir, const struct platform *platform, json_t **images, struct error *err)
 {
 	AUTO_JSON json_t *index = NULL;
-	struct search s = { .dir = dir };
+	struct search s = { .dir = dir, .platform = platform };
 
 	if (has(dir, "manifest.json"))
-		return load(dir, "manifest.json", images, NULL, err);
+		return load(dir, "manifest.json", images, err);
 	*images = s.found = json_array();
-	return load(dir, "index.json", &index, NULL, err) ?: search_index(&s, index, NULL, err);
+	return load(dir, "index.json", &index, err) ?: search_index(&s, index, NULL, err);
 }
 
 /* Also lists the image's tags, for a message. */
@@ -175,6 +168,18 @@ static bool is_wanted(const json_t *image, const char *ref, struct buf *all)
 	return wanted;
 }
 
+static json_int_t rank_of(const json_t *image)
+{
+	return json_integer_value(json_object_get(image, "Rank"));
+}
+
+/* Whether two are one image, built for two variants of a processor. */
+static bool are_variants(const json_t *a, const json_t *b)
+{
+	return json_equal(json_object_get(a, "RepoTags"), json_object_get(b, "RepoTags")) &&
+	       rank_of(a) != rank_of(b);
+}
+
 static int pick(const json_t *images, const char *ref, const json_t **chosen, struct error *err)
 {
 	AUTO_BUF struct buf tags = { 0 };
@@ -186,6 +191,10 @@ static int pick(const json_t *images, const char *ref, const json_t **chosen, st
 
 		if (!is_wanted(image, ref, &tags))
 			continue;
+		if (*chosen && are_variants(image, *chosen)) {
+			*chosen = rank_of(image) < rank_of(*chosen) ? image : *chosen;
+			continue;
+		}
 		several |= *chosen && strcmp(json_get_text(image, "Config", ""),
 					     json_get_text(*chosen, "Config", "")) != 0;
 		*chosen = image;
@@ -196,33 +205,32 @@ static int pick(const json_t *images, const char *ref, const json_t **chosen, st
 	if (!*chosen && ref)
 		return fail(err, ENOENT, "it holds no image '%.200s', but: %.600s", ref,
 			    buf_str(&tags));
-	return *chosen ? 0 : fail(err, ENOENT, "it holds no image for linux/" ARCHITECTURE);
+	return *chosen ? 0 : fail(err, ENOENT, "it holds no image for linux/" OCI_ARCHITECTURE);
 }
 
 int layout_choose(int dir, const char *ref, struct layout_image *image, struct error *err)
 {
 	AUTO_JSON json_t *images = NULL;
 	const json_t *chosen = NULL, *layers;
-	int r = list_images(dir, &images, err) ?: pick(images, ref, &chosen, err);
+	struct platform platform;
+	int r = oci_parse_platform(&platform, NULL, err);
 
-	r = r	  ?:
-		    load(dir, json_get_text(chosen, "Config", "Config"), &image->config, image->id,
-			 err);
+	r = r ?: list_images(dir, &platform, &images, err) ?: pick(images, ref, &chosen, err);
 	if (r < 0)
 		return r;
-	if (!runs_here(image->config))
-		return fail(err, ENOEXEC,
-			    "the image is for %.20s/%.20s, not for linux/" ARCHITECTURE,
-			    json_get_text(image->config, "os", "linux"),
-			    json_get_text(image->config, "architecture", ARCHITECTURE));
 	layers = json_object_get(chosen, "Layers");
 	for (size_t i = 0; i < json_array_size(layers); i++)
 		strv_push(&image->layers, json_string_value(json_array_get(layers, i)) ?: ".");
-	return 0;
+	r = load_text(dir, json_get_text(chosen, "Config", "Config"), &image->config, &image->text,
+		      err);
+	return r     ?:
+		       oci_check_config(image->config, &platform, image->layers.n, &image->digests,
+					err);
 }
 
 void layout_image_free(struct layout_image *image)
 {
+	buf_free(&image->text);
 	json_decref(image->config);
 	strv_free(&image->layers);
 }

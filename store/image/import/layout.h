@@ -8,12 +8,11 @@
 #include "store/digest.h"
 
 struct layout_image {
-	char id[DIGEST_SIZE]; /* the digest of `config` */
+	struct buf text; /* of `config` */
 	json_t *config;
+	json_t *digests;    /* in `config`: one for each layer */
 	struct strv layers; /* paths in the folder, the lowest first */
 };
-
-bool layout_is_one(int dir);
 
 /* Finds the one image for this machine, or the one that `ref` names. */
 MUST_CHECK int layout_choose(int dir, const char *ref, struct layout_image *image,

@@ -1,41 +1,27 @@
-/*
- * Writing an archive's entries into a tree. The archive is hostile: every path is resolved with
- * the tree as its root, so no name, symlink or hard link leads out of it.
- */
+/* Reading a tar stream, which may be compressed, into a layer. */
 #pragma once
 
 #include <archive.h>
 #include <archive_entry.h>
 
-#include "base/error.h"
-#include "base/progress.h"
-#include "store/digest.h"
+#include "store/image/layer/layer.h"
 
-struct unpack {
-	int top;
-	bool layer;	/* entries named .wh.* remove what earlier layers made */
-	int reuse_from; /* a stored tree whose equal files are linked, not written again; or -1 */
-	struct progress *progress;
+struct unpack_options {
+	const char *prefix; /* where its entries go in the image; NULL for the top */
+	bool whiteouts;	    /* it is an image's layer: it may be empty, and .wh.NAME removes NAME */
+	char *raw_digest;   /* if set, gets the digest of all that `fd` has, also on -EBADMSG */
+	struct progress *progress; /* may be NULL */
 };
 
-/* A tar stream, perhaps compressed. Gives the digest of the uncompressed bytes. */
-MUST_CHECK int unpack_tar(const struct unpack *u, int fd, char digest[static DIGEST_SIZE],
-			  struct error *err);
+/* Appends the archive's entries, and sets layer->digest to that of its uncompressed bytes. */
+MUST_CHECK int unpack_layer(struct layer *layer, int fd, const struct unpack_options *options,
+			    struct error *err);
 
-/* Another reader with these filters sees the entries that unpack_tar() will. */
+/* Writes an archive's files into an empty folder, with no owner, device or setuid bit. */
+MUST_CHECK int unpack_into(int dir, int fd, struct progress *progress, struct error *err);
+
+/* Another reader with these filters sees the entries that unpack_layer() will. */
 void unpack_allow_filters(struct archive *archive);
-
-/* Makes a folder and those above it, and opens it (O_PATH). */
-int unpack_folder(int top, const char *path);
-
-/* content.c: makes the regular file `name` in `dir` from the entry at hand, at `path` in the tree.
- */
-MUST_CHECK int unpack_content(const struct unpack *u, struct archive *tar,
-			      struct archive_entry *entry, const char *path, int dir,
-			      const char *name, struct error *err);
-
-/* entries.c: all the entries of an open archive. */
-MUST_CHECK int unpack_entries(const struct unpack *u, struct archive *tar, struct error *err);
 
 /* Sets the message from libarchive's. */
 int unpack_fail(struct archive *archive, struct error *err);
