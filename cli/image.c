@@ -124,13 +124,13 @@ static int import(struct invocation *call, struct error *err)
 
 static int tag(struct invocation *call, struct error *err)
 {
-	const char *state = call->state.path, *name = call->operands[1];
+	const char *state = call->state.path, *reference = call->operands[1];
 	AUTO_FREE char *source = xasprintf(POLICY_IMAGE "%s", call->operands[0]);
-	AUTO_FREE char *stored = image_stored_name(name);
+	AUTO_FREE char *stored = image_stored_name(reference);
 	AUTO_SNAPSHOT struct snapshot image = SNAPSHOT_INIT;
 	int r = image_open(&image, NULL, state, source, err);
 
-	r = r ?: image_tag(state, &image, stored, name, err);
+	r = r ?: image_tag(state, &image, stored, reference, err);
 	if (r == 0)
 		store_print_stored(text_after(stored, POLICY_IMAGE), &image);
 	return r;

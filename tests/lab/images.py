@@ -89,14 +89,14 @@ class Layout:
         media_type = f"application/vnd.oci.image.{kind}"
         return {"mediaType": media_type, "digest": digest(data), "size": len(data)}
 
-    def image(self, layers, config=None, **settings):
-        """Stores one, and returns the descriptor of its manifest."""
+    def image(self, layers, config=None, pack=None, **settings):
+        """Stores one, and returns the descriptor of its manifest. `pack` replaces gzip."""
+        kind = "layer.v1.tar" if pack is bytes else "layer.v1.tar+gzip"
+        pack = pack or functools.partial(gzip.compress, compresslevel=0, mtime=0)
         manifest = {
             "schemaVersion": 2,
             "config": self.blob(config or configuration(layers, **settings), "config.v1+json"),
-            "layers": [
-                self.blob(gzip.compress(data, 0, mtime=0), "layer.v1.tar+gzip") for data in layers
-            ],
+            "layers": [self.blob(pack(data), kind) for data in layers],
         }
         return self.blob(json.dumps(manifest).encode(), "manifest.v1+json")
 

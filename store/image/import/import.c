@@ -22,7 +22,7 @@ struct import {
 static int add_layer(struct import *im, int layout, const char *path, const char *digest,
 		     struct error *err)
 {
-	const struct unpack_options options = { .whiteouts = true, .progress = &im->progress };
+	const struct unpack_options options = { .digest = digest, .progress = &im->progress };
 	AUTO_CLOSE int fd = -1;
 	struct layer *layer;
 	int r = image_draft_add_layer(&im->draft, &layer, err);
@@ -32,7 +32,7 @@ static int add_layer(struct import *im, int layout, const char *path, const char
 	fd = layout_open(layout, path, err);
 	if (fd < 0)
 		return fd;
-	r = unpack_layer(layer, fd, &options, err) ?: layer_confirm(layer, digest, err);
+	r = unpack_layer(layer, fd, &options, err);
 	if (r < 0)
 		error_prefix(err, "layer %.100s", path);
 	return r;

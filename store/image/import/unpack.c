@@ -15,6 +15,7 @@
 
 #define BLOCK_SIZE (1 << 17)
 #define TAR_RECORD 512
+#define TAR_BLOCK 10240
 #define WRITEBACK_SIZE (8 << 20)
 #define WHITEOUT ".wh."
 #define OPAQUE ".wh..wh..opq"
@@ -207,7 +208,7 @@ static int take_entry(struct stream *s, struct archive_entry *header, struct err
 	};
 	int r = 0;
 
-	if (s->options->whiteouts && text_after(name, WHITEOUT)) {
+	if (s->options->digest && text_after(name, WHITEOUT)) {
 		r = make_whiteout(&entry, name, err);
 	} else if (entry.kind == LAYER_FILE) {
 		entry.size = (uint64_t)archive_entry_size(header);
@@ -254,7 +255,7 @@ static int read_stream(struct stream *s, struct error *err)
 	unpack_allow_filters(s->raw);
 	archive_read_support_format_raw(s->raw);
 	archive_read_support_format_tar(s->tar);
-	if (s->options->whiteouts)
+	if (s->options->digest)
 		archive_read_support_format_empty(s->raw);
 	if (archive_read_open(s->raw, s, NULL, read_raw, NULL) != ARCHIVE_OK)
 		return unpack_fail(s->raw, err);
@@ -269,10 +270,36 @@ static int read_stream(struct stream *s, struct error *err)
 	return len < 0 ? unpack_fail(s->tar, err) : r;
 }
 
+/*
+ * Older writers of zstd:chunked drop the zeros that fill a tar file's last block, while the image
+ * still lists the digest with them. They change no entry, so they are put back.
+ */
+static int confirm(struct stream *s, struct error *err)
+{
+	static const char zeros[TAR_RECORD];
+	char padded[DIGEST_SIZE];
+
+	for (int records = 0; records <= TAR_BLOCK / TAR_RECORD; records++) {
+		struct sha256 so_far = s->digest;
+
+		digest_finish(&so_far, padded);
+		if (strcmp(padded, s->options->digest) == 0) {
+			memcpy(s->layer->digest, padded, DIGEST_SIZE);
+			s->layer->reusable = true;
+			return 0;
+		}
+		sha256_add(&s->digest, zeros, sizeof(zeros));
+	}
+	return fail(err, EBADMSG,
+		    "it is damaged: unpacked, its digest is %s, not the %s that the image lists",
+		    s->layer->digest, s->options->digest);
+}
+
 int unpack_layer(struct layer *layer, int fd, const struct unpack_options *options,
 		 struct error *err)
 {
 	AUTO_FREE struct stream *s = xcalloc(1, sizeof(*s));
+	struct sha256 whole;
 	const void *block;
 	int r;
 
@@ -286,7 +313,10 @@ int unpack_layer(struct layer *layer, int fd, const struct unpack_options *optio
 	sha256_init(&s->raw_digest);
 	sha256_init(&s->digest);
 	r = read_stream(s, err);
-	digest_finish(&s->digest, layer->digest);
+	whole = s->digest;
+	digest_finish(&whole, layer->digest);
+	if (r == 0 && options->digest)
+		r = confirm(s, err);
 	if (options->raw_digest && (r == 0 || r == -EBADMSG)) {
 		while (read_raw(s->raw, s, &block) > 0)
 			continue;

@@ -8,8 +8,10 @@
 
 struct unpack_options {
 	const char *prefix; /* where its entries go in the image; NULL for the top */
-	bool whiteouts;	    /* it is an image's layer: it may be empty, and .wh.NAME removes NAME */
-	char *raw_digest;   /* if set, gets the digest of all that `fd` has, also on -EBADMSG */
+	/* If set, it is an image's layer and must have this digest, once it is uncompressed. A
+	 * layer may be empty, and its entry .wh.NAME removes NAME. */
+	const char *digest;
+	char *raw_digest; /* if set, gets the digest of all that `fd` has, also on -EBADMSG */
 	struct progress *progress; /* may be NULL */
 };
 

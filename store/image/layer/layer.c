@@ -139,17 +139,6 @@ int layer_set_mode(struct layer *layer, size_t index, mode_t mode, struct error 
 	return 0;
 }
 
-int layer_confirm(struct layer *layer, const char *digest, struct error *err)
-{
-	if (strcmp(layer->digest, digest) != 0)
-		return fail(err, EBADMSG,
-			    "it is damaged: unpacked, its digest is %s, not the %s that the image "
-			    "lists",
-			    layer->digest, digest);
-	layer->reusable = true;
-	return 0;
-}
-
 void layer_free(struct layer *layer)
 {
 	for (size_t i = 0; i < layer->n; i++) {

@@ -105,9 +105,6 @@ MUST_CHECK int layer_append(struct layer *layer, const struct layer_entry *entry
 MUST_CHECK int layer_create_content(struct layer *layer, struct error *err);
 MUST_CHECK int layer_finish_content(struct layer *layer, int fd, struct error *err);
 
-/* Checks that the layer is the one that an image lists as `digest`, and marks it reusable. */
-MUST_CHECK int layer_confirm(struct layer *layer, const char *digest, struct error *err);
-
 /* Lists a stored image's root, for an image that has no stored list. It reads every file. */
 MUST_CHECK int layer_list_root(struct layer *layer, const struct owners *owners, struct error *err);
 

@@ -46,8 +46,8 @@ static bool parse_entry(struct cursor *in, struct layer_entry *entry)
 	uint32_t mode, nanoseconds;
 	uint64_t seconds;
 
-	if (!cursor_u8(in, &entry->kind) || !cursor_u8(in, &entry->caps_len) ||
-	    !memchr(KINDS, entry->kind, strlen(KINDS)) || entry->caps_len > OWNER_CAPS_MAX ||
+	if (!cursor_u8(in, &entry->kind) || !cursor_u8(in, &entry->caps_len) || !entry->kind ||
+	    !strchr(KINDS, entry->kind) || entry->caps_len > OWNER_CAPS_MAX ||
 	    !cursor_be32(in, &mode) || !cursor_be32(in, &entry->uid) ||
 	    !cursor_be32(in, &entry->gid) || !cursor_be32(in, &nanoseconds) ||
 	    !cursor_be64(in, &seconds) || !cursor_be64(in, &entry->size) ||

@@ -53,7 +53,7 @@ static int fetch_layer(struct download *d, int channel, size_t index, struct err
 	const char *blob = json_get_text(json_array_get(d->remote->layers, index), "digest", "");
 	struct layer *layer = d->draft->layers[index];
 	char actual[DIGEST_SIZE];
-	const struct unpack_options options = { .whiteouts = true,
+	const struct unpack_options options = { .digest = digest_of(d->remote, index),
 						.raw_digest = actual,
 						.progress = &d->progress };
 	AUTO_CLOSE int body = fetcher_get(channel, "blobs", blob, size_of(d->remote, index), err);
@@ -61,7 +61,6 @@ static int fetch_layer(struct download *d, int channel, size_t index, struct err
 
 	if (r == 0 || r == -EBADMSG)
 		r = fetcher_finish(channel, err) ?: manifest_check_digest(actual, blob, err) ?: r;
-	r = r ?: layer_confirm(layer, digest_of(d->remote, index), err);
 	if (r < 0)
 		error_prefix(err, "layer %s", blob);
 	return r;
