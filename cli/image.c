@@ -1,6 +1,7 @@
 /* agentrun image */
 #include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
@@ -29,6 +30,15 @@ static _Noreturn void end_like(int status)
 	_exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
 }
 
+/* Each layer of an image holds up to three descriptors. */
+static void allow_many_files(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+		(void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+}
+
 /* Returns in a child. If a signal ends that, this process frees what it had half made. */
 static int continue_in_child(const char *state, struct error *err)
 {
@@ -43,6 +53,7 @@ static int continue_in_child(const char *state, struct error *err)
 		sigaddset(&awaited, endings[i]);
 	(void)signal(SIGCHLD, SIG_DFL);
 	(void)signal(SIGXFSZ, SIG_IGN); /* a write past `ulimit -f` then fails with a reason */
+	allow_many_files();
 	sigprocmask(SIG_BLOCK, &awaited, &before);
 	pid = subprocess_fork(&(struct subprocess){ .death_signal = SIGKILL }, err);
 	if (pid <= 0) {
@@ -80,7 +91,7 @@ static int pull_one(const char *state, const char *reference, struct error *err)
 	int r = pull_name ? name_to_store(pull_name, &stored, err) : 0;
 
 	request.reference = reference;
-	request.name = stored;
+	request.name = pull_name ? stored : NULL;
 	r = r ?: image_pull(&image, state, &request, err);
 	if (r == 0 && store_prints_json())
 		command_print_json_line(json_pack(

@@ -134,11 +134,15 @@ def add(user, name, *entries, **settings):
     return ["--set", f"sandbox.root=image:{name}"]
 
 
-def add_debian(user, name):
-    """The same for Debian 12 with apt, adduser, Python and pip. For tests marked `slow`."""
+def debian_tarball():
     tarball = CACHE / "debian.tar"
     if not tarball.exists():
         pytest.skip("there is no Debian root: run scripts/debian-root, or make check-slow")
-    with tarball.open("rb") as stream:
+    return tarball
+
+
+def add_debian(user, name):
+    """Like add(), for Debian 12 with apt, adduser, Python and pip. For tests marked `slow`."""
+    with debian_tarball().open("rb") as stream:
         user.run("image", "import", name, "-", stdin=stream, status=0, timeout=300)
     return ["--set", f"sandbox.root=image:{name}"]

@@ -136,10 +136,10 @@ class Registry:
 class DockerRegistry:
     """Debian's docker-registry, with TLS and a password. `user` trusts it and is logged in."""
 
-    def __init__(self, lab, net, user, name="registry.test"):
+    def __init__(self, lab, net, user, name="registry.test", **settings):
         self.host, self._user, self._skopeo = name, user, lab.need("skopeo")
         address, folder = net.host(name), user.tmp / f"registry-{name}"
-        self.process = start_docker_registry(lab, folder, name, address)
+        self.process = start_docker_registry(lab, folder, name, address, **settings)
         trust(user, name, lab.ca)
         log_in(user, name)
 
@@ -153,18 +153,21 @@ class DockerRegistry:
         return f"{self.host}/{name}"
 
 
-def start_docker_registry(lab, folder, name, address):
-    """Starts one at port 443 of an address on the far side, and returns its process."""
+def start_docker_registry(lab, folder, name, address, auth=None, tls=None):
+    """Starts one at port 443 of an address on the far side, and returns its process.
+
+    `auth` and `tls` are as in its configuration.
+    """
     program = clients.unpacked(lab, "registry") / "usr/bin/docker-registry"
     folder.mkdir()
     (folder / "tls.pem").write_bytes(lab.ca.issue(name))
     (folder / "htpasswd").write_text(HTPASSWD)
-    tls = {"certificate": f"{folder}/tls.pem", "key": f"{folder}/tls.pem"}
+    tls = {"certificate": f"{folder}/tls.pem", "key": f"{folder}/tls.pem"} | (tls or {})
     settings = {
         "version": "0.1",
         "storage": {"filesystem": {"rootdirectory": f"{folder}/data"}},
         "http": {"addr": f"{address}:443", "tls": tls},
-        "auth": {"htpasswd": {"realm": "lab", "path": f"{folder}/htpasswd"}},
+        "auth": auth or {"htpasswd": {"realm": "lab", "path": f"{folder}/htpasswd"}},
     }
     (folder / "config.yml").write_text(json.dumps(settings))
     with topology.far_side(), (folder / "log").open("w") as log:

@@ -44,6 +44,14 @@ def test_an_image_from_docker_hub_runs_by_its_reference(user, net):
     assert [*user.state.glob("snapshots/*/*")] == []
 
 
+def test_a_pull_replaces_an_import_that_has_the_reference_as_its_name(user, net):
+    mirror = Registry(net)
+    mirror.add("app:1", SMALL)
+    user.run("image", "import", "app:1", "-", input=layer(entry("old")), status=0)
+    tree = pulled(user, "app:1", env={"AGENTRUN_MIRRORS": f"docker.io={mirror.url}"})
+    assert tree.parts[-3] in user.run("image", "inspect", "app:1", status=0).stdout
+
+
 def test_it_is_stored_as_an_import_would_under_the_providers_name(user, net):
     registry = Registry(net)
     tree = pulled(user, registry.add("team/task", SMALL) + ":latest")

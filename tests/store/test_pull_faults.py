@@ -213,7 +213,7 @@ def test_progress_is_shown(served):
         yield served.data[1 << 20 :]
 
     served.answer_with(lambda request: Response(slowly(request)))
-    assert "100% of 3.0 MiB, unpacked to 1 files, 3 MiB, done" in served.pull().stderr
+    assert "100% of 3.0 MiB, done" in served.pull().stderr
 
 
 def test_the_process_that_talks_to_the_registry_is_confined(served, lab, root):

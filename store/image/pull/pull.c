@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "policy/keys/files.h"
 #include "store/image/draft.h"
 #include "store/image/import/unpack.h"
 #include "store/image/pull/manifest.h"
@@ -189,6 +190,17 @@ static int pull_from_any(const struct pull *p, struct snapshot *image, struct er
 	}
 }
 
+/* An import may have the very name "app:1", which would hide the "app_1" that was pulled. */
+static int move_namesake(const struct pull *p, const struct snapshot *image, struct error *err)
+{
+	AUTO_FREE char *name = xasprintf(POLICY_IMAGE "%s", p->request->reference);
+	AUTO_SNAPSHOT struct snapshot namesake = SNAPSHOT_INIT;
+
+	if (p->request->name || snapshot_open(&namesake, p->state, name, NULL) < 0)
+		return 0;
+	return snapshot_name(p->state, image, name, err);
+}
+
 int image_pull(struct snapshot *image, const char *state, struct pull_request *request,
 	       struct error *err)
 {
@@ -200,7 +212,7 @@ int image_pull(struct snapshot *image, const char *state, struct pull_request *r
 	r = r ?: reference_parse(&p.reference, request->reference, err);
 	if (r < 0)
 		return r;
-	r = pull_from_any(&p, image, err);
+	r = pull_from_any(&p, image, err) ?: move_namesake(&p, image, err);
 	shown = reference_format(&p.reference, false);
 	if (r == 0)
 		image_note_origin(image, p.name, shown, request->manifest);
