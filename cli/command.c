@@ -98,15 +98,26 @@ static void parser_close(struct parser *p)
 	buf_free(&p->letters);
 }
 
+/* Two subcommands may each have an option of one name. */
+static size_t row_for_subcommand(const struct parser *p, size_t row)
+{
+	for (size_t i = 0; p->operands[0] && i < p->n_options; i++)
+		if (strcmp(p->options[i].name, p->options[row].name) == 0 && p->options[i].only &&
+		    command_is_among(p->operands[0], p->options[i].only))
+			return i;
+	return row;
+}
+
 /* `opt` is from getopt_long(), and `word` is the last that it went past. */
 static int take_option(struct parser *p, int opt, const char *word, struct error *err)
 {
 	for (size_t i = 0; i < p->n_options; i++) {
-		const struct command_option *o = &p->options[i];
+		const struct command_option *o;
 
 		if (p->long_options[i].val != opt)
 			continue;
-		p->given[i] = true;
+		o = &p->options[row_for_subcommand(p, i)];
+		p->given[o - p->options] = true;
 		if (o->flag)
 			*o->flag = true;
 		if (o->text)

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/subprocess.h"
 #include "base/text.h"
+#include "cli/image.h"
 #include "cli/output.h"
 #include "cli/store.h"
 #include "policy/keys/files.h"
@@ -39,8 +40,7 @@ static void allow_many_files(void)
 		(void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 }
 
-/* Returns in a child. If a signal ends that, this process frees what it had half made. */
-static int continue_in_child(const char *state, struct error *err)
+int image_continue_in_child(const char *state, struct error *err)
 {
 	static const int endings[] = { SIGINT, SIGTERM, SIGHUP };
 	sigset_t awaited, before;
@@ -110,7 +110,7 @@ static int pull(struct invocation *call, struct error *err)
 
 	if (pull_name && call->n_operands > 1)
 		return command_misuse(err, "--name is for one image");
-	status = continue_in_child(call->state.path, err);
+	status = image_continue_in_child(call->state.path, err);
 	for (size_t i = 0; status >= 0 && i < call->n_operands; i++)
 		status = command_status(pull_one(call->state.path, call->operands[i], err), err) ?:
 				 status;
@@ -126,7 +126,7 @@ static int import(struct invocation *call, struct error *err)
 
 	if (strcmp(source, "-") == 0 && isatty(STDIN_FILENO))
 		return fail(err, EINVAL, "'-' reads a tar file from standard input; pipe one in");
-	r = name_to_store(name, &stored, err) ?: continue_in_child(call->state.path, err);
+	r = name_to_store(name, &stored, err) ?: image_continue_in_child(call->state.path, err);
 	r = r ?: image_import(&image, call->state.path, stored, source, ref, err);
 	if (r == 0)
 		store_print_stored(name, &image);
@@ -191,12 +191,17 @@ static const struct command subcommands[] = {
 	{ "pull", "REF...", "fetch images from a registry", pull, .operands = { 1, MANY } },
 	{ "import", "NAME SOURCE", "store an image from a file or folder", import,
 	  .operands = { 2, 2 } },
+	{ "build", "DIR", "build one from a Dockerfile", image_build_command,
+	  .operands = { 1, 1 } },
+	{ "commit", "RUN NAME", "store a run's root as one", image_commit_command,
+	  .operands = { 2, 2 } },
 	{ "ls", "", "list the images", list, .operands = { 0, 0 } },
 	{ "inspect", "NAME", "print one's settings, as JSON", inspect, .operands = { 1, 1 } },
 	{ "tag", "NAME NEW", "give one another name", tag, .operands = { 2, 2 } },
 	{ "share", "DIR NAME...", "copy some to a store that all users can read", share,
 	  .operands = { 2, MANY } },
 	{ "rm", "NAME", "remove one", remove_named, .operands = { 1, 1 } },
+	{ "prune", "", "empty the cache of builds", image_prune_command, .operands = { 0, 0 } },
 	{ 0 },
 };
 
@@ -214,6 +219,7 @@ static const struct command_option options[] = {
 	{ "timeout", "DURATION", "how long a registry may stall (20s)", .set = set_timeout,
 	  .only = "pull" },
 	{ "ref", "TAG", "choose one of several images in SOURCE", .text = &ref, .only = "import" },
+	{ .include = image_build_options, .only = "build" },
 	{ .include = store_options },
 	{ 0 },
 };

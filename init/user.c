@@ -8,6 +8,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
 
@@ -34,10 +35,26 @@ static bool parse_passwd_line(char *line, const char *name, struct user *user, s
 	return true;
 }
 
+/* UID:GID, which need not be in /etc/passwd. */
+static bool parse_ids(const char *name, struct user *user)
+{
+	AUTO_FREE char *copy = xstrdup(name);
+	char *group = copy;
+	uint64_t uid, gid;
+
+	if (!text_to_u64(strsep(&group, ":"), UINT32_MAX - 1, &uid) || !group ||
+	    !text_to_u64(group, UINT32_MAX - 1, &gid))
+		return false;
+	*user = (struct user){ uid != getuid(), (uid_t)uid, getuid(), (gid_t)gid, getgid() };
+	return true;
+}
+
 int user_find(const char *name, struct user *user, struct strv *env)
 {
 	AUTO_BUF struct buf passwd = { 0 };
 
+	if (parse_ids(name, user))
+		return 0;
 	if (read_file(AT_FDCWD, "/etc/passwd", PASSWD_MAX, &passwd) < 0)
 		return -1;
 	for (char *rest = passwd.data; rest;)

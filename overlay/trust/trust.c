@@ -177,12 +177,14 @@ static int open_private(const struct trust *t, const char *path, int flags)
 static int replace(struct trust *t, const char *path, int original, const char *name,
 		   const struct buf *text)
 {
+	static const struct timespec times[] = { { .tv_nsec = UTIME_OMIT },
+						 { .tv_sec = CA_EXTENDED_SECONDS } };
 	AUTO_CLOSE int fd = open_private(t, path, O_WRONLY | O_TRUNC);
 	struct stat st;
 
 	if (write_new(t->dir, name, 0444, text->data, text->len) < 0)
 		return -errno;
-	if (fd >= 0 ? write_all(fd, text->data, text->len) < 0 :
+	if (fd >= 0 ? write_all(fd, text->data, text->len) < 0 || futimens(fd, times) < 0 :
 		      (fd = kernel_clone(t->dir, name, MOUNT_ATTR_RDONLY)) < 0 ||
 			      kernel_attach(fd, original, "") < 0)
 		return -errno;

@@ -328,6 +328,18 @@ def test_images(doc, web, user):
     assert len([*user.tmp.glob("shared/snapshots/names/*")]) == 2
 
 
+@examples("building", "image build", "image commit")
+def test_building(doc, user):
+    pip = images.entry("bin/pip", '#!/bin/sh\necho "$2" >/installed', mode=0o755)
+    images.add(user, "base", pip)
+    user.write("task-17/pytest", "#!/bin/sh\necho passed", mode=0o755)
+    user.write("task-17/Dockerfile", "FROM base\nCOPY pytest /\nRUN mv /pytest /bin/")
+    assert doc.sh().stdout.endswith("passed\n")
+    doc.sh()
+    r = user.run("--set", "sandbox.root=image:task-17-numpy", sh="cat /installed", status=0)
+    assert r.stdout == "numpy\n"
+
+
 @examples("registries", "corp-ca.pem", "python:3.12", "AGENTRUN_MIRRORS")
 def test_registries(doc, lab, net, user):
     hosts = ["registry-1.docker.io", "ghcr.io", "registry.example", "mirror.example"]

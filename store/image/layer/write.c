@@ -4,6 +4,7 @@
 
 #include "base/fs.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "base/tree.h"
 #include "store/image/layer/flat.h"
 
@@ -56,7 +57,7 @@ int flat_place_file(const struct layer *layer, const struct layer_entry *entry, 
 	return place_file(layer, entry, true, dir, name);
 }
 
-/* cron ignores a table that has several links. */
+/* cron ignores a table that has several links, and gunzip and its like refuse such a file. */
 static bool may_share(const char *path, bool unshare_data)
 {
 	static const char *const tables[] = { "etc/crontab", "etc/cron.d", "var/spool" };
@@ -66,6 +67,8 @@ static bool may_share(const char *path, bool unshare_data)
 	for (size_t i = 0; i < ARRAY_LEN(tables); i++)
 		if (path_below(path, tables[i]))
 			return false;
+	unshare_data |= text_ends_with(path, ".gz") || text_ends_with(path, ".bz2") ||
+			text_ends_with(path, ".xz");
 	for (size_t i = 0; unshare_data && i < ARRAY_LEN(programs); i++)
 		if (path_below(path, programs[i]))
 			return true;
