@@ -6,6 +6,7 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "overlay/changes/run_files.h"
+#include "overlay/mount/git.h"
 
 int workspace_open_earlier(struct workspace *w, const struct launch_plan *plan,
 			   struct result *result, struct error *err)
@@ -32,7 +33,10 @@ int workspace_open_earlier(struct workspace *w, const struct launch_plan *plan,
 int64_t workspace_finish(struct workspace *w, const struct launch_plan *plan, struct result *result)
 {
 	const struct root_changes *c = &w->changes;
+	const char *written;
 	struct error err;
+	size_t count;
+	bool whole;
 
 	if (!plan->root)
 		return -1;
@@ -40,10 +44,12 @@ int64_t workspace_finish(struct workspace *w, const struct launch_plan *plan, st
 		say("%s", err.text);
 		return -1;
 	}
-	if (!plan->policy->files.workspace.source)
+	written = root_written_workspace(plan->root, &whole);
+	if (!plan->policy->files.workspace.source || whole)
 		return -1;
 	result->changes = (struct result_changes){ true, c->added, c->modified, c->deleted };
-	return (int64_t)(c->added + c->modified + c->deleted);
+	count = c->added + c->modified + c->deleted;
+	return written && !count ? -1 : (int64_t)count;
 }
 
 void workspace_advise(const struct workspace *w, const struct launch_plan *plan,
@@ -51,7 +57,12 @@ void workspace_advise(const struct workspace *w, const struct launch_plan *plan,
 {
 	const struct root_changes *c = &w->changes;
 	AUTO_FREE char *unmapped = NULL;
+	bool whole;
+	const char *written = plan->root ? root_written_workspace(plan->root, &whole) : NULL;
 
+	if (written)
+		say("what the run wrote in %.400s is on the host already, and was not counted",
+		    written);
 	if (!result->changes.counted)
 		return;
 	if (c->added + c->modified + c->deleted > 0 && !plan->options->remove)

@@ -107,6 +107,14 @@ int detach_streams(const struct launch_plan *plan, struct error *err)
 	return 0;
 }
 
+void detach_say(const char *text)
+{
+	AUTO_FREE char *shown = text_escape(text, strlen(text));
+	AUTO_FREE char *line = xasprintf("agentrun: %s\n", shown);
+
+	(void)!write_all(detached.errors, line, strlen(line));
+}
+
 static int announce(const struct launch_plan *plan)
 {
 	AUTO_JSON json_t *facts =

@@ -22,3 +22,6 @@ void detach_leave_loop(void);
 
 /* Before a failure is printed: it goes to the caller, if that is still waiting. */
 void detach_restore_errors(void);
+
+/* Like say(), to the caller who waits for the sandbox to be ready. */
+void detach_say(const char *text);

@@ -8,7 +8,7 @@
 #include "base/fs.h"
 #include "base/tree.h"
 #include "overlay/changes/filesystems.h"
-#include "overlay/changes/git_apply.h"
+#include "overlay/changes/git/apply.h"
 #include "overlay/changes/kept.h"
 
 static int open_repository(const struct layers *layers)

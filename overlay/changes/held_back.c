@@ -14,12 +14,9 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
-#include "overlay/changes/git_settings.h"
+#include "overlay/git/programs.h"
 
 #define GIT "git hooks or settings"
-#define SHELL "a shell runs it"
-#define AGENT "an agent's settings"
-#define EDITOR "an editor's settings"
 #define REPLACED "it would disguise a commit"
 #define PACKED_REFS_MAX (256 << 20)
 #define GIT_DEPTH_MAX 64
@@ -28,25 +25,6 @@
 const char held_back_for_history[] = "git's objects never change";
 
 #define PATTERNS(...) ((const char *const[]){ __VA_ARGS__, NULL })
-
-/* These are matched against each component of a path. */
-static const struct {
-	const char *why, *const *patterns;
-} names[] = {
-	{ GIT, PATTERNS(".husky", ".githooks", ".gitconfig", ".pre-commit-config.y*ml",
-			"lefthook*.y*ml", ".lefthook*") },
-	{ "Mercurial's settings", PATTERNS("hgrc") },
-	{ SHELL, PATTERNS(".envrc", ".envrc.*", ".direnv", ".autoenv*", "mise.toml", "mise.*.toml",
-			  ".mise*", ".bashrc", ".profile", ".bash_profile", ".zshrc", ".zshenv",
-			  ".zprofile", ".gdbinit", ".lldbinit") },
-	{ AGENT, PATTERNS(".claude", ".claude.json", ".codex", ".cursor", ".gemini", ".mcp.json",
-			  ".aider.conf.yml", ".continue", ".windsurf", ".roo", ".kiro", ".amazonq",
-			  ".opencode", "opencode.json*") },
-	{ EDITOR,
-	  PATTERNS(".vscode", "*.code-workspace", ".idea", ".zed", ".helix", ".devcontainer",
-		   ".devcontainer.json", ".exrc", ".vimrc", ".lvimrc", ".nvimrc", ".nvim.lua",
-		   ".lazy.lua", ".dir-locals*.el", "*.sublime-project") },
-};
 
 /* Paths in a git folder. Here "*" matches "/" too. */
 static const char *const git_data[] = {
@@ -73,14 +51,6 @@ static bool matches(const char *const *patterns, const char *text, int flags)
 		if (fnmatch(*patterns, text, flags) == 0)
 			return true;
 	return false;
-}
-
-static const char *reason_by_name(const char *name)
-{
-	for (size_t i = 0; i < ARRAY_LEN(names); i++)
-		if (matches(names[i].patterns, name, FNM_CASEFOLD))
-			return names[i].why;
-	return NULL;
 }
 
 /* The first `len` bytes of `path` are a folder and its slash. */
@@ -189,7 +159,6 @@ static const char *reason_by_components(const struct held_back *h, const struct 
 			why = at_modules ? NULL : in_git_folder(change, change->path + at);
 		}
 		in_dot_git = strcasecmp(name, ".git") == 0;
-		why = why ?: reason_by_name(name);
 	}
 	if (!why && (in_dot_git || at_modules) &&
 	    (!S_ISDIR(change->new_mode) || S_ISREG(change->old_mode)))
@@ -218,11 +187,10 @@ static bool is_within(const char *path, const char *folder)
 }
 
 /* A symlink in place of a folder above one of the paths would do as well. */
-static bool touches(const struct strv *paths, const struct change *change)
+static bool touches(const struct strv *paths, const char *path, bool symlink)
 {
 	for (size_t i = 0; i < paths->n; i++)
-		if (is_within(change->path, paths->v[i]) ||
-		    (S_ISLNK(change->new_mode) && is_within(paths->v[i], change->path)))
+		if (is_within(path, paths->v[i]) || (symlink && is_within(paths->v[i], path)))
 			return true;
 	return false;
 }
@@ -235,25 +203,51 @@ static bool opens_git_to_all(const struct change *change)
 	       change_in_git(change);
 }
 
+/* A folder that the list exempts needs the folders above it, if it has anything to bring. */
+static bool makes_way(const struct held_back *h, const struct change *folder)
+{
+	const struct change *end = h->changes->v + h->changes->n;
+
+	if (!S_ISDIR(folder->new_mode) || !held_names_exempt_folder(&h->names, folder->path))
+		return false;
+	for (const struct change *c = changes_first_in(h->changes, folder->path);
+	     c && c < end && path_below(c->path, folder->path); c++)
+		if (!held_names_reason(&h->names, c->path, false))
+			return true;
+	return false;
+}
+
+const char *held_back_path(const struct held_back *h, const char *path, bool symlink)
+{
+	if (!h->names.text)
+		return "agentrun's held-back.list cannot be read";
+	if (touches(&h->policies, path, symlink))
+		return "the run's own policy";
+	if (touches(&h->by_git, path, symlink))
+		return GIT;
+	if (touches(&h->by_link, path, symlink))
+		return "a settings file links to it";
+	return held_names_reason(&h->names, path, symlink);
+}
+
 const char *held_back_reason(const struct held_back *h, const struct change *change)
 {
+	const char *why;
+
 	if (change->flags & CHANGE_HIDDEN)
 		return "the policy hid this path";
-	if (touches(&h->policies, change))
-		return "the run's own policy";
-	if (touches(&h->by_git, change) || opens_git_to_all(change))
+	if (opens_git_to_all(change))
 		return GIT;
-	if (touches(&h->by_link, change))
-		return "a settings file links to it";
+	why = held_back_path(h, change->path, S_ISLNK(change->new_mode));
+	if (why && !makes_way(h, change))
+		return why;
 	return packs_replacement(h, change) ? REPLACED : reason_by_components(h, change);
 }
 
 /* Adds what `name`, seen from the folder `from`, leads to and through within `folder`. */
 static void add_resolved(struct strv *paths, const char *folder, const char *from, const char *name)
 {
-	const char *home = getenv("HOME"), *in_home = home ? text_after(name, "~/") : NULL;
-	AUTO_FREE char *path =
-		*name == '/' ? xstrdup(name) : path_join(in_home ? home : from, in_home ?: name);
+	AUTO_FREE char *path = *name == '/' ? xstrdup(name) : path_join(from, name);
 	AUTO_STRV struct strv links = { 0 };
 	AUTO_FREE char *real = NULL;
 
@@ -267,54 +261,35 @@ static void add_resolved(struct strv *paths, const char *folder, const char *fro
 	}
 }
 
-/* A word of a command counts if it names a file, or reads as the path of one. */
-static bool may_be_program(const struct held_back *h, const char *word)
-{
-	struct stat st;
-
-	return fstatat(h->top, word, &st, 0) == 0 ? !S_ISDIR(st.st_mode) :
-						    strchr(word, '/') != NULL;
-}
-
-static void follow_git(struct held_back *h, const char *folder, int git)
-{
-	__attribute__((cleanup(git_settings_free))) struct git_settings settings = { 0 };
-	AUTO_CLOSE int hooks = kernel_open(git, "hooks", O_PATH | O_DIRECTORY, 0);
-	AUTO_FREE char *real = realpath(FD_PATH(git), NULL);
-	AUTO_STRV struct strv in_hooks = { 0 };
-
-	if (!real)
-		return;
-	git_settings_read(&settings, real);
-	for (size_t i = 0; i < settings.paths.n; i++)
-		add_resolved(&h->by_git, folder, folder, settings.paths.v[i]);
-	for (size_t i = 0; i < settings.includes.n; i++)
-		add_resolved(&h->by_git, folder, real, settings.includes.v[i]);
-	for (size_t i = 0; i < settings.words.n; i++)
-		if (may_be_program(h, settings.words.v[i]))
-			add_resolved(&h->by_git, folder, folder, settings.words.v[i]);
-	add_resolved(&h->by_git, folder, real, "hooks");
-	(void)!tree_list(hooks, &in_hooks);
-	for (size_t i = 0; i < in_hooks.n; i++)
-		add_resolved(&h->by_git, folder, FD_PATH(hooks), in_hooks.v[i]);
-}
-
 struct link_search {
-	struct strv *found;
-	const char *folder;
+	struct held_back *held_back;
+	const char *folder, *from;
 };
 
+/* A link that only might lead to settings, such as one named .config, holds just those. */
 static int follow_link(const struct tree_entry *entry, void *arg)
 {
 	const struct link_search *search = arg;
+	const struct held_names *names = &search->held_back->names;
+	AUTO_STRV struct strv below = { 0 };
 
-	if (entry->depth == 1 && !reason_by_name(entry->name))
+	if (!held_names_reason(names, entry->path, true))
 		return TREE_SKIP;
 	if (S_ISLNK(entry->st.st_mode))
-		add_resolved(search->found, search->folder, search->folder, entry->path);
+		held_names_complete(names, entry->path, &below);
+	for (size_t i = 0; i < below.n; i++)
+		add_resolved(&search->held_back->by_link, search->folder, search->from, below.v[i]);
 	return entry->depth < SETTINGS_DEPTH_MAX && kernel_may_list(entry->dir, entry->name) ?
 		       0 :
 		       TREE_SKIP;
+}
+
+static void follow_links(struct held_back *h, const char *folder, const char *from)
+{
+	static const struct tree_visitor links = { .visit = follow_link };
+
+	(void)!tree_walk(AT_FDCWD, from, -1, &links, &(struct link_search){ h, folder, from },
+			 NULL);
 }
 
 static void examine_packed_refs(struct held_back *h, const struct change *change)
@@ -333,23 +308,22 @@ static void examine_packed_refs(struct held_back *h, const struct change *change
 
 void held_back_open(struct held_back *h, const struct changes *changes, const char *folder)
 {
-	static const struct tree_visitor links = { .visit = follow_link };
+	AUTO_GIT_PROGRAMS struct git_programs programs = { 0 };
 	const struct layers *layers = &changes->layers;
-	AUTO_CLOSE int git = -1;
 
 	*h = (struct held_back){ .changes = changes,
 				 .top = kernel_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0) };
 	for (size_t i = 0; i < layers->policies.n; i++)
 		add_resolved(&h->policies, folder, folder, layers->policies.v[i]);
-	for (size_t i = 0; git < 0 && i < layers->n; i++)
-		if (layers->v[i].repository)
-			git = layer_open_base(&layers->v[i]);
-	if (git < 0)
-		git = kernel_open(h->top, ".git", O_PATH | O_DIRECTORY, 0);
-	if (git >= 0)
-		follow_git(h, folder, git);
-	(void)!tree_walk(h->top, ".", -1, &links, &(struct link_search){ &h->by_link, folder },
-			 NULL);
+	if (!changes->n || held_names_load(&h->names, NULL) < 0)
+		return;
+	git_programs_find(&programs, folder);
+	for (size_t i = 0; i < programs.paths.n; i++)
+		strv_push(&h->by_git, programs.paths.v[i]);
+	if (!strv_contains(&programs.work_trees, folder))
+		strv_push(&programs.work_trees, folder);
+	for (size_t i = 0; i < programs.work_trees.n; i++)
+		follow_links(h, folder, programs.work_trees.v[i]);
 	for (const struct change *c = changes->v; c < changes->v + changes->n; c++)
 		if (S_ISREG(c->new_mode) && text_ends_with(c->path, "/packed-refs"))
 			examine_packed_refs(h, c);
@@ -359,6 +333,7 @@ void held_back_close(struct held_back *h)
 {
 	if (h->changes)
 		close_fd(&h->top);
+	held_names_free(&h->names);
 	strv_free(&h->by_git);
 	strv_free(&h->by_link);
 	strv_free(&h->policies);

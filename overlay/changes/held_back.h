@@ -3,10 +3,12 @@
 #pragma once
 
 #include "overlay/changes/changes.h"
+#include "overlay/changes/held_back_names.h"
 
 struct held_back {
 	const struct changes *changes;
-	int top;	      /* the host's tree, or -1 */
+	int top; /* the host's tree, or -1 */
+	struct held_names names;
 	struct strv by_git;   /* paths that the host's git settings and hooks lead to */
 	struct strv by_link;  /* paths that the host's other settings are symlinks to */
 	struct strv policies; /* paths of this run's policy files */
@@ -24,3 +26,6 @@ extern const char held_back_for_history[];
 
 /* Why the change is held back, such as "git hooks or settings"; or NULL. */
 const char *held_back_reason(const struct held_back *held_back, const struct change *change);
+
+/* The same for a file or symlink of the work tree that is no change, such as one in a commit. */
+const char *held_back_path(const struct held_back *held_back, const char *path, bool symlink);

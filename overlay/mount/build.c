@@ -219,6 +219,9 @@ static int fill(const struct builder *b, const struct mount *m, int source, int 
 		r = system_fill_list(m, source, tree, err);
 	else if (m->method == METHOD_SPLIT && !mount_is_layered(m))
 		r = fill_split(b->root, m, source, tree, err);
+	else if (m->method == METHOD_TMPFS && strcmp(m->inside, b->root->home) == 0 &&
+		 git_setup_write_home(b->root, tree) < 0)
+		return fail_errno(err, "cannot write git's settings in %s", m->inside);
 	if (r == 0 && ours && strcmp(m->inside, "/etc") == 0 &&
 	    etc_write(b->root, m, m->method == METHOD_COPY ? tree : source, tree) < 0)
 		return fail_errno(err, "cannot write to /etc");

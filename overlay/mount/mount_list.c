@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/path.h"
 #include "overlay/mount/plan.h"
 
 const char *const access_names[] = {
@@ -38,6 +39,27 @@ const struct mount *plan_workspace(const struct root *root, bool repository)
 		if (m->access == ACCESS_WORKSPACE && m->repository == repository)
 			return m;
 	return NULL;
+}
+
+const struct mount *plan_work_folder(const struct root *root)
+{
+	const struct policy_mount *named = &root->request.policy->files.workspace;
+
+	FOR_EACH_MOUNT(m, root)
+		if (named->source && m->access == ACCESS_WRITE && !strcmp(m->inside, named->inside))
+			return m;
+	return plan_workspace(root, false);
+}
+
+const struct mount *plan_showing(const struct root *root, const char *path)
+{
+	const struct mount *found = NULL;
+
+	FOR_EACH_MOUNT(m, root)
+		if (m->source && m->method != METHOD_LIST && path_below(path, m->source) &&
+		    (!found || path_below(m->source, found->source)))
+			found = m;
+	return found;
 }
 
 const char *plan_copy_string(struct root *root, const char *text)

@@ -7,6 +7,7 @@
 
 #include "base/buf.h"
 #include "base/host_paths.h"
+#include "overlay/mount/git.h"
 #include "overlay/mount/root.h"
 #include "store/snapshot.h"
 
@@ -36,7 +37,7 @@ struct mount {
 	char *inside;
 	const char *tree;   /* for a part of a split mount, the path of that mount */
 	const char *digest; /* of the stored tree that the source is in; NULL for a live folder */
-	bool repository;    /* the git folder of a workspace that is a linked worktree */
+	bool repository;    /* the git folder of a linked worktree or a submodule */
 	bool create;	    /* a bind in which mount points may be made */
 	struct stat st;	    /* of the source; without one, only the mode to give the folder */
 	enum access access;
@@ -75,6 +76,7 @@ struct root {
 	struct strv hidden; /* real paths on the host that no mount shows */
 	struct strv writable;
 	const char *cwd, *home;
+	struct git_setup git;
 	struct buf certificates; /* PEM, to trust beside the system's */
 
 	char *layers_path;   /* RUN/files */
@@ -128,6 +130,12 @@ struct mount *plan_find(const struct root *root, const char *inside);
 /* The top of the workspace, or of its repository; or NULL. */
 const struct mount *plan_workspace(const struct root *root, bool repository);
 
+/* The workspace, or the `write` mount that has taken its place; or NULL. */
+const struct mount *plan_work_folder(const struct root *root);
+
+/* The mount through which the agent sees a real path of the host's, or NULL. */
+const struct mount *plan_showing(const struct root *root, const char *path);
+
 /* A copy that lasts as long as the root. */
 const char *plan_copy_string(struct root *root, const char *text);
 
@@ -147,7 +155,7 @@ MUST_CHECK int source_open_image(struct root *root, struct error *err);
 MUST_CHECK int source_locate(struct root *root, const struct policy_mount *wanted, char **path,
 			     const char **digest, struct error *err);
 
-/* If the folder is a linked git worktree, the real path of its repository, to be freed. */
+/* For a linked git worktree or a submodule, the real path of its repository, to be freed. */
 char *source_repository(const char *workspace);
 
 /* resume.c: checks that request.from fits this run. */

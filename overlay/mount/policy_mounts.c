@@ -116,24 +116,30 @@ static int add_named(struct root *root, struct names *names, const struct policy
 	return check_named(root, m, wanted->source, err);
 }
 
-/* A linked worktree commits to a folder elsewhere, which becomes a part of the workspace. */
+/*
+ * A linked worktree or a submodule commits to a folder elsewhere, which becomes a part of the
+ * workspace. With no private workspace it is read-only: the user named no more to write to.
+ */
 static int add_repository(struct root *root, struct names *names, struct error *err)
 {
-	const struct mount *workspace = plan_workspace(root, false);
+	const struct mount *workspace = plan_work_folder(root);
 	AUTO_FREE char *path = NULL;
+	enum access access;
 	int r;
 
 	if (!workspace || workspace->digest || !(path = source_repository(workspace->source)))
 		return 0;
+	access = workspace->access == ACCESS_WRITE ? ACCESS_READ : ACCESS_WORKSPACE;
 	FOR_EACH_MOUNT(m, root)
 		if (strcmp(m->inside, path) == 0 ||
-		    (m != workspace && strcmp(m->inside, workspace->inside) == 0) ||
+		    (m != workspace && access == ACCESS_WORKSPACE &&
+		     strcmp(m->inside, workspace->inside) == 0) ||
 		    (m->access > ACCESS_READ && path_below(path, m->inside)))
 			return 0;
 	r = add_named(root, names,
 		      &(struct policy_mount){ .source = (char *)plan_copy_string(root, path),
 					      .inside = path },
-		      ACCESS_WORKSPACE, err);
+		      access, err);
 	if (r == 0)
 		root->mounts[root->n_mounts - 1].repository = true;
 	return r;

@@ -51,7 +51,7 @@ static int add_to_skeleton(int skeleton, int source, const char *path, mode_t ty
 	}
 	if (dir < 0)
 		return dir == -ENOTDIR ? 0 : dir; /* a folder above it is hidden already */
-	if ((S_ISDIR(type) ? mkdirat(dir, name, 0755) : mknodat(dir, name, type | 0444, 0)) == 0)
+	if ((S_ISDIR(type) ? mkdirat(dir, name, 0755) : mknodat(dir, name, type | 0644, 0)) == 0)
 		return 0;
 	return errno == EEXIST ? 0 : -errno;
 }
@@ -94,6 +94,15 @@ static int fill_skeleton(const struct root *root, const struct mount *m, int sou
 		if (r == 0 && path && look_up(source, path) == -ENOENT) {
 			r = add_to_skeleton(skeleton, source, path,
 					    S_ISDIR(child->st.st_mode) ? S_IFDIR : S_IFREG);
+			count++;
+		}
+	}
+	for (size_t i = 0; r == 0 && i < root->git.n_indexes; i++) {
+		const char *path = git_setup_index_in(&root->git.indexes[i], m);
+
+		if (path) {
+			r = add_to_skeleton(skeleton, source, path, S_IFREG) ?:
+				    git_setup_write_index(&root->git.indexes[i], skeleton, path);
 			count++;
 		}
 	}
@@ -161,6 +170,20 @@ int private_mount_overlay(const struct builder *b, const struct mount *m, int so
 	return mount_is_layered(m) ? mount_writable(b, m, lower) : mount_read_only(lower);
 }
 
+static int replace_indexes(const struct builder *b, const struct mount *m, struct error *err)
+{
+	const struct git_setup *git = &b->root->git;
+
+	for (size_t i = 0; i < git->n_indexes; i++) {
+		const char *rest = git_setup_index_in(&git->indexes[i], m);
+		AUTO_FREE char *path = rest ? path_join(LAYER_NAME(m, ""), rest) : NULL;
+
+		if (path && git_setup_write_index(&git->indexes[i], b->layers, path) < 0)
+			return fail_errno(err, "cannot write %s", rest);
+	}
+	return 0;
+}
+
 int private_mount_copy(const struct builder *b, const struct mount *m, int source,
 		       struct error *err)
 {
@@ -179,6 +202,7 @@ int private_mount_copy(const struct builder *b, const struct mount *m, int sourc
 		if (r == 0)
 			r = tree_copy(source, b->layers, name, &options, err);
 	}
+	r = r ?: replace_indexes(b, m, err);
 	if (r < 0) {
 		error_prefix(err, "cannot copy %s", m->source);
 		return r;

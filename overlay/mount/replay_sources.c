@@ -77,7 +77,7 @@ int root_list_sources(struct root *root, bool snapshot_first, json_t *mounts, st
 
 	FOR_EACH_MOUNT(m, root) {
 		const char *source = m->digest ? NULL : m->source, *digest = m->digest;
-		enum access access = m->repository ? ACCESS_CACHE : m->access;
+		enum access access = m->repository ? MIN(m->access, ACCESS_CACHE) : m->access;
 		int r = 0;
 
 		if (access < ACCESS_READ || m->tree || !m->inside[1] ||

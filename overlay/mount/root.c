@@ -70,6 +70,7 @@ static int make_plan(struct root *root, struct error *err)
 		return tree_remove(AT_FDCWD, root->layers_path, NULL) < 0 ? -EIO : r;
 	}
 	choose_paths(root);
+	git_setup_plan(root);
 	return share_build_result(root, err);
 }
 
@@ -227,6 +228,7 @@ void root_free(struct root *root)
 	close_fd(&root->layers);
 	close_fd(&root->top);
 	host_mounts_free(&root->host);
+	git_setup_free(&root->git);
 	buf_free(&root->certificates);
 	strv_free(&root->hidden);
 	strv_free(&root->writable);

@@ -1,13 +1,12 @@
 /* Finds mount sources that are not plain host paths: images, snapshots, a worktree's repository. */
 #include <fcntl.h>
-#include <limits.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "base/tree_entry.h"
+#include "overlay/git/locate.h"
 #include "overlay/mount/plan.h"
 #include "store/image/image.h"
 
@@ -66,49 +65,21 @@ int source_locate(struct root *root, const struct policy_mount *wanted, char **p
 	return 0;
 }
 
-/* The path in one of git's one-line files, made absolute; or NULL. */
-static char *read_pointer(const char *folder, const char *name, const char *prefix)
-{
-	AUTO_CLOSE int dir = kernel_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0);
-	AUTO_ENTRY struct node file = ENTRY_INIT;
-	AUTO_BUF struct buf text = { 0 };
-	const char *path;
-
-	if (entry_find(&file, dir, name, false) < 0 || !S_ISREG(file.st.st_mode) ||
-	    entry_read(&file, PATH_MAX, &text) < 0 || !text.len)
-		return NULL;
-	text.data[strcspn(text.data, "\r\n")] = '\0';
-	path = text_after(text.data, prefix);
-	if (!path)
-		return NULL;
-	return *path == '/' ? xstrdup(path) : path_join(folder, path);
-}
-
-static bool is_git_folder(const char *folder)
-{
-	AUTO_FREE char *head = read_pointer(folder, "HEAD", "");
-	AUTO_FREE char *objects = path_join(folder, "objects/"), *refs = path_join(folder, "refs/");
-
-	return head && access(objects, F_OK) == 0 && access(refs, F_OK) == 0;
-}
-
 /*
  * An agent may have written the workspace's .git file. So it counts only if the folder that it
- * names lies outside the workspace, points back, and belongs to a repository.
+ * names lies outside the workspace, and names the workspace in turn.
  */
 char *source_repository(const char *workspace)
 {
-	AUTO_FREE char *named = read_pointer(workspace, ".git", "gitdir: ");
-	AUTO_FREE char *git_path = named ? realpath(named, NULL) : NULL;
-	AUTO_FREE char *back = git_path ? read_pointer(git_path, "gitdir", "") : NULL;
-	AUTO_FREE char *real_back = back ? realpath(back, NULL) : NULL;
-	AUTO_FREE char *expected = path_join(workspace, ".git");
+	AUTO_GIT_PLACE struct git_place named = { 0 }, back = { 0 };
+	AUTO_FREE char *linked = NULL;
 
-	if (!real_back || strcmp(real_back, expected) != 0 || path_below(git_path, workspace))
+	if (!git_place_at(&named, workspace) || path_below(named.git_dir, workspace) ||
+	    !git_place_of(&back, named.git_dir) || !back.work_tree ||
+	    strcmp(back.work_tree, workspace) != 0)
 		return NULL;
-	*strrchr(git_path, '/') = '\0';
-	if (!text_ends_with(git_path, "/worktrees"))
+	linked = path_join(named.common_dir, "worktrees");
+	if (strcmp(named.git_dir, named.common_dir) != 0 && !path_below(named.git_dir, linked))
 		return NULL;
-	*strrchr(git_path, '/') = '\0';
-	return *git_path && is_git_folder(git_path) ? take_ptr(git_path) : NULL;
+	return take_ptr(named.common_dir);
 }

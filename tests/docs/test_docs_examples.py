@@ -429,3 +429,14 @@ def test_a_watchlist(doc, user):
     bot = user.host_spawn(user.tmp / "chat-bot", "60")
     out = user.run("scan", "--json", "--watchlist", doc.save("watchlist"), status=1).stdout
     assert re.search(rf'"pid": ?{bot.pid}\b', out)
+
+
+@examples("git", "git for-each-ref")
+def test_removing_the_refs_of_a_run(user, doc):
+    git = "git -c user.name=me -c user.email=me@lab.test"
+    user.host("sh", "-ec", f"git init -q; {git} commit -q --allow-empty -m one", status=0)
+    user.run(sh=f"{git} commit -q --allow-empty --amend -m two", status=0)
+    run = json.loads(user.run("apply", "--json", status=0).stdout)["run"]
+    assert run in user.host("git", "for-each-ref").stdout
+    doc.sh({"RUN": run})
+    assert "agentrun" not in user.host("git", "for-each-ref").stdout

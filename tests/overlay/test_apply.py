@@ -128,10 +128,8 @@ def test_git_status_on_both_sides_is_no_conflict(user):
 
     agent(user, f"git add new; {GIT} commit -qm two")
     shell(user, "touch staged; git add staged")
-    assert paths(facts(user, "apply", status=125)["conflict"]) == [".git/index"]
-    shell(user, "git rm -qf staged")
     user.run("apply", status=0)
-    assert shell(user, "git log --format=%s; git status -s") == "two\none\n"
+    assert shell(user, "git log --format=%s; git status -s") == "two\none\nA  staged\n"
 
 
 @modes

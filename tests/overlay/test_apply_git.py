@@ -72,7 +72,8 @@ def test_an_index_does_not_undo_what_the_host_has_committed(user):
     shell(user, REPOSITORY)
     agent(user, "touch new; git add new")
     shell(user, f"echo 2 > a; {GIT} commit -qam two")
-    assert paths(facts(user, "apply", status=125)["conflict"]) == [".git/index"]
+    user.run("apply", status=0)
+    assert shell(user, "git status -s; git show :a") == "A  new\n2\n"
 
 
 def test_a_decoy_repository_does_not_open_a_submodules_git_folder(user):
@@ -142,3 +143,58 @@ def test_the_hooks_are_not_opened_to_other_users(user):
     shell(user, REPOSITORY)
     agent(user, "chmod 777 .git .git/hooks")
     assert held(user) == [".git", ".git/hooks"]
+
+
+SUBMODULE = f"""mkdir ../lib; (cd ../lib; {REPOSITORY})
+    git -c protocol.file.allow=always submodule -q add ../lib lib\n"""
+
+
+@pytest.mark.parametrize(
+    "layout,workspace,path",
+    [
+        ("mkdir web; git config core.hooksPath web/checks", "web", "checks/pre-commit"),
+        (
+            "git init -q deep/lib; ln -s ../../../../check deep/lib/.git/hooks/pre-commit",
+            ".",
+            "check",
+        ),
+        (SUBMODULE + "git -C lib config core.hooksPath checks", ".", "lib/checks/post-merge"),
+        (
+            "git config includeIf.onbranch:later.path ../conf/a; mkdir conf\n"
+            "git config -f conf/a include.path b",
+            ".",
+            "conf/b",
+        ),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [
+                (SUBMODULE + "git config core.hooksPath lib/checks", "lib", "checks/pre-push"),
+                (
+                    "git worktree add -q ../w; git config extensions.worktreeConfig true\n"
+                    "git -C ../w config --worktree core.hooksPath $PWD/checks",
+                    ".",
+                    "checks/pre-commit",
+                ),
+                ("mkdir h; ln -s ../lint h/pre-push; git config core.hooksPath h", ".", "lint"),
+                ("git config core.hooksPath .", ".", "pre-commit"),
+                ("touch dotfile; ln -s $PWD/dotfile ~/.gitconfig", ".", "dotfile"),
+                ("mkdir rust; ln -s rust .cargo", ".", "rust/config.toml"),
+            ]
+        ),
+    ],
+)
+def test_every_repository_that_could_run_a_file_is_read(user, layout, workspace, path):
+    top = shell(user, f"{REPOSITORY}{layout}\npwd").strip()
+    agent(user, write(path, "rust/ordinary"), cwd=f"{top}/{workspace}")
+    assert paths(facts(user, "apply", cwd=f"{top}/{workspace}")["held"]) == [path]
+
+
+def test_the_list_for_other_tools_holds_settings_and_no_source(user):
+    settings = """.cargo/config.toml .claude/settings.json
+        .claude/worktrees/fix/.claude/settings.json
+        .claude/worktrees/fix/.envrc .config/mise/config.toml .qwen/settings.json
+        .venv/lib/python3/site-packages/extra.pth Mise/Config.toml""".split()
+    source = ".cargo/audit.toml .claude/worktrees/fix/main.c mise/main.rs model.pth"
+    agent(user, write(*settings, source) + "mkdir sub; ln -s .. sub/.cargo")
+    assert held(user) == [*settings, "sub/.cargo"]
+    shell(user, f"ls {source}")

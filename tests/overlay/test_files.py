@@ -156,7 +156,7 @@ def test_read_write_and_hide(user, mode):
     assert (result.read_text(), result.stat().st_uid) == ("result\n", user.uid)
     assert one.read_text() == "one\n"
     assert not (user.workspace / "new").exists()
-    assert changes(r) == 0
+    assert "was not counted" in r.stderr and "changed nothing" in user.run("diff").stderr
 
 
 def test_the_manifest_keeps_its_format(user, lab):

@@ -1,4 +1,4 @@
-#include "overlay/changes/git_objects.h"
+#include "overlay/changes/git/objects.h"
 
 #include <fcntl.h>
 #include <git2.h>
