@@ -84,14 +84,20 @@ bool jdoc_unescape(const char *text, size_t len, char *out, size_t *out_len)
 
 void jdoc_quote(struct buf *out, const char *text, size_t len)
 {
+	size_t added = 0;
+
 	buf_add_char(out, '"');
 	for (size_t i = 0; i < len; i++) {
+		if ((uint8_t)text[i] >= ' ' && text[i] != '"' && text[i] != '\\')
+			continue;
+		buf_add(out, text + added, i - added);
+		added = i + 1;
 		if ((uint8_t)text[i] < ' ')
 			buf_printf(out, "\\u%04x", text[i]);
-		else if (text[i] == '"' || text[i] == '\\')
-			buf_printf(out, "\\%c", text[i]);
 		else
-			buf_add_char(out, text[i]);
+			buf_printf(out, "\\%c", text[i]);
 	}
+	if (added < len)
+		buf_add(out, text + added, len - added);
 	buf_add_char(out, '"');
 }

@@ -25,12 +25,12 @@ static int malformed(const struct parser *p, const char *what)
 		    p->at < p->end ? what : "the JSON ends early", (size_t)(p->at - p->start));
 }
 
-static int peek(const struct parser *p)
+static inline int peek(const struct parser *p)
 {
 	return p->at < p->end ? (uint8_t)*p->at : -1;
 }
 
-static bool take(struct parser *p, char c)
+static inline bool take(struct parser *p, char c)
 {
 	if (peek(p) != c)
 		return false;
