@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "launcher/core/supervisor.h"
 #include "launcher/credentials/answer.h"
+#include "launcher/credentials/base_url.h"
 #include "launcher/credentials/command.h"
 #include "launcher/credentials/secret.h"
 #include "launcher/credentials/token.h"
@@ -121,7 +122,9 @@ int credentials_open(const struct launch_plan *plan, struct error *err)
 
 	for (size_t i = 0; i < services->n; i++)
 		add(services->v[i]->name, &services->v[i]->secret, services->v[i]->refresh_ms);
-	return add_proxy(&plan->policy->network, err) ?: read_all_secrets(err);
+	return base_url_check(plan, err)		      ?:
+		       add_proxy(&plan->policy->network, err) ?:
+								read_all_secrets(err);
 }
 
 const struct strv *credentials_files(void)
