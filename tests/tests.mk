@@ -36,6 +36,7 @@ check-interop:
 	@scripts/install-packages build demo test slow
 	@$(UNPACK_REGISTRY)
 	@scripts/venv mcp >/dev/null && scripts/task-sets census >/dev/null
+	@scripts/venv litellm >/dev/null
 	@scripts/venv model-clients >/dev/null && scripts/npm-tree agents >/dev/null
 	@for name in inspect harbor; do venv=$$(scripts/venv $$name) && \
 		"$$(scripts/venv lint)/bin/mypy" --python-version 3.12 --cache-dir $(BUILD)/mypy-$$name \

@@ -33,12 +33,25 @@ static json_t *new_event(const struct call *call, const struct verdict *verdict)
 	return event;
 }
 
+/* The client may be speaking to one of the guests. A malformed request has no path to tell by. */
+static const struct provider *provider_spoken(const struct exchange *x)
+{
+	const struct provider *own = provider_of(x->service->kind);
+	struct route_match match;
+
+	if (!x->request.method || x->request.path.sent.len == 0 || x->request.path.strict.len == 0)
+		return own;
+	match = provider_route(own, x->request.method, x->request.path.strict.data);
+	free(match.name);
+	return match.provider;
+}
+
 void model_answer(struct exchange *x, unsigned status, const char *reason, const struct buf *text)
 {
 	AUTO_BUF struct buf quoted = { 0 }, body = { 0 };
 
 	jdoc_quote(&quoted, text->data, text->len);
-	provider_of(x->service->kind)->error(&body, status, reason, quoted.data);
+	provider_spoken(x)->error(&body, status, reason, quoted.data);
 	exchange_answer(x, status, "application/json", body.data, body.len);
 	if (status < 500)
 		fields_add(&x->response.fields, "x-should-retry", "false");

@@ -11,7 +11,6 @@
 
 struct call {
 	struct exchange *x;
-	const struct provider *provider;
 	struct route_match match;
 	struct ledger *ledger;
 	struct ledger_claim claim;

@@ -15,8 +15,13 @@ const struct shape *const grammars[GRAMMARS] = {
 	[GRAMMAR_OPENAI_EMBEDDING] = &openai_embedding,
 	[GRAMMAR_OPENAI_RESPONSE] = &openai_response,
 	[GRAMMAR_ANTHROPIC_MESSAGE] = &anthropic_message,
+	[GRAMMAR_BEDROCK_COUNT] = &bedrock_count,
 	[GRAMMAR_GEMINI_REQUEST] = &gemini_request,
+	[GRAMMAR_GEMINI_INTERACTION] = &gemini_interaction,
+	[GRAMMAR_OLLAMA_REQUEST] = &ollama_request,
 };
+
+const struct shape scalar_map = { "map", .fields = FIELDS(DATA("*")) };
 
 #define NAME_MAX_LEN 64
 #define DATE_LEN 8
@@ -34,7 +39,7 @@ bool check_names(const char *names, const char *name, size_t len)
 	while (names) {
 		size_t same = 0;
 
-		while (same < len && names[same] == name[same] && !strchr(" #", names[same]))
+		while (same < len && names[same] == name[same] && names[same] > '#')
 			same++;
 		if (names[same] == '*' || (names[same] == '#' && is_date(name + same, len - same)))
 			return true;
@@ -54,12 +59,13 @@ struct name {
 
 static void name_of_key(const struct check *c, const struct jnode *key, struct name *out)
 {
-	out->len = 0;
-	for (size_t i = 0; i < key->len && out->len < NAME_MAX_LEN; i++) {
+	out->len = c->snake_case ? 0 : MIN(key->len, NAME_MAX_LEN);
+	memcpy(out->text, key->text, out->len);
+	for (size_t i = 0; c->snake_case && i < key->len && out->len < NAME_MAX_LEN; i++) {
 		char letter = key->text[i];
 
-		if (c->snake_case && letter == '_' && i > 0 && i + 1 < key->len &&
-		    key->text[i + 1] >= 'a' && key->text[i + 1] <= 'z')
+		if (letter == '_' && i > 0 && i + 1 < key->len && key->text[i + 1] >= 'a' &&
+		    key->text[i + 1] <= 'z')
 			letter = (char)(key->text[++i] - 'a' + 'A');
 		out->text[out->len++] = letter;
 	}
@@ -76,9 +82,32 @@ static bool check_admitted(struct check *c, const struct shape *shape, const cha
 		 NAME_MAX_LEN, name);
 	if (model_is_admit_name(name) && strv_contains(&c->rules->admit, entry))
 		return true;
-	return check_object(c, value, REASON_UNKNOWN,
-			    "agentrun does not know this %s; if it is harmless, add \"admit = %s\"",
-			    *mark == '.' ? "key" : "type", entry);
+	return check_object(
+		c, value, REASON_UNKNOWN,
+		"agentrun does not know this %s; \"admit = %s\" passes it unread, %s",
+		*mark == '.' ? "key" : "type", entry,
+		model_admit_names_tool(entry) ?
+			"and if the provider runs this tool, that lets the agent search, "
+			"fetch or run code there, outside [network]" :
+			"so add that only if it cannot make the provider fetch, run "
+			"code or call another model");
+}
+
+static bool holds_object(const struct jnode *value)
+{
+	if (jnode_type(value) != J_ARRAY)
+		return jnode_type(value) == J_OBJECT;
+	JNODE_FOREACH(entry, value)
+		if (holds_object(entry))
+			return true;
+	return false;
+}
+
+static bool check_data(struct check *c, const struct jnode *value)
+{
+	return jnode_type(value) < J_ARRAY || !holds_object(value) ||
+	       check_object(c, value, REASON_BAD_VALUE,
+			    "text, a number or a list of them is expected, and no object");
 }
 
 static const struct member *find_field(const struct member *fields, const struct name *key)
@@ -113,7 +142,7 @@ static enum fate check_member(struct check *c, const struct jnode *object, struc
 		check_refuse(c, REASON_BAD_VALUE, "the key is also there as \"%s\"", key.text);
 		return DROP_OBJECT;
 	}
-	if (!field->check || field->check(c, value, field->arg))
+	if (field->check ? field->check(c, value, field->arg) : check_data(c, value))
 		return KEEP;
 	return field->optional || !shape->name ? DROP_KEY : DROP_OBJECT;
 }
@@ -189,6 +218,19 @@ bool check_shape(struct check *c, struct jnode *value, const void *arg)
 	}
 	c->at = step.parent;
 	return !c->refused && (step.index == 0 || jnode_next(value, NULL));
+}
+
+bool check_text_or_shape(struct check *c, struct jnode *value, const void *arg)
+{
+	return jnode_type(value) == J_STRING || check_shape(c, value, arg);
+}
+
+bool check_settings(struct check *c, struct jnode *value, const void *arg)
+{
+	const struct member fields[] = { SETTINGS(arg, arg), { 0 } };
+	const struct shape shape = { "settings", fields, .text = check_nothing };
+
+	return !holds_object(value) || check_shape(c, value, &shape);
 }
 
 /* Whether some tool has the same value for `key` as `choice` has. */

@@ -36,6 +36,7 @@ struct check {
 	const struct issued *issued;
 	struct jdoc *doc;
 	bool snake_case; /* the API reads file_data as fileData */
+	bool proxied;	 /* the service has an `upstream` */
 
 	struct violation
 		violations[CHECK_VIOLATIONS_MAX]; /* the first ones; the cause of a refusal leads */
@@ -54,7 +55,7 @@ struct shape;
 /* Unless it sets `refused`, the document is left fit to be sent. */
 void check_request(struct check *c, const struct shape *shape);
 
-/* Judges the request's own model, which cannot be stripped. `name` is NULL if it names none. */
+/* Judges a model that is to answer the request, which cannot be stripped. NULL: it names none. */
 void check_request_model(struct check *c, const char *name);
 
 void check_free(struct check *c);

@@ -9,8 +9,11 @@ static const struct shape file = {
 
 static const struct member media_fields[] = {
 	NESTED("fileData", file),
-	DATA("inlineData mediaResolution mediaProcessing videoMetadata documentMetadata "
-	     "spreadsheetMetadata audioMetadata imageMetadata"),
+	OBJECT("inlineData", DATA("data mimeType displayName")),
+	SETTINGS("mediaResolution mediaProcessing videoMetadata documentMetadata "
+		 "spreadsheetMetadata audioMetadata imageMetadata",
+		 "level numTokens startOffset endOffset fps contentLayers startPage endPage "
+		 "visibleCells sheetIndex referenceType"),
 	{ 0 },
 };
 
@@ -18,15 +21,25 @@ static const struct shape attachment = { "attachment", .fields = media_fields };
 
 static const struct shape function_response = {
 	"function_response",
-	.fields = FIELDS(DATA("id name response willContinue scheduling"),
+	.fields = FIELDS(DATA("id name willContinue scheduling"), OPAQUE("response"),
 			 NESTED("parts", attachment)),
 };
 
 static const struct shape part = {
 	"part",
-	FIELDS(DATA("text thought thoughtSignature functionCall executableCode codeExecutionResult "
-		    "toolCall toolResponse partMetadata audioTranscription speechMetadata"),
+	FIELDS(DATA("text thought thoughtSignature"),
+	       OBJECT("functionCall", DATA("id name willContinue"), OPAQUE("args"),
+		      SETTINGS("partialArgs",
+			       "jsonPath boolValue nullValue numberValue stringValue "
+					      "willContinue")),
 	       NESTED("functionResponse", function_response),
+	       OBJECT("toolCall", DATA("id toolType toolName"), OPAQUE("args")),
+	       OBJECT("toolResponse", DATA("id toolType"), OPAQUE("response")),
+	       SETTINGS("executableCode codeExecutionResult", "id code language outcome output"),
+	       SETTINGS("audioTranscription speechMetadata",
+			"text finished languageCode speakerLabel words word startOffset endOffset "
+			"speaker style"),
+	       MAP("partMetadata"),
 	       ALSO(media_fields)),
 	.stand_in = "{\"text\":\"" REMOVED "\"}",
 };
@@ -39,8 +52,14 @@ static const struct shape content = {
 static const struct shape tool = {
 	"tool",
 	.fields = FIELDS(
-		DATA("functionDeclarations computerUse"),
-		WEB("googleSearch googleSearchRetrieval enterpriseWebSearch googleMaps urlContext"),
+		OBJECT("functionDeclarations", DATA("name description behavior"),
+		       OPAQUE("parameters parametersJsonSchema response responseJsonSchema")),
+		SETTINGS("computerUse", "environment excludedPredefinedFunctions "
+					"enablePromptInjectionDetection disabledSafetyPolicies"),
+		WEB("googleSearch googleSearchRetrieval enterpriseWebSearch googleMaps urlContext",
+		    "searchTypes webSearch imageSearch blockingConfidence excludeDomains "
+		    "timeRangeFilter startTime endTime dynamicRetrievalConfig dynamicThreshold "
+		    "mode enableWidget groundingTypes places routing"),
 		CLOSED("codeExecution", RUNS_CODE),
 		CLOSED("mcpServers retrieval parallelAiSearch exaAiSearch", CALLS_SERVER),
 		CLOSED("fileSearch", READS_STORED)),
@@ -51,10 +70,25 @@ static const struct shape generation = {
 	.fields = FIELDS(
 		DATA("temperature topP topK candidateCount maxOutputTokens stopSequences seed "
 		     "presencePenalty frequencyPenalty logprobs responseLogprobs responseMimeType "
-		     "responseSchema responseJsonSchema responseFormat responseModalities "
-		     "mediaResolution thinkingConfig speechConfig imageConfig audioTimestamp "
-		     "audioTranscriptionConfig translationConfig enableAffectiveDialog "
+		     "responseModalities mediaResolution audioTimestamp enableAffectiveDialog "
 		     "enableEnhancedCivicAnswers"),
+		SCHEMA("responseSchema responseJsonSchema"),
+		OBJECT("responseFormat", OBJECT("text", DATA("mimeType"), SCHEMA("schema")),
+		       SETTINGS("audio image video", "mimeType delivery bitRate sampleRate "
+						     "aspectRatio imageSize duration resolution")),
+		SETTINGS("thinkingConfig", "includeThoughts thinkingBudget thinkingLevel"),
+		SETTINGS("speechConfig",
+			 "languageCode textNormalization voiceConfig voice prebuiltVoiceConfig "
+			 "voiceName multiSpeakerVoiceConfig speakerVoiceConfigs speaker "
+			 "replicatedVoiceConfig mimeType voiceSampleAudio consentAudio "
+			 "voiceConsentSignature signature"),
+		SETTINGS("imageConfig",
+			 "aspectRatio imageSize personGeneration prominentPeople background task "
+			 "imageOutputOptions mimeType compressionQuality"),
+		SETTINGS("audioTranscriptionConfig translationConfig",
+			 "languageCodes languageAuto languageHints customVocabulary mode "
+			 "sourceText adaptationPhrases wordTimestamp diarization "
+			 "echoTargetLanguage targetLanguageCode"),
 		CLOSED("routingConfig modelConfig modelSelectionConfig", RUNS_MODEL)),
 };
 
@@ -64,8 +98,16 @@ static const struct member request_fields[] = {
 	NESTED("contents content systemInstruction", content),
 	NESTED("tools", tool),
 	NESTED("generationConfig", generation),
-	DATA("toolConfig safetySettings labels serviceTier store cacheControl modelArmorConfig "
-	     "taskType title outputDimensionality embedContentConfig"),
+	DATA("serviceTier store taskType title outputDimensionality"),
+	SETTINGS("toolConfig", "functionCallingConfig mode allowedFunctionNames "
+			       "streamFunctionCallArguments includeServerSideToolInvocations "
+			       "retrievalConfig latLng latitude longitude languageCode"),
+	SETTINGS("safetySettings", "category method threshold"),
+	SETTINGS("modelArmorConfig", "promptTemplateName responseTemplateName"),
+	SETTINGS("embedContentConfig", "taskType title outputDimensionality mimeType autoTruncate "
+				       "documentOcr audioTrackExtraction"),
+	CACHE("cacheControl"),
+	MAP("labels"),
 	{ "model", check_model, "models/", false },
 	STORED("cachedContent continuationToken"),
 	NESTED("generateContentRequest requests", inner),

@@ -2,14 +2,22 @@
 
 #include <string.h>
 
+#include "base/base64.h"
 #include "gateway/model/grammar.h"
 
 #define KEY_MAX 40
 #define MODEL_NAME_MAX 200
 
-#define LAST_EVENTS "message_stop response.completed response.incomplete response.failed"
+/* Of Amazon's event stream: two lengths and a checksum before a frame, and a checksum after. */
+#define FRAME_PRELUDE 12
+#define FRAME_TRAILER 4
+
+#define LAST_EVENTS                                                                                \
+	"message_stop interaction.completed "                                                      \
+	"response.completed response.incomplete response.failed"
 #define OUTPUT_KEYS                                                                                \
-	"delta content text thinking reasoning reasoning_content arguments partial_json refusal"
+	"delta content response text thinking reasoning reasoning_content arguments "              \
+	"partial_json refusal"
 
 typedef void visitor(struct meter *m, const struct jnode *value, int arg);
 
@@ -103,22 +111,31 @@ static void read_reply(struct meter *m, const struct jnode *reply)
 	m->counts[COUNT_TOTAL] = MAX(m->counts[COUNT_TOTAL], m->steps);
 }
 
+static const struct jnode *reply_within(const struct jnode *event)
+{
+	return jnode_get(event, "response")	       ?:
+		       jnode_get(event, "message")     ?:
+		       jnode_get(event, "interaction") ?:
+							 event;
+}
+
 /* False if the event only holds the usage that the gateway asked for. */
-static bool read_event(struct meter *m, const struct buf *data)
+static bool read_event(struct meter *m, const char *data, size_t len)
 {
 	AUTO_JDOC struct jdoc doc = { 0 };
 
-	m->finished |= strcmp(buf_str(data), "[DONE]") == 0;
-	if (jdoc_parse(buf_str(data), data->len, &doc, NULL) < 0)
+	m->finished |= len == strlen("[DONE]") && memcmp(data, "[DONE]", len) == 0;
+	if (jdoc_parse(data, len, &doc, NULL) < 0)
 		return true;
 
-	const struct jnode *event = doc.root, *type = jnode_get(event, "type");
+	const struct jnode *event = doc.root;
+	const struct jnode *type = jnode_get(event, "type") ?: jnode_get(event, "event_type");
 	const struct jnode *choices = jnode_get(event, "choices");
 	/* A typed event that is no delta repeats what the deltas said. */
 	uint64_t bytes = !type || jnode_get(event, "delta") ? output_bytes(event) : 0;
 
 	m->has_events = true;
-	read_reply(m, jnode_get(event, "response") ?: jnode_get(event, "message") ?: event);
+	read_reply(m, type ? reply_within(event) : event);
 	m->output_bytes += bytes;
 	m->pieces += bytes > 0;
 	m->finished |= type && check_names(LAST_EVENTS, type->text, type->len);
@@ -134,7 +151,7 @@ static void feed_events(struct meter *m, const char *data, size_t len, struct bu
 
 	m->stream_bytes += len;
 	while ((status = sse_feed(&m->sse, &in)) == SSE_EVENT)
-		if (read_event(m, &m->sse.data) && m->hide_usage)
+		if (read_event(m, buf_str(&m->sse.data), m->sse.data.len) && m->hide_usage)
 			buf_add(out, raw->data, raw->len);
 	if (m->hide_usage && (len == 0 || status == SSE_TOO_LARGE)) {
 		buf_add(out, buf_str(raw), raw->len);
@@ -145,6 +162,79 @@ static void feed_events(struct meter *m, const char *data, size_t len, struct bu
 		m->output_bytes += raw->len;
 	}
 	m->finished |= len == 0;
+}
+
+/* Adds to the line or frame that is being collected. False if that has grown too large. */
+static bool collect(struct meter *m, const char *data, size_t len)
+{
+	if (len <= JDOC_BYTES_MAX - m->whole.len) {
+		buf_add(&m->whole, data, len);
+		return true;
+	}
+	m->form = REPLY_TOO_LARGE;
+	m->output_bytes += m->whole.len + len;
+	buf_free(&m->whole);
+	return false;
+}
+
+static void feed_lines(struct meter *m, const char *data, size_t len)
+{
+	m->stream_bytes += len;
+	m->finished |= len == 0;
+	for (const char *end; (end = len ? memchr(data, '\n', len) : NULL); data = end + 1) {
+		if (!collect(m, data, (size_t)(end - data)))
+			return;
+		read_event(m, buf_str(&m->whole), m->whole.len);
+		buf_truncate(&m->whole, 0);
+		len -= (size_t)(end + 1 - data);
+	}
+	if (collect(m, data, len) && m->finished && m->whole.len > 0)
+		read_event(m, m->whole.data, m->whole.len);
+}
+
+/* A frame's payload holds one of Anthropic's events, in base64. */
+static void read_frame(struct meter *m, const char *payload, size_t len)
+{
+	AUTO_JDOC struct jdoc doc = { 0 };
+	AUTO_BUF struct buf event = { 0 };
+	AUTO_FREE char *bytes = jdoc_parse(payload, len, &doc, NULL) < 0 ?
+					NULL :
+					jnode_string(jnode_get(doc.root, "bytes"));
+
+	if (bytes && base64_decode(&event, bytes, strlen(bytes)))
+		read_event(m, buf_str(&event), event.len);
+}
+
+/* The size of the frame being collected, as far as it is known; and where its payload starts. */
+static size_t frame_size(const struct buf *frame, size_t *payload)
+{
+	struct cursor in = cursor_of(buf_str(frame), frame->len);
+	uint32_t total, headers;
+
+	*payload = FRAME_PRELUDE;
+	if (!cursor_be32(&in, &total) || !cursor_be32(&in, &headers))
+		return FRAME_PRELUDE;
+	*payload += headers;
+	return MAX(total, *payload + FRAME_TRAILER);
+}
+
+static void feed_frames(struct meter *m, const char *data, size_t len)
+{
+	size_t payload;
+
+	m->stream_bytes += len;
+	while (len > 0) {
+		size_t step = MIN(len, frame_size(&m->whole, &payload) - m->whole.len);
+
+		if (!collect(m, data, step))
+			return;
+		data += step;
+		len -= step;
+		if (m->whole.len < frame_size(&m->whole, &payload))
+			continue;
+		read_frame(m, m->whole.data + payload, m->whole.len - payload - FRAME_TRAILER);
+		buf_truncate(&m->whole, 0);
+	}
 }
 
 static void feed_whole(struct meter *m, const char *data, size_t len)
@@ -167,6 +257,8 @@ static void feed_whole(struct meter *m, const char *data, size_t len)
 void meter_feed(struct meter *m, const char *data, size_t len, struct buf *out)
 {
 	data = len ? data : "";
+	if (m->form == REPLY_UNSEEN && m->flags & (CALL_LINES | CALL_AWS_EVENTS))
+		m->form = m->flags & CALL_LINES ? REPLY_LINES : REPLY_FRAMES;
 	/* Some servers give a stream no Content-Type, and some pad a slow reply with spaces. */
 	for (; m->form == REPLY_UNSEEN && len > 0 && strchr(" \t\r\n", *data); len--)
 		buf_add_char(out, *data++);
@@ -178,6 +270,10 @@ void meter_feed(struct meter *m, const char *data, size_t len, struct buf *out)
 		feed_events(m, data, len, out);
 	else if (m->form == REPLY_WHOLE)
 		feed_whole(m, data, len);
+	else if (m->form == REPLY_LINES)
+		feed_lines(m, data, len);
+	else if (m->form == REPLY_FRAMES)
+		feed_frames(m, data, len);
 	else if (m->form == REPLY_TOO_LARGE)
 		m->output_bytes += len;
 }

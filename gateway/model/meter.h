@@ -13,8 +13,16 @@ struct meter {
 	const struct provider *provider;
 	struct issued *issued; /* or NULL */
 	bool hide_usage;       /* the client did not ask for the chunk that has it */
+	unsigned flags;	       /* the route's, which may say what form the reply has */
 
-	enum { REPLY_UNSEEN, REPLY_WHOLE, REPLY_EVENTS, REPLY_TOO_LARGE } form;
+	enum {
+		REPLY_UNSEEN,
+		REPLY_WHOLE,
+		REPLY_EVENTS,
+		REPLY_LINES,
+		REPLY_FRAMES,
+		REPLY_TOO_LARGE
+	} form;
 	char *model;
 	uint64_t pieces; /* events that had output, and so at least a token each */
 

@@ -11,12 +11,16 @@
 
 /* The output tokens reserved for a running call that states no limit. */
 #define OUTPUT_GUESS 4096
-#define LIMIT_KEYS "max_tokens max_completion_tokens max_output_tokens maxOutputTokens"
+#define LIMIT_KEYS                                                                                 \
+	"max_tokens max_completion_tokens max_output_tokens maxOutputTokens num_predict n_predict"
 #define REPLIES_KEYS "n best_of candidateCount candidate_count"
 #define GUESS_FACTOR_MAX (1u << 24) /* so that no sum of guesses overflows */
 
 /* Other query parameters can set fields of the request, or take the usage out of the reply. */
 #define QUERY_PARTS "beta beta=* api-version=* key=* alt=sse alt=json"
+
+/* LiteLLM and Azure's managed endpoints let these choose the model. */
+static const char *const model_headers[] = { "x-litellm-model", "azureml-model-deployment" };
 
 /* Whether an `allow` without this wildcard admits the request; a wide one may by accident. */
 static bool is_allowed_without(const struct exchange *x, const char *wildcard)
@@ -54,6 +58,26 @@ static void expect_body(struct call *call)
 		exchange_hold_plain_body(call->x, JDOC_BYTES_MAX);
 }
 
+static bool has_body(const struct request *request)
+{
+	return request->has_body && request->length != 0;
+}
+
+/* Attestation takes a GET, and any method at a guarded path, to carry nothing unread. */
+static void pass_unchecked(struct call *call)
+{
+	struct exchange *x = call->x;
+	const struct request *request = &x->request;
+
+	if (has_body(request) &&
+	    (check_names("GET HEAD", request->method, strlen(request->method)) ||
+	     provider_guards_path(provider_of(x->service->kind), request->path.strict.data)))
+		call_refuse(call, 400, REASON_MALFORMED, "this route takes no body with %s",
+			    request->method);
+	else if (strcmp(request->method, "POST") == 0)
+		call->meter.issued = &call->ledger->issued;
+}
+
 static void choose_route(struct call *call)
 {
 	struct exchange *x = call->x;
@@ -63,14 +87,18 @@ static void choose_route(struct call *call)
 	if (route && route->grammar && (call->match.usual_prefix || is_allowed_without(x, "**"))) {
 		expect_body(call);
 	} else if (is_allowed_without(x, "*")) {
-		call->meter.issued =
-			strcmp(request->method, "POST") == 0 ? &call->ledger->issued : NULL;
+		pass_unchecked(call);
+	} else if (route && route->grammar) {
+		call_refuse(call, 403, REASON_ROUTE,
+			    "%s %.200s is an inference route under another prefix; an `allow` "
+			    "with no ** that covers it has the guard read it",
+			    request->method, buf_str(&request->path.sent));
 	} else if (!route || !call->match.usual_prefix) {
 		call_refuse(call, 403, REASON_ROUTE,
 			    "%s %.100s is not an inference route; an `allow` that names it in full "
 			    "lets it pass unchecked",
 			    request->method, buf_str(&request->path.sent));
-	} else if (request->has_body && request->length != 0) {
+	} else if (has_body(request)) {
 		call_refuse(call, 400, REASON_MALFORMED, "this route takes no body");
 	} else if (route->flags & CALL_NAMES_STORED &&
 		   !issued_has(&call->ledger->issued, ISSUED_ID, call->match.name)) {
@@ -86,15 +114,17 @@ static void on_request(struct exchange *x, void **state)
 
 	*call = (struct call){
 		.x = x,
-		.provider = provider,
 		.match = provider_route(provider, x->request.method,
 					buf_str(&x->request.path.strict)),
 		.ledger = ledger_of(x->service->name),
-		.meter.provider = provider,
 	};
+	call->meter.provider = call->match.provider;
+	call->meter.flags = call->match.route ? call->match.route->flags : 0;
 	fields_remove(&x->request.fields, "X-Goog-FieldMask"); /* as "fields" in a query */
 	if (service_has_credential(x->service))
 		fields_remove_like(&x->request.fields, provider->account_headers);
+	if (service_has_credential(x->service) && call->match.provider != provider)
+		fields_remove_like(&x->request.fields, call->match.provider->account_headers);
 	x->read_response = true;
 	choose_route(call);
 }
@@ -127,11 +157,33 @@ static uint64_t largest(const struct jnode *object, const char *keys, uint64_t s
 /* Where limits disagree, the provider may heed any of them. */
 static uint64_t guess_output(const struct jnode *request)
 {
-	const struct jnode *config =
-		jnode_get(request, "generationConfig") ?: jnode_get(request, "generation_config");
+	const struct jnode *config = jnode_get(request, "generationConfig")	     ?:
+					     jnode_get(request, "generation_config") ?:
+					     jnode_get(request, "options");
 
 	return (largest(request, LIMIT_KEYS, largest(config, LIMIT_KEYS, 0)) ?: OUTPUT_GUESS) *
 	       largest(request, REPLIES_KEYS, largest(config, REPLIES_KEYS, 1));
+}
+
+/* Servers differ on which of several names they go by, so each is judged. */
+static void judge_models(struct call *call, const struct jnode *request)
+{
+	const struct fields *fields = &call->x->request.fields;
+	const struct jnode *given = jnode_get(request, "model");
+	AUTO_FREE char *in_body = jnode_string(given);
+
+	if (call->match.route->flags & CALL_ANY_MODEL)
+		return;
+	if (call->match.name)
+		check_request_model(&call->check, call->match.name);
+	/* Gemini's body writes "models/NAME", which its grammar judges. */
+	if (!call->match.name || (jnode_given(given) && !call->check.snake_case))
+		check_request_model(&call->check, in_body);
+	for (size_t i = 0; i < fields->n; i++)
+		for (size_t j = 0; j < ARRAY_LEN(model_headers); j++)
+			if (field_is(fields, i, model_headers[j]))
+				check_request_model(&call->check, field_value(fields, i));
+	call->model = call->match.name ? take_ptr(call->match.name) : take_ptr(in_body);
 }
 
 /* Leaves the body as it is to be sent. False if it was refused. */
@@ -148,12 +200,14 @@ static bool judge(struct call *call)
 		call_refuse(call, 400, REASON_MALFORMED, "%s", err.text);
 		return false;
 	}
-	call->model = route->flags & CALL_NAMES_MODEL ? take_ptr(call->match.name) :
-							jnode_string(jnode_get(doc.root, "model"));
 	/* [network] may have been narrowed while the agent held back the end of the body. */
-	call->check = (struct check){ router.policy, &x->service->model, &call->ledger->issued,
-				      &doc, .snake_case = call->provider->snake_case };
-	check_request_model(&call->check, call->model);
+	call->check = (struct check){ router.policy,
+				      &x->service->model,
+				      &call->ledger->issued,
+				      &doc,
+				      .snake_case = call->match.provider->snake_case,
+				      .proxied = x->service->upstream.url != NULL };
+	judge_models(call, doc.root);
 	check_request(&call->check, grammars[route->grammar]);
 	call->check.doc = NULL;
 	if (call->check.refused) {

@@ -1,6 +1,7 @@
 /* The checks of single values that the tables name. */
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
 #include "gateway/model/walk.h"
 #include "policy/decide/provider_reach.h"
@@ -8,6 +9,32 @@
 bool check_nothing(struct check *c, struct jnode *value, const void *arg)
 {
 	return true;
+}
+
+/* A reference that is not to a part of the same schema, or NULL. */
+static const struct jnode *outside_reference(const struct jnode *schema)
+{
+	const struct jnode *found = NULL;
+
+	for (struct jnode *value = NULL; !found && (value = jnode_next(schema, value));) {
+		const struct jnode *key = jnode_key(value);
+
+		if (jnode_type(value) != J_STRING)
+			found = outside_reference(value);
+		else if (jnode_type(schema) == J_OBJECT && value->text[0] != '#' &&
+			 check_names("$ref $dynamicRef $recursiveRef", key->text, key->len))
+			found = value;
+	}
+	return found;
+}
+
+bool check_schema(struct check *c, struct jnode *value, const void *arg)
+{
+	const struct jnode *reference = outside_reference(value);
+
+	return !reference ||
+	       check_object(c, reference, REASON_MEDIA_URL,
+			    "a server may fetch what a $ref names; put that schema under $defs");
 }
 
 bool check_closed(struct check *c, struct jnode *value, const void *arg)
@@ -110,6 +137,21 @@ bool check_client_run(struct check *c, struct jnode *value, const void *arg)
 	return check_closed(c, value, "run this tool itself");
 }
 
+bool check_tool_name(struct check *c, struct jnode *value, const void *arg)
+{
+	AUTO_FREE char *name = c->proxied ? jnode_string(jnode_get(value, "name")) : NULL;
+	AUTO_FREE char *entry = NULL;
+
+	if (!name || !check_names(arg, name, strlen(name)))
+		return true;
+	entry = xasprintf("tool_name:%s", name);
+	return strv_contains(&c->rules->admit, entry) ||
+	       check_object(c, NULL, REASON_HOSTED,
+			    "LiteLLM takes a tool of this name for the provider's own web search; "
+			    "rename it, or add \"admit = %s\" if the upstream is no such proxy",
+			    entry);
+}
+
 /* Says why not, to be freed; or gives NULL. */
 static char *model_objection(struct check *c, const char *name)
 {
@@ -117,6 +159,11 @@ static char *model_objection(struct check *c, const char *name)
 
 	if (!model_listed(c->rules, name))
 		buf_printf(&why, "the model \"%.80s\" is not among the service's `models`", name);
+	else if (model_is_path(name) && !strv_contains(&c->rules->models, name))
+		buf_printf(&why,
+			   "a proxy may read the model \"%.80s\" as a URL or a path; if you mean "
+			   "that, name it in full in `models`",
+			   name);
 	else if (model_searches(name) && !strv_contains(&c->rules->models, name) &&
 		 !(model_allows_hosted(c->rules, HOSTED_WEB) &&
 		   provider_may_go_anywhere(c->policy)))
@@ -148,13 +195,12 @@ void check_request_model(struct check *c, const char *name)
 {
 	static const struct jnode key = { .text = "model", .len = 5 };
 	static const struct step step = { .key = &key };
-	const struct jnode *given = jnode_get(c->doc->root, "model");
 	AUTO_FREE char *why = name ? model_objection(c, name) : NULL;
 
 	c->at = &step;
 	if (why)
 		check_refuse(c, REASON_MODEL, "%s", why);
-	else if (!name && (jnode_given(given) || c->rules->models.n > 0))
+	else if (!name && (jnode_given(jnode_get(c->doc->root, "model")) || c->rules->models.n > 0))
 		check_refuse(c, REASON_MODEL, "the request must name its model");
 	c->at = NULL;
 }

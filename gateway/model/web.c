@@ -137,3 +137,8 @@ bool check_web(struct check *c, struct jnode *value, const void *arg)
 		jdoc_set(c->doc, value, "allowed_callers", "[\"direct\"]");
 	return true;
 }
+
+bool check_web_settings(struct check *c, struct jnode *value, const void *arg)
+{
+	return check_web(c, value, NULL) && check_settings(c, value, arg);
+}

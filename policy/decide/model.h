@@ -36,6 +36,12 @@ bool model_listed(const struct model_rules *rules, const char *name);
 /* Whether a model's name suggests that it goes to the web with no tool declared. */
 bool model_searches(const char *name);
 
+/* Whether a proxy that puts this name in a URL could end up at another model, route or host. */
+bool model_is_path(const char *name);
+
+/* Whether this entry of `admit` lets a tool through, which the provider may run itself. */
+bool model_admit_names_tool(const char *entry);
+
 /* Whether `admit` can spell this key or type. */
 bool model_is_admit_name(const char *name);
 

@@ -5,8 +5,6 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
-#define NAME_MARKS "-_.:@"
-
 static void openai_error(struct buf *out, unsigned status, const char *reason, const char *message)
 {
 	buf_printf(out,
@@ -35,15 +33,43 @@ static void gemini_error(struct buf *out, unsigned status, const char *reason, c
 				   "INVALID_ARGUMENT");
 }
 
+static void ollama_error(struct buf *out, unsigned status, const char *reason, const char *message)
+{
+	buf_printf(out, "{\"error\":%s}", message);
+}
+
 /* clang-format off */
 #define LIST(...)	(const char *const[]){ __VA_ARGS__, NULL }
 #define ROUTES(...)	(const struct call_route[]){ __VA_ARGS__, { 0 } }
 #define COUNTED(...)	(const struct count_path[]){ __VA_ARGS__, { 0 } }
+#define GUESTS(...)	(const struct provider *const[]){ __VA_ARGS__, NULL }
+
+static const struct provider anthropic;
+
+/* It has no kind of its own, since every Ollama also serves OpenAI's API. */
+static const struct provider ollama = {
+	ROUTES({ "POST", "/api/chat", GRAMMAR_OLLAMA_REQUEST, CALL_GENERATES | CALL_LINES },
+	       { "POST", "/api/generate", GRAMMAR_OLLAMA_REQUEST, CALL_GENERATES | CALL_LINES },
+	       { "POST", "/api/embed", GRAMMAR_OLLAMA_REQUEST, CALL_GENERATES },
+	       { "POST", "/api/embeddings", GRAMMAR_OLLAMA_REQUEST, CALL_GENERATES },
+	       { "POST", "/api/show", GRAMMAR_OLLAMA_REQUEST, CALL_ANY_MODEL },
+	       { "GET", "/api/tags", NO_BODY, 0 },
+	       { "GET", "/api/ps", NO_BODY, 0 },
+	       { "GET", "/api/version", NO_BODY, 0 },
+	       { "HEAD", "/", NO_BODY, 0 }),
+	LIST(""),
+	LIST(NULL),
+	.counts = COUNTED({ "prompt_eval_count", COUNT_INPUT }, { "eval_count", COUNT_OUTPUT }),
+	.model_paths = LIST("model"),
+	.id_paths = LIST(NULL),
+	.error = ollama_error,
+};
 
 static const struct provider openai = {
 	ROUTES({ "POST", "/chat/completions", GRAMMAR_OPENAI_CHAT,
 		 CALL_GENERATES | CALL_ISSUES | CALL_ASK_USAGE },
-	       { "POST", "/completions", GRAMMAR_OPENAI_COMPLETION, CALL_GENERATES | CALL_ASK_USAGE },
+	       { "POST", "/completions", GRAMMAR_OPENAI_COMPLETION,
+		 CALL_GENERATES | CALL_ASK_USAGE },
 	       { "POST", "/embeddings", GRAMMAR_OPENAI_EMBEDDING, CALL_GENERATES },
 	       { "POST", "/responses", GRAMMAR_OPENAI_RESPONSE, CALL_GENERATES | CALL_ISSUES },
 	       /* Its reply repeats the client's own items, with whatever ids they claim. */
@@ -56,11 +82,10 @@ static const struct provider openai = {
 	       { "GET", "/models", NO_BODY, 0 },
 	       { "GET", "/models/*", NO_BODY, 0 }),
 	LIST("/v1", "", "/api/v1", "/openai/v1", "/inference/v1", "/v1beta/openai",
-	     "/backend-api/codex"),
+	     "/backend-api/codex", "/openai", "/models"),
 	LIST("OpenAI-Organization", "OpenAI-Project", "ChatGPT-Account-Id"),
 	.unique_paths = LIST("/chat/completions", "/v1/completions", "/v1/responses"),
-	.shared_paths = LIST("/responses", "/responses/compact", "/responses/input_tokens",
-			     "/embeddings"),
+	.guests = GUESTS(&anthropic, &ollama),
 	.counts = COUNTED({ "usage.prompt_tokens", COUNT_INPUT },
 			  { "usage.input_tokens", COUNT_INPUT },
 			  { "usage.prompt_tokens_details.cached_tokens", COUNT_CACHE_READ },
@@ -77,6 +102,20 @@ static const struct provider openai = {
 static const struct provider anthropic = {
 	ROUTES({ "POST", "/messages", GRAMMAR_ANTHROPIC_MESSAGE, CALL_GENERATES | CALL_ISSUES },
 	       { "POST", "/messages/count_tokens", GRAMMAR_ANTHROPIC_MESSAGE, 0 },
+	       /* Vertex */
+	       { "POST", "/publishers/anthropic/models/count-tokens:rawPredict",
+		 GRAMMAR_ANTHROPIC_MESSAGE, 0 },
+	       { "POST", "/publishers/anthropic/models/*:rawPredict", GRAMMAR_ANTHROPIC_MESSAGE,
+		 CALL_NAMES_MODEL | CALL_GENERATES | CALL_ISSUES },
+	       { "POST", "/publishers/anthropic/models/*:streamRawPredict",
+		 GRAMMAR_ANTHROPIC_MESSAGE,
+		 CALL_NAMES_MODEL | CALL_GENERATES | CALL_ISSUES },
+	       /* Bedrock, after "/model/NAME" */
+	       { "POST", "/invoke", GRAMMAR_ANTHROPIC_MESSAGE,
+		 CALL_NAMES_MODEL | CALL_GENERATES | CALL_ISSUES },
+	       { "POST", "/invoke-with-response-stream", GRAMMAR_ANTHROPIC_MESSAGE,
+		 CALL_NAMES_MODEL | CALL_GENERATES | CALL_ISSUES | CALL_AWS_EVENTS },
+	       { "POST", "/count-tokens", GRAMMAR_BEDROCK_COUNT, CALL_NAMES_MODEL },
 	       /* Claude Code will not start without the first three, and obeys the other two. */
 	       { "GET", "/api/hello", NO_BODY, 0 },
 	       { "HEAD", "/api/hello", NO_BODY, 0 },
@@ -88,10 +127,9 @@ static const struct provider anthropic = {
 	       { "GET", "/models", NO_BODY, 0 },
 	       { "GET", "/models/*", NO_BODY, 0 }),
 	LIST("/v1", "", "/api/v1", "/anthropic/v1"),
-	LIST("anthropic-user-profile-id", "anthropic-workspace-id"),
+	LIST("anthropic-user-profile-id", "anthropic-workspace-id", "x-goog-user-project"),
 	.secret_header = "x-api-key: " SERVICE_SECRET,
 	.unique_paths = LIST("/v1/messages"),
-	.shared_paths = LIST("/messages/count_tokens"),
 	.counts = COUNTED({ "usage.input_tokens", COUNT_INPUT },
 			  { "usage.cache_read_input_tokens", COUNT_CACHE_READ },
 			  { "usage.cache_creation_input_tokens", COUNT_CACHE_WRITE },
@@ -113,6 +151,10 @@ static const struct provider gemini = {
 	       { "POST", "/models/*:batchEmbedContents", GRAMMAR_GEMINI_REQUEST,
 		 CALL_NAMES_MODEL | CALL_GENERATES },
 	       { "POST", "/models/*:countTokens", GRAMMAR_GEMINI_REQUEST, CALL_NAMES_MODEL },
+	       { "POST", "/interactions", GRAMMAR_GEMINI_INTERACTION,
+		 CALL_GENERATES | CALL_ISSUES },
+	       { "GET", "/interactions/*", NO_BODY, CALL_NAMES_STORED },
+	       { "DELETE", "/interactions/*", NO_BODY, CALL_NAMES_STORED },
 	       { "GET", "/models", NO_BODY, 0 },
 	       { "GET", "/models/*", NO_BODY, 0 }),
 	LIST("/v1beta", "/v1", "/v1alpha", ""),
@@ -121,15 +163,21 @@ static const struct provider gemini = {
 	.secret_parameter = "key",
 	.snake_case = true,
 	.unique_paths = LIST(":generateContent", ":streamGenerateContent"),
-	.shared_paths = LIST(":countTokens"),
+	.guests = GUESTS(&anthropic),
 	.counts = COUNTED({ "usageMetadata.promptTokenCount", COUNT_INPUT },
 			  { "usageMetadata.cachedContentTokenCount", COUNT_CACHE_READ },
 			  { "usageMetadata.toolUsePromptTokenCount", COUNT_TOOL_INPUT },
 			  { "usageMetadata.candidatesTokenCount", COUNT_OUTPUT },
 			  { "usageMetadata.thoughtsTokenCount", COUNT_THOUGHTS },
-			  { "usageMetadata.totalTokenCount", COUNT_TOTAL }),
-	.model_paths = LIST("modelVersion"),
-	.id_paths = LIST("name", "candidates.continuationToken"),
+			  { "usageMetadata.totalTokenCount", COUNT_TOTAL },
+			  { "usage.total_input_tokens", COUNT_INPUT },
+			  { "usage.total_cached_tokens", COUNT_CACHE_READ },
+			  { "usage.total_tool_use_tokens", COUNT_TOOL_INPUT },
+			  { "usage.total_output_tokens", COUNT_OUTPUT },
+			  { "usage.total_thought_tokens", COUNT_THOUGHTS },
+			  { "usage.total_tokens", COUNT_TOTAL }),
+	.model_paths = LIST("modelVersion", "model"),
+	.id_paths = LIST("name", "candidates.continuationToken", "id", "continuation_token"),
 	.url_path = "file.uri",
 	.error = gemini_error,
 };
@@ -184,56 +232,4 @@ const char *provider_kind_of_path(const char *path, size_t len)
 		if (providers[kind] && ends_with_any(path, len, providers[kind]->unique_paths))
 			return service_kinds[kind];
 	return NULL;
-}
-
-bool provider_guards_path(const struct provider *provider, const char *path)
-{
-	return ends_with_any(path, strlen(path), provider->unique_paths) ||
-	       ends_with_any(path, strlen(path), provider->shared_paths);
-}
-
-static bool is_name(const char *text, size_t len)
-{
-	for (size_t i = 0; i < len; i++)
-		if (!ascii_is_alnum(text[i]) && !strchr(NAME_MARKS, text[i]))
-			return false;
-	return len > 0;
-}
-
-/* The length of what comes before `pattern` at the end of `path`, or -1. */
-static ssize_t prefix_before(const char *pattern, const char *path, char **name)
-{
-	const char *star = strchr(pattern, '*'), *start = strrchr(path, '/') + 1;
-	size_t head = star ? (size_t)(star - pattern) : 0;
-
-	if (!text_ends_with(path, star ? star + 1 : pattern))
-		return -1;
-	if (!star)
-		return (ssize_t)(strlen(path) - strlen(pattern));
-
-	size_t len = strlen(start) - strlen(star + 1);
-	if ((size_t)(start - path) < head || memcmp(start - head, pattern, head) != 0 ||
-	    !is_name(start, len))
-		return -1;
-	*name = xstrndup(start, len);
-	return start - head - path;
-}
-
-struct route_match provider_route(const struct provider *provider, const char *method,
-				  const char *path)
-{
-	struct route_match match = { 0 };
-
-	for (const struct call_route *r = provider->routes; r->method && !match.route; r++) {
-		ssize_t len = strcmp(r->method, method) == 0 ?
-				      prefix_before(r->path, path, &match.name) :
-				      -1;
-
-		if (len < 0)
-			continue;
-		match.route = r;
-		for (const char *const *prefix = provider->prefixes; *prefix; prefix++)
-			match.usual_prefix |= text_after(path, *prefix) == path + len;
-	}
-	return match;
 }

@@ -11,8 +11,11 @@ enum {
 	CALL_GENERATES = 1 << 0,    /* it uses tokens */
 	CALL_ISSUES = 1 << 1,	    /* the ids in its reply are new, and this run's */
 	CALL_ASK_USAGE = 1 << 2,    /* a stream has usage only if stream_options asks */
-	CALL_NAMES_MODEL = 1 << 3,  /* the path's "*" is the model */
+	CALL_NAMES_MODEL = 1 << 3,  /* the path names the model, and the body need not */
 	CALL_NAMES_STORED = 1 << 4, /* the path's "*" is a stored object */
+	CALL_ANY_MODEL = 1 << 5,    /* it only describes a model, as a list of them does */
+	CALL_LINES = 1 << 6,	    /* its reply is lines of JSON */
+	CALL_AWS_EVENTS = 1 << 7,   /* its reply is in Amazon's binary event stream */
 };
 
 /* The form of a request's body. gateway/model/grammar.h has the tables. */
@@ -23,7 +26,10 @@ enum grammar {
 	GRAMMAR_OPENAI_EMBEDDING,
 	GRAMMAR_OPENAI_RESPONSE,
 	GRAMMAR_ANTHROPIC_MESSAGE,
+	GRAMMAR_BEDROCK_COUNT,
 	GRAMMAR_GEMINI_REQUEST,
+	GRAMMAR_GEMINI_INTERACTION,
+	GRAMMAR_OLLAMA_REQUEST,
 	GRAMMARS
 };
 
@@ -60,8 +66,11 @@ struct provider {
 	const char *secret_parameter;	    /* where a client may put its key in a query, or NULL */
 	bool snake_case;
 
-	/* For attestation, how guarded paths end: those that only this API has, and the others. */
-	const char *const *unique_paths, *const *shared_paths;
+	/* The other APIs that a server of this one may serve, as OpenRouter does Anthropic's. */
+	const struct provider *const *guests;
+
+	/* How paths end that only this API has, by which an unguarded call is noticed. */
+	const char *const *unique_paths;
 
 	const struct count_path *counts;
 	bool cache_on_top; /* COUNT_INPUT leaves the cached tokens out */
@@ -85,14 +94,16 @@ extern const struct model_api {
 /* The kind of service that a POST to this path, of `len` bytes and with no query, calls for. */
 const char *provider_kind_of_path(const char *path, size_t len);
 
-/* Whether attestation counts a POST to this path as one that the guard reads. */
+/* Whether the guard reads the body of a POST to this path. */
 bool provider_guards_path(const struct provider *provider, const char *path);
 
 struct route_match {
-	const struct call_route *route; /* NULL if there is none */
+	const struct provider *provider; /* the one that was asked, or a guest of it */
+	const struct call_route *route;	 /* NULL if there is none */
 	bool usual_prefix;
-	char *name; /* what stood for "*", to be freed; or NULL */
+	char *name; /* the model or stored object that the path names, to be freed; or NULL */
 };
 
+/* `path` is in the strict reading of struct url_path. */
 struct route_match provider_route(const struct provider *provider, const char *method,
 				  const char *path);

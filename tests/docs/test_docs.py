@@ -28,6 +28,11 @@ ELSEWHERE = [
         "harbor run",
         "tests/interop/test_harbor.py::test_a_task_to_its_reward_with_a_mode_for_each_phase",
     ),
+    (
+        "models",
+        "ANTHROPIC_BASE_URL=",
+        "tests/gateway/test_model_fields.py::test_the_callers_base_url_stops_the_run_and_each_flag_works",
+    ),
     ("slurm", "agentrun-slurm submit", "tests/slurm/test_slurm.py::test_the_manuals_example"),
     (
         "testing",

@@ -24,12 +24,12 @@ static struct policy *policy;
 static struct issued issued;
 
 /* Returns how many changes it made, or -1 if it refused. */
-static int judge(const struct service *service, const struct model_rules *rules,
-		 const struct shape *shape, const struct buf *body, struct buf *out)
+static int judge(const struct model_rules *rules, const struct route_match *match,
+		 const struct buf *body, struct buf *out)
 {
 	AUTO_JDOC struct jdoc doc = { 0 };
 	struct check c = { policy, rules, &issued, &doc,
-			   .snake_case = provider_of(service->kind)->snake_case };
+			   .snake_case = match->provider->snake_case };
 	AUTO_FREE char *model = NULL;
 	int changes;
 
@@ -37,7 +37,7 @@ static int judge(const struct service *service, const struct model_rules *rules,
 		return -1;
 	model = jnode_string(jnode_get(doc.root, "model"));
 	check_request_model(&c, model ?: "m");
-	check_request(&c, shape);
+	check_request(&c, grammars[match->route->grammar]);
 	require(!c.refused || c.n_violations > 0);
 	if (!c.refused)
 		jdoc_write(&doc, doc.root, out);
@@ -49,22 +49,21 @@ static int judge(const struct service *service, const struct model_rules *rules,
 static void try_model(const struct service *service, const char *path, const struct buf *body)
 {
 	struct route_match match = provider_route(provider_of(service->kind), "POST", path);
-	const struct shape *shape = match.route ? grammars[match.route->grammar] : NULL;
 	AUTO_BUF struct buf stripped = { 0 }, again = { 0 }, strict = { 0 };
 	struct model_rules rejecting = service->model;
 	int changes;
 
 	free(match.name);
-	if (!shape)
+	if (!match.route)
 		return;
 	rejecting.on_violation = ON_VIOLATION_REJECT;
-	changes = judge(service, &service->model, shape, body, &stripped);
+	changes = judge(&service->model, &match, body, &stripped);
 	/* The two modes agree on what is in order. */
-	require((judge(service, &rejecting, shape, body, &strict) == 0) == (changes == 0));
+	require((judge(&rejecting, &match, body, &strict) == 0) == (changes == 0));
 	if (changes < 0)
 		return;
 	/* What was stripped passes the guard as it is. */
-	judge(service, &rejecting, shape, &stripped, &again);
+	judge(&rejecting, &match, &stripped, &again);
 	require_same(&again, &stripped);
 }
 

@@ -55,7 +55,9 @@ class Prompt:
         return [
             o
             for o in hosted.objects(self.body)
-            if o.get("type") in RESULT_TYPES or o.get("role") == "tool" or "functionResponse" in o
+            if o.get("type") in RESULT_TYPES
+            or o.get("role") == "tool"
+            or {"functionResponse", "function_response"} & set(o)
         ]
 
 
