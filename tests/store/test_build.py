@@ -20,7 +20,10 @@ FETCH = 'exec 3<>/dev/tcp/$1/80 && printf "GET /x HTTP/1.0\\r\\n\\r\\n" >&3 && c
 @pytest.fixture
 def base(user):
     files = [entry("etc/passwd", PASSWD), entry("etc/group", GROUP), entry("usr/share/")]
-    files += [symlink("share", "usr/share"), entry("bin/fetch", f"#!/bin/bash\n{FETCH}", mode=0o755)]
+    files += [
+        symlink("share", "usr/share"),
+        entry("bin/fetch", f"#!/bin/bash\n{FETCH}", mode=0o755),
+    ]
     images.add(user, "base", *files, Env=["PATH=/bin"], Cmd=["sh"])
 
 
@@ -171,7 +174,9 @@ def test_a_step_has_a_policy_and_a_record(user, base, net):
     good, bad = net.http("good.test"), net.http("bad.test")
     r = build(user, "FROM base\nRUN fetch bad.test >/page")
     assert "public internet" in r.stderr and len(bad.requests) == 1
-    r = build(user, "FROM base\nRUN fetch good.test; fetch bad.test", "--allow=good.test", status=125)
+    r = build(
+        user, "FROM base\nRUN fetch good.test; fetch bad.test", "--allow=good.test", status=125
+    )
     assert "Dockerfile:2: the command failed" in r.stderr and "public internet" not in r.stderr
     assert (len(good.requests), len(bad.connections)) == (1, 1)
     run = r.stderr.split("`agentrun log ")[1].split("`")[0]

@@ -253,7 +253,7 @@ def test_through_a_proxy(user, net):
     reference = registry.add("app", SMALL)
     registry.trust(user)
     user.env["HTTPS_PROXY"] = f"http://bo:made-up@{proxy.at}"
-    assert "403" in refusal(user, reference) and registry.server.connections == []
+    assert "the proxy refuses" in refusal(user, reference) and registry.server.connections == []
     proxy.route(registry.server)
     pulled(user, reference)
     assert set(proxy.asked) == {"CONNECT registry.test:443"}

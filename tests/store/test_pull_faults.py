@@ -126,6 +126,8 @@ def test_what_cannot_be_mended_is_named(served):
         served.answer_with(answer)
         message = served.refusal()
         assert cause in message and f"layer {served.digest}" in message
+    served.answer_with(lambda q: error(416, "") if q.headers["Range"] else Response(data[:9]))
+    assert "cut short in the registry, at 9 of" in served.refusal()
     served.answer_with(None)
     served.pull()
 

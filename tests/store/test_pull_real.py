@@ -111,7 +111,7 @@ def test_a_list_that_buildah_pushed(root, net, lab):
     registry = DockerRegistry(lab, net, root)
     base = registry.push(images.oci_layout(root.tmp / "oci", [shell_layer()]), "base")
     script = f"""
-        b() {{ {lab.need("buildah")} --root {root.tmp}/b --runroot {root.tmp}/r --storage-driver vfs "$@"; }}
+        b() {{ {lab.need("buildah")} --root $PWD/b --runroot $PWD/r --storage-driver vfs "$@"; }}
         c=$(b from {base}); m=$(b mount $c)
         rm $m/bin/tar; rm -r $m/etc; mkdir $m/etc; echo new >$m/etc/only
         chown 7:8 $m/etc/only; chmod 2750 $m/etc/only; ln $m/etc/only $m/twin

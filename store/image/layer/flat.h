@@ -7,6 +7,7 @@ struct flat_entry {
 	char *path;
 	struct layer_entry *entry; /* two paths have the same one if they are hard links */
 	const struct layer *layer;
+	bool owns_path; /* otherwise it is the entry's own */
 };
 
 /* Sorted by path. No symlink lies on the way to any entry. */

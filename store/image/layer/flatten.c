@@ -3,6 +3,7 @@
  * as its root, so no name, symlink or hard link leads out of it.
  */
 #include <limits.h>
+#include <malloc.h>
 #include <search.h>
 #include <string.h>
 
@@ -258,13 +259,20 @@ static void list(const struct tree *t, struct flat *flat)
 	for (size_t i = 0; i < t->n; i++) {
 		struct tree_node *node = t->all[i];
 		const char *above = node->parent->path;
-		char *path;
+		struct flat_entry listed = { .entry = node->entry, .layer = node->layer };
 
 		if (node->removed || !above || node->entry->kind == LAYER_DEVICE)
 			continue;
-		node->path = path =
+		listed.path =
 			xasprintf("%s%s%.*s", above, *above ? "/" : "", node->name_len, node->name);
-		ARRAY_PUSH(flat->v, flat->n, (struct flat_entry){ path, node->entry, node->layer });
+		listed.owns_path =
+			!node->entry->path || strcmp(listed.path, node->entry->path) != 0;
+		if (!listed.owns_path) {
+			free(listed.path);
+			listed.path = node->entry->path;
+		}
+		node->path = listed.path;
+		ARRAY_PUSH(flat->v, flat->n, listed);
 	}
 	if (flat->n)
 		qsort(flat->v, flat->n, sizeof(*flat->v), compare_paths);
@@ -296,13 +304,15 @@ int flat_build(struct flat *flat, struct layer *const *layers, size_t n_layers, 
 	for (size_t i = 0; i < t.n; i++)
 		free(t.all[i]);
 	free(t.all);
+	malloc_trim(0); /* what follows allocates in large blocks, which would not reuse this */
 	return r;
 }
 
 void flat_free(struct flat *flat)
 {
 	for (size_t i = 0; i < flat->n; i++)
-		free(flat->v[i].path);
+		if (flat->v[i].owns_path)
+			free(flat->v[i].path);
 	free(flat->v);
 	*flat = (struct flat){ 0 };
 }

@@ -7,7 +7,8 @@
 #include "base/alloc.h"
 #include "base/tree.h"
 
-#define ENTRY_COST 96 /* what an entry adds to the stored list at most, besides its paths */
+/* All of an image's layers are in memory at once, so the limit is on their sum. */
+static _Atomic size_t total_size;
 
 const char *layer_number(char out[static 24], size_t n)
 {
@@ -41,15 +42,17 @@ int layer_append(struct layer *layer, const struct layer_entry *entry, struct er
 	AUTO_FREE char *path =
 		entry->kind == LAYER_NEEDED_FOLDER ? xstrdup(entry->path) : clean_path(entry->path);
 	const char *target = entry->target;
+	const size_t cost = sizeof(*entry) + strlen(entry->path) + strlen(target ?: "");
 	struct layer_entry copy = *entry;
 
 	if (!path)
 		return fail(err, EBADMSG, "its path has \"..\" in it, or is too long");
 	if (entry->kind == LAYER_SYMLINK && (!target || !*target || strlen(target) >= PATH_MAX))
 		return fail(err, EBADMSG, "it is a symlink whose text is empty, or too long");
-	layer->list_size += ENTRY_COST + strlen(path) + (target ? strlen(target) : 0);
-	if (layer->n == LAYER_ENTRIES_MAX || layer->list_size > LAYER_LIST_MAX)
-		return fail(err, E2BIG, "a layer may have %u entries, with %u MiB of names",
+	layer->list_size += cost;
+	if ((total_size += cost) > LAYER_LIST_MAX || layer->n == LAYER_ENTRIES_MAX)
+		return fail(err, E2BIG,
+			    "too many files: a layer may have %u, and the list of all %u MiB",
 			    LAYER_ENTRIES_MAX, LAYER_LIST_MAX >> 20);
 	if (entry->kind != LAYER_HARD_LINK)
 		copy.target = target ? xstrdup(target) : NULL;
@@ -145,6 +148,7 @@ void layer_free(struct layer *layer)
 		free(layer->v[i].path);
 		free(layer->v[i].target);
 	}
+	total_size -= layer->list_size;
 	free(layer->v);
 	close_fd(&layer->files);
 	close_fd(&layer->root);

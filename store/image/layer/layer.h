@@ -15,7 +15,7 @@
 #include "store/image/owners.h"
 
 #define LAYER_ENTRIES_MAX (4U << 20)
-#define LAYER_LIST_MAX (1U << 30) /* bytes, mostly of paths */
+#define LAYER_LIST_MAX (1U << 30) /* bytes of memory, for the entries of all layers */
 
 /* These letters are stored. */
 enum layer_kind {

@@ -232,12 +232,19 @@ static int exchange_once(CURL *curl, const struct http_settings *settings, const
 	const bool may_be_plain =
 		settings->plain || (http_is_loopback(url) && http_is_loopback(settings->registry));
 	curl_off_t seconds = 0;
+	long proxy_status = 0;
 
 	if (strcmp(scheme, "https") != 0 && !(may_be_plain && strcmp(scheme, "http") == 0))
 		return fail(err, EPROTO,
 			    "the registry points to %.20s://%.200s, which is not HTTPS", scheme,
 			    host);
 	t->response->failure = configure(curl, settings, url) ?: perform(curl, t);
+	curl_easy_getinfo(curl, CURLINFO_HTTP_CONNECTCODE, &proxy_status);
+	if (t->response->failure && proxy_status / 100 == 4) {
+		t->response->failure = CURLE_PROXY;
+		return fail(err, EACCES, "the proxy refuses to connect to %s: it answers %ld", host,
+			    proxy_status);
+	}
 	if (t->response->failure)
 		return explain(t, settings, host, err);
 	curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);

@@ -49,6 +49,9 @@ static int refused(const struct download *d, const char *who, struct error *err)
 		     d->response.elsewhere ? "the host that the registry redirects to" : who,
 		     status, *reason ? ": " : "", reason);
 
+	if (status == 416)
+		return fail(err, EIO, "it is cut short in the registry, at %ju of %ju bytes",
+			    (uintmax_t)d->request.written, (uintmax_t)d->request.max);
 	if (d->response.elsewhere)
 		return r;
 	if (status == 404)
