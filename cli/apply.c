@@ -98,7 +98,8 @@ static void print_change(const struct change *c, const struct ruling *ruling, en
 		selection_print(change_kind_names[change_kind(c)], c, "the host's version is kept");
 	else if (verdict == VERDICT_WRITE && !change_in_git(c))
 		selection_print(change_kind_names[change_kind(c)], c, setid);
-	else if (verdict > VERDICT_PRESENT || (verdict == VERDICT_PRESENT && setid))
+	else if (verdict > VERDICT_PRESENT ||
+		 (verdict == VERDICT_PRESENT && (setid || (ruling->why && !change_in_git(c)))))
 		selection_print(verdict_names[verdict], c, ruling->why ?: setid);
 	if (ruling->beside)
 		print_escaped("          the agent's version is ", ruling->beside);

@@ -90,6 +90,10 @@ void selection_find_ignored(struct selection *s, const char *folder, bool skip)
 		s->n_ignored += s->ignored[i] && change_counts(&s->changes, &s->changes.v[i]);
 		s->chosen[i] &= !(skip && s->ignored[i]);
 	}
+	if (skip && git.unreadable)
+		say("nothing in %s counts as ignored: its repository has another owner, or a format "
+		    "that libgit2 cannot read, such as SHA-256 or a split index",
+		    git.unreadable);
 }
 
 void selection_close(struct selection *s)

@@ -45,27 +45,31 @@ static int open_plan(struct plan *plan, struct error *err)
 	return r ?: tree_remove(changes->layers.dir, MERGED_FOLDER, err);
 }
 
-static bool is_open_conflict(const struct plan *plan, const struct change *change)
-{
-	return plan_ruling(plan, change)->verdict == VERDICT_CONFLICT && !change_in_git(change);
-}
-
 /* Room is checked between the two: --force can make it, and --merge can do without. */
 static int settle_conflicts(struct plan *plan, struct error *err)
 {
 	const struct changes *changes = plan->changes;
-	int r = 0;
 
 	for (size_t i = 0; plan->request->force && i < changes->n; i++)
-		if (is_open_conflict(plan, &changes->v[i]))
+		if (plan_is_open_conflict(plan, &changes->v[i]))
 			plan_overwrite(plan, &changes->v[i]);
 	plan_keep_moves_whole(plan);
 	for (size_t i = 0; i < changes->n; i++)
 		plan_check_room(plan, &changes->v[i]);
-	for (size_t i = 0; r == 0 && plan->request->merge && i < changes->n; i++)
-		if (is_open_conflict(plan, &changes->v[i]))
-			r = plan_merge(plan, &changes->v[i], err);
-	return r;
+	return plan_merge(plan, err);
+}
+
+static bool is_intact(const struct changes *changes, const struct change *change)
+{
+	AUTO_ENTRY struct node file = ENTRY_INIT;
+	struct stat st;
+
+	/* Nothing is opened by this path, and the scan has found no symlink on it. */
+	if (fstatat(changes->layers.v[change->layer].top, change_layer_path(changes, change), &st,
+		    AT_SYMLINK_NOFOLLOW) == 0)
+		return (uint64_t)st.st_size == change->new_size;
+	return change_find_new(changes, change, &file) == 0 &&
+	       (uint64_t)file.st.st_size == change->new_size;
 }
 
 /* A run's files are not synced when it ends, so a power cut soon after can leave them short. */
@@ -76,13 +80,11 @@ static int check_intact(const struct plan *plan, struct error *err)
 	for (size_t i = 0; i < changes->n; i++) {
 		const struct change *c = &changes->v[i];
 		const enum verdict verdict = plan->rulings[i].verdict;
-		AUTO_ENTRY struct node new = ENTRY_INIT;
 
 		if (!S_ISREG(c->new_mode) || c->new_size == SIZE_UNKNOWN ||
 		    verdict == VERDICT_UNCHOSEN || verdict == VERDICT_HELD)
 			continue;
-		if (change_find_new(changes, c, &new) < 0 ||
-		    (uint64_t) new.st.st_size != c->new_size)
+		if (!is_intact(changes, c))
 			return fail(err, EBADMSG,
 				    "the run's %.400s is not as the run left it, perhaps for a "
 				    "power cut, so name the other paths",

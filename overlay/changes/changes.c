@@ -91,6 +91,16 @@ void change_digest(const struct node *entry, char out[static CHANGE_DIGEST_HEX +
 		sodium_bin2hex(out, CHANGE_DIGEST_HEX + 1, digest, CHANGE_DIGEST_HEX / 2);
 }
 
+bool change_digest_matches(const struct change *change, const struct node *entry)
+{
+	char digest[CHANGE_DIGEST_HEX + 1];
+
+	if (!*change->old_digest || !change_base_is_known(change))
+		return false;
+	change_digest(entry, digest);
+	return strcmp(digest, change->old_digest) == 0;
+}
+
 static int load_or_scan(struct changes *changes, bool whole_workspace, struct error *err)
 {
 	int r = whole_workspace ? stored_list_load(changes, STORED_CHANGES, err) : -ENOENT;

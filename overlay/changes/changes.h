@@ -30,7 +30,7 @@ struct change {
 	/* What the path held when the run started, if change_base_is_known(). */
 	uint64_t old_ino, old_ctime_ns, old_mtime_ns;
 	uint64_t old_size, new_size;		/* SIZE_UNKNOWN in a list that has no sizes */
-	char old_digest[CHANGE_DIGEST_HEX + 1]; /* of a small file that was modified, else "" */
+	char old_digest[CHANGE_DIGEST_HEX + 1]; /* of most small files, else "" */
 };
 
 struct changes {
@@ -85,6 +85,9 @@ MUST_CHECK int change_find_new(const struct changes *changes, const struct chang
  */
 MUST_CHECK int change_find_old(const struct changes *changes, const struct change *change,
 			       struct node *entry);
+
+/* Whether the entry has the content that old_digest stands for. False if there is none. */
+bool change_digest_matches(const struct change *change, const struct node *entry);
 
 /* What old_digest would be for this entry. */
 void change_digest(const struct node *entry, char out[static CHANGE_DIGEST_HEX + 1]);

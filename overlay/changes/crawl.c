@@ -44,13 +44,13 @@ enum crawl_event crawl_next(struct crawl *crawl, struct crawl_entry *entry)
 		return CRAWL_NOTHING;
 	}
 	entry->folder = crawl->queue[crawl->next - 1];
+	entry->dir = dirfd(crawl->listing);
 	do {
 		errno = 0;
 		d = readdir(crawl->listing);
 	} while (d && (strcmp(d->d_name, ".") == 0 || strcmp(d->d_name, "..") == 0));
 	if (!d)
-		return end_folder(crawl, errno == 0);
-	entry->dir = dirfd(crawl->listing);
+		return end_folder(crawl, errno == 0 && fstat(entry->dir, &entry->st) == 0);
 	if (fstatat(entry->dir, d->d_name, &entry->st, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0)
 		return errno == ENOENT ? CRAWL_NOTHING : end_folder(crawl, false);
 	buf_truncate(&crawl->path, 0);

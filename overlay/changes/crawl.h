@@ -25,7 +25,7 @@ enum crawl_event {
 	CRAWL_DONE,
 	CRAWL_NOTHING, /* a folder was opened, or something was passed over */
 	CRAWL_ENTRY,
-	CRAWL_LISTED, /* the folder has no more entries */
+	CRAWL_LISTED, /* the folder has no more entries; `st` is its own */
 };
 
 /* It lasts until the next call. */

@@ -39,11 +39,14 @@ static const struct change_target *first_name(struct drafter *d, const struct ch
 static int inherit_owner(const struct drafter *d, const struct stamp *old,
 			 const struct parent *parent, int dir, const char *name)
 {
-	const bool replaces = old && old->mode && !S_ISDIR(old->mode), root = geteuid() == 0;
+	const bool replaces = old && old->mode && !S_ISDIR(old->mode), root = d->uid == 0;
 	const uid_t uid = replaces ? old->uid : parent->folder.st.st_uid;
 	const gid_t gid = replaces ? old->gid : parent->folder.st.st_gid;
 
 	if (d->style != WRITE_AS_EDIT || !(replaces || root))
+		return 0;
+	/* A new file has our group or, in some folders, theirs. */
+	if ((!root || uid == 0) && gid == d->gid && gid == parent->folder.st.st_gid)
 		return 0;
 	/* A group that we are not in cannot be kept. */
 	if (fchownat(dir, name, root ? uid : (uid_t)-1, gid, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) <

@@ -7,6 +7,8 @@
 struct drafter {
 	const struct changes *changes;
 	enum write_style style;
+	uid_t uid; /* ours */
+	gid_t gid;
 	void *hard_links; /* a search tree */
 };
 

@@ -21,9 +21,14 @@ struct host_repository {
 
 void host_git_open(struct host_git *git, const struct changes *changes, const char *top)
 {
-	if (git_libgit2_init() < 0)
-		out_of_memory();
 	*git = (struct host_git){ .changes = changes, .top = xstrdup(top) };
+}
+
+void host_git_start_library(struct host_git *git)
+{
+	if (!git->started && git_libgit2_init() < 0)
+		out_of_memory();
+	git->started = true;
 }
 
 void host_git_close(struct host_git *git)
@@ -39,7 +44,7 @@ void host_git_close(struct host_git *git)
 	}
 	free(git->repositories);
 	free(git->folder);
-	if (git->top)
+	if (git->started)
 		(void)git_libgit2_shutdown();
 	free(git->top);
 }
@@ -51,10 +56,13 @@ static struct host_repository *open_repository(struct host_git *git, const char 
 	for (size_t i = git->n; i-- > 0;)
 		if (strcmp(git->repositories[i].work_tree, work_tree) == 0)
 			return &git->repositories[i];
+	host_git_start_library(git);
 	r.work_tree = xstrdup(work_tree);
 	if (git_repository_open_ext(&r.repository, work_tree, GIT_REPOSITORY_OPEN_NO_SEARCH,
 				    NULL) == 0)
 		(void)git_repository_index(&r.index, r.repository);
+	if (!r.index && !git->unreadable)
+		git->unreadable = r.work_tree;
 	ARRAY_PUSH(git->repositories, git->n, r);
 	return &git->repositories[git->n - 1];
 }

@@ -8,7 +8,6 @@
 #include "overlay/changes/originals.h"
 #include "overlay/changes/plan.h"
 
-const char plan_folder_not_empty[] = "the host's folder there is not empty";
 const char plan_path_blocked[] = "a file or symlink is in the way";
 
 /* The nearest change to a folder above it, or NULL. */
@@ -45,22 +44,13 @@ static const char *why_held(const struct plan *plan, const struct change *change
 static bool equals_base(struct plan *plan, const struct change *change, const struct node *here)
 {
 	AUTO_ENTRY struct node old = ENTRY_INIT;
-	char digest[CHANGE_DIGEST_HEX + 1];
 
 	if (!change_base_is_known(change) || here->st.st_mode != change->old_mode ||
 	    (change->old_size != SIZE_UNKNOWN && change->old_size != (uint64_t)here->st.st_size))
 		return false;
 	if (host_git_find_old(&plan->host_git, change, &old) == 0)
 		return entry_same(&old, here);
-	if (!*change->old_digest)
-		return false;
-	change_digest(here, digest);
-	return strcmp(digest, change->old_digest) == 0;
-}
-
-static bool was_started(const struct plan *plan, const struct change *change)
-{
-	return plan->journal.v[change - plan->changes->v].state == JOURNAL_STARTED;
+	return change_digest_matches(change, here);
 }
 
 static enum verdict judge_absent(const struct change *change)
@@ -80,7 +70,7 @@ static enum verdict judge_folder(const struct plan *plan, const struct change *c
 	if (!S_ISDIR(change->new_mode))
 		return S_ISDIR(change->old_mode) ? VERDICT_WRITE : VERDICT_CONFLICT;
 	/* A folder gets its mode last. */
-	if (was_started(plan, change))
+	if (plan_journal_entry(plan, change)->state == JOURNAL_STARTED)
 		return VERDICT_WRITE;
 	/* Both sides made it, and the host's mode stays. */
 	if (!S_ISDIR(change->old_mode))
@@ -119,8 +109,7 @@ static enum verdict compare_with_host(struct plan *plan, const struct change *ch
 	AUTO_ENTRY struct node here = ENTRY_INIT;
 	int r = entry_find(&here, target.top, target.path, true);
 
-	if (r == -ENOTDIR && change->new_mode)
-		return change->old_mode ? VERDICT_CONFLICT : VERDICT_WRITE;
+	plan_ruling(plan, change)->behind_file = r == -ENOTDIR;
 	if (r == -ENOENT || r == -ENOTDIR)
 		return judge_absent(change);
 	if (r < 0)
@@ -181,17 +170,21 @@ static bool folder_empties(const struct plan *plan, const struct change_target *
 			 &(struct emptying){ plan, target->change->path }, NULL) == 0;
 }
 
-/* Whether the host has a file on the way to it, which no change turns into a folder. */
-static bool is_blocked(const struct plan *plan, const struct change_target *target)
+/* Whether the file that the host has on the way to the target is to become a folder. */
+static bool way_is_cleared(const struct plan *plan, const struct change_target *target)
 {
+	AUTO_FREE char *path = xstrdup(target->change->path);
+	const size_t top_len = strlen(path) - strlen(target->path);
 	AUTO_ENTRY struct node here = ENTRY_INIT;
-	const struct change *above;
+	const struct change *blocker;
 
-	if (entry_find(&here, target->top, target->path, true) != -ENOTDIR)
-		return false;
-	above = change_above(plan, target->change);
-	return !(above && S_ISDIR(above->new_mode) &&
-		 plan_ruling(plan, above)->verdict == VERDICT_WRITE);
+	for (char *slash; here.fd < 0 && (slash = strrchr(path + top_len, '/'));) {
+		*slash = '\0';
+		(void)!entry_find(&here, target->top, path + top_len, true);
+	}
+	blocker = changes_find(plan->changes, path);
+	return blocker && S_ISDIR(blocker->new_mode) &&
+	       plan_ruling(plan, blocker)->verdict == VERDICT_WRITE;
 }
 
 void plan_check_room(const struct plan *plan, const struct change *change)
@@ -202,9 +195,9 @@ void plan_check_room(const struct plan *plan, const struct change *change)
 	if (!change->new_mode ||
 	    (ruling->verdict != VERDICT_WRITE && ruling->verdict != VERDICT_CONFLICT))
 		return;
-	if (!ruling->seen.mode && is_blocked(plan, &target))
+	if (ruling->behind_file && !way_is_cleared(plan, &target))
 		plan_rule(plan, change, VERDICT_CONFLICT, plan_path_blocked);
 	else if (S_ISDIR(ruling->seen.mode) && !S_ISDIR(change->new_mode) &&
 		 !folder_empties(plan, &target))
-		plan_rule(plan, change, VERDICT_CONFLICT, plan_folder_not_empty);
+		plan_rule(plan, change, VERDICT_CONFLICT, "the host's folder there is not empty");
 }

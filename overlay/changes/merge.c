@@ -10,6 +10,8 @@
 
 #define MERGED_SIZE_MAX (64 << 20)
 
+#define MARK_KEPT_BOTH 1 /* in the journal, in place of the mark of a result */
+
 #define MARKERS "it has conflict markers"
 #define MARKERS_WITHOUT_BASE "it has conflict markers, since its old content is unknown"
 #define MERGED_EARLIER "merged earlier"
@@ -54,6 +56,7 @@ static void keep_both(const struct plan *plan, const struct change *change, cons
 	AUTO_FREE char *path = xasprintf("%s.agent-%s", change->path, plan->request->run);
 	AUTO_ENTRY struct node there = ENTRY_INIT, new = ENTRY_INIT;
 	struct ruling *ruling = plan_ruling(plan, change);
+	struct journal_entry *entry = plan_journal_entry(plan, change);
 	int r = entry_find(&there, plan->top, path, true);
 
 	if (changes_find(plan->changes, path) ||
@@ -63,15 +66,16 @@ static void keep_both(const struct plan *plan, const struct change *change, cons
 			      "taken or too long";
 		return;
 	}
-	if (r < 0 && plan->journal.v[change - plan->changes->v].state == JOURNAL_DONE &&
-	    plan->journal.v[change - plan->changes->v].after) {
+	if (r < 0 && entry->state == JOURNAL_DONE && entry->after == MARK_KEPT_BOTH) {
 		plan_rule(plan, change, VERDICT_PRESENT, MERGED_EARLIER);
 		return;
 	}
+	if (r < 0 && !plan->request->merge)
+		return;
 	plan_rule(plan, change, VERDICT_UNMERGED, why);
 	ruling->beside = take_ptr(path);
 	ruling->beside_is_written = r == 0;
-	plan->journal.v[change - plan->changes->v].after = 1;
+	entry->after = MARK_KEPT_BOTH;
 }
 
 static git_merge_file_input input_of(const struct buf *content)
@@ -150,7 +154,7 @@ static bool has_our_markers(const struct buf *content)
 static bool was_merged(const struct plan *plan, const struct change *change,
 		       const struct versions *v)
 {
-	const struct journal_entry *earlier = &plan->journal.v[change - plan->changes->v];
+	const struct journal_entry *earlier = plan_journal_entry(plan, change);
 	const uint64_t now = mark_of(&v->host, plan_ruling(plan, change)->seen.mode);
 
 	if (!earlier->before ||
@@ -181,19 +185,22 @@ static int store_result(const struct plan *plan, const struct change *change,
 static int merge_files(struct plan *plan, const struct change *change, struct error *err)
 {
 	__attribute__((cleanup(versions_free))) struct versions v = { 0 };
-	struct journal_entry *entry = &plan->journal.v[change - plan->changes->v];
+	struct journal_entry *entry = plan_journal_entry(plan, change);
 	struct ruling *ruling = plan_ruling(plan, change);
 	enum verdict verdict = VERDICT_CONFLICT;
 
 	if (read_versions(plan, change, &v) == 0) {
 		if (was_merged(plan, change, &v))
 			return 0;
+		host_git_start_library(&plan->host_git);
 		verdict = merge_contents(&v);
 	}
 	if (verdict == VERDICT_CONFLICT) {
 		keep_both(plan, change, "both sides changed it, and it cannot be merged by lines");
 		return 0;
 	}
+	if (!plan->request->merge)
+		return 0;
 	plan_rule(plan, change, verdict, NULL);
 	if (verdict == VERDICT_UNMERGED)
 		ruling->why = v.base_is_known ? MARKERS : MARKERS_WITHOUT_BASE;
@@ -203,7 +210,7 @@ static int merge_files(struct plan *plan, const struct change *change, struct er
 	return store_result(plan, change, &v.result, err);
 }
 
-int plan_merge(struct plan *plan, const struct change *change, struct error *err)
+static int settle(struct plan *plan, const struct change *change, struct error *err)
 {
 	const struct ruling *ruling = plan_ruling(plan, change);
 	const mode_t host = ruling->seen.mode, agent = change->new_mode;
@@ -221,4 +228,68 @@ int plan_merge(struct plan *plan, const struct change *change, struct error *err
 	else if (!S_ISDIR(agent))
 		keep_both(plan, change, ruling->why);
 	return 0;
+}
+
+/* The agent moved a file and the host edited it: the edited file goes to the new name. */
+static int follow_move(struct plan *plan, const struct change *from, const struct change *to,
+		       struct error *err)
+{
+	const mode_t host_mode = plan_ruling(plan, from)->seen.mode;
+	const mode_t changed = (from->old_mode ^ to->new_mode) & ACCESSPERMS;
+	const mode_t mode =
+		S_IFREG | (host_mode & ACCESSPERMS & ~changed) | (to->new_mode & changed);
+	struct ruling *ruling = plan_ruling(plan, to);
+	AUTO_ENTRY struct node here = ENTRY_INIT, there = ENTRY_INIT;
+	AUTO_BUF struct buf content = { 0 };
+
+	if (entry_find(&here, plan->top, from->path, true) < 0 ||
+	    entry_read(&here, MERGED_SIZE_MAX, &content) < 0)
+		return 0;
+	/* An apply that was interrupted may have written the new name already. */
+	if (ruling->verdict == VERDICT_CONFLICT && plan_journal_entry(plan, to)->before &&
+	    entry_find(&there, plan->top, to->path, true) == 0 && entry_same(&here, &there)) {
+		plan_rule(plan, from, VERDICT_WRITE, NULL);
+		return 0;
+	}
+	if (ruling->verdict != VERDICT_WRITE || ruling->seen.mode)
+		return 0;
+	plan_rule(plan, from, VERDICT_WRITE, NULL);
+	plan_rule(plan, to, VERDICT_MERGED, "moved here with the host's edits");
+	ruling->merged_mode = mode;
+	plan_journal_entry(plan, to)->before = mark_of(&(struct buf){ 0 }, 0);
+	plan_journal_entry(plan, to)->after = mark_of(&content, mode);
+	return store_result(plan, to, &content, err);
+}
+
+static int follow_moves(struct plan *plan, struct error *err)
+{
+	const struct changes *changes = plan->changes;
+	struct arrivals arrivals = { 0 };
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && i < changes->n; i++) {
+		const struct change *from = &changes->v[i], *to;
+
+		if (!plan_is_open_conflict(plan, from) || from->new_mode ||
+		    !S_ISREG(from->old_mode) || !S_ISREG(plan->rulings[i].seen.mode))
+			continue;
+		to = plan_find_new_name(plan, &arrivals, from);
+		r = to ? follow_move(plan, from, to, err) : 0;
+	}
+	free(arrivals.v);
+	return r;
+}
+
+int plan_merge(struct plan *plan, struct error *err)
+{
+	int r = plan->request->merge ? follow_moves(plan, err) : 0;
+
+	for (size_t i = 0; r == 0 && i < plan->changes->n; i++) {
+		const struct change *change = &plan->changes->v[i];
+		const bool merged_before = plan->journal.v[i].after && change->new_mode;
+
+		if (plan_is_open_conflict(plan, change) && (plan->request->merge || merged_before))
+			r = settle(plan, change, err);
+	}
+	return r;
 }

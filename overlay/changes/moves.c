@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "overlay/changes/plan.h"
 
+#define LOOKALIKES_MAX ((size_t)32)
 #define MOVED "it was moved to a path that is not applied"
 
 static bool is_file(mode_t mode)
@@ -21,7 +22,7 @@ static bool stays_behind(const struct plan *plan, const struct change *change)
 
 	return (verdict == VERDICT_HELD || verdict == VERDICT_UNCHOSEN) &&
 	       is_file(change->new_mode) && !change_in_git(change) &&
-	       plan->journal.v[change - plan->changes->v].state != JOURNAL_DONE;
+	       plan_journal_entry(plan, change)->state != JOURNAL_DONE;
 }
 
 static bool is_deletion(const struct plan *plan, const struct change *change)
@@ -113,4 +114,61 @@ void plan_keep_moves_whole(const struct plan *plan)
 	for (size_t i = 0; keys.n && i < changes->n; i++)
 		if (is_deletion(plan, &changes->v[i]) && was_moved(plan, &changes->v[i], &keys))
 			plan_rule(plan, &changes->v[i], VERDICT_HELD, MOVED);
+}
+
+/* A file that the run added. One that it only moved there still has its old size and mtime. */
+struct arrival {
+	uint64_t size, mtime_ns;
+	const struct change *change;
+};
+
+static int compare_arrivals(const void *left, const void *right)
+{
+	const struct arrival *a = left, *b = right;
+
+	if (a->size != b->size)
+		return a->size < b->size ? -1 : 1;
+	return (a->mtime_ns > b->mtime_ns) - (a->mtime_ns < b->mtime_ns);
+}
+
+static void list_arrivals(struct arrivals *all, const struct changes *changes)
+{
+	all->listed = true;
+	for (const struct change *c = changes->v; c < changes->v + changes->n; c++) {
+		AUTO_ENTRY struct node new = ENTRY_INIT;
+
+		if (!c->old_mode && S_ISREG(c->new_mode) && !change_in_git(c) &&
+		    change_find_new(changes, c, &new) == 0)
+			ARRAY_PUSH(all->v, all->n,
+				   (struct arrival){ (uint64_t) new.st.st_size,
+						     timespec_ns(&new.st.st_mtim), c });
+	}
+	if (all->n)
+		qsort(all->v, all->n, sizeof(*all->v), compare_arrivals);
+}
+
+/* Files that were written in one tick look alike, so the content has the last word. */
+const struct change *plan_find_new_name(struct plan *plan, struct arrivals *all,
+					const struct change *from)
+{
+	const struct arrival key = { from->old_size, from->old_mtime_ns, NULL }, *at = NULL;
+	AUTO_ENTRY struct node old = ENTRY_INIT;
+	size_t first;
+
+	if (!all->listed)
+		list_arrivals(all, plan->changes);
+	if (all->n && key.size)
+		at = bsearch(&key, all->v, all->n, sizeof(key), compare_arrivals);
+	if (!at || (!*from->old_digest && host_git_find_old(&plan->host_git, from, &old) < 0))
+		return NULL;
+	first = (size_t)(at - all->v) - MIN((size_t)(at - all->v), LOOKALIKES_MAX);
+	for (size_t i = first; i < MIN(all->n, first + 2 * LOOKALIKES_MAX); i++) {
+		AUTO_ENTRY struct node new = ENTRY_INIT;
+
+		if (compare_arrivals(&all->v[i], &key) == 0 &&
+		    change_find_new(plan->changes, all->v[i].change, &new) == 0 &&
+		    (old.fd < 0 ? change_digest_matches(from, &new) : entry_same(&old, &new)))
+			return all->v[i].change;
+	}
+	return NULL;
 }

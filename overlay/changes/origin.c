@@ -138,19 +138,19 @@ static struct origin from_survey(const struct origins *o, const uint64_t *then,
 	return origin;
 }
 
-/* Whether the survey listed the nearest folder above the path that it knows, without the rest. */
-static bool surveyed_as_absent(struct origins *o, const char *path)
+/* The record of the nearest folder above the path, if that shows the path to be absent; or NULL. */
+static const uint64_t *surveyed_without(struct origins *o, const char *path)
 {
 	AUTO_FREE char *above = xstrdup(path);
 	const uint64_t *then = NULL;
 
 	while (!then && *above) {
 		if (surveyed(o, SURVEY_LATE, above))
-			return false;
+			return NULL;
 		*(strrchr(above, '/') ?: above) = '\0';
 		then = surveyed(o, SURVEY_ENTRY, above);
 	}
-	return then && (!S_ISDIR(then[SURVEY_MODE]) || surveyed(o, SURVEY_LISTED, above));
+	return then && S_ISDIR(then[SURVEY_MODE]) ? surveyed(o, SURVEY_LISTED, above) : then;
 }
 
 struct origin origins_find(struct origins *o, const char *path, const struct stat *now)
@@ -167,10 +167,27 @@ struct origin origins_find(struct origins *o, const char *path, const struct sta
 		return from_survey(o, then, now);
 	if (!now && (then = surveyed(o, SURVEY_LATE, path)))
 		return (struct origin){ ORIGIN_UNKNOWN, .mode = (mode_t)then[SURVEY_MODE] };
-	if (!now)
-		return (struct origin){ ORIGIN_UNCHANGED, .folder_changed = true };
-	return surveyed_as_absent(o, path) ? (struct origin){ .kind = ORIGIN_CHANGED } :
-					     from_host(ORIGIN_UNKNOWN, now);
+	then = surveyed_without(o, path);
+	if (now)
+		return then ? (struct origin){ .kind = ORIGIN_CHANGED } :
+			      from_host(ORIGIN_UNKNOWN, now);
+	return (struct origin){
+		.may_be_removed = !then || then[SURVEY_CTIME] > timespec_ns(&o->layers->started)
+	};
+}
+
+const char *origins_next_path(struct origins *o, size_t *at)
+{
+	if (!o->loaded)
+		load_survey(o);
+	while (*at < o->n) {
+		const struct survey_record *record = &o->records[(*at)++];
+
+		if (record->field[SURVEY_KIND] == SURVEY_ENTRY &&
+		    record->field[SURVEY_LAYER] == (uint64_t)(o->layer - o->layers->v))
+			return record->path;
+	}
+	return NULL;
 }
 
 void origins_restore(struct origins *o, const char *path, const struct change *change)

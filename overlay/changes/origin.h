@@ -17,7 +17,7 @@ struct origin {
 	enum origin_kind kind;
 	mode_t mode; /* 0 if there was nothing */
 	uint64_t ino, ctime_ns, mtime_ns, size;
-	bool folder_changed; /* of nothing: the host may have removed an entry unnoticed */
+	bool may_be_removed; /* of nothing: the host may have removed an entry unnoticed */
 };
 
 /* Starts as { .layers = ... }. */
@@ -41,6 +41,9 @@ void origins_free(struct origins *origins);
 
 /* `now` is the host's entry at this path of the layer, or NULL. */
 struct origin origins_find(struct origins *origins, const char *path, const struct stat *now);
+
+/* The next path of this layer that the survey saw, or NULL. *at starts as 0. */
+const char *origins_next_path(struct origins *origins, size_t *at);
 
 /* Moves the old content from the survey to the run's originals, if the survey has it. */
 void origins_restore(struct origins *origins, const char *path, const struct change *change);

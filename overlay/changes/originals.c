@@ -152,7 +152,9 @@ void originals_keep(const struct changes *changes, const struct change *change)
 bool originals_adopt(const struct layers *layers, const struct change *change, int dir,
 		     const char *name)
 {
-	AUTO_FREE char *path = path_of(change);
+	AUTO_FREE char *original = path_of(change);
+	AUTO_FREE char *path =
+		xasprintf("%s%s", original, originals_have(layers, change) ? ".replaced" : "");
 
 	return renameat(dir, name, layers->dir, path) == 0 ||
 	       (errno == ENOENT && mkdirat(layers->dir, FOLDER, 0700) == 0 &&

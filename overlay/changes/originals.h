@@ -29,7 +29,10 @@ void originals_copy(const struct layers *layers, const struct change *change,
 void originals_write(const struct layers *layers, const struct change *change, const char *bytes,
 		     size_t len);
 
-/* Moves the entry `name` of `dir` in as the original. False if it cannot be moved there. */
+/*
+ * Moves the entry `name` of `dir` in, as the original or beside it. False if it cannot be moved.
+ * That is cheaper than freeing its blocks, and keeps what a program that has it open still writes.
+ */
 bool originals_adopt(const struct layers *layers, const struct change *change, int dir,
 		     const char *name);
 

@@ -148,6 +148,7 @@ int patch_add(struct host_git *git, const struct change *change, struct buf *out
 
 	if (change_in_git(change) || !(git_mode(change->old_mode) | git_mode(change->new_mode)))
 		return 0;
+	host_git_start_library(git);
 	r = add_change(git, change, out);
 	if (r == -EFBIG)
 		return fail(err, EFBIG, "the patch lacks %.400s, which is over %d MiB; use apply",

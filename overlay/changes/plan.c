@@ -45,6 +45,16 @@ void plan_note(struct plan *plan, const char *format, ...)
 	va_end(args);
 }
 
+struct journal_entry *plan_journal_entry(const struct plan *plan, const struct change *change)
+{
+	return &plan->journal.v[change - plan->changes->v];
+}
+
+bool plan_is_open_conflict(const struct plan *plan, const struct change *change)
+{
+	return plan_ruling(plan, change)->verdict == VERDICT_CONFLICT && !change_in_git(change);
+}
+
 bool plan_has(const struct plan *plan, enum verdict verdict)
 {
 	for (size_t i = 0; i < plan->changes->n; i++)

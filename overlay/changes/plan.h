@@ -22,8 +22,9 @@ struct ruling {
 	const char *why;   /* of what is held, in conflict or unmerged; lasts as long as the plan */
 	struct stamp seen; /* what the host had */
 	bool seen_is_base;
-	bool overwrites; /* the host's file is kept first */
-	char *merged;	 /* the result of a merge, as a path in RUN/files */
+	bool behind_file; /* the host has a file or symlink where the path needs a folder */
+	bool overwrites;  /* the host's file is kept first */
+	char *merged;	  /* the result of a merge, as a path in RUN/files */
 	mode_t merged_mode;
 	char *beside; /* the path that the run's file goes to instead, or has gone to */
 	bool beside_is_written;
@@ -74,6 +75,11 @@ void plan_overwrite(const struct plan *plan, const struct change *change);
 
 void plan_note(struct plan *plan, const char *format, ...) PRINTF_LIKE(2, 3);
 
+struct journal_entry *plan_journal_entry(const struct plan *plan, const struct change *change);
+
+/* Whether it is a conflict that --force or --merge may settle. */
+bool plan_is_open_conflict(const struct plan *plan, const struct change *change);
+
 bool plan_has(const struct plan *plan, enum verdict verdict);
 
 /* The steps of making one, in their order. */
@@ -84,11 +90,25 @@ void plan_judge(struct plan *plan);
 /* Holds back a deletion that is one half of a move, if the other half is not applied. */
 void plan_keep_moves_whole(const struct plan *plan);
 
-/* For --merge: settles one conflict, if it can. The result waits in RUN/files. */
-MUST_CHECK int plan_merge(struct plan *plan, const struct change *change, struct error *err);
-#define MERGED_FOLDER "merged"
+/* The files that the run added. It starts as { 0 }, and `v` is to be freed. */
+struct arrivals {
+	struct arrival *v;
+	size_t n;
+	bool listed;
+};
+
+/* Where the run moved a deleted file without editing it, or NULL. */
+const struct change *plan_find_new_name(struct plan *plan, struct arrivals *all,
+					const struct change *from);
 
 /* Finds the conflicts of changes that have no room, given how the others were ruled. */
 void plan_check_room(const struct plan *plan, const struct change *change);
 
-extern const char plan_folder_not_empty[], plan_path_blocked[];
+extern const char plan_path_blocked[]; /* the reason for one kind of those */
+
+/*
+ * Settles the conflicts that --merge can, and the results wait in this folder of RUN/files. Without
+ * that option, it only recognises the files that an earlier apply merged.
+ */
+MUST_CHECK int plan_merge(struct plan *plan, struct error *err);
+#define MERGED_FOLDER "merged"

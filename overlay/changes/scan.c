@@ -19,14 +19,17 @@
 #include "overlay/changes/stored_list.h"
 
 #define NEVER SIZE_MAX
+#define DELETED_DIGESTED_MAX (16 << 20) /* removing a large tree must not mean reading it */
+#define DIGEST_COST (16 << 10)
 #define LIST_BYTES_MAX (512 << 20)
 
 struct scan {
 	struct changes *changes;
-	size_t bytes;
+	size_t bytes, deleted_digested;
 	const struct layer *layer;
 	struct baseline baseline;
 	struct origins origins;
+	bool removed_refs;
 	size_t opaque_from; /* the depth of the highest opaque folder that the walk is in */
 };
 
@@ -84,6 +87,11 @@ static int add(struct scan *s, const char *path, struct change change)
 	return skip_if_too_deep(change.path);
 }
 
+static bool is_git_ref(const struct scan *s, const char *path)
+{
+	return (s->layer->repository || strstr(path, ".git/")) && strstr(path, "refs/");
+}
+
 /* Whether `entry` is what the run started from, by the run's copy of that. */
 static bool matches_original(const struct scan *s, const struct change *change,
 			     const struct node *entry)
@@ -114,6 +122,7 @@ static int add_deletion(struct scan *s, int dir, const char *name, const char *p
 {
 	AUTO_ENTRY struct node now = ENTRY_INIT;
 	struct origin origin;
+	struct change change;
 
 	if (entry_find(&now, dir, name, false) < 0)
 		return TREE_SKIP;
@@ -123,7 +132,13 @@ static int add_deletion(struct scan *s, int dir, const char *name, const char *p
 	/* A folder goes only once it is empty, so what the host did to it decides nothing. */
 	if (S_ISDIR(origin.mode) && S_ISDIR(now.st.st_mode))
 		origin.kind = ORIGIN_UNCHANGED;
-	return add(s, path, change_from(s, path, &origin, &now));
+	change = change_from(s, path, &origin, &now);
+	/* By this, a later touch is told from an edit, and the file's new name is found. */
+	if (S_ISREG(origin.mode) && !change.flags && s->deleted_digested < DELETED_DIGESTED_MAX) {
+		change_digest(&now, change.old_digest);
+		s->deleted_digested += DIGEST_COST + (*change.old_digest ? origin.size : 0);
+	}
+	return add(s, path, change);
 }
 
 /* Whether the agent ever had this entry of the base. */
@@ -188,7 +203,7 @@ static struct origin origin_of(struct scan *s, const struct tree_entry *entry,
 		if (origin.kind == ORIGIN_UNKNOWN && copied && S_ISDIR(copied->mode) &&
 		    now->fd >= 0 && copied->mode == now->st.st_mode)
 			origin.kind = ORIGIN_UNCHANGED;
-	} else if (!origin.mode && now->fd < 0 && origin.folder_changed &&
+	} else if (!origin.mode && now->fd < 0 && origin.may_be_removed &&
 		   (copied || was_copied_up(entry))) {
 		origin = (struct origin){ ORIGIN_UNKNOWN, .mode = entry->st.st_mode };
 	} else if (!s->layer->overlay && !copied && origin.mode && !S_ISDIR(origin.mode)) {
@@ -240,15 +255,21 @@ static int compare_with_base(struct scan *s, const struct tree_entry *entry)
 	return r;
 }
 
+static bool is_whiteout(const struct stat *st)
+{
+	return S_ISCHR(st->st_mode) && st->st_rdev == 0;
+}
+
 static int visit_overlay(const struct tree_entry *entry, void *arg)
 {
 	struct scan *s = arg;
 
 	if (strv_contains(&s->layer->mounts, entry->path))
 		return TREE_SKIP;
-	if (S_ISCHR(entry->st.st_mode) && entry->st.st_rdev == 0)
-		return add_removed(s, entry->twin, entry->name, entry->path);
-	return compare_with_base(s, entry);
+	if (!is_whiteout(&entry->st))
+		return compare_with_base(s, entry);
+	s->removed_refs |= is_git_ref(s, entry->path);
+	return add_removed(s, entry->twin, entry->name, entry->path);
 }
 
 static bool is_opaque(int dir)
@@ -311,9 +332,47 @@ static int add_unseen(struct scan *s, int base)
 	for (size_t i = 0; r >= 0 && i < s->baseline.n; i++) {
 		const char *path = s->baseline.v[i].path;
 
+		s->removed_refs |= !s->baseline.v[i].seen && is_git_ref(s, path);
 		if (!s->baseline.v[i].seen && !any_above(&s->layer->mounts, path) &&
 		    !any_above(&s->layer->hidden, path))
 			r = add_deletion(s, base, path, path);
+	}
+	return MIN(r, 0);
+}
+
+static bool agent_removed(const struct scan *s, const char *path)
+{
+	const struct baseline_entry *copied = baseline_find(&s->baseline, path);
+	AUTO_FREE char *above = xstrdup(path);
+	AUTO_ENTRY struct node entry = ENTRY_INIT;
+
+	if (!s->layer->overlay)
+		return copied && !copied->seen;
+	while (*above && entry_find(&entry, s->layer->top, above, false) == -ENOTDIR)
+		*(strrchr(above, '/') ?: above) = '\0';
+	return entry.fd >= 0 && is_whiteout(&entry.st);
+}
+
+/*
+ * What both sides removed is no change, except for a ref's file: one side may have deleted the ref
+ * while the other only moved it to packed-refs.
+ */
+static int add_refs_removed_by_both(struct scan *s, int base)
+{
+	const char *path;
+	int r = 0;
+
+	for (size_t at = 0;
+	     r >= 0 && s->removed_refs && (path = origins_next_path(&s->origins, &at));) {
+		AUTO_ENTRY struct node now = ENTRY_INIT;
+		struct origin origin;
+
+		if (!is_git_ref(s, path) || entry_find(&now, base, path, false) == 0 ||
+		    !agent_removed(s, path))
+			continue;
+		origin = origins_find(&s->origins, path, NULL);
+		if (S_ISREG(origin.mode))
+			r = add(s, path, change_from(s, path, &origin, &now));
 	}
 	return MIN(r, 0);
 }
@@ -330,10 +389,11 @@ static int scan_layer(struct scan *s, struct error *err)
 	s->opaque_from = NEVER;
 	origins_enter_layer(&s->origins, s->layer, base);
 	if (s->layer->overlay)
-		return tree_walk(dir, s->layer->name, base, &overlay, s, err);
+		return tree_walk(dir, s->layer->name, base, &overlay, s, err) ?:
+			       add_refs_removed_by_both(s, base);
 	r = baseline_load(&s->baseline, dir, s->layer->name, err);
 	r = r ?: tree_walk(dir, s->layer->name, base, &copy, s, err);
-	r = r ?: add_unseen(s, base);
+	r = r ?: add_unseen(s, base) ?: add_refs_removed_by_both(s, base);
 	baseline_free(&s->baseline);
 	return r;
 }

@@ -271,7 +271,7 @@ static void list_bases(struct survey *s)
 		s->entries++;
 		note_entry(s, &e);
 	} else if (event == CRAWL_LISTED) {
-		record(s, e.folder.layer, SURVEY_LISTED, e.folder.path, &(struct stat){ 0 });
+		record(s, e.folder.layer, SURVEY_LISTED, e.folder.path, &e.st);
 	} else if (event == CRAWL_DONE) {
 		crawl_free(&s->crawl);
 		trim_recent(s);

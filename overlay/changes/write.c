@@ -69,8 +69,11 @@ static int enter(struct writer *w, int top, const char *path)
 {
 	int r = parent_enter(&w->parent, top, path);
 
-	return r > 0 && is_edit(w) ? filesystems_add(&w->filesystems, w->parent.folder.fd) :
-				     MIN(r, 0);
+	if (r <= 0 || !is_edit(w))
+		return MIN(r, 0);
+	/* An apply of version 0.1.0 that was interrupted left its draft under the bare name. */
+	(void)unlinkat(w->parent.folder.fd, DRAFT_NAME, 0);
+	return filesystems_add(&w->filesystems, w->parent.folder.fd);
 }
 
 /* It makes the folders that were only the way to a mount point, or that the host has removed. */
@@ -99,12 +102,12 @@ static int drop_displaced(const struct writer *w, const struct change_target *ta
 	const int dir = w->parent.folder.fd;
 	AUTO_ENTRY struct node old = ENTRY_INIT;
 
-	if (target->seen_is_base && !originals_have(layers, target->change)) {
-		if (target->seen.links == 1 && originals_adopt(layers, target->change, dir, draft))
-			return 0;
-		if (entry_find(&old, dir, draft, true) == 0)
-			originals_copy(layers, target->change, &old);
-	}
+	if (target->seen_is_base && target->seen.links == 1 &&
+	    originals_adopt(layers, target->change, dir, draft))
+		return 0;
+	if (target->seen_is_base && !originals_have(layers, target->change) &&
+	    entry_find(&old, dir, draft, true) == 0)
+		originals_copy(layers, target->change, &old);
 	return unlinkat(dir, draft, 0) < 0 && errno != ENOENT ? -errno : 0;
 }
 
@@ -124,22 +127,27 @@ static int remove_file(struct writer *w, const struct change_target *target)
 
 static int put_copy(struct writer *w, const struct change_target *target)
 {
+	AUTO_FREE char *draft = change_draft_name(w->drafter.changes, target->change);
 	const int dir = w->parent.folder.fd;
 	const char *name = w->parent.name;
-	int r = draft_make(&w->drafter, target, &w->parent, DRAFT_NAME);
+	int r = draft_make(&w->drafter, target, &w->parent, draft);
 
-	if (r == 0 && renameat(dir, DRAFT_NAME, dir, name) < 0 &&
+	if (r == 0 && renameat(dir, draft, dir, name) < 0 &&
 	    (errno != EISDIR || unlinkat(dir, name, AT_REMOVEDIR) < 0 ||
-	     renameat(dir, DRAFT_NAME, dir, name) < 0)) {
+	     renameat(dir, draft, dir, name) < 0)) {
 		r = -errno;
-		(void)unlinkat(dir, DRAFT_NAME, 0);
+		(void)unlinkat(dir, draft, 0);
 	}
 	return r;
 }
 
 static int give_name(int file, int dir, const char *name)
 {
-	return linkat(AT_FDCWD, FD_PATH(file), dir, name, AT_SYMLINK_FOLLOW) < 0 ? -errno : 0;
+	/* The first way is faster, but takes a capability before Linux 6.10. */
+	if (linkat(file, "", dir, name, AT_EMPTY_PATH) == 0 ||
+	    (errno == ENOENT && linkat(AT_FDCWD, FD_PATH(file), dir, name, AT_SYMLINK_FOLLOW) == 0))
+		return 0;
+	return -errno;
 }
 
 static int put_pending(struct writer *w, const struct pending *pending)
@@ -276,7 +284,7 @@ static int run_pass(struct writer *w, const struct pass *pass, const struct chan
 
 	for (size_t i = 0; r == 0 && i < n; i++)
 		r = pass->visit(w, w->failed = &v[pass->backwards ? n - 1 - i : i]);
-	/* Even after a failure: on a full disk, replacing these files makes room for the rest. */
+	/* Even after a failure: these files need not be written again. */
 	finished = finish_batch(w);
 	parent_close(&w->parent);
 	return finished ?: r;
@@ -297,7 +305,7 @@ static size_t raise_batch_limit(void)
 int changes_write(const struct changes *changes, const struct change_target *v, size_t n,
 		  enum write_style style, struct error *err)
 {
-	struct writer w = { .drafter = { changes, style },
+	struct writer w = { .drafter = { changes, style, geteuid(), getegid(), NULL },
 			    .parent = PARENT_INIT,
 			    .unsynced = true };
 	const mode_t mask = umask(S_IWGRP | S_IWOTH);
