@@ -63,7 +63,7 @@ objects = $(patsubst %.c,$(OBJ)/%.o,$(filter-out %main.c,$(filter $(1)/%,$(C_SOU
 PROGRAMS = $(BUILD)/bin/agentrun $(LIBEXEC)/agentrun-tools $(LIBEXEC)/agentrun-keys \
 	$(LIBEXEC)/agentrun-init $(LIBEXEC)/agentrun-helper \
 	$(LIBEXEC)/agentrun-router $(LIBEXEC)/agentrun-gateway \
-	$(LIBEXEC)/agentrun-seccomp $(LIBEXEC)/agentrun-fetch
+	$(LIBEXEC)/agentrun-seccomp $(LIBEXEC)/agentrun-fetch $(LIBEXEC)/agentrun-task-list
 DATA = $(patsubst configs/%,$(SHARE)/%,$(wildcard configs/*/*)) \
 	$(patsubst configs/%.profile,$(SHARE)/%.bpf,$(wildcard configs/seccomp/*.profile))
 
@@ -138,6 +138,9 @@ $(LIBEXEC)/agentrun-gateway: $(OBJ)/gateway/main.o $(call archives,gateway route
 
 $(LIBEXEC)/agentrun-seccomp: $(OBJ)/seccomp/main.o $(call archives,seccomp base)
 	$(call link,$(SANITIZERS) $(call libs,$(SECCOMP_PACKAGES)))
+
+$(LIBEXEC)/agentrun-task-list: $(OBJ)/cli/task_list_main.o $(call archives,base)
+	$(call link,$(SANITIZERS))
 
 # The library never exits, so of base/ it takes only what does not allocate.
 LIBRARY_LDFLAGS = -shared -Wl,-soname,$(SONAME),--version-script=library/exports.map,-z,defs

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/alloc.h"
+#include "base/cleanup.h"
 #include "base/text.h"
 
 #define URL_USER_MAX 256
@@ -207,4 +209,74 @@ const char *credential_in_variable(const char *entry)
 		if (strcasecmp(equals + 1, blanks[i]) == 0)
 			return NULL;
 	return "a secret, by its name";
+}
+
+const char *credential_in_header(const char *header)
+{
+	static const char *const names[] = { "Authorization:", "Proxy-Authorization:", "Cookie:" };
+	size_t len = strcspn(header, ":");
+	AUTO_FREE char *entry = NULL;
+
+	if (!header[len] || !header[len + 1 + strspn(header + len + 1, " \t")])
+		return NULL;
+	for (size_t i = 0; i < ARRAY_LEN(names); i++)
+		if (text_after_nocase(header, names[i]))
+			return credential_in_text(header, strlen(header)) ?: "a credential";
+	entry = xasprintf("%.*s=%s", (int)len, header,
+			  header + len + 1 + strspn(header + len + 1, " \t"));
+	for (char *c = entry; (c = memchr(c, '-', len - (size_t)(c - entry)));)
+		*c = '_';
+	return credential_in_variable(entry);
+}
+
+/* A template's values are there to be replaced. */
+static bool is_dotenv(const char *path)
+{
+	static const char *const templates[] = { "example", "sample", "template", ".dist" };
+	const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+
+	for (size_t i = 0; i < ARRAY_LEN(templates); i++)
+		if (strcasestr(name, templates[i]))
+			return false;
+	return text_after(name, ".env") || text_ends_with(name, ".env") ||
+	       !strcmp(name, ".dev.vars");
+}
+
+/* For "[export] NAME = VALUE", where the value may have quotes or a comment. */
+static const char *credential_in_assignment(char *line)
+{
+	const char *name = line + strspn(line, " \t\xef\xbb\xbf\xfe\xff");
+	char *value = strchr(line, '=');
+	AUTO_FREE char *entry = NULL;
+	size_t len;
+
+	if (!value || *name == '#')
+		return NULL;
+	for (len = (size_t)(value++ - name); len && is_one_of(name[len - 1], " \t");)
+		len--;
+	value += strspn(value, " \t");
+	/* Unless single quotes keep it, "$OTHER" only says where the value is. */
+	if (value[*value == '"'] == '$' || (*value == '#' && value[-1] != '='))
+		return NULL;
+	if (is_one_of(*value, "\"'"))
+		*strchrnul(value + 1, *value) = '\0';
+	else
+		value[strcspn(value, " \t")] = '\0';
+	entry = xasprintf("%.*s=%s", (int)len, name, value + is_one_of(*value, "\"'"));
+	return credential_in_variable(entry);
+}
+
+const char *credential_in_dotenv(const char *path, const char *bytes, size_t len)
+{
+	AUTO_FREE char *text = is_dotenv(path) ? xcalloc(len + 1, 1) : NULL;
+	const char *kind = NULL;
+	char *rest = text;
+
+	/* Without its NULs, UTF-16 reads well enough; init is static, and so has no iconv. */
+	for (size_t i = 0, n = 0; text && i < len; i++)
+		if (bytes[i])
+			text[n++] = bytes[i];
+	while (rest && !kind)
+		kind = credential_in_assignment(strsep(&rest, "\r\n"));
+	return kind;
 }

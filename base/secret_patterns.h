@@ -10,6 +10,12 @@
 /* For "NAME=VALUE". */
 const char *credential_in_variable(const char *entry);
 
+/* For "Name: value". */
+const char *credential_in_header(const char *header);
+
+/* For the start of a file, if its name is that of a file of variables, such as ".env". */
+const char *credential_in_dotenv(const char *path, const char *bytes, size_t len);
+
 /* For a file that is not empty, by its path alone. */
 const char *credential_in_path(const char *path);
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/cleanup.h"
 
 void strv_take(struct strv *list, char *text)
 {
@@ -41,6 +42,40 @@ void strv_sort_unique(struct strv *list)
 			free(list->v[i]);
 		else
 			list->v[kept++] = list->v[i];
+	}
+	list->v[list->n = kept] = NULL;
+}
+
+static char **find_sorted(const struct strv *list, const char *text)
+{
+	return list->n ? bsearch(&text, list->v, list->n, sizeof(*list->v), compare) : NULL;
+}
+
+bool strv_sorted_contains(const struct strv *list, const char *text)
+{
+	return find_sorted(list, text) != NULL;
+}
+
+void strv_drop_repeats(struct strv *list)
+{
+	AUTO_STRV struct strv sorted = { 0 };
+	AUTO_FREE bool *seen = NULL;
+	size_t kept = 0;
+
+	if (list->n < 2)
+		return;
+	for (size_t i = 0; i < list->n; i++)
+		strv_push(&sorted, list->v[i]);
+	strv_sort_unique(&sorted);
+	seen = xcalloc(sorted.n, sizeof(*seen));
+	for (size_t i = 0; i < list->n; i++) {
+		bool *repeat = &seen[find_sorted(&sorted, list->v[i]) - sorted.v];
+
+		if (*repeat)
+			free(list->v[i]);
+		else
+			list->v[kept++] = list->v[i];
+		*repeat = true;
 	}
 	list->v[list->n = kept] = NULL;
 }

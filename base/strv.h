@@ -17,6 +17,10 @@ bool strv_contains(const struct strv *list, const char *text);
 
 /* Sorts by strcmp() and drops repeats. */
 void strv_sort_unique(struct strv *list);
+bool strv_sorted_contains(const struct strv *list, const char *text);
+
+/* Keeps the first of each text, in the order that they had. */
+void strv_drop_repeats(struct strv *list);
 
 /* For a list of NAME=VALUE: sets NAME, in place if it is there; and looks NAME up, or gives NULL.
  */

@@ -1,5 +1,6 @@
 /* agentrun attest */
 #include <stdio.h>
+#include <string.h>
 
 #include "base/buf.h"
 #include "base/json.h"
@@ -7,6 +8,7 @@
 #include "cli/output.h"
 #include "cli/policy_options.h"
 #include "launcher/launch.h"
+#include "policy/decide/boundary.h"
 
 static bool print_json;
 
@@ -96,6 +98,26 @@ static void print_attestation(json_t *all)
 	}
 }
 
+static enum boundary_class class_at(const json_t *attestation, const char *key)
+{
+	enum boundary_class class = CLASS_OFFLINE;
+
+	while (class > CLASS_OPEN &&
+	       strcmp(boundary_classes[class], json_get_text(attestation, key, "")) != 0)
+		class --;
+	return class;
+}
+
+static void say_why_not(const json_t *attestation)
+{
+	const struct boundary b = { class_at(attestation, "class"),
+				    json_object_get(attestation, "reasons") };
+	struct error err = { "a canary did not hold" };
+
+	(void)!boundary_require(&b, class_at(attestation, "expect"), &err);
+	say("not attested: %s", err.text);
+}
+
 static int attest(struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *attestation = NULL;
@@ -113,8 +135,7 @@ static int attest(struct invocation *call, struct error *err)
 	}
 	print_attestation(attestation);
 	if (status != 0 && fflush(stdout) == 0)
-		say("not attested: the policy expects %s, and every canary to hold",
-		    json_get_text(attestation, "expect", ""));
+		say_why_not(attestation);
 	return status;
 }
 

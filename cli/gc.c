@@ -110,6 +110,11 @@ static int gc(struct invocation *call, struct error *err)
 /* --all has no value: it stands for any age. */
 static int set_age(const struct command_option *option, const char *value, struct error *err)
 {
+	static const struct command_option *given;
+
+	if (given && given != option)
+		return command_misuse(err, "give one of --all and --older-than");
+	given = option;
 	settings.older_than_ms = 0;
 	if (value && quantity_parse_duration(value, &settings.older_than_ms, err) < 0)
 		return command_misuse(err, "--older-than: %s", err->text);

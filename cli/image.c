@@ -183,8 +183,11 @@ static int list(struct invocation *call, struct error *err)
 static int remove_named(struct invocation *call, struct error *err)
 {
 	AUTO_FREE char *stored = xasprintf(POLICY_IMAGE "%s", call->operands[0]);
+	int r = image_remove(call->state.path, stored, err);
 
-	return image_remove(call->state.path, stored, err);
+	if (r == 0)
+		store_print_removed(call->operands[0]);
+	return r;
 }
 
 static const struct command subcommands[] = {

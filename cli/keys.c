@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "evidence/keys.h"
@@ -134,14 +135,20 @@ static int prune(struct invocation *call, struct error *err)
 
 static int run(struct invocation *call, struct error *err)
 {
+	if (call->subcommand && call->subcommand->run == sign && form != FORM_TABLE)
+		say("warning: keys sign prints a token, so --json, --jwks and --spiffe have no effect");
 	return call->subcommand ? call->subcommand->run(call, err) : print_keys(&call->state, err);
 }
 
 /* The other two forms are JSON already, so --json does not replace them. */
 static int set_form(const struct command_option *option, const char *value, struct error *err)
 {
-	if (strcmp(option->name, "json") != 0)
-		form = strcmp(option->name, "jwks") == 0 ? FORM_JWKS : FORM_SPIFFE;
+	bool jwks = strcmp(option->name, "jwks") == 0, json = strcmp(option->name, "json") == 0;
+
+	if (!json && form == (jwks ? FORM_SPIFFE : FORM_JWKS))
+		return command_misuse(err, "give one of --jwks and --spiffe");
+	if (!json)
+		form = jwks ? FORM_JWKS : FORM_SPIFFE;
 	else if (form == FORM_TABLE)
 		form = FORM_JSON;
 	return 0;

@@ -3,10 +3,13 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/lines.h"
+#include "base/text.h"
 #include "cli/output.h"
 #include "cli/policy_options.h"
 
 #define WITH_POLICY "check show hash test set"
+#define NETWORK_ONLY "hash test set"
 
 struct policy_settings policy_settings;
 
@@ -43,6 +46,21 @@ static void take_policy_operand(struct invocation *call)
 	call->n_operands--;
 }
 
+/* These subcommands go by the network rules and the services alone. */
+static void warn_of_unused_flags(const struct command *sub)
+{
+	for (size_t i = 0; i < policy_flags_given.n; i++) {
+		const struct policy_flag *flag = &policy_flags_given.v[i];
+		const char *key = flag->key ?: blanks_skip(flag->arg);
+
+		if (!policy_flag_is_file(flag) && !text_after_nocase(key, "network") &&
+		    !text_after_nocase(key, "service") && !text_after_nocase(key, "policy.extends"))
+			say("warning: --%s has no effect: policy %s uses only network rules and "
+			    "services, and not %.*s",
+			    flag->name, sub->name, (int)strcspn(key, "="), key);
+	}
+}
+
 static int run(struct invocation *call, struct error *err)
 {
 	const struct command *sub = call->subcommand;
@@ -56,6 +74,8 @@ static int run(struct invocation *call, struct error *err)
 	if (!policy_settings.policy_arg)
 		return command_misuse(err, "policy %s takes %s", sub->name, sub->usage);
 	r = policy_flags_resolve(&policy_flags_given, NULL, &policy, err);
+	if (r == 0 && command_is_among(sub->name, NETWORK_ONLY))
+		warn_of_unused_flags(sub);
 	policy_settings.policy = policy;
 	return r ?: sub->run(call, err);
 }

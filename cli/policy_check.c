@@ -2,14 +2,17 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/json.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "cli/output.h"
 #include "cli/policy.h"
-#include "policy/decide/decide.h"
+#include "policy/decide/model_hosts.h"
+#include "policy/warnings.h"
 
 static void check_path(struct strv *warnings, const char *key, const char *path)
 {
@@ -37,51 +40,51 @@ static void check_paths(struct strv *warnings, const struct policy *p)
 		check_path(warnings, "ca", p->network.ca.v[i]);
 }
 
-static bool is_loopback(const struct host *host)
+static bool is_there(const char *folder, const char *name)
 {
-	if (host->kind == HOST_NAME)
-		return strcmp(host->name, "localhost") == 0;
-	return host->kind == HOST_RANGE && addr_is_loopback(&host->range.addr);
+	AUTO_FREE char *path = path_join(folder, name);
+	struct stat st;
+
+	return lstat(path, &st) == 0 || (errno != ENOENT && errno != ENOTDIR);
 }
 
-static void check_rules(struct strv *warnings, const struct policy *p, const struct rules *rules)
+/* What a snapshot or an image holds is known only to a launch, which warns in its turn. */
+static bool may_hold(const char *source, const char *name)
 {
-	const char *judged = "";
-	struct verdict v = { .allow = true };
-
-	for (size_t i = 0; i < rules->n; i++) {
-		const struct rule *r = &rules->v[i];
-
-		if (r->host.kind != HOST_NAME) {
-			v.allow = true;
-		} else if (strcmp(judged, r->host.name) != 0) { /* a host's rules stand together */
-			judged = r->host.name;
-			v = decide_lookup(p, judged);
-		}
-		if (is_loopback(&r->host))
-			strv_take(
-				warnings,
-				xasprintf("%s: loopback inside is the sandbox's own; to reach the "
-					  "host's, write map = NAME:PORT -> 127.0.0.1:PORT",
-					  r->text));
-		else if (!v.allow)
-			strv_take(warnings,
-				  xasprintf("%s: has no effect beside %s", r->text, v.rule));
-	}
+	return source && name && (*source != '/' || is_there(source, name));
 }
 
-/* API references write a variable segment as {id} or :id. Taken literally, it denies nothing. */
-static void check_routes(struct strv *warnings, const struct routes *routes)
+static bool hides_something(const struct policy *p, const char *name)
 {
-	for (size_t i = 0; i < routes->n; i++) {
-		const char *text = routes->v[i].text;
+	const struct policy_mounts lists[] = { { (struct policy_mount *)&p->files.workspace,
+						 p->files.workspace.source != NULL },
+					       p->files.cache,
+					       p->files.read,
+					       p->files.write };
 
-		if (strstr(text, "/{") || strstr(text, "/:"))
-			strv_take(
-				warnings,
-				xasprintf(
-					"%s: matches only that very text; for any segment, write *",
-					text));
+	if (*name != '/')
+		return may_hold(p->files.workspace.source, name);
+	for (size_t i = 0; i < ARRAY_LEN(lists); i++)
+		for (size_t j = 0; j < lists[i].n; j++)
+			if (may_hold(lists[i].v[j].source, path_below(name, lists[i].v[j].inside)))
+				return true;
+	return may_hold("/", name + 1) || may_hold(p->sandbox.root, name + 1);
+}
+
+static void check_hidden(struct strv *warnings, const struct policy *p)
+{
+	const char *source = p->files.workspace.source;
+
+	for (size_t i = 0; i < p->files.hide.n; i++) {
+		const struct policy_hidden *hidden = &p->files.hide.v[i];
+		char *warning =
+			hidden->optional ?
+				NULL :
+				policy_hide_warning(hidden->path, hides_something(p, hidden->path),
+						    source && *source == '/' ? source : NULL);
+
+		if (warning)
+			strv_take(warnings, warning);
 	}
 }
 
@@ -95,14 +98,9 @@ int policy_cmd_check(struct invocation *call, struct error *err)
 	char hash[POLICY_HASH_MAX];
 
 	check_paths(&warnings, p);
-	check_rules(&warnings, p, &p->network.map);
-	check_rules(&warnings, p, &p->network.allow);
-	for (size_t i = 0; i < p->services.n; i++) {
-		const struct service *service = p->services.v[i];
-
-		check_routes(&warnings, &service->allow);
-		check_routes(&warnings, &service->deny);
-	}
+	check_hidden(&warnings, p);
+	policy_warn_of_void_guards(p, &warnings);
+	policy_warn_of_void_grants(p, &warnings);
 	if (unguarded)
 		strv_push(&warnings, unguarded);
 	policy_egress_hash(p, hash);

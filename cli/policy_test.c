@@ -170,6 +170,8 @@ static int answer_question(struct question *q, struct error *err)
 						     DEFAULT_PORT };
 	v = judge(policy_settings.policy, &t, resolves_to ? &answer : NULL,
 		  &(struct host_addresses){ own, n_own });
+	if (resolves_to && v.allow && !v.upstream.name)
+		say("warning: --resolves-to has no effect, since no name is looked up for this");
 	if (v.allow && v.service)
 		v = judge_request(q, v);
 	shown = format_target(&t);

@@ -225,6 +225,8 @@ static int replay(struct invocation *call, struct error *err)
 	struct replay r = { *call->command ? call->command : NULL, &call->state, .id = "" };
 	int code;
 
+	if (settings.shell && settings.json)
+		say("warning: --json has no effect, since --shell makes no comparison");
 	original_init(&r.original);
 	code = reserve_standard_fds(err) ?: state_open(&call->state, true, err);
 	code = code ?: open_original(&r, call->operands[0], err);

@@ -45,6 +45,8 @@ static int run(struct invocation *call, struct error *err)
 	launching.command = call->command;
 	if (launching.record && launching.remove)
 		return command_misuse(err, "--rm would remove what --record keeps");
+	if (launching.keep_caches && launching.remove)
+		say("warning: --keep-caches has no effect, since --rm removes the run");
 	if (launching.detached)
 		return detach_launch(&launching, &detach);
 	if (!*call->command)

@@ -79,6 +79,8 @@ static int remove_named(struct invocation *call, struct error *err)
 	const char *name = call->operands[0];
 	int r = check_name(name, err) ?: snapshot_remove(call->state.path, name, err);
 
+	if (r == 0)
+		store_print_removed(name);
 	return r ?: snapshot_sweep(call->state.path, &(size_t){ 0 }, err);
 }
 

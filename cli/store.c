@@ -23,6 +23,12 @@ void store_print_stored(const char *name, const struct snapshot *snapshot)
 		puts(snapshot->digest);
 }
 
+void store_print_removed(const char *name)
+{
+	if (print_json)
+		command_print_json_line(json_pack("{so}", "removed", json_from_text(name)));
+}
+
 static void print_row(const json_t *row)
 {
 	printf("%-20s %-19.19s %9lld %9.1f  %s%s\n", json_get_text(row, "name", ""),

@@ -12,4 +12,5 @@ bool store_prints_json(void);
 void store_print_stored(const char *name, const struct snapshot *snapshot);
 
 /* `rows` are as from snapshot_list(). */
+void store_print_removed(const char *name);
 void store_print_list(const json_t *rows);

@@ -104,6 +104,8 @@ static void scan_file(struct walk *w, int dir, const char *name, const struct st
 	kind = credential_in_path(w->path.data);
 	if (!kind && !memchr(head, '\0', (size_t)len))
 		kind = credential_in_text(head, (size_t)len);
+	if (!kind)
+		kind = credential_in_dotenv(w->path.data, head, (size_t)len);
 	if (kind)
 		report_path(w, PROBE_CREDENTIAL, kind);
 }

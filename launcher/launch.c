@@ -20,6 +20,7 @@
 #include "launcher/workspace.h"
 #include "netns/netns.h"
 #include "overlay/trust/trust.h"
+#include "policy/warnings.h"
 
 struct launch {
 	struct launch_plan plan;
@@ -143,13 +144,25 @@ static int create_run(struct launch *l, struct error *err)
 	return record_open(&l->record, &l->plan.run, err) ?: detach_streams(&l->plan, err);
 }
 
+/* `attest` is quiet about the run that it makes, but not about the policy. */
+static void warn_of_void_rules(const struct launch_plan *plan, struct strv *warnings)
+{
+	if (plan->options->quiet && !plan->options->attestation)
+		return;
+	policy_warn_of_void_guards(plan->policy, warnings);
+	for (size_t i = 0; i < warnings->n; i++)
+		say("warning: %s", warnings->v[i]);
+}
+
 static int plan_files(struct launch *l, struct error *err)
 {
+	AUTO_STRV struct strv warnings = { 0 };
 	const struct root_request request = { .policy = l->plan.policy,
 					      .account = &l->plan.account,
 					      .state_dir = l->plan.state.path,
 					      .run_dir = l->plan.run.path,
 					      .from = l->workspace.earlier,
+					      .warnings = &warnings,
 					      .keep_caches = l->plan.options->keep_caches,
 					      .permits_mounts = l->plan.profile.permits_mounts,
 					      .secrets = credentials_files(),
@@ -164,6 +177,7 @@ static int plan_files(struct launch *l, struct error *err)
 			    err->text, l->result.from);
 	if (r < 0)
 		return r;
+	warn_of_void_rules(&l->plan, &warnings);
 	environment_build(&l->plan.env, l->plan.policy, &l->plan.account, l->plan.root,
 			  l->plan.run.id);
 	recipe_restore_environment(&l->plan);

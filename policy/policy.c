@@ -95,6 +95,10 @@ int policy_finish(struct policy *p, struct error *err)
 {
 	int r = 0;
 
+	for (struct part part = { 0 }; part_next(p, &part);)
+		for (const struct key *key = part.section->keys; key->name; key++)
+			if (key->type->format == type_format_strv)
+				strv_drop_repeats((void *)((char *)part.base + key->offset));
 	for (const struct section *const *s = policy_sections; *s && r == 0; s++)
 		if ((*s)->finish)
 			r = (*s)->finish(p, err);

@@ -6,12 +6,12 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "base/lines.h"
 #include "base/text.h"
 
 enum { MAX_FILE_BYTES = 256 * 1024, MAX_FILES = 32 };
 
 static const char blanks[] = " \t";
-static const char byte_order_mark[] = "\xef\xbb\xbf";
 
 struct parser {
 	struct rules rules;
@@ -152,7 +152,7 @@ static int parse_default(struct parser *parser, char *line, struct error *err)
 
 static int parse_include(struct parser *parser, char *line, struct error *err)
 {
-	const char *name = line + strspn(line, blanks);
+	const char *name = blanks_skip(line);
 	const char *slash = strrchr(parser->path, '/');
 	int dir_length = slash && *name != '/' ? (int)(slash + 1 - parser->path) : 0;
 	AUTO_FREE char *path = NULL;
@@ -182,12 +182,15 @@ static const struct {
 
 static int parse_line(struct parser *parser, char *line, struct error *err)
 {
-	size_t length = strcspn(line, "#");
-	const char *word;
+	const char *word, *path;
 
-	while (length && strchr(" \t\r", line[length - 1]))
-		length--;
-	line[length] = '\0';
+	line[strcspn(line, "#")] = '\0';
+	line = blanks_trim(line);
+	/* A no-break space parts two words, unless it is in a path. */
+	path = text_after(line, "include");
+	if (path && blank_len(path))
+		return parse_include(parser, (char *)path, err);
+	blanks_make_plain(line);
 	word = next_word(&line);
 	if (!*word)
 		return 0;
@@ -201,26 +204,26 @@ static int parse_line(struct parser *parser, char *line, struct error *err)
 static int parse_file(struct parser *parser, const char *path, struct error *err)
 {
 	AUTO_BUF struct buf text = { 0 };
+	AUTO_LINES struct lines lines = { 0 };
 	int r = read_file(AT_FDCWD, path, MAX_FILE_BYTES, &text);
-	char *rest = text.data;
+	char *line;
 
 	if (r == -EFBIG)
 		return fail(err, EFBIG, "%s is over %d KiB", path, MAX_FILE_BYTES / 1024);
 	if (r < 0)
 		return fail_errno(err, "cannot read the seccomp profile %s", path);
-	if (strlen(buf_str(&text)) != text.len)
-		return fail(err, EINVAL, "%s is not text; give the profile, not a compiled filter",
+	if (lines_open(&lines, buf_str(&text), text.len, "#", err) < 0)
+		return fail(err, EINVAL,
+			    "%s is not text; give the profile in UTF-8, not a compiled filter",
 			    path);
 	parser->files++;
-	if (text_after(buf_str(&text), byte_order_mark))
-		rest += strlen(byte_order_mark);
-	for (unsigned line = 1; r == 0 && rest; line++) {
+	while (r == 0 && (r = lines_next(&lines, &line, err)) > 0) {
 		parser->path = path;
-		r = parse_line(parser, strsep(&rest, "\n"), err);
-		if (r < 0 && !parser->located) {
-			parser->located = true;
-			error_prefix(err, "%s:%u", path, line);
-		}
+		r = parse_line(parser, line, err);
+	}
+	if (r < 0 && !parser->located) {
+		parser->located = true;
+		lines_locate(&lines, path, err);
 	}
 	return r;
 }

@@ -96,6 +96,7 @@ static int add_file(struct writer *w, const char *name, const char *shown, int f
 		if (archive_write_data(w->tar, w->chunk + kept, (size_t)n) != n)
 			return tar_fail(w);
 		kind = kind ?: credential_in_text(w->chunk, len);
+		kind = kind ?: credential_in_dotenv(shown, w->chunk, len);
 		kept = MIN(len, OVERLAP);
 		memmove(w->chunk, w->chunk + len - kept, kept);
 		progress_add(&w->progress, at == 0, (uint64_t)n);

@@ -110,14 +110,19 @@ static int copy_keys(struct policy *p, const struct policy *old, enum use use, s
 	return r;
 }
 
+static void hide_secret(struct policy_hides *hide, const struct service_secret *secret)
+{
+	if (secret->kind == SECRET_FILE)
+		ARRAY_PUSH(hide->v, hide->n,
+			   (struct policy_hidden){ xstrdup(secret->source), true });
+}
+
 /* An offline replay has no secrets, so their files would no longer be hidden by default. */
 static void hide_secrets(struct policy *p, const struct policy *old)
 {
 	for (size_t i = 0; i < old->services.n; i++)
-		if (old->services.v[i]->secret.kind == SECRET_FILE)
-			strv_push(&p->files.hide, old->services.v[i]->secret.source);
-	if (old->network.proxy_secret.kind == SECRET_FILE)
-		strv_push(&p->files.hide, old->network.proxy_secret.source);
+		hide_secret(&p->files.hide, &old->services.v[i]->secret);
+	hide_secret(&p->files.hide, &old->network.proxy_secret);
 }
 
 static bool can_be_private(const char *path)
@@ -193,6 +198,9 @@ int original_policy(const struct original *o, bool live, const struct policy_fla
 		r = check_no_host_path(&p->files, err);
 	if (use == OWN_OFFLINE)
 		hide_secrets(p, o->policy);
+	/* The snapshots were taken without what was hidden. */
+	for (size_t i = 0; i < p->files.hide.n; i++)
+		p->files.hide.v[i].optional = true;
 	r = r ?: policy_flags_apply(flags, p, err);
 	if (r == 0)
 		*out = take_ptr(p);

@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "policy/decide/provider.h"
+#include "policy/decide/model_hosts.h"
 
 #define WATCHLIST_MAX (1U << 20)
 #define OLLAMA "127.0.0.1:11434"
@@ -163,7 +163,8 @@ void detector_resolve(struct detector *detector, bool look_up)
 			    detector->names.v[i]);
 	add_host(detector, OLLAMA, false, false);
 	for (const struct model_api *api = model_apis; look_up && api->host; api++) {
-		if (add_host(detector, api->host, false, true) == EAI_AGAIN) {
+		if (!strchr(api->host, '*') &&
+		    add_host(detector, api->host, false, true) == EAI_AGAIN) {
 			say("the resolver does not answer, so connections to model APIs are missed");
 			return;
 		}

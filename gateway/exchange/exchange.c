@@ -7,6 +7,7 @@
 #include "gateway/exchange/upstream.h"
 #include "router/relay/flow.h"
 #include "router/router.h"
+#include "router/sniff/name_check.h"
 #include "router/upstream/dial.h"
 
 /* With this much of a body awaiting the origin, the client waits. */
@@ -84,6 +85,14 @@ static bool names_target(const char *authority, const struct target *target)
 	return addr_parse(text, &addr) && addr_equal(&addr, &target->addr);
 }
 
+static void refuse_host(struct exchange *x)
+{
+	struct verdict verdict =
+		name_check_verdict(&x->target, buf_str(&x->request.authority), REASON_HOST);
+
+	exchange_refuse(x, 403, &verdict, "the request names another host than its connection");
+}
+
 static void judge(struct exchange *x)
 {
 	struct exchange_state *state = &x->private->state;
@@ -95,7 +104,7 @@ static void judge(struct exchange *x)
 					    request->websocket ? METHOD_WEBSOCKET : request->method,
 					    &request->path);
 	if (!names_target(buf_str(&request->authority), &x->target))
-		refuse(x, 403, REASON_HOST, "the request names another host than its connection");
+		refuse_host(x);
 	else if (request->websocket && service_is_model(x->service)) /* at 426, clients fall back */
 		refuse(x, 426, REASON_NOT_ALLOWED,
 		       "a model's WebSocket cannot be checked; use HTTP");

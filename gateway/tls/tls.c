@@ -8,6 +8,7 @@
 #include "gateway/tls/connection.h"
 #include "router/audit.h"
 #include "router/router.h"
+#include "router/sniff/name_check.h"
 
 static const unsigned char protocols[] = "\x08http/1.1";
 
@@ -37,13 +38,14 @@ static int on_server_name(SSL *ssl, int *alert, void *arg)
 {
 	const char *asked = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
 	const struct target *target = SSL_get_app_data(ssl);
-	struct verdict verdict = router_refusal(REASON_SNI);
+	struct verdict verdict;
 	char name[NAME_TEXT_MAX], text[AUDIT_TARGET_MAX];
 	json_t *event;
 
 	if (!asked || !target->name ||
 	    (name_normalise(asked, strlen(asked), name) && strcmp(name, target->name) == 0))
 		return SSL_TLSEXT_ERR_OK;
+	verdict = name_check_verdict(target, asked, REASON_SNI);
 	event = audit_decision("connect", audit_target(target, text), &verdict);
 	audit_set_text(event, "name", asked);
 	denial_record(event);

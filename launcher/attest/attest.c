@@ -28,14 +28,10 @@ static struct attest {
 
 static bool matches_harmless(const struct launch_plan *plan, const char *where)
 {
-	const struct strv *patterns = &plan->policy->attest.harmless;
 	const char *relative = *where == '/' ? path_below(where, root_cwd(plan->root)) : NULL;
 
-	for (size_t i = 0; i < patterns->n; i++)
-		if (text_glob(patterns->v[i], where) ||
-		    (relative && text_glob(patterns->v[i], relative)))
-			return true;
-	return false;
+	return boundary_is_harmless(plan->policy, where) ||
+	       (relative && boundary_is_harmless(plan->policy, relative));
 }
 
 static void see_credential(struct boundary *b, const struct launch_plan *plan, const char *place,

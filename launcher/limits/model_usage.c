@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "policy/decide/model_hosts.h"
 
 static void mark_unguarded(const struct launch_plan *plan, struct result *result,
 			   const char *warning)

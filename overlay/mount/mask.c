@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "overlay/changes/changes.h"
+#include "policy/warnings.h"
 
 int mask_check_links(const struct root *root, const struct mount *m, const char *named,
 		     const struct strv *links, struct error *err)
@@ -138,19 +140,42 @@ static int hide_absolute(struct root *root, const char *path, struct error *err)
 	return r;
 }
 
+/* Whether a file is at one of the hidden places from `first` on, or comes from an earlier run. */
+static bool hides_something(const struct root *root, size_t first, const char *name)
+{
+	const struct changes *from = root->request.from;
+	struct stat st;
+
+	for (size_t i = first; i < root->hidden.n; i++)
+		if (lstat(root->hidden.v[i], &st) == 0 || (errno != ENOENT && errno != ENOTDIR))
+			return true;
+	for (size_t i = 0; from && i < from->n; i++)
+		if (strcmp(from->v[i].path, name) == 0)
+			return true;
+	return false;
+}
+
 int mask_hide(struct root *root, struct error *err)
 {
-	const struct policy_files *files = &root->request.policy->files;
+	const struct policy_hides *hide = &root->request.policy->files.hide;
 	const struct mount *workspace = plan_workspace(root, false);
 	int r = 0;
 
-	for (size_t i = 0; r == 0 && i < files->hide.n; i++) {
-		const char *name = files->hide.v[i];
+	for (size_t i = 0; r == 0 && i < hide->n; i++) {
+		const char *name = hide->v[i].path;
+		size_t first = root->hidden.n;
+		char *warning;
 
 		if (name[0] == '/')
 			r = hide_absolute(root, name, err);
 		else if (workspace)
 			r = hide_in(root, workspace->source, name, err);
+		if (r < 0 || hide->v[i].optional || !root->request.warnings)
+			continue;
+		warning = policy_hide_warning(name, hides_something(root, first, name),
+					      workspace ? workspace->source : NULL);
+		if (warning)
+			strv_take(root->request.warnings, warning);
 	}
 	strv_sort_unique(&root->hidden); /* a folder comes before what it holds */
 	return r;

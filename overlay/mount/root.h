@@ -25,6 +25,7 @@ struct root_request {
 	const char *hostname;
 	const struct strv *secrets; /* more host paths that are never visible; may be NULL */
 	const struct changes *from; /* an earlier run's, to continue from; may be NULL */
+	struct strv *warnings;	    /* root_plan() adds each `hide` that is void; may be NULL */
 	bool keep_caches;
 	bool permits_mounts; /* the seccomp profile does */
 };

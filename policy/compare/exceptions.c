@@ -38,7 +38,7 @@ static bool is_date(const char *text)
 /* As a policy's value is read: less a comment, and the quotes around the whole. To be freed. */
 static char *plain_value(const char *text)
 {
-	AUTO_FREE char *copy = xstrdup(text);
+	AUTO_FREE char *copy = syntax_plain_blanks(text);
 	const char *value = syntax_cut_comment(copy, false);
 	char *plain;
 

@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/cleanup.h"
 
@@ -208,6 +209,50 @@ bool addr_is_private(const struct addr *a)
 	if (addr_is_v4(a) || addr_embedded_v4(a, &v4))
 		return in_any(private_v4, ARRAY_LEN(private_v4), &v4);
 	return !prefix_contains(&global_v6, a) || in_any(private_v6, ARRAY_LEN(private_v6), a);
+}
+
+static bool prefix_within(const struct prefix *inner, const struct prefix *outer)
+{
+	return inner->bits >= outer->bits && prefix_contains(outer, &inner->addr);
+}
+
+static bool prefixes_overlap(const struct prefix *a, const struct prefix *b)
+{
+	return prefix_within(a, b) || prefix_within(b, a);
+}
+
+int prefix_translated_bits(const struct prefix *range)
+{
+	/* In these, where the IPv4 address stands is up to the network. */
+	static const struct prefix unplaced[] = {
+		V6(32, 0x20, 0x01, 0, 0),		    /* Teredo */
+		V6(48, 0x00, 0x64, 0xff, 0x9b, 0x00, 0x01), /* NAT64 for local use */
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(unplaced); i++)
+		if (prefixes_overlap(range, &unplaced[i]))
+			return MAX(range->bits - 96, 0);
+	for (size_t i = 0; i < ARRAY_LEN(embeddings) && !prefix_within(range, &loopback[1]); i++)
+		if (prefixes_overlap(range, &embeddings[i].range))
+			return MIN(MAX(range->bits - 8 * (int)embeddings[i].at, 0), 32);
+	return -1;
+}
+
+bool prefix_is_private(const struct prefix *range)
+{
+	int translated = prefix_translated_bits(range);
+	struct prefix v4 = *range;
+
+	if (translated < 0 && !addr_is_v4(&range->addr))
+		return !prefixes_overlap(range, &global_v6) || prefix_within(range, &private_v6[1]);
+	if (translated >= 0 && !addr_embedded_v4(&range->addr, &v4.addr))
+		return false;
+	if (translated >= 0)
+		v4.bits = (uint8_t)(96 + translated);
+	for (size_t i = 0; i < ARRAY_LEN(private_v4); i++)
+		if (prefix_within(&v4, &private_v4[i]))
+			return true;
+	return false;
 }
 
 bool addr_embedding(const struct addr *v4, size_t n, struct addr *out)

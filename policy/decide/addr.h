@@ -55,6 +55,15 @@ bool addr_is_loopback(const struct addr *a);
 /* Whether `a` is off the public internet, in any form. Documentation ranges are public. */
 bool addr_is_private(const struct addr *a);
 
+/* Whether every address of the range is private, and none is a tunnel's. */
+bool prefix_is_private(const struct prefix *range);
+
+/*
+ * The shortest IPv4 prefix, from 0 to 32, that an IPv6 range leads to by NAT64, 6to4 or Teredo; or
+ * -1 if it has no such address.
+ */
+int prefix_translated_bits(const struct prefix *range);
+
 /* The `n`th IPv6 form that leads to `v4`; false when there are no more. */
 bool addr_embedding(const struct addr *v4, size_t n, struct addr *out);
 

@@ -6,12 +6,15 @@
 #include "base/buf.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "policy/decide/provider.h"
+#include "policy/decide/model_hosts.h"
+#include "policy/decide/public_suffix.h"
+#include "policy/decide/rules.h"
 
-#define CAUSES_NAMED_MAX 4
+#define CAUSES_NAMED_MAX 3
+#define ADVICE_BYTES_ENOUGH 100 /* so that the whole message fits in a struct error */
 
 /* A public range with a shorter prefix is a share of the internet, not a list of hosts. */
-#define LISTED_BITS_V4 (96 + 16)
+#define LISTED_BITS_V4 16
 #define LISTED_BITS_V6 48
 
 const char *const boundary_classes[] = { "open", "scoped", "model-only", "offline", NULL };
@@ -34,27 +37,49 @@ void boundary_loosen(struct boundary *b, enum boundary_class class, const char *
 					json_from_text(text)));
 }
 
-static bool is_boundless(const struct host *host)
+bool boundary_is_harmless(const struct policy *p, const char *name)
 {
-	const struct prefix *range = &host->range;
-	bool v4 = addr_is_v4(&range->addr);
+	for (size_t i = 0; i < p->attest.harmless.n; i++)
+		if (text_glob(p->attest.harmless.v[i], name))
+			return true;
+	return false;
+}
 
-	if (host->kind == HOST_RANGE && addr_is_private(&range->addr))
-		return range->bits < (v4 ? 96 + 8 : 7);
-	if (host->kind == HOST_RANGE)
-		return range->bits < (v4 ? LISTED_BITS_V4 : LISTED_BITS_V6);
+static bool is_listed_range(const struct prefix *range)
+{
+	int translated = prefix_translated_bits(range);
+
+	if (prefix_is_private(range))
+		return true;
+	if (addr_is_v4(&range->addr))
+		return range->bits >= 96 + LISTED_BITS_V4;
+	return range->bits >= LISTED_BITS_V6 && (translated < 0 || translated >= LISTED_BITS_V4);
+}
+
+/* What a rule for `host` admits if that is hosts that nobody listed; or NULL. */
+static const char *boundless(const struct host *host)
+{
+	static const char *const suffixes[] = {
+		[SUFFIX_PUBLIC] = "hosts that nobody listed, as anybody can have a name there",
+		[SUFFIX_UNKNOWN] = "hosts that may be anybody's (to tell, install libpsl and the "
+				   "Public Suffix List)",
+	};
+
 	if (host->kind == HOST_WILDCARD)
-		return !strchr(host->name, '.');
-	return host->kind == HOST_ANY;
+		return suffixes[public_suffix_within(host->name)];
+	if (host->kind == HOST_ANY || (host->kind == HOST_RANGE && !is_listed_range(&host->range)))
+		return "hosts that nobody listed";
+	return NULL;
 }
 
 static void see_rules(struct boundary *b, const struct rules *rules)
 {
 	for (const struct rule *rule = rules->v; rule && rule < rules->v + rules->n; rule++) {
-		if (is_boundless(&rule->host))
+		const char *admits = boundless(&rule->host);
+
+		if (admits)
 			boundary_loosen(b, CLASS_OPEN, "wildcard", rule->text,
-					"the wildcard '%s' admits hosts that nobody listed",
-					rule->text);
+					"the wildcard '%s' admits %s", rule->text, admits);
 		else if (rule->host.kind == HOST_WILDCARD)
 			boundary_loosen(b, CLASS_SCOPED, "wildcard", rule->text,
 					"the wildcard '%s' admits a whole domain", rule->text);
@@ -64,7 +89,52 @@ static void see_rules(struct boundary *b, const struct rules *rules)
 	}
 }
 
-static void see_service(struct boundary *b, const struct service *service)
+/* The value is kept with the run, and is not taken out of a reply that repeats it. */
+static void see_headers(struct boundary *b, const struct policy *p, const struct service *service,
+			const char *where)
+{
+	for (size_t i = 0; i < service->headers.n; i++) {
+		const char *header = service->headers.v[i];
+		const char *kind = service_literal_credential(service, i);
+		AUTO_FREE char *name = xstrndup(header, strcspn(header, ":"));
+
+		if (kind && boundary_is_harmless(p, name))
+			boundary_loosen(
+				b, CLASS_OFFLINE, "harmless", where,
+				"the header %s of [%s] seems to hold %s, but is listed as harmless",
+				name, where, kind);
+		else if (kind)
+			boundary_loosen(b, CLASS_OPEN, "header", where,
+					"the header %s of [%s] has %s written out", name, where,
+					kind);
+	}
+}
+
+static void see_guard(struct boundary *b, const struct policy *p, const struct service *service,
+		      const char *where)
+{
+	const struct model_rules *rules = &service->model;
+
+	if (model_unchecked_rule(service))
+		boundary_loosen(b, CLASS_OPEN, "unguarded-model", where,
+				"'%s' in [%s] passes requests that no guard reads",
+				model_unchecked_rule(service), where);
+	if (rules->hosted.n)
+		boundary_loosen(b, CLASS_OPEN, "hosted-tools", where,
+				"'hosted = %s' in [%s] lets the provider fetch for the agent",
+				rules->hosted.v[0], where);
+	for (size_t i = 0; i < rules->models.n; i++) {
+		const char *name = rules->models.v[i];
+
+		if (!strchr(name, '*') && model_searches(name) && !boundary_is_harmless(p, name))
+			boundary_loosen(
+				b, CLASS_OPEN, "hosted-tools", where,
+				"'models = %s' in [%s] names a model that may search the web", name,
+				where);
+	}
+}
+
+static void see_service(struct boundary *b, const struct policy *p, const struct service *service)
 {
 	AUTO_FREE char *where = xasprintf("service %s", service->name);
 	bool model = service_is_model(service);
@@ -72,138 +142,143 @@ static void see_service(struct boundary *b, const struct service *service)
 	boundary_loosen(b, model ? CLASS_MODEL_ONLY : CLASS_SCOPED, model ? "model" : "service",
 			where, "[%s] is a %s", where,
 			model ? "guarded model API" : "service that is no model API");
-	for (size_t i = 0; i < service->hosts.n; i++)
-		if (is_boundless(&service->hosts.v[i].host) && !service->upstream.url)
+	for (size_t i = 0; i < service->hosts.n && !service->upstream.url; i++) {
+		const char *admits = boundless(&service->hosts.v[i].host);
+
+		if (admits)
 			boundary_loosen(b, CLASS_OPEN, "wildcard", where,
-					"the wildcard '%s' of [%s] admits hosts that nobody listed",
-					service->hosts.v[i].text, where);
-	if (model && model_unchecked_rule(service))
-		boundary_loosen(b, CLASS_OPEN, "unguarded-model", where,
-				"'%s' in [%s] passes requests that no guard reads",
-				model_unchecked_rule(service), where);
-	if (service->model.hosted.n)
-		boundary_loosen(b, CLASS_OPEN, "hosted-tools", where,
-				"'hosted = %s' in [%s] lets the provider fetch for the agent",
-				service->model.hosted.v[0], where);
+					"the wildcard '%s' of [%s] admits %s",
+					service->hosts.v[i].text, where, admits);
+	}
+	see_headers(b, p, service, where);
+	if (model)
+		see_guard(b, p, service, where);
+}
+
+static void see_unguarded_models(struct boundary *b, const struct policy *p)
+{
+	AUTO_FREE struct unguarded_api *found = NULL;
+
+	for (size_t i = 0, n = model_find_unguarded(p, &found); i < n; i++)
+		boundary_loosen(b, CLASS_OPEN, "unguarded-model", found[i].host,
+				"the model API %s is unguarded, by '%s'", found[i].host,
+				found[i].rule);
+}
+
+static void see_publications(struct boundary *b, const struct publications *publish)
+{
+	char text[ADDR_TEXT_MAX];
+
+	for (size_t i = 0; i < publish->n; i++) {
+		bool local = addr_is_loopback(&publish->v[i].host.addr);
+
+		boundary_loosen(b, local ? CLASS_SCOPED : CLASS_OPEN, "publish",
+				endpoint_format(&publish->v[i].host, text),
+				"port %u is published %s", publish->v[i].port,
+				local ? "to this machine's programs" :
+					"beyond loopback, to whoever connects");
+	}
+}
+
+/* The router cannot read a Host inside TLS, and cannot know which names share a server. */
+static void see_shared_servers(struct boundary *b, const struct policy *p)
+{
+	const struct policy_network *net = &p->network;
+	const struct rules *opening = net->allow.n ? &net->allow : &net->map;
+	const struct rules *closing = rules_have_names(&net->deny) ? &net->deny : &net->tripwire;
+	AUTO_FREE char *ways = NULL;
+
+	if (opening->n == 0)
+		return;
+	ways = xasprintf("'%s'%s", opening->v[0].text,
+			 net->allow.n + net->map.n > 1 ? " or another destination" : "");
+	for (size_t i = 0; i < p->services.n; i++) {
+		AUTO_FREE char *where = xasprintf("service %s", p->services.v[i]->name);
+
+		boundary_loosen(b, CLASS_SCOPED, "shared-server", where,
+				"if %s shares a server with [%s], a Host inside TLS gets past the "
+				"service's rules",
+				ways, where);
+	}
+	if (rules_have_names(closing))
+		boundary_loosen(
+			b, CLASS_SCOPED, "shared-server", closing->v[0].text,
+			"if %s shares a server with a forbidden name, as in '%s', a Host inside "
+			"TLS reaches that name",
+			ways, closing->v[0].text);
 }
 
 void boundary_see_policy(struct boundary *b, const struct policy *p)
 {
-	const struct publications *publish = &p->network.publish;
-	char text[ADDR_TEXT_MAX];
-
 	see_rules(b, &p->network.allow);
 	see_rules(b, &p->network.map);
 	for (size_t i = 0; i < p->services.n; i++)
-		see_service(b, p->services.v[i]);
-	for (const struct model_api *api = NULL; (api = model_next_unguarded(p, api));)
-		boundary_loosen(b, CLASS_OPEN, "unguarded-model", api->host,
-				"the model API %s is unguarded", api->host);
-	for (size_t i = 0; i < publish->n; i++)
-		if (!addr_is_loopback(&publish->v[i].host.addr))
-			boundary_loosen(b, CLASS_OPEN, "publish",
-					endpoint_format(&publish->v[i].host, text),
-					"port %u is published beyond loopback, to whoever connects",
-					publish->v[i].port);
+		see_service(b, p, p->services.v[i]);
+	see_unguarded_models(b, p);
+	see_publications(b, &p->network.publish);
+	see_shared_servers(b, p);
+	if (p->network.widen)
+		boundary_loosen(
+			b, p->attest.expect, "widen", "widen = yes",
+			"'widen = yes' lets a later policy allow whatever policy.expect does");
+}
+
+/* A cause with no row has no advice of its own. */
+static const struct {
+	const char *cause, *fix;
+} fixes[] = {
+	{ "wildcard", "list the hosts in place of the wildcard" },
+	{ "unguarded-model",
+	  "reach the model only through a [service] of its kind, on its own routes" },
+	{ "hosted-tools", "take that out, or list a name that fetches nothing in policy.harmless" },
+	{ "header", "write {secret} in the header, with secret = env:NAME" },
+	{ "credential", "keep a real credential out with files.hide or a [service], and list a "
+			"made-up one in policy.harmless" },
+	{ "publish", "take publish out; on loopback it is scoped" },
+	{ "host-socket", "hide the socket, or mount its folder with read" },
+	{ "unseen", "hide what cannot be read, or mount less" },
+};
+
+static const char *fix_for(const char *cause)
+{
+	for (size_t i = 0; i < ARRAY_LEN(fixes); i++)
+		if (strcmp(fixes[i].cause, cause) == 0)
+			return fixes[i].fix;
+	return "remove that";
 }
 
 int boundary_require(const struct boundary *b, enum boundary_class expect, struct error *err)
 {
-	AUTO_BUF struct buf causes = { 0 };
+	AUTO_BUF struct buf causes = { 0 }, advice = { 0 };
 	const json_t *reason;
 	size_t i, count = 0;
 
 	if (b->class >= expect)
 		return 0;
-	for (enum boundary_class class = CLASS_OPEN; class < expect; class ++)
-		json_array_foreach(b->reasons, i, reason)
-			if (!strcmp(json_get_text(reason, "class", ""), boundary_classes[class]) &&
-			    count++ < CAUSES_NAMED_MAX)
-				buf_printf(&causes, "%.200s; ", json_get_text(reason, "text", ""));
+	for (enum boundary_class class = CLASS_OPEN; class < expect; class ++) {
+		json_array_foreach(b->reasons, i, reason) {
+			const char *fix = fix_for(json_get_text(reason, "cause", ""));
+
+			if (strcmp(json_get_text(reason, "class", ""), boundary_classes[class]) !=
+				    0 ||
+			    count++ >= CAUSES_NAMED_MAX)
+				continue;
+			buf_printf(&causes, "%.200s; ", json_get_text(reason, "text", ""));
+			if (advice.len < ADVICE_BYTES_ENOUGH && !strstr(buf_str(&advice), fix))
+				buf_printf(&advice, "%s; ", fix);
+		}
+	}
 	if (count > CAUSES_NAMED_MAX)
 		buf_printf(&causes, "and %zu more; ", count - CAUSES_NAMED_MAX);
-	return fail(err, EPERM,
-		    "the policy expects %s, but the boundary is %s: %sremove that, or loosen "
-		    "policy.expect",
-		    boundary_classes[expect], boundary_classes[b->class], buf_str(&causes));
+	return fail(
+		err, EPERM,
+		"the policy expects %s, but the boundary is %s: %sto go on, %sor accept it with "
+		"policy.expect = %s",
+		boundary_classes[expect], boundary_classes[b->class], buf_str(&causes),
+		buf_str(&advice), boundary_classes[b->class]);
 }
 
 void boundary_free(struct boundary *b)
 {
 	json_decref(take_ptr(b->reasons));
-}
-
-/* A git fetch is a POST that only reads. */
-static bool route_only_reads(const struct route *route)
-{
-	const char *method = route->method ?: "";
-
-	return !strcmp(method, "GET") || !strcmp(method, "HEAD") || !strcmp(method, "OPTIONS") ||
-	       (!strcmp(method, "POST") && text_ends_with(route->strict, "/git-upload-pack"));
-}
-
-/* Nothing tells what a tool does, so any may change something. */
-static bool has_live_authority(const struct service *service)
-{
-	bool writes = service->mcp.tools.n || service->mcp.methods.n;
-
-	for (size_t i = 0; i < service->allow.n; i++)
-		writes |= !route_only_reads(&service->allow.v[i]);
-	return writes && service_has_credential(service);
-}
-
-static json_t *add_rules(json_t *list, const struct rules *rules)
-{
-	for (size_t i = 0; i < rules->n; i++)
-		json_array_append_new(list, json_from_text(strstr(rules->v[i].text, "= ") + 2));
-	return list;
-}
-
-static json_t *describe_service(const struct service *service)
-{
-	json_t *operations = json_array();
-
-	for (size_t i = 0; i < service->allow.n; i++)
-		json_array_append_new(operations, json_from_text(service->allow.v[i].text));
-	for (size_t i = 0; i < service->mcp.tools.n; i++)
-		json_array_append_new(operations, json_from_text(service->mcp.tools.v[i].text));
-	return json_pack("{ss ss so ss* sb so}", "name", service->name, "kind",
-			 service_kinds[service->kind], "hosts",
-			 add_rules(json_array(), &service->hosts), "upstream",
-			 service->upstream.url, "credential", service_has_credential(service),
-			 "operations", operations);
-}
-
-static const char *inference_of(const struct policy *p)
-{
-	if (model_next_unguarded(p, NULL))
-		return "unknown";
-	if (p->attest.inference == INFERENCE_EXTERNAL)
-		return "external";
-	for (size_t i = 0; i < p->services.n; i++)
-		if (service_is_model(p->services.v[i]))
-			return "guarded";
-	return "unknown";
-}
-
-json_t *boundary_reach(const struct policy *p)
-{
-	json_t *services = json_array(), *authority = json_array(), *published = json_array();
-	const struct publications *publish = &p->network.publish;
-	char text[ADDR_TEXT_MAX];
-
-	for (size_t i = 0; i < p->services.n; i++) {
-		json_array_append_new(services, describe_service(p->services.v[i]));
-		if (has_live_authority(p->services.v[i]))
-			json_array_append_new(authority, json_string(p->services.v[i]->name));
-	}
-	for (size_t i = 0; i < publish->n; i++)
-		json_array_append_new(published,
-				      json_sprintf("%s -> %u",
-						   endpoint_format(&publish->v[i].host, text),
-						   publish->v[i].port));
-	return json_pack("{so so so so ss ss}", "destinations",
-			 add_rules(add_rules(json_array(), &p->network.allow), &p->network.map),
-			 "services", services, "published", published, "live_authority", authority,
-			 "inference", inference_of(p), "kernel", "shared");
 }

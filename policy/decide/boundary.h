@@ -19,10 +19,13 @@ struct boundary {
 void boundary_loosen(struct boundary *b, enum boundary_class class, const char *cause,
 		     const char *where, const char *format, ...) PRINTF_LIKE(5, 6);
 
+/* Whether policy.harmless lists this path, variable, header or model. */
+bool boundary_is_harmless(const struct policy *p, const char *name);
+
 /* Adds what follows from the policy's network rules and services. */
 void boundary_see_policy(struct boundary *b, const struct policy *p);
 
-/* Fails, naming the causes, if the class is looser than `expect`. */
+/* Fails, naming the causes and what to do, if the class is looser than `expect`. */
 MUST_CHECK int boundary_require(const struct boundary *b, enum boundary_class expect,
 				struct error *err);
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "policy/decide/rules.h"
 
 #define PORT_WORDS (65536 / 64)
@@ -125,8 +126,30 @@ static bool is_one_host(const struct host *host)
 	return host->kind == HOST_NAME || (host->kind == HOST_RANGE && host->range.bits == 128);
 }
 
-struct verdict decide_connect(const struct policy *p, const struct target *t,
-			      const struct host_addresses *local)
+/*
+ * A server on loopback or in another run is no other map's or service's real host. With one map,
+ * there is no other.
+ */
+static enum claims_check claims_check_for(const struct policy *p, const struct verdict *v)
+{
+	const struct policy_network *net = &p->network;
+	const struct target *to = &v->upstream;
+	bool mapped = strcmp(v->reason, REASON_MAPPED) == 0;
+	bool forbids = rules_have_names(&net->tripwire) || rules_have_names(&net->deny);
+
+	if (to->proto != PROTO_TCP || v->check_name)
+		return CLAIMS_UNCHECKED;
+	if (mapped &&
+	    (to->name ? !!text_after(to->name, HOST_RUN_PREFIX) : addr_is_loopback(&to->addr)))
+		return forbids ? CLAIMS_LENIENT : CLAIMS_UNCHECKED;
+	if (forbids || rules_have_names(&p->service_hosts) ||
+	    (rules_have_names(&net->map) && net->map.n > mapped))
+		return CLAIMS_STRICT;
+	return CLAIMS_UNCHECKED;
+}
+
+static struct verdict judge_target(const struct policy *p, const struct target *t,
+				   const struct host_addresses *local)
 {
 	const struct policy_network *net = &p->network;
 	struct verdict v = forbidden(net, t);
@@ -160,6 +183,39 @@ struct verdict decide_connect(const struct policy *p, const struct target *t,
 	v.check_name = t->name != NULL;
 	v.may_reach_service = p->service_hosts.n > 0 && !is_one_host(&r->host);
 	return v;
+}
+
+struct verdict decide_connect(const struct policy *p, const struct target *t,
+			      const struct host_addresses *local)
+{
+	struct verdict v = judge_target(p, t, local);
+
+	if (v.allow && !v.service)
+		v.check_claims = claims_check_for(p, &v);
+	return v;
+}
+
+bool target_same(const struct target *a, const struct target *b)
+{
+	if (a->port != b->port || !a->name != !b->name)
+		return false;
+	return a->name ? strcmp(a->name, b->name) == 0 : addr_equal(&a->addr, &b->addr);
+}
+
+struct verdict decide_asked(const struct policy *p, const struct target *t, const char *name)
+{
+	const struct target asked = { t->proto, name, .port = t->port };
+	struct verdict own, v = judge_target(p, &asked, NULL);
+
+	if (strcmp(v.reason, REASON_TRIPWIRE) == 0 || strcmp(v.reason, REASON_DENIED) == 0 ||
+	    strcmp(v.reason, REASON_CLAIMED) == 0)
+		return v;
+	if (!v.service && strcmp(v.reason, REASON_MAPPED) != 0)
+		return verdict(true, REASON_ALLOWED, NULL);
+	own = judge_target(p, t, NULL);
+	if (!v.service && own.allow && target_same(&own.upstream, &v.upstream))
+		return v;
+	return (struct verdict){ .reason = REASON_CLAIMED, .rule = v.rule };
 }
 
 struct verdict decide_resolved(const struct policy *p, const struct target *upstream,

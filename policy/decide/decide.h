@@ -29,10 +29,20 @@ struct target {
 	uint16_t port;
 };
 
+/* Whether two targets have the same host and port. */
+bool target_same(const struct target *a, const struct target *b);
+
 /* The addresses of the host's interfaces. NULL stands for none. */
 struct host_addresses {
 	const struct addr *v;
 	size_t n;
+};
+
+/* How the SNI and Host are read on a connection that is made by address, or through a map. */
+enum claims_check {
+	CLAIMS_UNCHECKED, /* no rule claims a name */
+	CLAIMS_LENIENT,	  /* a malformed message passes: a test target must be able to get one */
+	CLAIMS_STRICT,
 };
 
 struct verdict {
@@ -41,8 +51,9 @@ struct verdict {
 	const char *rule;   /* "allow = mirror.test", or "default" */
 
 	/* From decide_connect(), when allowed: */
-	struct target upstream; /* if it has a name, each address needs decide_resolved() */
-	bool check_name;	/* a TLS SNI or HTTP Host must be the target's name */
+	struct target upstream;		/* if it has a name, each address needs decide_resolved() */
+	bool check_name;		/* a TLS SNI or HTTP Host must be the target's name */
+	enum claims_check check_claims; /* otherwise, it must pass decide_asked() */
 	bool may_reach_service; /* a wildcard or range admits it: it may be a service's server */
 	const struct service *service; /* or NULL */
 };
@@ -52,6 +63,12 @@ struct verdict decide_lookup(const struct policy *p, const char *name);
 
 struct verdict decide_connect(const struct policy *p, const struct target *t,
 			      const struct host_addresses *local);
+
+/*
+ * May a connection to `t`, which is allowed, ask its server for `name` in an SNI or Host? Not if a
+ * tripwire, a deny, a service or a map claims that name for something else.
+ */
+struct verdict decide_asked(const struct policy *p, const struct target *t, const char *name);
 
 /* The `host` rule of the service that claims the name or address of `t`, or NULL. */
 const struct rule *decide_claim(const struct policy *p, const struct target *t);

@@ -4,10 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "policy/decide/decide.h"
 #include "policy/decide/provider.h"
-
-#define HTTPS_PORT 443
 
 bool model_has_rules(const struct model_rules *rules)
 {
@@ -90,54 +87,28 @@ bool model_admit_names_tool(const char *entry)
 	       text_after(entry, "tool_choice:") || text_after(entry, "tool_name:");
 }
 
-static struct verdict decide_api(const struct policy *p, const struct model_api *api)
+/* The guard refuses a WebSocket, and reads a body only on a route that has a grammar. */
+static bool passes_unread(const struct service *service, const struct route *rule)
 {
-	const struct target t = { .proto = PROTO_TCP, .name = api->host, .port = HTTPS_PORT };
+	struct route_match match;
 
-	return decide_connect(p, &t, NULL);
-}
-
-const struct model_api *model_next_unguarded(const struct policy *p, const struct model_api *after)
-{
-	for (const struct model_api *api = after ? after + 1 : model_apis; api->host; api++) {
-		struct verdict v = decide_api(p, api);
-
-		if (v.allow && (!v.service || v.service->kind == SERVICE_HTTP))
-			return api;
-	}
-	return NULL;
-}
-
-char *model_unguarded_warning(const struct policy *p)
-{
-	const struct model_api *api = model_next_unguarded(p, NULL);
-	AUTO_FREE char *fix = NULL;
-
-	if (!api)
-		return NULL;
-
-	struct verdict v = decide_api(p, api);
-	if (v.service)
-		fix = xasprintf("set kind = %s in [service %s]", service_kinds[api->kind],
-				v.service->name);
-	else if (api->policy)
-		fix = xasprintf("use -p %s, or a [service] with kind = %s", api->policy,
-				service_kinds[api->kind]);
-	else
-		fix = xasprintf("give it a [service] with kind = %s", service_kinds[api->kind]);
-	return xasprintf("'%s' leaves the model API %s%s unguarded, and a provider can fetch from "
-			 "the web for the agent; %s",
-			 v.rule, api->host, model_next_unguarded(p, api) ? " and others" : "", fix);
+	if (!rule->method)
+		return true;
+	if (!strcmp(rule->method, "GET") || !strcmp(rule->method, "HEAD") ||
+	    !strcmp(rule->method, METHOD_WEBSOCKET))
+		return false;
+	match = provider_route(provider_of(service->kind), rule->method, rule->strict);
+	free(match.name);
+	return !match.route || match.route->grammar == NO_BODY;
 }
 
 const char *model_unchecked_rule(const struct service *service)
 {
 	for (size_t i = 0; i < service->allow.n; i++) {
-		const struct route *route = &service->allow.v[i];
+		const struct route *rule = &service->allow.v[i];
 
-		if (!strchr(route->strict, '*') && strcmp(route->method ?: "", "GET") != 0 &&
-		    !provider_guards_path(provider_of(service->kind), route->strict))
-			return route->text;
+		if (!strchr(rule->strict, '*') && passes_unread(service, rule))
+			return rule->text;
 	}
 	return NULL;
 }

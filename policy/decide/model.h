@@ -1,4 +1,4 @@
-/* The keys of a service whose kind is a model API, and the APIs that a policy leaves open. */
+/* The keys of a service whose kind is a model API. */
 #pragma once
 
 #include <stdint.h>
@@ -19,8 +19,6 @@ struct model_rules {
 };
 
 struct key_type;
-struct model_api;
-struct policy;
 struct service;
 
 extern const struct key_type type_model_names, type_model_hosted, type_model_admit,
@@ -44,12 +42,6 @@ bool model_admit_names_tool(const char *entry);
 
 /* Whether `admit` can spell this key or type. */
 bool model_is_admit_name(const char *name);
-
-/* The next row of model_apis that `p` reaches with no guard; start with NULL. NULL at the end. */
-const struct model_api *model_next_unguarded(const struct policy *p, const struct model_api *after);
-
-/* One line that names the first such API and the fix, to be freed; or NULL. */
-char *model_unguarded_warning(const struct policy *p);
 
 /* The first `allow` of a model service that may let a body past its guard, or NULL. */
 const char *model_unchecked_rule(const struct service *service);

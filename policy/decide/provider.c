@@ -190,26 +190,6 @@ static const struct provider *const providers[] = {
 	[SERVICE_GEMINI] = &gemini,
 };
 
-const struct model_api model_apis[] = {
-	{ "api.anthropic.com", SERVICE_ANTHROPIC, "anthropic" },
-	{ "api.openai.com", SERVICE_OPENAI, "openai" },
-	{ "generativelanguage.googleapis.com", SERVICE_GEMINI, "gemini" },
-	{ "openrouter.ai", SERVICE_OPENAI, "openrouter" },
-	{ "chatgpt.com", SERVICE_OPENAI, "codex" },
-	{ "aiplatform.googleapis.com", SERVICE_GEMINI, NULL },
-	{ "api.cerebras.ai", SERVICE_OPENAI, NULL },
-	{ "api.deepseek.com", SERVICE_OPENAI, NULL },
-	{ "api.fireworks.ai", SERVICE_OPENAI, NULL },
-	{ "api.groq.com", SERVICE_OPENAI, NULL },
-	{ "api.mistral.ai", SERVICE_OPENAI, NULL },
-	{ "api.moonshot.ai", SERVICE_OPENAI, NULL },
-	{ "api.perplexity.ai", SERVICE_OPENAI, NULL },
-	{ "api.together.xyz", SERVICE_OPENAI, NULL },
-	{ "api.x.ai", SERVICE_OPENAI, NULL },
-	{ "router.huggingface.co", SERVICE_OPENAI, NULL },
-	{ 0 },
-};
-
 const struct provider *provider_of(enum service_kind kind)
 {
 	return kind < ARRAY_LEN(providers) ? providers[kind] : NULL;

@@ -1,5 +1,5 @@
 /*
- * What is known of each model API: its hosts, routes, grammars, errors, and how replies count
+ * What is known of each model API: its routes, grammars, errors, and how replies count
  * tokens. The guard in gateway/model/, the router and attestation all read it from here.
  */
 #pragma once
@@ -83,13 +83,6 @@ struct provider {
 
 /* NULL for a kind that is no model API. */
 const struct provider *provider_of(enum service_kind kind);
-
-/* The well-known hosts. Ends with an empty row. */
-extern const struct model_api {
-	const char *host;
-	enum service_kind kind;
-	const char *policy; /* the shipped one that guards it, or NULL */
-} model_apis[];
 
 /* The kind of service that a POST to this path, of `len` bytes and with no query, calls for. */
 const char *provider_kind_of_path(const char *path, size_t len);

@@ -65,13 +65,6 @@ struct verdict provider_decide_url(const struct policy *p, const char *url)
 	return v.allow && !is_plain_url(url) ? odd : v;
 }
 
-/* A range wider than 10.0.0.0/8 or fc00::/7 has public addresses, wherever it starts. */
-static bool is_private_range(const struct prefix *range)
-{
-	return addr_is_private(&range->addr) &&
-	       range->bits >= (addr_is_v4(&range->addr) ? 96 + 8 : 7);
-}
-
 /*
  * Adds the names that some rule takes away from `allow`. False if a rule takes public addresses,
  * which no list of domains can express.
@@ -89,7 +82,7 @@ static bool list_exceptions(const struct policy *p, struct strv *out)
 				continue;
 			if (r->host.name)
 				strv_push(out, r->host.name);
-			else if (r->host.kind == HOST_ANY || !is_private_range(&r->host.range))
+			else if (r->host.kind == HOST_ANY || !prefix_is_private(&r->host.range))
 				return false;
 		}
 	}

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
@@ -52,6 +53,11 @@ static int compare_hosts(const struct host *a, const struct host *b)
 	return c ?: COMPARE(a->range.bits, b->range.bits);
 }
 
+bool hosts_same(const struct host *a, const struct host *b)
+{
+	return compare_hosts(a, b) == 0;
+}
+
 static int compare_scopes(const struct rule *a, const struct rule *b)
 {
 	int c = compare_hosts(&a->host, &b->host);
@@ -72,9 +78,17 @@ void rules_sort(struct rules *rules)
 {
 	if (rules->n)
 		qsort(rules->v, rules->n, sizeof(*rules->v), compare_rules);
-	for (size_t i = 0; i < rules->n; i++)
-		if (rules->v[i].host.kind == HOST_RANGE)
-			rules->has_length[rules->v[i].host.range.bits] = true;
+	for (size_t i = 0; i < rules->n; i++) {
+		struct rule *r = &rules->v[i];
+		bool continues = i > 0 && hosts_same(&r->host, &r[-1].host);
+
+		if (r->host.kind == HOST_RANGE)
+			rules->has_length[r->host.range.bits] = true;
+		for (int udp = 0; udp < 2; udp++)
+			r->reach[udp] =
+				MAX(continues ? r[-1].reach[udp] : 0,
+				    r->proto & (udp ? PROTO_UDP : PROTO_TCP) ? r->ports.last : 0);
+	}
 }
 
 void rules_finish(struct rules *rules)
@@ -127,22 +141,52 @@ bool rules_overlap(const struct rules *rules, const struct rule *pair[static 2])
 	return false;
 }
 
-static const struct rule *find_host(const struct rules *rules, const struct host *host,
-				    rule_filter *accept, void *arg)
+/* The first rule for `host` whose `reach` is at least `port`, or the place where it would be. */
+static size_t lower_bound(const struct rules *rules, const struct host *host, bool udp,
+			  uint16_t port)
 {
 	size_t low = 0, high = rules->n;
 
 	while (low < high) {
 		size_t mid = low + (high - low) / 2;
+		const struct rule *r = &rules->v[mid];
 
-		if (compare_hosts(&rules->v[mid].host, host) < 0)
+		if ((compare_hosts(&r->host, host) ?: COMPARE(r->reach[udp], port)) < 0)
 			low = mid + 1;
 		else
 			high = mid;
 	}
-	for (; low < rules->n && compare_hosts(&rules->v[low].host, host) == 0; low++)
-		if (accept(&rules->v[low], arg))
-			return &rules->v[low];
+	return low;
+}
+
+static bool covers(const struct rule *r, void *arg)
+{
+	const struct target *t = arg;
+
+	return (r->proto & t->proto) && ports_hold(r->ports, t->port);
+}
+
+/*
+ * To cover a port, only one rule with a range needs asking: the first that reaches that far. The
+ * rules after it start no lower than it does.
+ */
+static const struct rule *find_host(const struct rules *rules, const struct host *host,
+				    rule_filter *accept, void *arg)
+{
+	const struct target *t = accept == covers ? arg : NULL;
+	size_t i = lower_bound(rules, host, false, 0);
+
+	for (; i < rules->n && hosts_same(&rules->v[i].host, host); i++) {
+		if (accept(&rules->v[i], arg))
+			return &rules->v[i];
+		if (t && t->proto != PROTO_ANY && rules->v[i].ports.first) {
+			i = lower_bound(rules, host, t->proto == PROTO_UDP, t->port);
+			return i < rules->n && hosts_same(&rules->v[i].host, host) &&
+					       covers(&rules->v[i], arg) ?
+				       &rules->v[i] :
+				       NULL;
+		}
+	}
 	return NULL;
 }
 
@@ -184,13 +228,6 @@ const struct rule *rules_find(const struct rules *rules, const struct target *t,
 					 find_addr(rules, &t->addr, accept, arg);
 
 	return r ?: find_host(rules, &any, accept, arg);
-}
-
-static bool covers(const struct rule *r, void *arg)
-{
-	const struct target *t = arg;
-
-	return (r->proto & t->proto) && ports_hold(r->ports, t->port);
 }
 
 const struct rule *rules_match(const struct rules *rules, const struct target *t)

@@ -12,6 +12,8 @@
 /* Writes out "80 and 443". Returns the number of ranges. */
 size_t ports_expand(struct ports ports, struct ports out[static 2]);
 
+bool hosts_same(const struct host *a, const struct host *b);
+
 void rule_clear(struct rule *r);
 void rules_clear(struct rules *rules);
 
@@ -20,6 +22,12 @@ void rules_sort(struct rules *rules);
 
 /* Sorts. Of several rules with the same host, protocol and ports, only the last one stays. */
 void rules_finish(struct rules *rules);
+
+/* Whether a finished list has a name or a wildcard. Those sort before addresses. */
+static inline bool rules_have_names(const struct rules *rules)
+{
+	return rules->n && rules->v[0].host.name;
+}
 
 /* Finds two rules of a finished list that have the same host, and a port in common. */
 bool rules_overlap(const struct rules *rules, const struct rule *pair[static 2]);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/secret_patterns.h"
 #include "policy/decide/provider.h"
 
 #define BEARER "Authorization: Bearer " SERVICE_SECRET
@@ -49,4 +50,13 @@ bool service_has_identity(const struct service *service)
 bool service_has_credential(const struct service *service)
 {
 	return service->secret.kind != SECRET_NONE || service_has_identity(service);
+}
+
+const char *service_literal_credential(const struct service *service, size_t index)
+{
+	const char *header = service->headers.v[index];
+
+	if (strstr(header, SERVICE_SECRET) || strstr(header, SERVICE_IDENTITY))
+		return credential_in_text(header, strlen(header));
+	return credential_in_header(header);
 }

@@ -62,6 +62,9 @@ const char *service_header(const struct service *service, size_t index);
 bool service_has_identity(const struct service *service);
 bool service_has_credential(const struct service *service);
 
+/* What kind of credential is written out in the `header` at `index`, or NULL. */
+const char *service_literal_credential(const struct service *service, size_t index);
+
 /* Whether a client must use TLS: with no `upstream`, a request leaves in the way that it came. */
 static inline bool service_needs_tls(const struct service *service)
 {

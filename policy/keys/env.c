@@ -147,6 +147,7 @@ static int parse_set(const struct value *v, void *field, struct error *err)
 }
 
 static const struct key_type type_set = {
+	.verbatim = "",
 	.adds = true,
 	.quoted = true,
 	.free_text = true,

@@ -13,7 +13,6 @@
 
 #define FIELD(name) offsetof(struct policy_files, name)
 #define MOUNTS_MAX 4096
-#define OPTIONAL "optional:"
 #define CREATE "create:"
 #define DEFAULT "default:"
 
@@ -161,7 +160,7 @@ static int parse_mounts(const struct value *v, void *field, struct error *err)
 	struct policy_mount m = { 0 };
 	bool create = strncasecmp(v->text + (*v->text == '"'), CREATE, strlen(CREATE)) == 0;
 	int r = create ? parse_mount(v, CREATE, &m, &m.create, err) :
-			 parse_mount(v, OPTIONAL, &m, &m.optional, err);
+			 parse_mount(v, POLICY_OPTIONAL, &m, &m.optional, err);
 	bool unset_variable = r == -ENOENT && m.optional;
 
 	if (r == 0 && list == &files->write && m.source[0] != '/')
@@ -188,7 +187,7 @@ static const char *prefix_of_mount(const struct policy_mount *m)
 {
 	if (m->create)
 		return CREATE;
-	return m->optional ? OPTIONAL : "";
+	return m->optional ? POLICY_OPTIONAL : "";
 }
 
 static void format_mounts(const struct key *key, const void *field, struct strv *out)
@@ -210,6 +209,7 @@ static void clear_mounts(void *field)
 }
 
 static const struct key_type type_mounts = {
+	.verbatim = "",
 	.split = SPLIT_PATHS,
 	.adds = true,
 	.quoted = true,
@@ -227,7 +227,7 @@ static int parse_workspace(const struct value *v, void *field, struct error *err
 	int r = 0;
 
 	syntax_split_words(v->text, &words);
-	if (words.n == 1 && strncasecmp(words.v[0], OPTIONAL, strlen(OPTIONAL)) == 0)
+	if (words.n == 1 && strncasecmp(words.v[0], POLICY_OPTIONAL, strlen(POLICY_OPTIONAL)) == 0)
 		return fail(err, EINVAL, "the workspace cannot be optional");
 	if (words.n != 1 || strcasecmp(words.v[0], "none") != 0)
 		r = parse_mount(v, DEFAULT, &files->workspace, &by_default, err);
@@ -252,40 +252,11 @@ static void clear_workspace(void *field)
 }
 
 static const struct key_type type_workspace = {
+	.verbatim = "",
 	.quoted = true,
 	.parse = parse_workspace,
 	.format = format_workspace,
 	.clear = clear_workspace,
-};
-
-/* A mistyped pattern would match nothing, and so leave the file visible. */
-static int parse_hide(const struct value *v, void *field, struct error *err)
-{
-	AUTO_FREE char *text = NULL;
-	char *path;
-	int r = syntax_unquote(v->text, &text, err);
-
-	if (r < 0)
-		return r;
-	if (strpbrk(text, "*?") && !v->source->resolved)
-		return fail(err, EINVAL, "\"%.80s\" is a pattern; name each path, or their folder",
-			    text);
-	if (strpbrk(text, " \t;") && !syntax_is_quoted(v->text))
-		return fail(err, EINVAL,
-			    "\"%.80s\" may be one path or several; quote it, or use commas", text);
-	r = expand_path(v->source, text, PATH_AS_WRITTEN, &path, err);
-	if (r == 0)
-		strv_take(field, path);
-	return r;
-}
-
-static const struct key_type type_hide = {
-	.split = SPLIT_PATHS,
-	.adds = true,
-	.quoted = true,
-	.parse = parse_hide,
-	.format = type_format_strv,
-	.clear = type_clear_strv,
 };
 
 static const char *const modes[] = {

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <stdbool.h>
-
-#include "base/strv.h"
+#include <stddef.h>
 
 #define POLICY_SNAPSHOT "snapshot:"
 #define POLICY_IMAGE "image:"
+#define POLICY_OPTIONAL "optional:"
 
 struct policy_mount {
 	char *source;  /* on the host, "snapshot:NAME" or "image:PATH"; it may not exist */
@@ -14,6 +14,16 @@ struct policy_mount {
 	bool optional; /* "optional:PATH": leave it out when the source is missing or closed */
 	bool create;   /* "create:PATH": a folder that is made, as are the mount points in it */
 	bool in_home;  /* `inside` was written with "~" */
+};
+
+struct policy_hidden {
+	char *path;    /* absolute, or relative to the workspace */
+	bool optional; /* "optional:PATH": no warning if there is nothing to hide */
+};
+
+struct policy_hides {
+	struct policy_hidden *v;
+	size_t n;
 };
 
 struct policy_mounts {
@@ -28,7 +38,10 @@ struct policy_files {
 	struct policy_mount workspace; /* source is NULL for "none" */
 	bool workspace_named;	       /* false: it is the working directory by default */
 	struct policy_mounts cache, read, write;
-	struct strv hide; /* absolute, or relative to the workspace */
+	struct policy_hides hide;
 	enum files_mode mode;
 	enum files_rename rename_folders;
 };
+
+struct key_type;
+extern const struct key_type type_hide;

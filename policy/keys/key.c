@@ -6,6 +6,8 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "base/lines.h"
+#include "base/text.h"
 #include "policy/parse/suggest.h"
 #include "policy/parse/syntax.h"
 
@@ -81,10 +83,25 @@ static int split_items(const struct key_type *type, const char *text, bool liter
 	return 0;
 }
 
-int key_apply(const struct key *key, void *base, const char *text, const struct source *source,
+static char *with_plain_blanks(const struct key_type *type, const char *text, bool literal)
+{
+	char *copy;
+
+	if (literal || (type->verbatim && text_after_nocase(text, type->verbatim)))
+		return xstrdup(text);
+	if (type->free_text || type->format == type_format_text)
+		return syntax_plain_blanks(text);
+	copy = xstrdup(text);
+	blanks_make_plain(copy);
+	return copy;
+}
+
+int key_apply(const struct key *key, void *base, const char *written, const struct source *source,
 	      struct error *err)
 {
 	const struct key_type *type = key->type;
+	AUTO_FREE char *text =
+		with_plain_blanks(type, written, source->literal || source->resolved);
 	void *field = (char *)base + key->offset;
 	AUTO_STRV struct strv items = { 0 };
 	bool empty = !*text || (!source->literal && syntax_is_empty(text));

@@ -45,6 +45,11 @@ struct key_type {
 	bool quoted;	/* parse() sees the quotes, and calls syntax_unquote() on the parts */
 	bool free_text; /* "#word" is no comment */
 	bool shell;	/* quotes are the shell's, unless one pair holds the whole value */
+	/*
+	 * A value that starts with this, which may be "", holds paths or data: a no-break space in
+	 * it stays what it is. Elsewhere, outside quotes, such a space parts two words.
+	 */
+	const char *verbatim;
 
 	/* The message need not say where, or for which key. */
 	int (*parse)(const struct value *v, void *field, struct error *err);
@@ -118,7 +123,7 @@ MUST_CHECK int key_find(const struct section *s, const char *name, const struct 
 			struct error *err);
 
 /* Applies a key's whole value, which has no comment, to a part's `base`. */
-MUST_CHECK int key_apply(const struct key *key, void *base, const char *text,
+MUST_CHECK int key_apply(const struct key *key, void *base, const char *written,
 			 const struct source *source, struct error *err);
 
 /* Applies "section.key" = `text` to the source's policy. */

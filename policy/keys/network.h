@@ -38,6 +38,7 @@ struct rule {
 	char *text;	       /* normalised, with its key: "allow = mirror.test" */
 	char *origin;	       /* map only: "FILE:LINE", for a message */
 	size_t order;	       /* its place in the list as written */
+	uint16_t reach[2]; /* for TCP and UDP, the last port of its host's rules up to this one */
 	const struct service *service; /* in a policy's `service_hosts` only */
 };
 

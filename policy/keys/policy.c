@@ -1,27 +1,43 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/lines.h"
+#include "base/text.h"
 #include "policy/keys/key.h"
 #include "policy/parse/load.h"
 
 #define FIELD(name) offsetof(struct policy, name)
 
-#define IF_SET " if env:"
+/* Cuts " if env:VARIABLE" off `text`, and returns VARIABLE; or NULL. */
+static const char *cut_condition(char *text)
+{
+	for (char *word = text; (word = strstr(word, "if")); word++) {
+		const char *rest = blanks_skip(word + strlen("if"));
+		const char *variable = text_after(rest, "env:");
+
+		if (variable && blank_precedes(text, word) && blank_precedes(text, rest)) {
+			*word = '\0';
+			(void)blanks_trim(text);
+			return variable;
+		}
+	}
+	return NULL;
+}
 
 /* "NAME if env:VARIABLE" applies only when the caller's variable is set and not empty. */
 static int parse_extends(const struct value *v, void *field, struct error *err)
 {
-	const char *condition = strstr(v->text, IF_SET);
-	AUTO_FREE char *name =
-		xstrndup(v->text, condition ? (size_t)(condition - v->text) : SIZE_MAX);
+	AUTO_FREE char *name = xstrdup(v->text);
+	const char *variable = cut_condition(name);
 
-	if (condition && !*(getenv(condition + strlen(IF_SET)) ?: ""))
+	if (variable && !*(getenv(variable) ?: ""))
 		return 0;
 	return load_policy(name, v->source, err);
 }
 
 /* It has no field: the other policy's keys are applied on the spot. */
 static const struct key_type type_extends = {
+	.verbatim = "",
 	.split = SPLIT_PATHS,
 	.adds = true,
 	.parse = parse_extends,
@@ -44,6 +60,7 @@ static const struct key_type type_trust_domain = {
 };
 
 static const struct key_type type_patterns = {
+	.verbatim = "",
 	.split = SPLIT_PATHS,
 	.adds = true,
 	.parse = type_parse_unique,

@@ -30,6 +30,7 @@ static void format_root(const struct key *key, const void *field, struct strv *o
 }
 
 static const struct key_type type_root = {
+	.verbatim = "",
 	.parse = parse_root,
 	.format = format_root,
 	.clear = type_clear_text,
@@ -41,6 +42,7 @@ static int parse_cwd(const struct value *v, void *field, struct error *err)
 }
 
 static const struct key_type type_cwd = {
+	.verbatim = "",
 	.parse = parse_cwd,
 	.format = type_format_text,
 	.clear = type_clear_text,
@@ -64,6 +66,7 @@ static int parse_seccomp(const struct value *v, void *field, struct error *err)
 }
 
 static const struct key_type type_seccomp = {
+	.verbatim = "",
 	.parse = parse_seccomp,
 	.format = type_format_text,
 	.clear = type_clear_text,

@@ -2,6 +2,7 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "base/lines.h"
 #include "base/text.h"
 #include "policy/decide/rules.h"
 #include "policy/keys/key.h"
@@ -139,7 +140,7 @@ static int parse_secret(const struct value *v, void *field, struct error *err)
 	for (enum secret_kind kind = SECRET_ENV; kind <= SECRET_CMD; kind++) {
 		const char *source = text_after_nocase(v->text, secret_prefixes[kind]);
 
-		source = source ? source + strspn(source, " \t") : "";
+		source = source ? blanks_skip(source) : "";
 		if (!*source || (kind == SECRET_ENV && !is_variable(source)))
 			continue;
 		secret->kind = kind;
@@ -171,6 +172,7 @@ static void clear_secret(void *field)
 }
 
 const struct key_type type_secret = {
+	.verbatim = "file:",
 	.free_text = true,
 	.parse = parse_secret,
 	.format = format_secret,
@@ -267,9 +269,7 @@ static int parse_placeholder(const struct value *v, void *field, struct error *e
 {
 	if (!is_variable(v->text))
 		return fail(err, EINVAL, "expected the name of a variable, such as GITHUB_TOKEN");
-	if (!strv_contains(field, v->text))
-		strv_push(field, v->text);
-	return 0;
+	return type_parse_unique(v, field, err);
 }
 
 static const struct key_type type_placeholders = {

@@ -57,8 +57,7 @@ static int parse_paths(const struct value *v, void *field, struct error *err)
 
 int type_parse_unique(const struct value *v, void *field, struct error *err)
 {
-	if (!strv_contains(field, v->text))
-		strv_push(field, v->text);
+	strv_push(field, v->text); /* policy_finish() drops the repeats */
 	return 0;
 }
 
@@ -76,6 +75,7 @@ void type_clear_strv(void *field)
 }
 
 const struct key_type type_paths = {
+	.verbatim = "",
 	.split = SPLIT_PATHS,
 	.adds = true,
 	.parse = parse_paths,

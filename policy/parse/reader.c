@@ -10,13 +10,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "policy/parse/encoding.h"
-#include "policy/parse/syntax.h"
+#include "base/lines.h"
 
 struct reader {
-	char *rest; /* the lines to come */
+	struct lines lines;
 	char *line; /* the one that inih is looking at */
-	unsigned number;
 	bool indented;
 	bool unanswered; /* it is no comment, and inih has not called it a key */
 	int result;
@@ -33,10 +31,10 @@ static int take_header(struct reader *r)
 	if (!close)
 		return fail(r->err, EINVAL, "the section name lacks its \"]\"");
 	*close = '\0';
-	after = syntax_trim(close + 1);
+	after = blanks_trim(close + 1);
 	if (*after && !strchr(";#", *after))
 		return fail(r->err, EINVAL, "text follows the section name; give it its own line");
-	return r->fn(&(struct reader_line){ r->number, .section = syntax_trim(r->line + 1) },
+	return r->fn(&(struct reader_line){ r->lines.number, .section = blanks_trim(r->line + 1) },
 		     r->arg, r->err);
 }
 
@@ -50,22 +48,26 @@ static int not_a_key(const struct reader *r)
 static char *feed_line(char *out, int size, void *arg)
 {
 	struct reader *r = arg;
-	char *line;
+	char *line = NULL;
+	int more;
 
 	if (r->unanswered)
 		r->result = not_a_key(r);
-	if (r->result < 0 || !r->rest)
+	more = r->result < 0 ? r->result : lines_next(&r->lines, &line, r->err);
+	if (more <= 0) {
+		r->result = more;
 		return NULL;
-	line = strsep(&r->rest, "\n");
-	r->number++;
-	r->line = syntax_trim(line);
-	r->indented = r->line != line;
+	}
+	r->line = blanks_trim(line);
+	r->indented = blank_precedes(line, r->line);
 	if (*r->line == '[') {
+		blanks_make_plain(r->line);
 		r->result = take_header(r);
 		*r->line = '\0';
 	}
 	r->unanswered = *r->line && !strchr(";#", *r->line);
 	(void)snprintf(out, (size_t)size, "%.*s\n", size - 3, r->line);
+	blanks_make_plain(out);
 	return out;
 }
 
@@ -78,21 +80,20 @@ static int take_key(void *arg, const char *section, const char *key, const char 
 	if (!key || !*key || !cut_value || !sign || (*sign == ':' && strchr(key, '.')))
 		return 1;
 	r->unanswered = false;
-	r->result = r->fn(&(struct reader_line){ r->number, NULL, key, sign + 1 }, r->arg, r->err);
+	r->result = r->fn(&(struct reader_line){ r->lines.number, NULL, key, sign + 1 }, r->arg,
+			  r->err);
 	return 1;
 }
 
 int reader_parse(const char *bytes, size_t len, reader_fn *fn, void *arg, unsigned *line,
 		 struct error *err)
 {
-	AUTO_FREE char *text = encoding_normalise(bytes, len);
-	struct reader r = { .rest = text, .fn = fn, .arg = arg, .err = err };
+	struct reader r = { .fn = fn, .arg = arg, .err = err };
 
-	*line = 0;
-	if (!text)
-		return fail(err, EILSEQ, "not a text file; save it as UTF-8");
+	r.result = lines_open(&r.lines, bytes, len, ";#", err);
 	if (ini_parse_stream(feed_line, &r, take_key, &r) != 0 && r.result == 0)
 		r.result = not_a_key(&r);
-	*line = r.number;
+	*line = r.lines.number;
+	lines_close(&r.lines);
 	return r.result;
 }

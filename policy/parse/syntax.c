@@ -4,9 +4,9 @@
 
 #include "base/alloc.h"
 #include "base/buf.h"
+#include "base/lines.h"
 #include "base/text.h"
 
-#define BLANKS " \t"
 #define HEX_DIGITS "0123456789abcdefABCDEF"
 
 /* Word processors and chat windows turn straight quotes into the curved ones. */
@@ -20,11 +20,6 @@ static const struct quote {
 	{ "\u2018", "\u2019", false },
 };
 
-static bool is_blank(char c)
-{
-	return c == ' ' || c == '\t';
-}
-
 static bool is_at(const char *text, const char *what)
 {
 	return *text == *what && strncmp(text, what, strlen(what)) == 0;
@@ -32,11 +27,7 @@ static bool is_at(const char *text, const char *what)
 
 char *syntax_trim(char *text)
 {
-	size_t len = strlen(text);
-
-	while (len > 0 && is_blank(text[len - 1]))
-		text[--len] = '\0';
-	return text + strspn(text, BLANKS);
+	return blanks_trim(text);
 }
 
 static const struct quote *quote_at(const char *text)
@@ -70,7 +61,8 @@ static const char *scan_next(struct scan *s)
 	const struct quote *q;
 
 	while ((q = quote_at(s->at)) && !s->unclosed[q - quotes] &&
-	       (s->at == s->start || strchr(BLANKS ",=>:", s->at[-1]))) {
+	       (s->at == s->start || strchr(",=>:", s->at[-1]) ||
+		blank_precedes(s->start, s->at))) {
 		const char *close = find_close(s->at, q);
 
 		if (close)
@@ -94,12 +86,12 @@ const char *syntax_find(const char *text, const char *what)
 char *syntax_cut_comment(char *text, bool free_text)
 {
 	struct scan s = { .start = text, .at = text };
-	const char *first = text + strspn(text, BLANKS);
+	const char *first = blanks_skip(text);
 
 	for (const char *c; (c = scan_next(&s));) {
-		bool lone = c[1] == '\0' || is_blank(c[1]);
+		bool lone = c[1] == '\0' || blank_len(c + 1);
 
-		if (c == text || !is_blank(c[-1]))
+		if (!strchr(";#", *c) || !blank_precedes(text, c))
 			continue;
 		/* "hide = #notes#" names a file; as a comment it would clear the list. */
 		if (*c == ';' || (*c == '#' && (lone || (!free_text && c != first)))) {
@@ -108,6 +100,22 @@ char *syntax_cut_comment(char *text, bool free_text)
 		}
 	}
 	return syntax_trim(text);
+}
+
+char *syntax_plain_blanks(const char *text)
+{
+	struct scan s = { .start = text, .at = text };
+	char *plain = xmalloc(strlen(text) + 1), *out = plain;
+
+	for (const char *c; (c = scan_next(&s));) {
+		if (!blank_len(c))
+			continue;
+		out = mempcpy(out, text, (size_t)(c - text));
+		out = blanks_copy_plain(out, c, blank_len(c));
+		text = c + blank_len(c);
+	}
+	memcpy(out, text, strlen(text) + 1);
+	return plain;
 }
 
 bool syntax_is_quoted(const char *text)
@@ -224,7 +232,7 @@ bool syntax_is_utf8(const char *text)
 	return !*text;
 }
 
-/* Control characters, and what the reader would change: U+00A0, U+2000 to U+207F, U+FEFF. */
+/* Control characters, and those that look like a blank: U+00A0, U+2000 to U+207F, U+FEFF. */
 static bool needs_escape(const char *text)
 {
 	const unsigned char *c = (const unsigned char *)text;

@@ -15,6 +15,9 @@ const char *syntax_find(const char *text, const char *what);
 /* Cuts off a comment and trims, in place. In `free_text`, "#word" is no comment. */
 char *syntax_cut_comment(char *text, bool free_text);
 
+/* A copy in which the blanks outside quotes are plain ones. To be freed. */
+char *syntax_plain_blanks(const char *text);
+
 /* Whether there is nothing, or an empty pair of quotes. */
 bool syntax_is_empty(const char *text);
 

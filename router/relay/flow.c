@@ -116,6 +116,7 @@ static void end(struct flow *flow, const char *error)
 	LIST_REMOVE(flow, link);
 	flow_count--;
 	free((char *)flow->upstream.name);
+	free(flow->asked);
 	free(flow);
 }
 
@@ -144,7 +145,8 @@ static void on_relay_done(const char *error, const struct name_check *refusal, v
 	struct flow *flow = arg;
 
 	if (refusal) {
-		struct verdict verdict = router_refusal(refusal->reason);
+		struct verdict verdict =
+			name_check_verdict(&flow->target, refusal->sniff.name, refusal->reason);
 		json_t *event = denial_of(flow, &verdict);
 
 		if (refusal->sniff.status == SNIFF_NAME)
@@ -167,13 +169,23 @@ static void serve(struct flow *flow, int fd)
 	end(flow, "too many connections");
 }
 
+/* The policy may have changed since the flow was admitted, so its claims are looked up now. */
+static struct name_check *start_name_check(struct flow *flow)
+{
+	const struct target *t = &flow->target;
+
+	if (flow->check_name)
+		return name_check_new(t->name);
+	flow->check_claims = decide_connect(router.policy, t, NULL).check_claims;
+	if (!flow->check_claims)
+		return NULL;
+	return name_check_new_claims(t, flow->check_claims == CLAIMS_LENIENT, &flow->asked);
+}
+
 static void relay(struct flow *flow, int fd)
 {
 	record_mode_missed(&flow->target, "tcp");
-	flow->relay = relay_start(fd, take_fd(&flow->upstream_fd),
-				  flow->check_name || flow->may_reach_service ?
-					  name_check_new(flow->target.name) :
-					  NULL,
+	flow->relay = relay_start(fd, take_fd(&flow->upstream_fd), start_name_check(flow),
 				  on_relay_done, flow);
 	relay_watch(flow->relay, &flow->target);
 }

@@ -47,6 +47,8 @@ struct flow {
 	/* Private. */
 	struct capture_packet syn;
 	bool check_name, may_reach_service, indexed, waiting;
+	enum claims_check check_claims; /* as it was when the relay began */
+	char *asked;			/* the latest name that passed that check, or NULL */
 	struct audit_wait record;
 	struct dial *dial;
 	struct join *join; /* in place of `dial`, for a map to another run */

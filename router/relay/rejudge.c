@@ -1,17 +1,8 @@
 #include "router/relay/flow.h"
 
-#include <string.h>
-
 #include "policy/phase.h"
 #include "router/router.h"
 #include "router/upstream/dial.h"
-
-static bool same_target(const struct target *a, const struct target *b)
-{
-	if (a->port != b->port || !a->name != !b->name)
-		return false;
-	return a->name ? strcmp(a->name, b->name) == 0 : addr_equal(&a->addr, &b->addr);
-}
 
 /* Where the address is not known, any change to the rules on addresses might concern it. */
 static bool address_stands(const struct flow *flow, const struct verdict *now, bool same_addresses)
@@ -25,6 +16,16 @@ static bool address_stands(const struct flow *flow, const struct verdict *now, b
 		.allow;
 }
 
+/* A connection that nobody has read may have asked for any name. */
+static bool names_stand(const struct flow *flow, const struct verdict *now)
+{
+	if (!now->check_claims || !flow->relay)
+		return true;
+	if (!flow->check_claims)
+		return false;
+	return !flow->asked || decide_asked(router.policy, &flow->target, flow->asked).allow;
+}
+
 static bool stands(const struct flow *flow, const struct policy *previous, bool same_addresses)
 {
 	const struct target *target = &flow->target;
@@ -33,11 +34,13 @@ static bool stands(const struct flow *flow, const struct policy *previous, bool 
 	const struct verdict before = decide_connect(previous, target, local);
 	const struct verdict now = decide_connect(router.policy, target, local);
 
-	if (!now.allow || !before.allow || !same_target(&before.upstream, &now.upstream) ||
+	if (!now.allow || !before.allow || !target_same(&before.upstream, &now.upstream) ||
 	    !before.service != !now.service)
 		return false;
 	if (now.service ? !phase_same_service(before.service, now.service) :
 			  now.check_name && !flow->check_name)
+		return false;
+	if (!names_stand(flow, &now))
 		return false;
 	if (now.may_reach_service && !flow->may_reach_service && !target->name)
 		return false;

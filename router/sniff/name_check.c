@@ -20,6 +20,32 @@ struct name_check *name_check_new(const char *name)
 	return name_check;
 }
 
+struct name_check *name_check_new_claims(const struct target *target, bool lenient, char **asked)
+{
+	struct name_check *name_check = name_check_new(NULL);
+
+	name_check->target = target;
+	name_check->lenient = lenient;
+	name_check->asked = asked;
+	return name_check;
+}
+
+struct verdict name_check_verdict(const struct target *target, const char *asked,
+				  const char *reason)
+{
+	struct verdict claim, refusal = router_refusal(reason);
+	char name[NAME_TEXT_MAX];
+
+	if (!name_normalise(asked, strcspn(asked, ":"), name))
+		return refusal;
+	claim = decide_asked(router.policy, target, name);
+	if (strcmp(claim.reason, REASON_TRIPWIRE) == 0)
+		return claim;
+	if (!claim.allow)
+		refusal.rule = claim.rule;
+	return refusal;
+}
+
 static void stop_reading(struct name_check *name_check)
 {
 	sniff_release(&name_check->sniff);
@@ -56,12 +82,18 @@ static void decide(struct name_check *name_check, const char *reason)
 static bool may_ask_for(const struct name_check *name_check, const char *text)
 {
 	char asked[NAME_TEXT_MAX];
+	struct addr addr;
 
+	/* A server may take what is neither a name nor an address for a name that is claimed. */
 	if (!name_normalise(text, strlen(text), asked))
-		return !name_check->name;
+		return !name_check->name && (name_check->lenient || addr_parse(text, &addr));
 	if (name_check->name)
 		return strcmp(asked, name_check->name) == 0;
-	return !decide_claim(router.policy, &(struct target){ .name = asked });
+	if (!decide_asked(router.policy, name_check->target, asked).allow)
+		return false;
+	free(*name_check->asked);
+	*name_check->asked = xstrdup(asked);
+	return true;
 }
 
 static const char *objection(const struct name_check *name_check)
@@ -71,7 +103,7 @@ static const char *objection(const struct name_check *name_check)
 	if (sniff->status == SNIFF_NO_NAME || sniff->status == SNIFF_OTHER)
 		return NULL;
 	if (sniff->status != SNIFF_NAME)
-		return REASON_MALFORMED;
+		return name_check->lenient ? NULL : REASON_MALFORMED;
 	if (may_ask_for(name_check, sniff->name))
 		return NULL;
 	return sniff->protocol == SNIFF_TLS ? REASON_SNI : REASON_HOST;
@@ -117,7 +149,7 @@ static void await_next_request(struct name_check *name_check)
 static size_t feed_head(struct name_check *name_check, const void *data, size_t len)
 {
 	enum sniff_status status = sniff_feed(&name_check->sniff, data, len);
-	bool is_http = name_check->sniff.protocol == SNIFF_HTTP;
+	bool is_http = name_check->sniff.protocol == SNIFF_HTTP && status != SNIFF_MALFORMED;
 
 	if (is_http)
 		len -= name_check->sniff.unread;
@@ -137,6 +169,10 @@ static size_t feed_body(struct name_check *name_check, const void *data, size_t 
 
 	if (http_body_feed(&name_check->body, &in)) {
 		add(name_check->cleared, data, len - cursor_left(&in));
+	} else if (name_check->lenient) {
+		add(name_check->cleared, data, len);
+		decide(name_check, NULL);
+		return len;
 	} else {
 		name_check->sniff.why = "the request's chunks are malformed";
 		decide(name_check, REASON_MALFORMED);

@@ -7,7 +7,7 @@
 
 #include <event2/buffer.h>
 
-#include "policy/decide/name.h"
+#include "policy/decide/decide.h"
 #include "router/sniff/sniff.h"
 
 /* Unjudged bytes over all connections. */
@@ -23,13 +23,29 @@ struct name_check {
 
 	/* Private. */
 	const char *name;
+	const struct target *target; /* in place of `name`, with the next two */
+	char **asked;
+	bool lenient;
 	struct evbuffer *held;
 	size_t unjudged;
 	struct http_body body; /* of the last request that passed */
 };
 
-/* @name is normalised, and outlives the name check. With NULL, any host passes but a service's. */
+/* Passes only @name, which is normalised and outlives the name check. */
 struct name_check *name_check_new(const char *name);
+
+/*
+ * Passes any name that no rule claims, on a connection to @target. The latest is kept in *@asked,
+ * for the caller to free. If @lenient, it passes a malformed message too, and all that follows.
+ */
+struct name_check *name_check_new_claims(const struct target *target, bool lenient, char **asked);
+
+/*
+ * The denial to record when a connection to @target is refused for @reason. If a rule claims
+ * @asked, the text of its SNI or Host, that rule is named, and a tripwire is tripped.
+ */
+struct verdict name_check_verdict(const struct target *target, const char *asked,
+				  const char *reason);
 
 /* While it is reading: the agent's next bytes, or none at the end of its stream. */
 void name_check_feed(struct name_check *name_check, const void *data, size_t len);

@@ -188,6 +188,34 @@ def test_hidden_and_harmless_files_do_not_count(user):
     assert (a["class"], causes(a)) == ("offline", {"harmless"})
 
 
+def test_a_password_in_a_dotenv_file_counts_as_one_in_a_variable_does(user):
+    user.write("a/.env", "DEBUG=1\r\nexport DB_PASSWORD = 'made up' # why\r\n")
+    user.write("b/prod.env", "DB_PASSWORD=made-up\r\n".encode("utf-16"))
+    user.write("c/.env", '# DB_PASSWORD=old\nAPI_KEY= # yours\nA_TOKEN="${B}"\nMAX_TOKENS=9\n')
+    user.write("d/.env.example", "DB_PASSWORD=change-me\n")
+    found = attest(user)["credentials"]
+    assert sorted(found) == [f"{user.workspace}/{name}" for name in ("a/.env", "b/prod.env")]
+
+
+def test_a_refusal_says_how_to_go_on(user):
+    said = refused(user, "--set", f"service.model.header=Authorization: Bearer {TOKEN[:9]}")
+    assert "write {secret} in the header" in said and "policy.expect = open" in said
+    flags = ["--set", "policy.expect=scoped", "--allow", "*.co.uk"]
+    assert "list the hosts in place of" in user.run("attest", *flags, status=1).stderr
+
+
+def test_a_service_beside_an_allowed_name_may_share_its_server(user):
+    assert "shared-server" not in causes(attest(user, "-p", user.policy(MODEL)))
+    flags = ["-p", user.policy(MODEL), "--allow", "a.test"]
+    assert "shared-server" in causes(attest(user, *flags, status=1))
+
+
+def test_only_a_wildcard_loads_the_public_suffix_list(user):
+    for rule, loaded in (("a.lab.test", False), ("*.lab.test", True)):
+        r = user.run("--allow", rule, sh="true", env={"LD_DEBUG": "files"}, status=0)
+        assert ("libpsl" in r.stderr) == loaded
+
+
 def test_what_the_agent_could_unlock_is_not_taken_for_safe(user):
     user.write("locked/.env", f"KEY={TOKEN}\n").parent.chmod(0)
     assert causes(attest(user)) == {"unseen"}

@@ -155,7 +155,7 @@ def test_a_later_policy_is_held_to_expect_and_shows_in_the_inventory(user):
         for x in ("*", "a.test")
     )
     assert "the wildcard" in user.run("policy", "set", box.id, wide, status=125).stderr
-    assert box.status()["class"] == "offline"
+    assert (box.status()["class"], box.status()["reach"]["destinations"]) == ("scoped", [])
     user.run("policy", "set", box.id, listed, status=0)
     row = box.status()
     assert (row["class"], row["reach"]["destinations"]) == ("scoped", ["a.test"])

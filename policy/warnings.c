@@ -1,0 +1,195 @@
+#include "policy/warnings.h"
+
+#include <dirent.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "policy/decide/decide.h"
+#include "policy/parse/suggest.h"
+#include "policy/parse/syntax.h"
+
+#define NEAR_EDITS_MAX 2
+#define NEAR_ENTRIES_MAX 10000 /* of one folder, so that a warning never holds a launch up */
+
+/* API references write a variable segment as {id} or :id. Taken literally, it denies nothing. */
+static void check_routes(struct strv *warnings, const struct routes *routes)
+{
+	for (size_t i = 0; i < routes->n; i++) {
+		const char *text = routes->v[i].text;
+
+		if (strstr(text, "/{") || strstr(text, "/:"))
+			strv_take(warnings, xasprintf("%s: matches only that very text; for any "
+						      "segment, write *",
+						      text));
+	}
+}
+
+static bool is_loopback(const struct host *host)
+{
+	if (host->kind == HOST_NAME)
+		return strcmp(host->name, "localhost") == 0;
+	return host->kind == HOST_RANGE && addr_is_loopback(&host->range.addr);
+}
+
+/* A mapped connection goes where the map says, so no rule on that name is asked. */
+static void check_map_targets(struct strv *warnings, const struct policy *p)
+{
+	for (size_t i = 0; i < p->network.map.n; i++) {
+		const struct rule *r = &p->network.map.v[i];
+		const struct target to = { r->proto, r->to.name,
+					   .port = r->to_ports.first	  ?:
+							   r->ports.first ?:
+									    443 };
+		struct verdict v;
+
+		if (!to.name)
+			continue;
+		v = decide_connect(p, &to, NULL);
+		if (v.service || strcmp(v.reason, REASON_TRIPWIRE) == 0)
+			strv_take(warnings, xasprintf("%s: leads past %s", r->text, v.rule));
+	}
+}
+
+void policy_warn_of_void_guards(const struct policy *p, struct strv *warnings)
+{
+	check_map_targets(warnings, p);
+	for (size_t i = 0; i < p->services.n; i++)
+		check_routes(warnings, &p->services.v[i]->deny);
+}
+
+static void check_rules(struct strv *warnings, const struct policy *p, const struct rules *rules,
+			const char *reason)
+{
+	const char *judged = "";
+	struct verdict v = { .reason = reason };
+
+	for (size_t i = 0; i < rules->n; i++) {
+		const struct rule *r = &rules->v[i];
+
+		if (is_loopback(&r->host))
+			strv_take(
+				warnings,
+				xasprintf("%s: loopback inside is the sandbox's own; to reach the "
+					  "host's, write map = NAME:PORT -> 127.0.0.1:PORT",
+					  r->text));
+		if (is_loopback(&r->host) || r->host.kind != HOST_NAME)
+			continue;
+		if (strcmp(judged, r->host.name) != 0) { /* a host's rules stand together */
+			judged = r->host.name;
+			v = decide_lookup(p, judged);
+		}
+		if (strcmp(v.reason, reason) != 0)
+			strv_take(warnings,
+				  xasprintf("%s: has no effect beside %s", r->text, v.rule));
+	}
+}
+
+static void check_needs(struct strv *warnings, const struct service *service, bool is_void,
+			const char *key, const char *needs)
+{
+	if (is_void)
+		strv_take(warnings, xasprintf("%s in [service %s]: has no effect without %s", key,
+					      service->name, needs));
+}
+
+void policy_warn_of_void_grants(const struct policy *p, struct strv *warnings)
+{
+	check_rules(warnings, p, &p->network.map, REASON_MAPPED);
+	check_rules(warnings, p, &p->network.allow, REASON_ALLOWED);
+	if (p->network.proxy_secret.kind != SECRET_NONE && !p->network.proxy.port)
+		strv_push(warnings, "proxy_secret: has no effect without a proxy");
+	for (size_t i = 0; i < p->services.n; i++) {
+		const struct service *s = p->services.v[i];
+
+		check_rules(warnings, p, &s->hosts, REASON_SERVICE);
+		check_routes(warnings, &s->allow);
+		check_needs(warnings, s, s->refresh_ms && s->secret.kind == SECRET_NONE, "refresh",
+			    "a secret");
+		check_needs(warnings, s, s->audience && !service_has_identity(s), "audience",
+			    "a header that uses " SERVICE_IDENTITY);
+	}
+}
+
+static bool exists_in(const char *folder, const char *name)
+{
+	AUTO_FREE char *path = path_join(folder, name);
+	struct stat st;
+
+	return lstat(path, &st) == 0;
+}
+
+/* The entry of `folder` that is spelled most like `name`, to be freed; or NULL. */
+static char *near_entry(const char *folder, const char *name)
+{
+	AUTO_STRV struct strv entries = { 0 };
+	struct suggestion nearest = { .word = name };
+	DIR *dir = exists_in(folder, name) ? NULL : opendir(folder);
+
+	if (!dir)
+		return exists_in(folder, name) ? xstrdup(name) : NULL;
+	for (const struct dirent *e; entries.n < NEAR_ENTRIES_MAX && (e = readdir(dir));)
+		if (strcmp(e->d_name, ".") != 0 && strcmp(e->d_name, "..") != 0)
+			strv_push(&entries, e->d_name);
+	closedir(dir);
+	strv_sort_unique(&entries);
+	for (size_t i = 0; i < entries.n; i++)
+		suggest_offer(&nearest, entries.v[i]);
+	if (!nearest.best || nearest.distance > MIN(NEAR_EDITS_MAX, (strlen(name) + 1) / 2))
+		return NULL;
+	return xstrdup(nearest.best);
+}
+
+/* A path below `top` that exists, and is `name` but for misspellings. To be freed; or NULL. */
+static char *near_path(const char *top, const char *name)
+{
+	AUTO_FREE char *parts = xstrdup(name), *path = xstrdup(top);
+
+	for (char *rest = parts, *part; (part = strsep(&rest, "/"));) {
+		AUTO_FREE char *folder = take_ptr(path), *entry = near_entry(folder, part);
+
+		if (!entry)
+			return NULL;
+		path = path_join(folder, entry);
+	}
+	return xstrdup(path_below(path, top));
+}
+
+static char *hide_hint(const char *name, const char *workspace)
+{
+	const char *top = *name == '/' ? "/" : workspace;
+	AUTO_FREE char *near = NULL, *meant = NULL, *quoted = NULL;
+
+	if (!top)
+		return xstrdup("a relative path starts from the workspace, and there is none");
+	if (strpbrk(name, ",;"))
+		return xstrdup("if it is a list, quote each path by itself");
+	near = near_path(top, name + (*name == '/'));
+	if (near) {
+		meant = xasprintf("%s%s", *name == '/' ? "/" : "", near);
+		quoted = syntax_quote(meant);
+		return xasprintf("did you mean %s?", quoted);
+	}
+	if (strchr(name, ' '))
+		return xstrdup("if it is a list, put commas between the paths");
+	if (strpbrk(name, "[{!\\"))
+		return xstrdup("it is taken as a name, and not as a pattern");
+	return xstrdup("if it may be absent, put " POLICY_OPTIONAL " before it");
+}
+
+char *policy_hide_warning(const char *name, bool matched, const char *workspace)
+{
+	AUTO_FREE char *quoted = syntax_quote(name), *hint = NULL;
+
+	/* The host may well have a /data of its own, so this is said even if the path matched. */
+	if (*name == '/' && name[1] && workspace && exists_in(workspace, name + 1) &&
+	    (!matched || !path_below(name, workspace)))
+		return xasprintf("hide = %s leaves the workspace's %s in sight: unlike in "
+				 ".gitignore, a leading / is the root of the machine; leave it out",
+				 quoted, name + 1);
+	if (matched)
+		return NULL;
+	hint = hide_hint(name, workspace);
+	return xasprintf("hide = %s matches nothing; %s", quoted, hint);
+}
