@@ -13,6 +13,7 @@
 struct shared {
 	struct target upstream;
 	uint16_t last_port;
+	size_t order;
 };
 
 struct walk {
@@ -162,7 +163,7 @@ static enum relation compare_ports(struct walk *w, struct target t, struct ports
 	relation |= compare_connect(w->c, &t, high);
 	if (low[0].allow && low[1].allow && low[0].upstream.name && same_upstream(w->c, low))
 		ARRAY_PUSH(w->shared, w->n_shared,
-			   (struct shared){ low[0].upstream, high[0].upstream.port });
+			   (struct shared){ low[0].upstream, high[0].upstream.port, w->n_shared });
 	return relation;
 }
 
@@ -194,16 +195,45 @@ static void compare_name(struct walk *w, const char *name)
 	}
 }
 
+static int by_first_port(const void *left, const void *right)
+{
+	const struct shared *a = left, *b = right;
+
+	return (int)a->upstream.proto - (int)b->upstream.proto ?:
+		       a->upstream.port - b->upstream.port     ?:
+								 (a->order > b->order ? 1 : -1);
+}
+
+/* Drops each range that lies within another, so that both ends rise along the list. */
+static void sort_shared(struct walk *w)
+{
+	size_t kept = 0;
+
+	if (w->n_shared)
+		qsort(w->shared, w->n_shared, sizeof(*w->shared), by_first_port);
+	for (size_t i = 0; i < w->n_shared; i++)
+		if (kept == 0 ||
+		    w->shared[i].upstream.proto != w->shared[kept - 1].upstream.proto ||
+		    w->shared[i].last_port > w->shared[kept - 1].last_port)
+			w->shared[kept++] = w->shared[i];
+	w->n_shared = kept;
+}
+
+static int by_overlap(const void *left, const void *right)
+{
+	const struct shared *a = left, *b = right;
+
+	return (int)a->upstream.proto - (int)b->upstream.proto ?:
+		       (a->upstream.port > b->last_port) - (a->last_port < b->upstream.port);
+}
+
 static const struct shared *find_shared(const struct walk *w, enum proto proto, struct ports ports)
 {
-	for (size_t i = 0; i < w->n_shared; i++) {
-		const struct shared *s = &w->shared[i];
+	const struct shared wanted = { { proto, .port = ports.first }, .last_port = ports.last };
 
-		if (s->upstream.proto == proto && s->upstream.port <= ports.last &&
-		    s->last_port >= ports.first)
-			return s;
-	}
-	return NULL;
+	if (w->n_shared == 0)
+		return NULL;
+	return bsearch(&wanted, w->shared, w->n_shared, sizeof(*w->shared), by_overlap);
 }
 
 /* Any name may resolve to any address. */
@@ -248,6 +278,7 @@ void compare_network(struct comparer *c)
 		compare_name(&w, samples.names.v[i]);
 	for (size_t i = 0; i < samples.n_addrs; i++)
 		compare_host(&w, (struct target){ .addr = samples.addrs[i] });
+	sort_shared(&w);
 	for (size_t i = 0; i < samples.n_addrs; i++)
 		compare_behind_names(&w, &samples.addrs[i]);
 	free(w.shared);

@@ -141,6 +141,23 @@ static void trace_overlap(const struct table *t, struct buf *out)
 	}
 }
 
+/* A slash beside a star is passed over, since a "**" may stand for no segment at all. */
+bool pattern_may_overlap(const char *a, const char *b)
+{
+	const char *a_end = strchr(a, '\0'), *b_end = strchr(b, '\0');
+	size_t same = 0;
+
+	while (a[same] && a[same] != '*' && a[same] == b[same])
+		same++;
+	if (!strchr("*/", a[same]) && !strchr("*/", b[same]))
+		return false;
+	while (a_end > a + 1 && b_end > b + 1 && a_end[-1] != '*' && a_end[-1] == b_end[-1]) {
+		a_end--;
+		b_end--;
+	}
+	return strchr("*/", a_end[-1]) || strchr("*/", b_end[-1]);
+}
+
 bool pattern_overlaps(const char *a, const char *b, struct buf *example)
 {
 	AUTO_TABLE struct table t = { 0 };

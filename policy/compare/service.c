@@ -2,9 +2,11 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/buf.h"
 #include "base/text.h"
 #include "policy/compare/findings.h"
 #include "policy/compare/pattern.h"
+#include "policy/compare/pattern_index.h"
 
 void service_pair_note(const struct service_pair *pair, const char *wide_rule,
 		       const char *narrow_rule, const char *witness)
@@ -37,32 +39,47 @@ static void check_grants(const struct service_pair *pair, const struct key *key)
 
 	comparer_items(key, pair->wide, &wide);
 	comparer_items(key, pair->narrow, &narrow);
+	strv_sort_unique(&narrow);
 	for (size_t i = 0; i < wide.n; i++) {
 		AUTO_FREE char *rule = xasprintf("%s = %s", key->name, wide.v[i]);
 		AUTO_FREE char *what = xasprintf("a request that needs \"%s\"", rule);
 
-		if (!strv_contains(&narrow, wide.v[i]))
+		if (!strv_sorted_contains(&narrow, wide.v[i]))
 			note_rule(pair, rule, RULE_DEFAULT, what);
 	}
 }
 
+struct model_query {
+	const struct strv *patterns;
+	const char *name;
+};
+
 /* A star in the inner pattern is taken as text, which only a star in the outer can match. */
+static bool lists_model(size_t position, void *arg)
+{
+	const struct model_query *q = arg;
+
+	return text_glob(q->patterns->v[position], q->name);
+}
+
 static void check_models(const struct service_pair *pair, const struct key *key)
 {
 	AUTO_STRV struct strv wide = { 0 }, narrow = { 0 };
+	AUTO_PATTERN_INDEX struct pattern_index index = { 0 };
 
 	comparer_items(key, pair->wide, &wide);
 	comparer_items(key, pair->narrow, &narrow);
+	for (size_t i = 0; i < narrow.n; i++)
+		pattern_index_add(&index, narrow.v[i]);
+	pattern_index_finish(&index);
 	if (wide.n == 0)
 		strv_push(&wide, "*");
 	for (size_t i = 0; narrow.n && i < wide.n; i++) {
 		AUTO_FREE char *rule = xasprintf("%s = %s", key->name, wide.v[i]);
 		AUTO_FREE char *what = xasprintf("a call of the model %s", wide.v[i]);
-		bool listed = false;
+		struct model_query q = { &narrow, wide.v[i] };
 
-		for (size_t j = 0; j < narrow.n; j++)
-			listed |= text_glob(narrow.v[j], wide.v[i]);
-		if (!listed)
+		if (pattern_index_any(&index, q.name, lists_model, &q) == PATTERN_NONE)
 			note_rule(pair, rule, RULE_DEFAULT, what);
 	}
 }
@@ -118,21 +135,65 @@ static bool mcp_rule_contains(const struct mcp_rule *outer, const struct mcp_rul
 	return mcp_pattern_contains(outer->pattern, inner->pattern);
 }
 
+/* All of a rule's patterns as one, so that many rules for one tool are filed by their conditions.
+ */
+static char *joined_patterns(const struct mcp_rule *rule)
+{
+	struct buf text = { 0 };
+
+	buf_add_str(&text, rule->pattern);
+	for (size_t i = 0; i < rule->n_conditions; i++)
+		buf_printf(&text, "*%s*%s", rule->conditions[i].argument,
+			   rule->conditions[i].pattern);
+	return buf_take(&text);
+}
+
+struct mcp_query {
+	const struct mcp_rules *rules;
+	const struct mcp_rule *inner;
+};
+
+static bool contains_rule(size_t position, void *arg)
+{
+	const struct mcp_query *q = arg;
+
+	return mcp_rule_contains(&q->rules->v[position], q->inner);
+}
+
+static bool matches_name(size_t position, void *arg)
+{
+	const struct mcp_query *q = arg;
+
+	return mcp_pattern_matches(q->rules->v[position].pattern, q->inner->pattern);
+}
+
 static void check_mcp(const struct service_pair *pair, const struct key *key)
 {
 	const struct mcp_rules *wide = field_of(pair->wide, key);
 	const struct mcp_rules *narrow = field_of(pair->narrow, key);
+	AUTO_PATTERN_INDEX struct pattern_index whole = { 0 }, names = { 0 };
 
+	for (size_t i = 0; i < narrow->n; i++) {
+		AUTO_FREE char *joined = joined_patterns(&narrow->v[i]);
+
+		pattern_index_add(&whole, joined);
+		pattern_index_add(&names, narrow->v[i].pattern);
+	}
+	pattern_index_finish(&whole);
+	pattern_index_finish(&names);
 	for (size_t i = 0; i < wide->n; i++) {
-		const struct mcp_rule *rule = &wide->v[i], *near = mcp_find(narrow, rule->pattern);
-		AUTO_FREE char *what =
-			xasprintf("the %s %s", key->name, strchr(rule->text, '=') + 2);
-		bool covered = false;
+		const struct mcp_rule *rule = &wide->v[i];
+		struct mcp_query q = { narrow, rule };
+		AUTO_FREE char *joined = joined_patterns(rule), *what = NULL;
+		size_t near;
 
-		for (size_t j = 0; !covered && j < narrow->n; j++)
-			covered = mcp_rule_contains(&narrow->v[j], rule);
-		if (!covered)
-			note_rule(pair, rule->text, near ? near->text : RULE_DEFAULT, what);
+		if (pattern_index_any(&whole, joined, contains_rule, &q) != PATTERN_NONE ||
+		    pattern_index_any(&whole, rule->pattern, contains_rule, &q) != PATTERN_NONE)
+			continue;
+		near = pattern_index_first(&names, rule->pattern, matches_name, &q);
+		what = xasprintf("the %s %s", key->name, strchr(rule->text, '=') + 2);
+		note_rule(pair, rule->text, near < narrow->n ? narrow->v[near].text : RULE_DEFAULT,
+			  what);
 	}
 }
 
