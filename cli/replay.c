@@ -15,6 +15,7 @@
 #include "evidence/event.h"
 #include "evidence/result.h"
 #include "overlay/changes/run_files.h"
+#include "store/image/image.h"
 
 static char *shell[] = { "/bin/sh", "-c", "test -x /bin/bash && exec /bin/bash; exec /bin/sh",
 			 NULL };
@@ -94,7 +95,7 @@ static int check_image(const struct replay *r, const struct policy *policy, stru
 	const char *digest = text_after(policy->sandbox.root ?: "", POLICY_IMAGE "sha256:");
 	AUTO_SNAPSHOT struct snapshot image = SNAPSHOT_INIT;
 
-	if (!digest || snapshot_open(&image, r->state->path, digest - strlen("sha256:"), NULL) == 0)
+	if (!digest || image_open(&image, NULL, r->state->path, policy->sandbox.root, NULL) == 0)
 		return 0;
 	return fail(err, ENOENT,
 		    "the run's image sha256:%s is not here; add it with agentrun image import, or "

@@ -171,6 +171,7 @@ def test_ones_own_store_is_used_where_it_lies(user, net):
     user.run(*flags, sh="echo new >f", status=0)
     assert "-old\n+new\n" in user.run("diff", "--patch", status=0).stdout
     user.run("export", "last", "run.bundle", status=0)
+    user.run("replay", "last", status=0)
     elsewhere = {"AGENTRUN_HOME": user.tmp / "elsewhere", "AGENTRUN_IMAGES": None}
     user.run("replay", "run.bundle", env=elsewhere, status=0)
     [row] = json.loads(user.run("image", "ls", "--json", status=0).stdout)

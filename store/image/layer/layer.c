@@ -50,7 +50,8 @@ int layer_append(struct layer *layer, const struct layer_entry *entry, struct er
 	if (entry->kind == LAYER_SYMLINK && (!target || !*target || strlen(target) >= PATH_MAX))
 		return fail(err, EBADMSG, "it is a symlink whose text is empty, or too long");
 	layer->list_size += cost;
-	if ((total_size += cost) > LAYER_LIST_MAX || layer->n == LAYER_ENTRIES_MAX)
+	total_size += cost;
+	if (total_size > LAYER_LIST_MAX || layer->n == LAYER_ENTRIES_MAX)
 		return fail(err, E2BIG,
 			    "too many files: a layer may have %u, and the list of all %u MiB",
 			    LAYER_ENTRIES_MAX, LAYER_LIST_MAX >> 20);
