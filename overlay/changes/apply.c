@@ -61,12 +61,12 @@ static int settle_conflicts(struct plan *plan, struct error *err)
 
 static bool is_intact(const struct changes *changes, const struct change *change)
 {
+	const int top = layer_top(&changes->layers, &changes->layers.v[change->layer]);
 	AUTO_ENTRY struct node file = ENTRY_INIT;
 	struct stat st;
 
 	/* Nothing is opened by this path, and the scan has found no symlink on it. */
-	if (fstatat(changes->layers.v[change->layer].top, change_layer_path(changes, change), &st,
-		    AT_SYMLINK_NOFOLLOW) == 0)
+	if (fstatat(top, change_layer_path(changes, change), &st, AT_SYMLINK_NOFOLLOW) == 0)
 		return (uint64_t)st.st_size == change->new_size;
 	return change_find_new(changes, change, &file) == 0 &&
 	       (uint64_t)file.st.st_size == change->new_size;

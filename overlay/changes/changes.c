@@ -139,7 +139,7 @@ void changes_close(struct changes *changes)
 
 int change_find_new(const struct changes *changes, const struct change *change, struct node *entry)
 {
-	const int top = changes->layers.v[change->layer].top;
+	const int top = layer_top(&changes->layers, &changes->layers.v[change->layer]);
 	int r = entry_find(entry, top, change_layer_path(changes, change), changes->at_rest);
 
 	return r == 0 && ((entry->st.st_mode ^ change->new_mode) & S_IFMT) ? -ESTALE : r;

@@ -10,6 +10,11 @@
 #include "base/tree.h"
 #include "overlay/changes/baseline.h"
 
+struct open_layer {
+	const struct layer *layer;
+	int fd;
+};
+
 static void exact_paths(const json_t *array, struct strv *paths)
 {
 	for (size_t i = 0; i < json_array_size(array); i++)
@@ -28,8 +33,6 @@ static void add_layer(struct layers *layers, const json_t *object, const char *t
 		.repository = json_is_true(json_object_get(object, "repository")),
 	};
 
-	layer.top = kernel_open(layers->dir, layer.name, O_PATH | O_DIRECTORY,
-				RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
 	rest = path_below(layer.inside, top) ?: "";
 	layer.prefix = layer.repository ? path_join(".git", rest) : xstrdup(rest);
 	exact_paths(json_object_get(object, "hidden"), &layer.hidden);
@@ -72,6 +75,8 @@ int layers_parse(struct layers *layers, const json_t *manifest, int dir, const c
 		return inside ? fail(err, ENOENT, "it had no workspace or cache at %s", inside) :
 				fail(err, ENOENT, "it had no workspace");
 	}
+	found.open = xmalloc(sizeof(*found.open));
+	*found.open = (struct open_layer){ NULL, -1 };
 	found.started = (struct timespec){ started / 1000000000, started % 1000000000 };
 	exact_paths(json_object_get(manifest, "policies"), &found.policies);
 	*layers = found;
@@ -93,6 +98,20 @@ int layers_open(struct layers *layers, const char *run_dir, const char *inside, 
 	return r < 0 ? r : layers_parse(layers, manifest, dir, inside, err);
 }
 
+int layer_open(const struct layers *layers, const struct layer *layer)
+{
+	return kernel_open(layers->dir, layer->name, O_PATH | O_DIRECTORY,
+			   RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+}
+
+int layer_top(const struct layers *layers, const struct layer *layer)
+{
+	if (layers->open->layer != layer || layers->open->fd < 0)
+		replace_fd(&layers->open->fd, layer_open(layers, layer));
+	layers->open->layer = layer;
+	return layers->open->fd;
+}
+
 int layer_open_base(const struct layer *layer)
 {
 	return kernel_open(AT_FDCWD, layer->source, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
@@ -112,7 +131,6 @@ int layer_tidy(int dir, const char *name, bool keep, struct error *err)
 void layers_close(struct layers *layers)
 {
 	for (struct layer *layer = layers->v; layer && layer < layers->v + layers->n; layer++) {
-		close_fd(&layer->top);
 		free(layer->name);
 		free(layer->source);
 		free(layer->inside);
@@ -121,6 +139,9 @@ void layers_close(struct layers *layers)
 		strv_free(&layer->hidden);
 		strv_free(&layer->mounts);
 	}
+	if (layers->open)
+		close_fd(&layers->open->fd);
+	free(layers->open);
 	free(layers->v);
 	strv_free(&layers->policies);
 	close_fd(&layers->dir);

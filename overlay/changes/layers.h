@@ -16,7 +16,6 @@ struct layer {
 	bool overlay;	 /* else a copy, with a baseline */
 	bool repository; /* the git folder of a linked worktree; its prefix starts with ".git" */
 	struct strv hidden, mounts;
-	int top; /* O_PATH, of what the agent wrote; negative if that is gone */
 };
 
 /* The workspace, or one cache. */
@@ -27,6 +26,7 @@ struct layers {
 	struct timespec started; /* what the host changed after this, the run may not have seen */
 	struct strv policies;	 /* the host's files that the policy came from */
 	bool workspace;
+	struct open_layer *open; /* for layer_top() */
 };
 #define LAYERS_INIT                                                                                \
 	{                                                                                          \
@@ -46,8 +46,12 @@ MUST_CHECK int layers_parse(struct layers *layers, const json_t *manifest, int d
 
 void layers_close(struct layers *layers);
 
-/* Returns an O_PATH descriptor of the folder that the layer started from. */
+/* Each returns an O_PATH descriptor: of what the agent wrote, and of what it started from. */
+MUST_CHECK int layer_open(const struct layers *layers, const struct layer *layer);
 MUST_CHECK int layer_open_base(const struct layer *layer);
+
+/* Like layer_open(), but borrowed until the call for another layer. There may be thousands. */
+int layer_top(const struct layers *layers, const struct layer *layer);
 
 /* Once the run is over: removes the overlay's work folder, and the layer too unless `keep`. */
 MUST_CHECK int layer_tidy(int dir, const char *name, bool keep, struct error *err);

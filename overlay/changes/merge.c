@@ -202,6 +202,7 @@ static int merge_files(struct plan *plan, const struct change *change, struct er
 	if (!plan->request->merge)
 		return 0;
 	plan_rule(plan, change, verdict, NULL);
+	ruling->overwrites = true; /* the user may have no other copy to go back to */
 	if (verdict == VERDICT_UNMERGED)
 		ruling->why = v.base_is_known ? MARKERS : MARKERS_WITHOUT_BASE;
 	ruling->merged_mode = merge_modes(change, ruling->seen.mode) & (S_IFMT | ACCESSPERMS);

@@ -23,6 +23,7 @@
 #define SWEEP_REST_MAX_MS 4000 /* reached while the agent writes over nothing new */
 #define SWEEP_REST_PER_STEP_MS 50
 
+#define LAYERS_MAX 128 /* each takes two descriptors */
 #define ENTRIES_MAX 500000
 #define RECENT_FILES 256
 #define RECENT_SIZE_MAX (512 << 10)
@@ -38,7 +39,8 @@ struct recent {
 
 struct survey {
 	struct layers layers;
-	int *bases; /* of each layer */
+	int bases[LAYERS_MAX], tops[LAYERS_MAX];
+	size_t n_layers;
 	void (*stage)(struct survey *survey);
 	long units; /* left in this step */
 	int rest_ms;
@@ -176,9 +178,9 @@ static void sweep(struct survey *s)
 
 	if (event == CRAWL_DONE) {
 		crawl_free(&s->crawl);
-		for (size_t i = 0; i < s->layers.n; i++)
+		for (size_t i = 0; i < s->n_layers; i++)
 			if (s->bases[i] >= 0)
-				crawl_add(&s->crawl, i, s->layers.v[i].top, "", 0);
+				crawl_add(&s->crawl, i, s->tops[i], "", 0);
 		s->sweep_rest_ms =
 			MIN(MAX(2 * s->sweep_rest_ms, SWEEP_REST_MIN_MS), SWEEP_REST_MAX_MS);
 		s->rest_ms = MAX(s->sweep_rest_ms, s->sweep_steps * SWEEP_REST_PER_STEP_MS);
@@ -315,8 +317,9 @@ struct survey *survey_start(const char *run_dir)
 	s->stage = list_bases;
 	listing_start(&s->records, SURVEY_LIST);
 	if (layers_open(&s->layers, run_dir, NULL, NULL) == 0)
-		s->bases = xcalloc(s->layers.n, sizeof(*s->bases));
-	for (size_t i = 0; s->bases && i < s->layers.n; i++) {
+		s->n_layers = MIN(s->layers.n, LAYERS_MAX);
+	for (size_t i = 0; i < s->n_layers; i++) {
+		s->tops[i] = layer_open(&s->layers, &s->layers.v[i]);
 		s->bases[i] = s->layers.v[i].digest ? -1 : layer_open_base(&s->layers.v[i]);
 		if (s->bases[i] >= 0 && fstat(s->bases[i], &st) == 0) {
 			record(s, i, SURVEY_ENTRY, "", &st);
@@ -333,8 +336,10 @@ void survey_free(struct survey *s)
 {
 	if (!s)
 		return;
-	for (size_t i = 0; s->bases && i < s->layers.n; i++)
+	for (size_t i = 0; i < s->n_layers; i++) {
 		close_fd(&s->bases[i]);
+		close_fd(&s->tops[i]);
+	}
 	for (size_t i = 0; i < s->n_recent; i++)
 		free(s->recent[i].path);
 	crawl_free(&s->crawl);
@@ -343,7 +348,6 @@ void survey_free(struct survey *s)
 	close_fd(&s->list_file);
 	close_fd(&s->contents_file);
 	layers_close(&s->layers);
-	free(s->bases);
 	free(s);
 }
 

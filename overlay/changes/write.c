@@ -76,6 +76,19 @@ static int enter(struct writer *w, int top, const char *path)
 	return filesystems_add(&w->filesystems, w->parent.folder.fd);
 }
 
+/* The mode in the run of the folder above the change from which `rest` leads to its target. */
+static mode_t folder_mode(const struct changes *changes, const struct change *change,
+			  const char *rest)
+{
+	AUTO_FREE char *path = xstrdup(change_layer_path(changes, change));
+	const int top = layer_top(&changes->layers, &changes->layers.v[change->layer]);
+	AUTO_ENTRY struct node folder = ENTRY_INIT;
+
+	for (; rest; rest = strchr(rest + 1, '/'))
+		*(strrchr(path, '/') ?: path) = '\0';
+	return entry_find(&folder, top, path, changes->at_rest) == 0 ? folder.st.st_mode : 0755;
+}
+
 /* It makes the folders that were only the way to a mount point, or that the host has removed. */
 static int enter_or_make(struct writer *w, const struct change_target *target)
 {
@@ -86,8 +99,10 @@ static int enter_or_make(struct writer *w, const struct change_target *target)
 		return r;
 	path = xstrdup(target->path);
 	for (char *slash = path; (slash = strchr(slash, '/')); *slash++ = '/') {
+		const mode_t mode = folder_mode(w->drafter.changes, target->change, slash);
+
 		*slash = '\0';
-		r = enter(w, target->top, path) ?: draft_make_folder(&w->drafter, &w->parent, 0755);
+		r = enter(w, target->top, path) ?: draft_make_folder(&w->drafter, &w->parent, mode);
 		if (r < 0)
 			return r;
 	}

@@ -144,6 +144,12 @@ def test_work_nearby_on_the_host_is_no_conflict(user):
     user.run("apply", status=0)
 
 
+def test_a_folder_that_the_host_removed_comes_back_with_its_mode(user):
+    shell(user, "mkdir -p a/b; chmod 700 a; chmod 750 a/b")
+    during(user, "touch a/b/new", "rm -r a")
+    assert shell(user, "agentrun apply >&2; stat -c %a a a/b a/b/new") == "700\n750\n644\n"
+
+
 def test_overlaps_get_markers_once_and_binary_files_are_both_kept(user):
     shell(user, r"seq 9 > f; printf '\0old' > image; echo old > gone; cp f ../f")
     script = r"sed -i s/^8$/agent/ f; printf '\0agent' > image; rm gone; echo x > new"
@@ -152,6 +158,7 @@ def test_overlaps_get_markers_once_and_binary_files_are_both_kept(user):
     report = facts(user, "apply", "--merge", status=1)
     assert paths(report["unmerged"]) == ["f", "gone", "image"] and report["written"]
     assert report["unmerged"][2]["agent_version"] == beside
+    assert Path(report["unmerged"][0]["kept"]).read_text().endswith("7\nhost\n9\n")
     merged = tree(user.workspace)
     assert b"7\n<<<<<<< host\nhost\n=======\nagent\n>>>>>>> agent\n9\n" in merged["f"][1]
     contents = [merged[path][1] for path in ("image", beside, "gone", "new")]
