@@ -1,6 +1,7 @@
 """The Python package. Each test is a script that an ordinary user runs, with nothing installed."""
 
 import shutil
+import re
 import signal
 import subprocess
 import sys
@@ -219,3 +220,10 @@ def test_pip_installs_a_working_tool(lab, user, net, source):
     with lab.hidden(lab.source), lab.hidden(lab.prefix):
         assert user.host(venv / "bin/python", "-c", code).stdout == "hello from origin.test\n"
         assert "origin.test:80" in user.host(venv / "bin/agentrun", "log", "last").stdout
+
+    # Of the system's libraries, the programs need only the C library.
+    programs = [venv / "bin/agentrun", *venv.glob("libexec/agentrun/agentrun-*")]
+    loaded = dict(re.findall(r"(lib[\w+-]+)\S* => (\S+)", user.host("ldd", *programs).stdout))
+    assert {"libgit2", "libarchive", "libcurl", "libssl"} <= loaded.keys()
+    outside = {name for name, path in loaded.items() if not path.startswith(str(venv))}
+    assert outside <= {"libc", "libm", "libresolv", "libdl", "libpthread", "librt"}
