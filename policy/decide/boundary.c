@@ -123,6 +123,15 @@ static void see_guard(struct boundary *b, const struct policy *p, const struct s
 		boundary_loosen(b, CLASS_OPEN, "hosted-tools", where,
 				"'hosted = %s' in [%s] lets the provider fetch for the agent",
 				rules->hosted.v[0], where);
+	for (size_t i = 0; i < rules->admit.n; i++) {
+		const char *entry = rules->admit.v[i];
+		bool may_fetch = model_admit_names_tool(entry) && !boundary_is_harmless(p, entry);
+
+		boundary_loosen(b, may_fetch ? CLASS_OPEN : CLASS_MODEL_ONLY,
+				may_fetch ? "hosted-tools" : "admit", where,
+				"'admit = %s' in [%s] passes %s unread", entry, where,
+				may_fetch ? "a tool, which the provider may run," : "that field");
+	}
 	for (size_t i = 0; i < rules->models.n; i++) {
 		const char *name = rules->models.v[i];
 

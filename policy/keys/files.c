@@ -163,6 +163,8 @@ static int parse_mounts(const struct value *v, void *field, struct error *err)
 			 parse_mount(v, POLICY_OPTIONAL, &m, &m.optional, err);
 	bool unset_variable = r == -ENOENT && m.optional;
 
+	if (m.optional)
+		r = r ?: files_refuse_quoted_list(v, err);
 	if (r == 0 && list == &files->write && m.source[0] != '/')
 		r = fail(err, EINVAL, "a snapshot never changes; mount it as a cache");
 	if (r == 0 && create && list != &files->write)

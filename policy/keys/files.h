@@ -43,5 +43,10 @@ struct policy_files {
 	enum files_rename rename_folders;
 };
 
+struct error;
 struct key_type;
+struct value;
 extern const struct key_type type_hide;
+
+/* An optional path that is missing draws no word, so a list in one pair of quotes must fail. */
+int files_refuse_quoted_list(const struct value *v, struct error *err);

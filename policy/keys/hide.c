@@ -9,6 +9,22 @@
 #include "policy/parse/expand.h"
 #include "policy/parse/syntax.h"
 
+int files_refuse_quoted_list(const struct value *v, struct error *err)
+{
+	if (v->source->resolved || v->source->literal)
+		return 0;
+	for (const char *comma = v->text; (comma = strchr(comma, ',')); comma++) {
+		const char *next = blanks_skip(comma + 1);
+
+		if (text_after_nocase(next, POLICY_OPTIONAL) || (*next && strchr("/~$.", *next)))
+			return fail(err, EINVAL,
+				    "%.80s seems to be a list; quote each path by itself, or write "
+				    "\\x2c for a comma in a name",
+				    v->text);
+	}
+	return 0;
+}
+
 /* As for a mount, the prefix may stand before the quotes or inside them. */
 static int parse_hide(const struct value *v, void *field, struct error *err)
 {
@@ -31,7 +47,8 @@ static int parse_hide(const struct value *v, void *field, struct error *err)
 	if (strpbrk(name, " \t;") && !syntax_is_quoted(written))
 		return fail(err, EINVAL,
 			    "\"%.80s\" may be one path or several; quote it, or use commas", name);
-	r = expand_path(v->source, name, PATH_AS_WRITTEN, &path, err);
+	r = outside || inside ? files_refuse_quoted_list(v, err) : 0;
+	r = r ?: expand_path(v->source, name, PATH_AS_WRITTEN, &path, err);
 	if (r == 0)
 		ARRAY_PUSH(list->v, list->n, (struct policy_hidden){ path, outside || inside });
 	return r == -ENOENT && (outside || inside) ? 0 :

@@ -1,9 +1,10 @@
-"""How the time of `policy diff` grows with the number of rules, of each kind."""
+"""How the CPU time of `policy diff` grows with the number of rules, of each kind."""
 
-import time
+import resource
 
 from .harness import Figure
 
+DIFF = 'agentrun policy diff "$@" >/dev/null'
 SERVICE = "[service api]\nhost = api.test\n"
 KINDS = {
     "hosts": ("[network]\n", "allow = h{}.test"),
@@ -12,6 +13,10 @@ KINDS = {
     "tools": (SERVICE + "kind = mcp\n", "tool = read path=/docs/{}/*"),
     "models": (SERVICE + "kind = openai\n", "models = m{}-*"),
 }
+
+
+def cpu_seconds():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 def measure(bench):
@@ -25,9 +30,9 @@ def measure(bench):
         files = [bench.user.policy(text, f"{count}.{i}.ini") for i, text in enumerate(texts)]
 
         def milliseconds():
-            began = time.perf_counter()
-            bench.user.host("sh", "-c", 'agentrun policy diff "$@" >/dev/null', "-", *files, status=1)
-            return (time.perf_counter() - began) * 1000
+            began = cpu_seconds()
+            bench.user.host("sh", "-c", DIFF, "-", *files, status=1)
+            return (cpu_seconds() - began) * 1000
 
         return milliseconds
 
@@ -35,4 +40,5 @@ def measure(bench):
     for kind, (head, rule) in KINDS.items():
         timers = timer(head, rule, 10 * small), timer(head, rule, small)
         many, few = bench.alternate(bench.size(7, quick=1), *timers)
-        yield Figure(f"policy diff of {10 * small:,} {kind}", "ms", many, f"of {small:,}", few, ("<=", 15))
+        name = f"policy diff of {10 * small:,} {kind}"
+        yield Figure(name, "ms", many, f"of {small:,}", few, ("<=", 15))

@@ -123,6 +123,8 @@ static const struct {
 	{ FILES "read = ~other/a", "cannot expand" },
 	{ FILES "read = ${pwd}", "unknown ${pwd}" },
 	{ FILES "read = /caf\xe9", "p.ini:2: this is not UTF-8" },
+	{ FILES "cache = \"optional:~/a, optional:~/b\"", "seems to be a list" },
+	{ FILES "hide = optional:\".env, .netrc\"", "seems to be a list" },
 	{ FILES "hide = *.pem", "is a pattern" },
 	{ FILES "hide = ../a", "not below the workspace" },
 	{ FILES "mode = fast", "is not auto, overlay or copy" },
