@@ -1,7 +1,7 @@
 """The Python package. Each test is a script that an ordinary user runs, with nothing installed."""
 
-import shutil
 import re
+import shutil
 import signal
 import subprocess
 import sys
