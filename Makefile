@@ -159,7 +159,7 @@ $(BUILD)/include/%: include/%
 	@install -D -m 644 $< $@
 
 # Init runs in roots that may hold no library at all. So it is static, which rules ASan out.
-INIT_SOURCES = $(filter init/%,$(C_SOURCES)) protocol/init_list.c \
+INIT_SOURCES = $(filter init/%,$(C_SOURCES)) base/procfs.c protocol/init_list.c \
 	$(patsubst %,base/%.c,alloc buf cursor error io msg path secret_patterns strv subprocess text transfer tree)
 INIT_SANITIZERS = $(if $(SANITIZE),-fsanitize=undefined -fsanitize-undefined-trap-on-error)
 

@@ -79,6 +79,12 @@ void account_rename(struct account *account, const char *name, const char *home,
 	}
 }
 
+int account_add_users(struct account *account, struct error *err)
+{
+	return idmap_add_ranges(&account->ids, account->uid, account->gid, err) ?:
+		       userns_begin(&account->userns, &account->ids, ID_VIEW_SANDBOX, err);
+}
+
 int account_give(const struct account *account, int fd)
 {
 	return account->ids.by_root && fchownat(fd, "", idmap_host_uid(&account->ids, account->uid),
@@ -93,4 +99,5 @@ void account_free(struct account *account)
 	free(take_ptr(account->name));
 	free(take_ptr(account->home));
 	free(take_ptr(account->caller));
+	userns_free(take_ptr(account->userns));
 }

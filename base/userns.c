@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -36,18 +37,43 @@ static void move_to_other_cpu(pid_t pid)
 		(void)sched_setaffinity(pid, sizeof(allowed), &allowed);
 }
 
+/* Only a child can join a namespace and leave us outside, and only its child can be process 1. */
+static pid_t clone_within(int userns, unsigned long flags)
+{
+	volatile pid_t result = -ECHILD;
+	/* NOLINTBEGIN(clang-analyzer-*.vfork, clang-analyzer-unix.Vfork) */
+	const pid_t between = vfork();
+
+	if (between == 0) {
+		result = setns(userns, CLONE_NEWUSER) < 0 ? -errno :
+							    subprocess_clone(flags | CLONE_PARENT);
+		if (result != 0)
+			_exit(0);
+		return 0; /* in a copy of our memory, as after fork() */
+	}
+	/* NOLINTEND(clang-analyzer-*.vfork, clang-analyzer-unix.Vfork) */
+	if (between < 0)
+		return -errno;
+	subprocess_wait(between);
+	return result;
+}
+
 pid_t userns_fork(const struct userns_request *request, struct error *err)
 {
 	AUTO_CLOSE int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
 	AUTO_CLOSE int go = eventfd(0, EFD_CLOEXEC);
+	struct userns *shared = request->every_user ? request->account->userns : NULL;
+	const unsigned flags = (unsigned)request->namespaces | SIGCHLD;
 	pid_t pid;
-	int r;
+	int r = 0;
 
 	if (self < 0 || go < 0)
 		return fail_errno(err, "cannot prepare a child process");
-	pid = subprocess_clone(CLONE_NEWUSER | (unsigned)request->namespaces | SIGCHLD);
+	if (shared && (r = userns_wait(shared, err)) < 0)
+		return r;
+	pid = shared ? clone_within(r, flags) : subprocess_clone(CLONE_NEWUSER | flags);
 	if (pid < 0)
-		return fail_errno(err, "cannot create namespaces");
+		return fail(err, -pid, "cannot create namespaces: %s", strerror(-pid));
 	if (pid == 0) {
 		if (!take_ids(request, self, go))
 			_exit(125);
@@ -55,7 +81,7 @@ pid_t userns_fork(const struct userns_request *request, struct error *err)
 	}
 	if (request->beside)
 		move_to_other_cpu(pid);
-	r = idmap_write(&request->account->ids, pid, request->uid, request->gid, err);
+	r = shared ? 0 : idmap_write(&request->account->ids, pid, request->uid, request->gid, err);
 	if (r == 0 && eventfd_write(go, 1) < 0)
 		r = fail_errno(err, "cannot start a child process");
 	if (r < 0) {

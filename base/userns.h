@@ -11,8 +11,9 @@ struct userns_request {
 	const struct account *account; /* gives the child's ids on the host */
 	uid_t uid;		       /* and these, inside */
 	gid_t gid;
-	int namespaces; /* CLONE_NEW flags besides CLONE_NEWUSER */
-	bool beside;	/* the caller stays busy, so start it on another CPU */
+	int namespaces;	 /* CLONE_NEW flags besides CLONE_NEWUSER */
+	bool every_user; /* use the account's namespace of many users, if it has one */
+	bool beside;	 /* the caller stays busy, so start it on another CPU */
 };
 
 /*

@@ -10,6 +10,7 @@
 #include "overlay/changes/run_files.h"
 #include "policy/parse/quantity.h"
 #include "protocol/run.h"
+#include "store/image/owners_layer.h"
 #include "store/snapshot.h"
 
 #define KEEP_ALL UINT64_MAX
@@ -77,6 +78,7 @@ static void collect(struct collection *c)
 		run_close(&run);
 	}
 	c->status |= command_status(snapshot_sweep(c->state->path, &c->trees, &err), &err);
+	c->status |= command_status(owners_layer_sweep(c->state->path, &err), &err);
 }
 
 static void print_counts(const struct collection *c, bool json)

@@ -14,6 +14,7 @@
 #include "policy/keys/files.h"
 #include "policy/parse/quantity.h"
 #include "store/image/import/import.h"
+#include "store/image/owners_layer.h"
 #include "store/image/pull/pull.h"
 #include "store/image/reference.h"
 
@@ -187,7 +188,7 @@ static int remove_named(struct invocation *call, struct error *err)
 
 	if (r == 0)
 		store_print_removed(call->operands[0]);
-	return r;
+	return r ?: owners_layer_sweep(call->state.path, err);
 }
 
 static const struct command subcommands[] = {

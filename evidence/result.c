@@ -133,6 +133,8 @@ json_t *result_to_json(const struct result *result)
 		{ "record", head->events ? json_pack("{so ss}", "events", count(head->events),
 						     "hash", head->hash) :
 					   json_null() },
+		{ "users", result->users ? json_string(result->users) : NULL },
+		{ "kernel", result->kernel ? json_string(result->kernel) : NULL },
 		{ "unguarded", result->egress_hash ? json_boolean(result->unguarded) : NULL },
 		{ "from", *result->from ? json_string(result->from) : NULL },
 		{ "phases", json_incref(result->phases) },

@@ -41,11 +41,12 @@ struct result {
 	struct error message_text; /* where result_set_outcome() keeps `message` */
 
 	/* These are written only once they apply. */
-	bool unguarded;		   /* with egress_hash: a model's API is reached with no guard */
-	char from[RUN_ID_LEN + 1]; /* the run that this one continues */
-	json_t *phases;		   /* each change of policy */
-	bool widened;		   /* with phases */
-	char *identity;		   /* the SPIFFE ID; the next three go with it */
+	bool unguarded;		    /* with egress_hash: a model's API is reached with no guard */
+	const char *users, *kernel; /* as in the policy's [sandbox] */
+	char from[RUN_ID_LEN + 1];  /* the run that this one continues */
+	json_t *phases;		    /* each change of policy */
+	bool widened;		    /* with phases */
+	char *identity;		    /* the SPIFFE ID; the next three go with it */
 	const char *owner;
 	enum boundary_class class; /* the loosest that the run has had */
 	bool attested, quarantined;

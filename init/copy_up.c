@@ -1,7 +1,6 @@
 /*
- * Folders are copied up deepest first. We rename_unfiltered a folder's entries to a new folder
- * beside it, which makes the kernel copy the files up, and then rename the new folder over the
- * empty one.
+ * Folders are copied up deepest first. We move a folder's entries to a new folder beside it, which
+ * makes the kernel copy the files up, and then rename the new folder over the empty one.
  */
 #include "init/intercept.h"
 
@@ -20,6 +19,7 @@
 
 #include "base/alloc.h"
 #include "base/tree.h"
+#include "init/privileges.h"
 
 #define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 #define STOP_TIMEOUT_S 5
@@ -63,7 +63,7 @@ static int rename_unfiltered(int from, const char *source, int to, const char *t
 		       0;
 }
 
-/* Moving a folder rewrites its "..", so it must be writable during the rename_unfiltered. */
+/* Moving a folder rewrites its "..", so it must be writable during the rename. */
 static int move_entry(int from, int to, const char *name)
 {
 	int r = rename_unfiltered(from, name, to, name, RENAME_NOREPLACE);
@@ -125,6 +125,9 @@ static int replace_folder(int dir, const char *name, const struct stat *st, cons
 	AUTO_CLOSE int old = -1;
 	int r;
 
+	/* Someone who could not give the new folder its owner must not replace the old one. */
+	if (privileges_many() && fchown(temp, st->st_uid, st->st_gid) < 0)
+		return -errno;
 	if ((st->st_mode & S_IRWXU) != S_IRWXU)
 		(void)!fchmodat(dir, name, (st->st_mode & ALLPERMS) | S_IRWXU, 0);
 	old = openat(dir, name, OPEN_FOLDER);
@@ -188,7 +191,7 @@ bool copy_up_tree(int dir, const char *name)
 	uint32_t number;
 
 	if (fstatfs(dir, &fs) < 0 || fs.f_type != OVERLAYFS_SUPER_MAGIC ||
-	    fstat(dir, &parent) < 0 || faccessat(dir, ".", W_OK, 0) < 0 ||
+	    fstat(dir, &parent) < 0 || faccessat(dir, ".", W_OK, AT_EACCESS) < 0 ||
 	    getrandom(&number, sizeof(number), 0) < 0)
 		return false;
 	(void)snprintf(copy.temp_name, sizeof(copy.temp_name), ".agentrun-rename-%08x", number);

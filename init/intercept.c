@@ -3,13 +3,14 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <stddef.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/alloc.h"
+#include "base/msg.h"
+#include "protocol/init.h"
 
 /* Newer than the oldest kernel headers we build with. */
 #define NR_FCHMODAT2 452
@@ -40,17 +41,12 @@ struct rule {
 
 static const struct rule ownership[] = {
 #ifdef SYS_chown
-	{ SYS_chown, SUCCEED, UNMAPPED_ID, 1, 2 },
-	{ SYS_lchown, SUCCEED, UNMAPPED_ID, 1, 2 },
+	{ SYS_chown, SUCCEED, UNMAPPED_ID, 1, 2 },    { SYS_lchown, SUCCEED, UNMAPPED_ID, 1, 2 },
 #endif
-	{ SYS_fchown, SUCCEED, UNMAPPED_ID, 1, 2 },
-	{ SYS_fchownat, SUCCEED, UNMAPPED_ID, 2, 2 },
-	{ SYS_setuid, SUCCEED, UNMAPPED_ID, 0, 1 },
-	{ SYS_setgid, SUCCEED, UNMAPPED_ID, 0, 1 },
-	{ SYS_setreuid, SUCCEED, UNMAPPED_ID, 0, 2 },
-	{ SYS_setregid, SUCCEED, UNMAPPED_ID, 0, 2 },
-	{ SYS_setresuid, SUCCEED, UNMAPPED_ID, 0, 3 },
-	{ SYS_setresgid, SUCCEED, UNMAPPED_ID, 0, 3 },
+	{ SYS_fchown, SUCCEED, UNMAPPED_ID, 1, 2 },   { SYS_fchownat, SUCCEED, UNMAPPED_ID, 2, 2 },
+	{ SYS_setuid, NOTIFY, UNMAPPED_ID, 0, 1 },    { SYS_setgid, SUCCEED, UNMAPPED_ID, 0, 1 },
+	{ SYS_setreuid, NOTIFY, UNMAPPED_ID, 0, 2 },  { SYS_setregid, SUCCEED, UNMAPPED_ID, 0, 2 },
+	{ SYS_setresuid, NOTIFY, UNMAPPED_ID, 0, 3 }, { SYS_setresgid, SUCCEED, UNMAPPED_ID, 0, 3 },
 	{ SYS_setgroups, SUCCEED, ALWAYS, 0, 0 },
 };
 
@@ -77,6 +73,9 @@ static const struct rule no_setuid[] = {
 	{ SYS_mknodat, REFUSE(EPERM), SET_ID_MODE, 2, 0 },
 	{ SYS_openat2, REFUSE(ENOSYS), ALWAYS, 0, 0 },
 	{ SYS_io_uring_setup, REFUSE(ENOSYS), ALWAYS, 0, 0 },
+};
+
+static const struct rule no_capabilities[] = {
 	{ SYS_setxattr, REFUSE(EOPNOTSUPP), ALWAYS, 0, 0 },
 	{ SYS_lsetxattr, REFUSE(EOPNOTSUPP), ALWAYS, 0, 0 },
 	{ SYS_fsetxattr, REFUSE(EOPNOTSUPP), ALWAYS, 0, 0 },
@@ -103,7 +102,8 @@ static void load_argument(struct program *p, unsigned int index)
 
 static void emit_rule(struct program *p, const struct rule *rule)
 {
-	uint32_t action = rule->action == NOTIFY && !p->has_listener ? REFUSE(EPERM) : rule->action;
+	uint32_t unheard = rule->test == UNMAPPED_ID ? SUCCEED : REFUSE(EPERM);
+	uint32_t action = rule->action == NOTIFY && !p->has_listener ? unheard : rule->action;
 	size_t start = p->n;
 
 	emit(p, BPF_JMP | BPF_JEQ, rule->syscall, 0, 0);
@@ -143,6 +143,8 @@ static int install(const struct intercept_request *request, unsigned long flags)
 		emit_rule(&p, &renames[i]);
 	for (size_t i = 0; request->no_setuid && i < ARRAY_LEN(no_setuid); i++)
 		emit_rule(&p, &no_setuid[i]);
+	for (size_t i = 0; request->no_capabilities && i < ARRAY_LEN(no_capabilities); i++)
+		emit_rule(&p, &no_capabilities[i]);
 	emit(&p, BPF_RET, SECCOMP_RET_ALLOW, 0, 0);
 	r = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags,
 		    &(struct sock_fprog){ (unsigned short)p.n, p.v });
@@ -175,23 +177,19 @@ int intercept_install(const struct intercept_request *request, int *listener, st
 	return r < 0 ? fail(err, -r, "cannot install init's seccomp filter: %s", strerror(-r)) : 0;
 }
 
-/* Init makes the change, since the caller could swap the file once it had been examined. */
-static int change_mode(const struct notification *notification, int dir, uint64_t path,
-		       uint64_t mode, uint64_t flags)
+static void fake_user(const struct notification *notification, struct init_faked_user faked)
 {
-	char name[NOTIFICATION_PATH_MAX];
-	AUTO_CLOSE int fd = -1;
-	int r = notification_path(notification, dir, path, name);
+	static bool reported;
+	const __u64 *id = notification->notice.data.args;
 
-	if (r < 0)
-		return r;
-	fd = open(name, O_PATH | O_CLOEXEC | (flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0));
-	if (fd < 0)
-		return -errno;
-	if (!notification_is_valid(notification))
-		return -ESRCH;
-	(void)snprintf(name, sizeof(name), "/proc/self/fd/%d", fd);
-	return chmod(name, (mode_t)mode & ALLPERMS & ~(mode_t)SET_ID) < 0 ? -errno : 0;
+	/* The filter has seen one that is neither 0 nor -1. */
+	while ((uint32_t)*id == 0 || (uint32_t)*id == UINT32_MAX)
+		id++;
+	faked.uid = (uint32_t)*id;
+	if (!reported)
+		(void)!msg_send(INIT_CHANNEL_FD, INIT_FAKED_USER, &faked, sizeof(faked), NULL, 0);
+	reported = true;
+	notification_return(notification, 0);
 }
 
 void intercept_handle(const struct notification *notification)
@@ -204,8 +202,7 @@ void intercept_handle(const struct notification *notification)
 		rename_handle(notification, AT_FDCWD, a[0], AT_FDCWD, a[1], 0);
 		break;
 	case SYS_chmod:
-		notification_return(notification,
-				    change_mode(notification, AT_FDCWD, a[0], a[1], 0));
+		chmod_handle(notification, AT_FDCWD, a[0], a[1], 0);
 		break;
 #endif
 	case SYS_renameat:
@@ -215,15 +212,22 @@ void intercept_handle(const struct notification *notification)
 		rename_handle(notification, (int)a[0], a[1], (int)a[2], a[3], (unsigned int)a[4]);
 		break;
 	case SYS_fchmod:
-		notification_return(notification, change_mode(notification, (int)a[0], 0, a[1], 0));
+		chmod_handle(notification, (int)a[0], 0, a[1], 0);
 		break;
 	case SYS_fchmodat:
-		notification_return(notification,
-				    change_mode(notification, (int)a[0], a[1], a[2], 0));
+		chmod_handle(notification, (int)a[0], a[1], a[2], 0);
 		break;
 	case NR_FCHMODAT2:
-		notification_return(notification,
-				    change_mode(notification, (int)a[0], a[1], a[2], a[3]));
+		chmod_handle(notification, (int)a[0], a[1], a[2], a[3]);
+		break;
+	case SYS_setuid:
+		fake_user(notification, (struct init_faked_user){ .call = "setuid" });
+		break;
+	case SYS_setreuid:
+		fake_user(notification, (struct init_faked_user){ .call = "setreuid" });
+		break;
+	case SYS_setresuid:
+		fake_user(notification, (struct init_faked_user){ .call = "setresuid" });
 		break;
 	default:
 		notification_return(notification, -ENOSYS);

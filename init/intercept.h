@@ -49,9 +49,10 @@ void notification_continue(const struct notification *notification);
 void notification_return(const struct notification *notification, int result);
 
 struct intercept_request {
-	bool ownership; /* changes to ids that are not mapped succeed, and do nothing */
-	bool renames;	/* a folder in an overlay's lower layer can be renamed */
-	bool no_setuid; /* no file gets a setuid or setgid bit, or capabilities */
+	bool ownership;	      /* changes to ids that are not mapped succeed, and do nothing */
+	bool renames;	      /* a folder in an overlay's lower layer can be renamed */
+	bool no_setuid;	      /* no file of the host's gets a setuid or setgid bit */
+	bool no_capabilities; /* no file gets any */
 };
 
 /* Before any job or thread. Sets *listener to a descriptor to poll, or to -1. */
@@ -60,6 +61,10 @@ MUST_CHECK int intercept_install(const struct intercept_request *request, int *l
 
 /* Answers a notification. Work that may take long is left to a thread. */
 void intercept_handle(const struct notification *notification);
+
+/* chmod.c: answers a call that sets a setuid or setgid bit. The arguments are fchmodat2()'s. */
+void chmod_handle(const struct notification *notification, int dir, uint64_t path, uint64_t mode,
+		  uint64_t flags);
 
 /*
  * rename.c: an overlay mounted without privilege refuses, with EXDEV, to rename a folder that its

@@ -25,6 +25,7 @@
 #include "init/intercept.h"
 #include "init/job.h"
 #include "init/landlock.h"
+#include "init/privileges.h"
 #include "init/process.h"
 #include "protocol/init_list.h"
 
@@ -310,11 +311,15 @@ static int confine(int32_t *landlock, struct error *err)
 	filter.filter = (void *)code.data;
 	init_list_select(&settings, SETTING_WRITABLE, &writable);
 
+	if (is_set(&settings, SETTING_MANY_USERS) && privileges_init_many() < 0)
+		return fail_errno(err, "init cannot drop capabilities");
+
 	const struct landlock_request paths = { (const char *const *)writable.v, writable.n,
 						is_set(&settings, SETTING_PERMIT_MOUNTS) };
 	const struct intercept_request calls = { is_set(&settings, SETTING_OWNERSHIP),
 						 is_set(&settings, SETTING_RENAMES),
-						 is_set(&settings, SETTING_NO_SETUID) };
+						 is_set(&settings, SETTING_NO_SETUID),
+						 is_set(&settings, SETTING_NO_CAPABILITIES) };
 	return landlock_restrict(&paths, landlock, err) ?:
 							  intercept_install(&calls, &listener, err);
 }

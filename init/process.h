@@ -76,25 +76,30 @@ void job_marker_kill(uint32_t job);
 int probe_run(const struct strv *arguments);
 
 /*
- * user.c: running a job as another user. A sandbox has one uid, so the job gets a user namespace in
- * which that uid has another number. Each function returns a negative number, and sets errno, on
- * failure.
+ * user.c: running a job as another user. Where the sandbox has one uid, the job gets a user
+ * namespace in which that uid has another number. Each function returns a negative number, and sets
+ * errno, on failure.
  */
 struct user {
-	bool other; /* if false, there is nothing to do */
+	bool other; /* if false, the job keeps the agent's ids */
 	uid_t uid, outer_uid;
 	gid_t gid, outer_gid;
+	gid_t *groups; /* with many users */
+	size_t n_groups;
 };
 
-/* Looks a name or uid up in /etc/passwd (else ENOENT), and sets HOME, USER and LOGNAME. */
+/*
+ * Looks a name or uid up in /etc/passwd (else ENOENT), and sets HOME, USER and LOGNAME. With many
+ * users, a uid need not be listed, and ":GROUP" may follow.
+ */
 MUST_CHECK int user_find(const char *name, struct user *user, struct strv *env);
 
 /* Before the seccomp filter, which forbids it. */
 MUST_CHECK int user_unshare(const struct user *user);
 
 /*
- * After the filter is on and init's descriptors are closed: the maps can only be written by a
- * process that the agent could trace. Leaves no capability, nor a way to get one by exec.
+ * For every job, after the filter is on and init's descriptors are closed: the maps can only be
+ * written by a process that the agent could trace. Leaves no capability that is not the user's.
  */
 MUST_CHECK int user_switch(const struct user *user);
 

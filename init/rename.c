@@ -12,6 +12,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "init/privileges.h"
 
 #define FDINFO_MAX (1U << 20)
 #define DELETED " (deleted)"
@@ -95,9 +96,13 @@ static void copy_up(const struct notification *notification, int parent, char *p
 static void *copy_up_and_continue(void *arg)
 {
 	AUTO_FREE struct task *task = arg;
-	AUTO_CLOSE int from = open_parent(task->from), to = open_parent(task->to);
+	AUTO_CLOSE int from = -1, to = -1;
 	struct stat a, b;
 
+	if (privileges_act_as((pid_t)task->notification.notice.pid) == 0) {
+		from = open_parent(task->from);
+		to = open_parent(task->to);
+	}
 	/* From one mount to another, the answer is EXDEV whatever is done here. */
 	if (from >= 0 && to >= 0 && fstat(from, &a) == 0 && fstat(to, &b) == 0 &&
 	    a.st_dev == b.st_dev && notification_is_valid(&task->notification)) {

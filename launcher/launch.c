@@ -84,10 +84,16 @@ static int find_account(struct launch *l, struct error *err)
 {
 	int r = account_get(&l->plan.account, err);
 
-	if (r == 0 && l->plan.policy->sandbox.user == SANDBOX_USER_ROOT)
+	if (r < 0)
+		return r;
+	if (l->plan.policy->sandbox.user == SANDBOX_USER_ROOT)
 		account_make_root(&l->plan.account);
-	if (r == 0)
-		recipe_restore_account(&l->plan);
+	recipe_restore_account(&l->plan);
+	l->result.users = l->plan.policy->sandbox.users == SANDBOX_USERS_MANY ? "many" : "one";
+	l->result.kernel = "shared";
+	if (l->plan.policy->sandbox.users == SANDBOX_USERS_MANY &&
+	    (r = account_add_users(&l->plan.account, err)) < 0)
+		error_prefix(err, "sandbox.users = many");
 	return r;
 }
 
@@ -274,6 +280,7 @@ int launch(const struct launch_options *options)
 	int r = 0;
 
 	signals_prepare();
+	userns_stay_outside();
 	clock_gettime(CLOCK_REALTIME, &l.result.started);
 	l.summary = summary_new();
 	for (size_t i = 0; r == 0 && i < ARRAY_LEN(preparations); i++)

@@ -8,10 +8,24 @@
 #include "overlay/changes/run_files.h"
 #include "overlay/mount/git.h"
 
+struct earlier {
+	struct changes *changes;
+	const char *name;
+	char id[RUN_ID_LEN + 1];
+};
+
+static int open_earlier(void *arg, struct error *err)
+{
+	struct earlier *earlier = arg;
+
+	return run_changes_unapplied(earlier->changes, earlier->name, earlier->id, err);
+}
+
 int workspace_open_earlier(struct workspace *w, const struct launch_plan *plan,
 			   struct result *result, struct error *err)
 {
-	char id[RUN_ID_LEN + 1];
+	struct earlier earlier = { .name = plan->options->from };
+	const char *id = earlier.id;
 	int r;
 
 	if (plan->options->quiet)
@@ -20,13 +34,17 @@ int workspace_open_earlier(struct workspace *w, const struct launch_plan *plan,
 		return 0;
 	w->earlier = xmalloc(sizeof(*w->earlier));
 	*w->earlier = (struct changes)CHANGES_INIT;
-	r = run_changes_unapplied(w->earlier, plan->options->from, id, err);
+	earlier.changes = w->earlier;
+	if (plan->account.ids.many) /* its files may be those of many users too */
+		r = userns_call_new(&plan->account.ids, ID_VIEW_HOST, open_earlier, &earlier, err);
+	else
+		r = open_earlier(&earlier, err);
 	if (r == 0 && !w->earlier->at_rest)
 		r = fail(err, EBUSY, "run %s is still running", id);
 	if (r < 0)
 		error_prefix(err, "--from");
 	else
-		memcpy(result->from, id, sizeof(id));
+		memcpy(result->from, id, sizeof(earlier.id));
 	return r;
 }
 

@@ -16,12 +16,14 @@
 #define POLICY_HASH_MAX 68 /* "v1:", 64 hex digits and a NUL */
 
 enum sandbox_user { SANDBOX_USER_SELF, SANDBOX_USER_ROOT };
+enum sandbox_users { SANDBOX_USERS_ONE, SANDBOX_USERS_MANY };
 
 struct policy_sandbox {
 	char *root;    /* an absolute path, "image:NAME", or NULL for the host's system folders */
 	char *cwd;     /* an absolute path inside; NULL for the workspace */
 	char *seccomp; /* a profile's name, or a file if it starts with "/" */
 	enum sandbox_user user;
+	enum sandbox_users users;
 };
 
 /* What relative paths, ${cwd} and "~" stand for. Any may be NULL; using it is then an error. */

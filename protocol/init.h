@@ -30,9 +30,11 @@ enum {
 enum init_tag {
 	SETTING_WRITABLE = 'w',	     /* a path */
 	SETTING_PERMIT_MOUNTS = 'm', /* no text */
-	SETTING_OWNERSHIP = 'O',     /* no text; these three fill in a struct intercept_request */
+	SETTING_OWNERSHIP = 'O',     /* no text; these four fill in a struct intercept_request */
 	SETTING_RENAMES = 'R',
 	SETTING_NO_SETUID = 'S',
+	SETTING_NO_CAPABILITIES = 'C',
+	SETTING_MANY_USERS = 'U', /* no text */
 	JOB_ARGUMENT = 'a',
 	JOB_BASE_VARIABLE = 'b', /* the sandbox's */
 	JOB_VARIABLE = 'e',	 /* the job's own, which wins */
@@ -63,7 +65,8 @@ enum init_message {
 	INIT_EMPTY,	   /* no other process is left, and init is about to exit */
 	INIT_OPENED,	   /* descriptor: what the oldest unanswered OPEN asked for */
 	INIT_NOT_OPENED,
-	INIT_BUILT, /* the mounts and the network are as they will stay */
+	INIT_BUILT,	 /* the mounts and the network are as they will stay */
+	INIT_FAKED_USER, /* struct init_faked_user; only for the first */
 };
 
 /* What init opens for the supervisor, because it must be opened inside the sandbox's namespaces. */
@@ -112,4 +115,9 @@ struct init_ended {
 	uint32_t stage; /* enum job_stage */
 	int32_t error;	/* the errno of a failed stage */
 	uint64_t at_ms; /* the supervisor may hear of it much later, if it was stopped */
+};
+
+struct init_faked_user {
+	uint32_t uid;
+	char call[12]; /* its name, ended by a NUL */
 };

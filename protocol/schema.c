@@ -86,7 +86,7 @@ const struct schema_event schema_events[] = {
 		F(destinations, LIST), F(services, LIST), F(published, LIST),
 		F(live_authority, LIST), F(inference, TEXT), F(kernel, TEXT), F(data, LIST),
 		F(host_sockets, LIST), F(credentials, LIST), F(canaries, OBJECT),
-		F(files_seen, NUMBER), F(check, OBJECT)) } },
+		F(files_seen, NUMBER), F(check, OBJECT), F(users, OPT | TEXT)) } },
 	{ "token", FROM_SUPERVISOR, { FIELDS(
 		F(service, TEXT), F(kid, TEXT), F(sub, TEXT), F(aud, TEXT | LIST), F(jti, TEXT),
 		F(exp, NUMBER), F(egress_hash, TEXT)) } },
@@ -103,6 +103,7 @@ const struct schema_event schema_events[] = {
 	{ "exec_exit", FROM_SUPERVISOR, { outcome, FIELDS(
 		F(job, NUMBER), F(wall_ms, NUMBER), F(signal, OPT | NUMBER),
 		F(errno, OPT | NUMBER)) } },
+	{ "faked_user", FROM_SUPERVISOR, { FIELDS(F(by, TEXT), F(user, TEXT)) } },
 	{ "policy", FROM_SUPERVISOR, { FIELDS(
 		F(previous_hash, TEXT), F(egress_hash, TEXT), F(change, TEXT), F(file, TEXT)) } },
 	{ "quarantine", FROM_SUPERVISOR, { FIELDS(
@@ -125,7 +126,7 @@ const struct schema_field schema_result[] = {
 	F(from, OPT | TEXT), F(phases, OPT | LIST), F(widened, OPT | BOOL),
 	F(unguarded, OPT | BOOL), F(usage, OPT | OBJECT, usage),
 	F(owner, OPT | TEXT), F(identity, OPT | TEXT), F(class, OPT | TEXT), F(attested, OPT | BOOL),
-	F(quarantined, OPT | YES),
+	F(quarantined, OPT | YES), F(users, OPT | TEXT), F(kernel, OPT | TEXT),
 	F(changes, OPT | OBJECT, FIELDS(F(added, NUMBER), F(modified, NUMBER), F(deleted, NUMBER))),
 	F(recording, OPT | OBJECT, FIELDS(
 		F(terminal, BOOL), F(joined, BOOL), F(unreplayable, OPT | LIST),

@@ -6,8 +6,12 @@ import sys
 
 import pytest
 
-from lab import enter
+from lab import enter, setups
 from lab.session import Lab, Scene, check_inside
+
+
+def pytest_addoption(parser):
+    parser.addoption("--setups", help="run only the core tests, under these set-ups, or `all`")
 
 
 def pytest_configure():
@@ -27,6 +31,18 @@ def pytest_xdist_setupnodes(specs):
 def pytest_generate_tests(metafunc):
     if metafunc.definition.get_closest_marker("root") and "user" in metafunc.fixturenames:
         metafunc.parametrize("user", [enter.USER, "root"], ids=["user", "root"], indirect=True)
+    chosen, test = metafunc.config.getoption("setups"), metafunc.definition.nodeid
+    if "user" in metafunc.fixturenames and setups.listed(test, "sample", chosen and "core"):
+        names = list(setups.SETUPS) if chosen in (None, "all") else chosen.split(",")
+        ids = [pytest.HIDDEN_PARAM if name == setups.DEFAULT else name for name in names]
+        metafunc.parametrize("setup", names, ids=ids, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("setups"):
+        items[:] = [
+            item for item in items if hasattr(item, "callspec") and "setup" in item.callspec.params
+        ]
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -63,8 +79,19 @@ def net(scene):
 
 
 @pytest.fixture
-def user(request, scene):
-    return _account(scene, getattr(request, "param", enter.USER))
+def setup(request):
+    """The name of the set-up that `user` launches sandboxes under."""
+    name = getattr(request, "param", setups.DEFAULT)
+    if reason := setups.reason_to_skip(request.node.nodeid.partition("[")[0], name):
+        pytest.skip(reason)
+    return name
+
+
+@pytest.fixture
+def user(request, scene, setup):
+    account = _account(scene, getattr(request, "param", enter.USER))
+    account.setup = setups.SETUPS[setup]
+    return account
 
 
 @pytest.fixture

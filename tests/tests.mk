@@ -12,7 +12,7 @@ SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 UNPACK_REGISTRY = scripts/unpack-packages --alone $$(dpkg --print-architecture) registry >/dev/null
 RUN_PYTEST = AGENTRUN_BUILD=$(BUILD) tests/run -q -n $(JOBS) --dist worksteal $(PYTEST_FLAGS)
 
-.PHONY: check check-e2e check-slow check-interop sanitize demo bench
+.PHONY: check check-e2e check-slow check-setups check-interop sanitize demo bench
 .PHONY: check-everyday check-vm check-arm64
 .PHONY: lint lint-format lint-tidy lint-probes lint-python
 
@@ -28,9 +28,14 @@ check-e2e: all
 check-slow:
 	@scripts/install-packages build demo test slow
 	@$(UNPACK_REGISTRY)
-	@scripts/debian-root
+	@scripts/debian-root && scripts/debian-root services
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	$(RUN_PYTEST) -m slow
+
+check-setups:
+	@scripts/install-packages build demo test
+	@$(MAKE) $(SUBMAKE_FLAGS) all
+	$(RUN_PYTEST) -m 'not slow' --setups=all
 
 check-interop:
 	@scripts/install-packages build demo test slow

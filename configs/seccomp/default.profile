@@ -15,6 +15,9 @@ allow io_setup io_destroy io_submit io_cancel io_getevents io_pgetevents
 allow get_mempolicy set_mempolicy set_mempolicy_home_node mbind # BLAS and the JVM place memory
 allow pkey_alloc pkey_free pkey_mprotect                        # V8 guards its code pages
 
+# sshd: the kernel still refuses everyone but the root of a sandbox with many users
+allow chroot
+
 # Everyday tools
 allow sync syncfs cachestat vmsplice name_to_handle_at
 allow getxattrat setxattrat listxattrat removexattrat

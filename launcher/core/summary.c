@@ -31,6 +31,7 @@ struct summary {
 	struct denial shown[DENIALS_SHOWN];
 	size_t used;
 	uint64_t total;
+	char faked_user[FIELD_MAX];
 };
 
 struct summary *summary_new(void)
@@ -75,6 +76,9 @@ static struct denial *find_slot(struct summary *summary, const char *target, con
 
 void summary_add(struct summary *summary, const json_t *event)
 {
+	if (strcmp(json_get_text(event, "event", ""), "faked_user") == 0)
+		(void)snprintf(summary->faked_user, FIELD_MAX, "%s",
+			       json_get_text(event, "user", ""));
 	if (strcmp(json_get_text(event, "decision", ""), "deny") != 0)
 		return;
 
@@ -254,6 +258,11 @@ void summary_print(const struct summary *summary, const struct result *result,
 {
 	print_ending(result, out);
 	print_denials(summary, result->run, out);
+	if (summary->faked_user[0])
+		line(out,
+		     "a change to user %s was faked, as the sandbox has one user; for real ones, add "
+		     "--set sandbox.users=many",
+		     summary->faked_user);
 	if (changed_files == 0 && result->outcome != OUTCOME_ERROR)
 		line(out, "no files changed in the workspace");
 	else if (changed_files > 0)

@@ -26,6 +26,7 @@ MUST_CHECK int doctor_make_scratch(char **path, struct error *err);
 void doctor_remove_scratch(char *path);
 
 void check_userns(struct finding *finding);
+void check_users(struct finding *finding);
 void check_proc(struct finding *finding);
 void check_overlay(struct finding *finding);
 void check_state(struct finding *finding);

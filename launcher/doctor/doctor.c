@@ -123,6 +123,7 @@ static const struct {
 	{ "state-overlay", check_state_overlay, { "userns", "overlay", "state" } },
 	{ "landlock", check_landlock, { NULL } },
 	{ "cgroup", check_cgroup, { NULL } },
+	{ "users", check_users, { "userns" } },
 	{ "launch", check_launch, { "userns", "proc", "network", "seccomp", "state" } }, /* last */
 };
 _Static_assert(ARRAY_LEN(checks) <= DOCTOR_CHECKS_MAX, "raise DOCTOR_CHECKS_MAX");

@@ -11,6 +11,7 @@
 #include <sys/capability.h>
 #include <sys/prctl.h>
 
+#include "base/alloc.h"
 #include "base/fs.h"
 #include "base/install.h"
 #include "base/io.h"
@@ -19,6 +20,7 @@
 #include "base/userns.h"
 #include "netns/netns.h"
 #include "policy/decide/decide.h"
+#include "protocol/capabilities.h"
 #include "protocol/init_list.h"
 
 #define INIT_PROGRAM INSTALL_LIBEXEC "agentrun-init"
@@ -126,30 +128,40 @@ static int enter_root(struct builder *b, struct error *err)
 	return r;
 }
 
-/*
- * Root inside keeps these, which reach only the files of its one host uid. CAP_SETFCAP is also what
- * it takes to map uid 0 into a nested user namespace.
- */
-static const cap_value_t file_capabilities[] = { CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER,
-						 CAP_FSETID, CAP_SETFCAP };
+uint32_t builder_capabilities(const struct account *account)
+{
+	if (account->ids.many)
+		return CAPS_INIT;
+	return account->uid == 0 ? CAPS_FILES : 0;
+}
+
+/* Only root keeps capabilities across exec by itself, and init need not be root. */
+static int pass_on(cap_t kept, uint32_t wanted)
+{
+	if (cap_fill(kept, CAP_INHERITABLE, CAP_PERMITTED) < 0 || cap_set_proc(kept) < 0)
+		return -1;
+	for (; wanted; wanted &= wanted - 1)
+		if (cap_set_ambient(__builtin_ctz(wanted), CAP_SET) < 0)
+			return -1;
+	return 0;
+}
 
 static int drop_privileges(struct builder *b, struct error *err)
 {
-	int n_kept = b->plan->account.uid == 0 ? (int)ARRAY_LEN(file_capabilities) : 0;
-	cap_t kept = cap_init();
+	const uint32_t wanted = builder_capabilities(&b->plan->account);
+	cap_t kept = allocated(cap_init());
+	int r = 0;
 
-	if (!kept ||
-	    (n_kept && cap_set_flag(kept, CAP_PERMITTED, n_kept, file_capabilities, CAP_SET) < 0))
-		return fail_errno(err, "cannot drop capabilities");
-	for (int cap = 0;; cap++) {
-		cap_flag_value_t keep = CAP_CLEAR;
-
-		(void)cap_get_flag(kept, cap, CAP_PERMITTED, &keep);
-		if (keep == CAP_CLEAR && prctl(PR_CAPBSET_DROP, cap) < 0)
-			break;
-	}
+	for (cap_value_t cap = 0; r == 0; cap++)
+		r = (uint64_t)wanted >> cap & 1 ?
+			    cap_set_flag(kept, CAP_PERMITTED, 1, &cap, CAP_SET) :
+			    prctl(PR_CAPBSET_DROP, cap);
 	/* EINVAL is the end of the kernel's list, which may be longer than libcap's. */
-	if (errno != EINVAL || cap_set_proc(kept) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+	if (errno == EINVAL && b->plan->account.ids.many)
+		r = pass_on(kept, wanted);
+	else if (errno == EINVAL)
+		r = cap_set_proc(kept) ?: prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	if (r < 0)
 		return fail_errno(err, "cannot drop capabilities");
 	cap_free(kept);
 	return 0;
@@ -164,12 +176,16 @@ static int become_init(struct builder *b, struct error *err)
 	init_list_add_all(&settings, SETTING_WRITABLE, root_writable(b->plan->root)->v);
 	if (profile->permits_mounts)
 		init_list_add(&settings, SETTING_PERMIT_MOUNTS, "");
-	if (b->plan->account.uid == 0)
+	if (b->plan->account.ids.many)
+		init_list_add(&settings, SETTING_MANY_USERS, "");
+	else if (b->plan->account.uid == 0)
 		init_list_add(&settings, SETTING_OWNERSHIP, "");
 	if (root_needs_rename_help(b->plan->root, profile->permits_mounts))
 		init_list_add(&settings, SETTING_RENAMES, "");
-	if (root_writes_as_another(b->plan->root))
+	if (root_must_strip_setuid(b->plan->root))
 		init_list_add(&settings, SETTING_NO_SETUID, "");
+	if (root_writes_as_another(b->plan->root))
+		init_list_add(&settings, SETTING_NO_CAPABILITIES, "");
 	fds[0] = fds[1] = fds[2] = open("/dev/null", O_RDWR | O_CLOEXEC);
 	fds[INIT_CHANNEL_FD] = b->channel;
 	fds[INIT_FILTER_FD] =
@@ -202,6 +218,7 @@ pid_t builder_start(struct supervisor *s, int *channel, struct error *err)
 		.account = &plan->account,
 		.uid = plan->account.uid,
 		.gid = plan->account.gid,
+		.every_user = true,
 		.namespaces =
 			CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP,
 	};

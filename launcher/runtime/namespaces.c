@@ -14,6 +14,7 @@
 #include "launcher/links/outbox.h"
 #include "launcher/links/router_channel.h"
 #include "launcher/runtime/builder.h"
+#include "launcher/runtime/faked_user.h"
 #include "launcher/runtime/sample.h"
 #include "launcher/runtime/self_check.h"
 #include "netns/netns.h"
@@ -170,6 +171,18 @@ static int on_job(struct supervisor *s, struct msg *msg, struct error *err)
 	return 0;
 }
 
+static int on_faked_user(struct supervisor *s, struct msg *msg, struct error *err)
+{
+	struct init_faked_user faked;
+	AUTO_FREE char *uid = NULL;
+
+	memcpy(&faked, msg->data, sizeof(faked));
+	faked.call[sizeof(faked.call) - 1] = '\0';
+	uid = xasprintf("%u", faked.uid);
+	faked_user_record(s, faked.call, uid);
+	return 0;
+}
+
 /* Init takes a while to unmount everything, and this work can overlap with that. */
 static int on_empty(struct supervisor *s, struct msg *msg, struct error *err)
 {
@@ -193,6 +206,7 @@ static const struct report {
 	{ INIT_ENDED, PHASE_ENDING, sizeof(struct init_ended), 0, on_job },
 	{ INIT_JOB_TERMINAL, PHASE_RUNNING, sizeof(uint32_t), 1, on_job },
 	{ INIT_CONFIRMED, PHASE_ENDING, 0, 0, on_job },
+	{ INIT_FAKED_USER, PHASE_ENDING, sizeof(struct init_faked_user), 0, on_faked_user },
 	{ INIT_EMPTY, PHASE_ENDING, 0, 0, on_empty },
 	{ INIT_OPENED, PHASE_ENDING, 0, 1, on_opened },
 	{ INIT_NOT_OPENED, PHASE_ENDING, 0, 0, on_opened },

@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <net/if.h>
 #include <sodium.h>
 #include <stdio.h>
@@ -12,17 +11,14 @@
 #include "base/json.h"
 #include "base/procfs.h"
 #include "base/text.h"
+#include "launcher/runtime/builder.h"
 #include "netns/netns.h"
 #include "overlay/mount/inspect.h"
 #include "policy/decide/decide.h"
+#include "protocol/capabilities.h"
 
 #define FAILED "the sandbox failed its check: "
 #define LINK_NAME "eth0"
-
-/* What `user = root` keeps, within its own namespace. */
-#define FILE_CAPABILITIES                                                                          \
-	(1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_FSETID |          \
-	 1U << CAP_SETFCAP)
 
 static char *read_about_init(pid_t init, const char *file)
 {
@@ -120,23 +116,32 @@ void check_namespaces(const struct launch_plan *plan, struct sandbox *sandbox)
 					   "mounts", mounts);
 }
 
+static unsigned long long capabilities_in(const char *status, const char *set)
+{
+	return strtoull(procfs_find(status, set) ?: "-1", NULL, 16);
+}
+
 int check_init(const struct launch_plan *plan, struct sandbox *sandbox, struct error *err)
 {
-	static const char *const sets[] = { "CapInh:", "CapPrm:", "CapEff:", "CapBnd:", "CapAmb:" };
-	uint64_t allowed = plan->policy->sandbox.user == SANDBOX_USER_SELF ? 0 : FILE_CAPABILITIES;
+	const bool many = plan->account.ids.many;
+	const uint64_t for_init = builder_capabilities(&plan->account);
+	const uint64_t for_jobs = many ? CAPS_USERS : for_init;
 	AUTO_FREE char *status = read_about_init(sandbox->pid, "status");
-	unsigned long long held = 0;
+	/* No program can get more than these by being executed. */
+	unsigned long long passed = capabilities_in(status, "CapBnd:") |
+				    capabilities_in(status, "CapInh:") |
+				    capabilities_in(status, "CapAmb:");
+	unsigned long long excess =
+		(passed & ~for_jobs) | (capabilities_in(status, "CapPrm:") & ~for_init);
 
 	if (!sandbox->check)
 		return fail(err, EPERM, "%s", early_fault.text);
-	for (size_t i = 0; i < ARRAY_LEN(sets); i++)
-		held |= strtoull(procfs_find(status, sets[i]) ?: "-1", NULL, 16);
-	if (held & ~allowed)
-		return fail(err, EPERM, FAILED "it holds the capabilities %llx", held & ~allowed);
-	if (procfs_number(status, "NoNewPrivs:") != 1)
+	if (excess)
+		return fail(err, EPERM, FAILED "it holds the capabilities %llx", excess);
+	if (!many && procfs_number(status, "NoNewPrivs:") != 1)
 		return fail(err, EPERM, FAILED "it could gain privileges");
 	return json_object_update_new(sandbox->check,
 				      json_pack("{so sb si ss}", "capabilities",
-						json_sprintf("%llx", held), "no_new_privs", true,
+						json_sprintf("%llx", passed), "no_new_privs", !many,
 						"stray_descriptors", 0, "seccomp", "at exec"));
 }

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/tree.h"
+#include "base/userns_many.h"
 #include "overlay/changes/baseline.h"
 
 struct open_layer {
@@ -83,6 +84,16 @@ int layers_parse(struct layers *layers, const json_t *manifest, int dir, const c
 	return 0;
 }
 
+static int reach_every_user(int dir, struct error *err)
+{
+	struct idmap map;
+	int r = run_users_load(dir, &map, err);
+
+	if (r == 0 && map.many && (r = userns_reach(&map, err)) < 0)
+		error_prefix(err, "it has files of many users");
+	return r;
+}
+
 int layers_open(struct layers *layers, const char *run_dir, const char *inside, struct error *err)
 {
 	AUTO_FREE char *path = path_join(run_dir, "files");
@@ -94,7 +105,7 @@ int layers_open(struct layers *layers, const char *run_dir, const char *inside, 
 		return fail(err, ENOENT, "it has no files: its sandbox has not started");
 	if (dir < 0)
 		return fail_errno(err, "cannot open %s", path);
-	r = run_manifest_load(dir, &manifest, err);
+	r = run_manifest_load(dir, &manifest, err) ?: reach_every_user(dir, err);
 	return r < 0 ? r : layers_parse(layers, manifest, dir, inside, err);
 }
 
@@ -121,11 +132,11 @@ int layer_tidy(int dir, const char *name, bool keep, struct error *err)
 {
 	AUTO_FREE char *work = xasprintf("%s.work", name);
 	AUTO_FREE char *baseline = xasprintf("%s" BASELINE_SUFFIX, name);
-	int r = tree_remove(dir, work, err);
+	int r = userns_remove_tree(dir, work, err);
 
 	if (r < 0 || keep)
 		return r;
-	return tree_remove(dir, name, err) ?: tree_remove(dir, baseline, err);
+	return userns_remove_tree(dir, name, err) ?: tree_remove(dir, baseline, err);
 }
 
 void layers_close(struct layers *layers)

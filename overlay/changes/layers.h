@@ -35,7 +35,8 @@ struct layers {
 
 /*
  * Opens the workspace, for a NULL `inside`, or else the workspace or cache at that path inside.
- * -ENOENT if the run had no such thing, or never started.
+ * -ENOENT if the run had no such thing, or never started. If its layers hold files of many users,
+ * this calls userns_reach().
  */
 MUST_CHECK int layers_open(struct layers *layers, const char *run_dir, const char *inside,
 			   struct error *err);

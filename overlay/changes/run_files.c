@@ -11,6 +11,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "base/userns_many.h"
 #include "overlay/changes/journal.h"
 #include "overlay/changes/originals.h"
 
@@ -124,7 +125,7 @@ static int remove_from_trash(const struct state *state, const char *id, struct e
 
 	if (fd == -ENOENT || (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK))
 		return 0;
-	r = tree_remove(state->fd, path, err);
+	r = userns_remove_tree(state->fd, path, err);
 	if (r < 0)
 		error_prefix(err, "cannot remove %s/%s", state->path, path);
 	return r < 0 ? r : 1;
@@ -147,7 +148,7 @@ int run_remove(const struct state *state, const struct run *run, struct error *e
 	    (renameat(AT_FDCWD, run->path, state->fd, to) < 0 && errno != ENOENT)) {
 		/* A full disk has no room for the trash. */
 		if (errno == ENOSPC || errno == EDQUOT)
-			return tree_remove(AT_FDCWD, run->path, err);
+			return userns_remove_tree(AT_FDCWD, run->path, err);
 		return fail_errno(err, "cannot remove run %s", run->id);
 	}
 	(void)flock(run->fd, LOCK_UN);

@@ -42,6 +42,13 @@ static int stage_idmapped(const struct builder *b, size_t index)
 	return kernel_make_private(tree);
 }
 
+/* A folder in the state directory, which we reach by a bind if root started the run. */
+static int open_state(const struct root *root, const char *path, int idmapped)
+{
+	return idmapped >= 0 ? kernel_open(root->idmapped[idmapped].tree, "", O_PATH, 0) :
+			       kernel_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0);
+}
+
 static int set_stage(struct builder *b, struct error *err)
 {
 	static const struct kernel_option options[] = { { "mode", "0700" }, { 0 } };
@@ -51,7 +58,7 @@ static int set_stage(struct builder *b, struct error *err)
 	/* Otherwise the host's later mounts would propagate inside, and be writable. */
 	if (host < 0 || kernel_make_private(host) < 0)
 		return fail_errno(err, "cannot make the mounts private");
-	b->stage = kernel_new_mount("tmpfs", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+	b->stage = kernel_new_mount("tmpfs", options, mount_attributes(root, ACCESS_SCRATCH));
 	if (b->stage < 0 || kernel_attach(b->stage, AT_FDCWD, STAGE_PATH) < 0 ||
 	    make_node(b->stage, STAGE_EMPTY_FOLDER, S_IFDIR) < 0 ||
 	    make_node(b->stage, STAGE_EMPTY_FILE, S_IFREG) < 0)
@@ -60,10 +67,10 @@ static int set_stage(struct builder *b, struct error *err)
 		if (stage_idmapped(b, i) < 0)
 			return fail_errno(err, "cannot attach %s", root->idmapped[i].path);
 
-	if (root->layers_idmapped >= 0)
-		b->layers = kernel_open(root->idmapped[root->layers_idmapped].tree, "", O_PATH, 0);
-	else
-		b->layers = kernel_open(AT_FDCWD, root->layers_path, O_PATH | O_DIRECTORY, 0);
+	if (root->owners_path &&
+	    (b->owners = open_state(root, root->owners_path, root->owners_idmapped)) < 0)
+		return fail_errno(err, "cannot open %s", root->owners_path);
+	b->layers = open_state(root, root->layers_path, root->layers_idmapped);
 	return b->layers < 0 ? fail_errno(err, "cannot open %s", root->layers_path) : 0;
 }
 
@@ -114,6 +121,11 @@ static int new_overlay(const struct builder *b, struct mount *m, int source, str
 		m->method = METHOD_BIND; /* like the rest of /usr */
 		return new_bind(m, source, err);
 	}
+	if (b->owners >= 0 && users_image_path(b->root, m))
+		return fail(err, -tree,
+			    "cannot mount an overlay of the image, and a copy would lose its "
+			    "owners: %s; `agentrun doctor` tells why",
+			    strerror(-tree));
 	if (b->root->request.policy->files.mode == FILES_OVERLAY)
 		return fail(err, -tree,
 			    "cannot mount an overlay of %s: %s; `agentrun doctor` tells why, "
@@ -214,7 +226,7 @@ static int fill(const struct builder *b, const struct mount *m, int source, int 
 	int r = 0;
 
 	if (m->method == METHOD_DEVICES)
-		r = system_fill_dev(tree, err);
+		r = system_fill_dev(b->root, tree, err);
 	else if (m->method == METHOD_LIST)
 		r = system_fill_list(m, source, tree, err);
 	else if (m->method == METHOD_SPLIT && !mount_is_layered(m))
@@ -289,7 +301,7 @@ static int build_mount(const struct builder *b, struct mount *m, struct error *e
 		return r;
 
 	if (m->method == METHOD_DEVICES)
-		r = kernel_set_mount(tree, &(struct mount_attr){ .attr_set = MOUNT_ATTR_RDONLY });
+		r = system_seal_dev(b->root, tree);
 	else if (m->access == ACCESS_SYSTEM || m->access == ACCESS_READ)
 		r = kernel_set_mount(tree, &read_only);
 	return r < 0 ? fail_errno(err, "cannot make %s read-only", m->inside) : 0;
@@ -323,13 +335,14 @@ static int build_all(struct builder *b, struct error *err)
 
 int root_build(struct root *root, struct error *err)
 {
-	struct builder b = { .root = root, .stage = -1, .layers = -1 };
+	struct builder b = { .root = root, .stage = -1, .layers = -1, .owners = -1 };
 	mode_t mask = umask(0);
 	int r = build_all(&b, err);
 
 	umask(mask);
 	close_fd(&b.stage);
 	close_fd(&b.layers);
+	close_fd(&b.owners);
 	root->result->built = r == 0;
 	return r;
 }

@@ -11,6 +11,7 @@ struct builder {
 	struct root *root;
 	int stage;  /* the one tmpfs behind every folder that is not the host's */
 	int layers; /* RUN/files, as this mount namespace has it */
+	int owners; /* the image's layer of owners, or -1 */
 };
 
 /* private_mount.c: each returns a detached tree for the mount, whose source is open as `source`. */
@@ -27,7 +28,8 @@ int private_mount_copy(const struct builder *b, const struct mount *m, int sourc
 MUST_CHECK int system_show(int from, int dir, const char *name);
 /* The listed entries of the host's / or /etc. */
 MUST_CHECK int system_fill_list(const struct mount *m, int source, int dir, struct error *err);
-MUST_CHECK int system_fill_dev(int dir, struct error *err);
+MUST_CHECK int system_fill_dev(const struct root *root, int dir, struct error *err);
+MUST_CHECK int system_seal_dev(const struct root *root, int dir);
 /* /proc and /sys, in the new root. */
 MUST_CHECK int system_mount_kernel(int top, struct error *err);
 

@@ -157,5 +157,7 @@ int etc_write_below(const struct root *root, const struct mount *m, int source, 
 	dir = kernel_open(top, "etc", O_PATH | O_DIRECTORY, STRICTLY);
 	if (dir < 0)
 		return dir;
-	return etc_write(root, &etc, theirs, dir) ?: make_apt_stay_root(theirs, dir);
+	return etc_write(root, &etc, theirs, dir) ?:
+		       root_has_many_users(root)  ? 0 :
+						    make_apt_stay_root(theirs, dir);
 }

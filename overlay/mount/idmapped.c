@@ -15,6 +15,7 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/io.h"
 #include "base/subprocess.h"
 #include "base/tree.h"
 #include "overlay/mount/mask.h"
@@ -40,16 +41,25 @@ static int open_of(pid_t pid, const char *name, int flags)
 	return kernel_open(AT_FDCWD, path, flags, 0);
 }
 
-static int write_map(pid_t pid, const char *name, unsigned int on_disk, unsigned int seen)
+/* The other users of a sandbox with many keep their host ids, and may own the source by now. */
+static int write_map(pid_t pid, const char *name, unsigned int on_disk, unsigned int seen,
+		     const struct id_range *others)
 {
 	AUTO_CLOSE int fd = open_of(pid, name, O_WRONLY);
+	AUTO_BUF struct buf lines = { 0 };
 
-	return fd < 0 || dprintf(fd, "%u %u 1\n", on_disk, seen) < 0 ? -errno : 0;
+	if (others && on_disk - others->first < IDMAP_COUNT)
+		on_disk = seen;
+	buf_printf(&lines, "%u %u 1\n", on_disk, seen);
+	if (others)
+		buf_printf(&lines, "%u %u %u\n", others->first, others->first, IDMAP_COUNT);
+	return fd < 0 ? fd : write_all(fd, lines.data, lines.len);
 }
 
 /* A user namespace that serves only as a mapping. An unreaped child keeps it within reach. */
 static int new_mapping(const struct stat *owner, const struct account *account)
 {
+	const struct idmap *ids = &account->ids;
 	pid_t pid = subprocess_clone(CLONE_NEWUSER | CLONE_FILES);
 	int r;
 
@@ -57,10 +67,11 @@ static int new_mapping(const struct stat *owner, const struct account *account)
 		return -errno;
 	if (pid == 0)
 		syscall(SYS_exit, 0);
-	r = write_map(pid, "uid_map", owner->st_uid, idmap_host_uid(&account->ids, account->uid));
+	r = write_map(pid, "uid_map", owner->st_uid, idmap_host_uid(ids, account->uid),
+		      ids->many ? &ids->uids : NULL);
 	if (r == 0)
-		r = write_map(pid, "gid_map", owner->st_gid,
-			      idmap_host_gid(&account->ids, account->gid));
+		r = write_map(pid, "gid_map", owner->st_gid, idmap_host_gid(ids, account->gid),
+			      ids->many ? &ids->gids : NULL);
 	if (r == 0)
 		r = open_of(pid, "ns/user", O_RDONLY);
 	(void)reap(pid);
@@ -214,12 +225,28 @@ static int idmap_source(struct root *root, struct mount *m, struct error *err)
 			    "write %s: started by root, this needs an idmapped mount, which failed "
 			    "(%s); run agentrun as an ordinary user, or write to the workspace",
 			    m->source, strerror(-tree));
+	if (root->owners_path && users_image_path(root, m))
+		return fail(err, -tree,
+			    "started by root, an image with many users needs an idmapped mount, "
+			    "which failed (%s); run agentrun as an ordinary user",
+			    strerror(-tree));
 	if (mount_is_layered(m) && root->request.policy->files.mode == FILES_OVERLAY)
 		return fail(err, -tree,
 			    "%s %s: started by root, an overlay needs an idmapped mount, which "
 			    "failed (%s); pass --set files.mode=copy",
 			    access_names[m->access], m->source, strerror(-tree));
 	return copy_for_agent(root, m, source, err);
+}
+
+static int bind_owners(struct root *root, struct error *err)
+{
+	AUTO_CLOSE int dir = kernel_open(AT_FDCWD, root->owners_path, O_PATH | O_DIRECTORY, 0);
+	int tree = dir < 0 ? dir : clone_folder(dir);
+
+	if (tree < 0)
+		return fail(err, -tree, "cannot bind %s: %s", root->owners_path, strerror(-tree));
+	root->owners_idmapped = add_idmapped(root, root->owners_path, tree);
+	return 0;
 }
 
 int idmap_sources(struct root *root, struct error *err)
@@ -238,5 +265,5 @@ int idmap_sources(struct root *root, struct error *err)
 	if (tree < 0)
 		return fail(err, -tree, "cannot bind %s: %s", root->layers_path, strerror(-tree));
 	root->layers_idmapped = add_idmapped(root, root->layers_path, tree);
-	return 0;
+	return root->owners_path ? bind_owners(root, err) : 0;
 }

@@ -62,7 +62,8 @@ static const struct mount *planned_for(const struct root *root, const struct str
 	return &root->mounts[nearest];
 }
 
-static const char *fault_of(const struct host_mount *real, const struct mount *planned)
+static const char *fault_of(const struct root *root, const struct host_mount *real,
+			    const struct mount *planned)
 {
 	bool writable = text_after(real->options, "rw");
 
@@ -75,7 +76,8 @@ static const char *fault_of(const struct host_mount *real, const struct mount *p
 	if (writable && mount_is_layered(planned) && strcmp(real->type, "overlay") != 0 &&
 	    planned->method == METHOD_OVERLAY)
 		return "is no overlay";
-	if (!strstr(real->options, "nosuid") ||
+	if ((!strstr(real->options, "nosuid") &&
+	     mount_attributes(root, planned->access) & MOUNT_ATTR_NOSUID) ||
 	    (!strstr(real->options, "nodev") && !S_ISCHR(planned->st.st_mode)))
 		return "honours devices or setuid files";
 	return NULL;
@@ -101,7 +103,7 @@ static int compare(const struct root *root, pid_t pid, const struct host_mounts 
 		const char *fault;
 
 		planned.method = mount_method(root, nearest);
-		fault = fault_of(real, &planned);
+		fault = fault_of(root, real, &planned);
 		if (fault && !is_covered(pid, real))
 			return fail(err, EPERM, FAILED "the mount at %s %s", real->point, fault);
 	}

@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "base/buf.h"
+#include "base/fs.h"
 #include "base/host_paths.h"
 #include "overlay/mount/git.h"
 #include "overlay/mount/root.h"
@@ -79,9 +80,11 @@ struct root {
 	struct git_setup git;
 	struct buf certificates; /* PEM, to trust beside the system's */
 
-	char *layers_path;   /* RUN/files */
-	int layers;	     /* that folder */
-	int layers_idmapped; /* or -1 */
+	char *layers_path;		 /* RUN/files */
+	int layers;			 /* that folder */
+	int layers_idmapped;		 /* or -1 */
+	char *owners_path;		 /* the image's layer of owners, or NULL */
+	int owners_pin, owners_idmapped; /* or -1 */
 	struct build_result *result;
 	int top; /* the new root, in the builder */
 };
@@ -101,6 +104,20 @@ static inline bool mount_is_layered(const struct mount *m)
 static inline bool mount_is_whole_root(const struct mount *m)
 {
 	return mount_is_layered(m) && m->method != METHOD_SPLIT && !m->inside[1];
+}
+
+static inline bool root_has_many_users(const struct root *root)
+{
+	return root->request.account->ids.many;
+}
+
+/* Setuid programs work only among many users, and only where no write reaches the host. */
+static inline unsigned int mount_attributes(const struct root *root, enum access access)
+{
+	bool private =
+		access == ACCESS_SCRATCH || access == ACCESS_CACHE || access == ACCESS_WORKSPACE;
+
+	return MOUNT_ATTR_NODEV | (private && root_has_many_users(root) ? 0 : MOUNT_ATTR_NOSUID);
 }
 
 static inline enum method mount_method(const struct root *root, const struct mount *m)
@@ -144,6 +161,15 @@ int plan_open_source(const struct mount *m, struct error *err);
 
 /* idmapped.c, only when started by root: makes the named sources and RUN/files reachable. */
 MUST_CHECK int idmap_sources(struct root *root, struct error *err);
+
+/* users.c, only with many users: refuses what cannot work, and prepares the image's owners. */
+MUST_CHECK int users_plan(struct root *root, struct error *err);
+
+/* Where the mount's source lies in the image: "" for its top. NULL if it is not in the image. */
+const char *users_image_path(const struct root *root, const struct mount *m);
+
+/* In the sandbox's user namespace, once the run is over: makes the workspace all the caller's. */
+MUST_CHECK int users_hand_back(const struct root *root, struct error *err);
 
 /* manifest.c: writes RUN/files/manifest.json into `layers`. */
 MUST_CHECK int manifest_write(const struct root *root, int layers, struct error *err);

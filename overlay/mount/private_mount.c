@@ -1,8 +1,9 @@
 /*
- * Overlays and copies. An overlay has up to three layers:
+ * Overlays and copies. An overlay has up to four layers:
  *
  *   RUN/files/ID   what the agent writes, if it may
  *   the skeleton   on tmpfs: a whiteout for each hidden path, and mount points the source lacks
+ *   the owners     of an image with many users: see owners_layer.h
  *   the source
  *
  * So nothing of ours is in the agent's layer, and a hidden file is absent rather than covered.
@@ -126,6 +127,51 @@ static int mount_read_only(const char *lower)
 	return kernel_new_mount("overlay", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
 }
 
+/* A folder shows the owner, mode and group that it has in the highest layer. */
+static int imitate(int dir, const char *name, const struct stat *st)
+{
+	if (fchownat(dir, name, st->st_uid, st->st_gid, AT_SYMLINK_NOFOLLOW) < 0 ||
+	    (S_ISDIR(st->st_mode) && fchmodat(dir, name, st->st_mode & ALLPERMS, 0) < 0))
+		return -errno;
+	return 0;
+}
+
+/* The twin is the layer of owners. Whatever that lacks is root's. */
+static int own_bone(const struct tree_entry *entry, void *arg)
+{
+	struct stat st;
+
+	if (entry->twin < 0 || fstatat(entry->twin, entry->name, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
+	    !S_ISDIR(st.st_mode) || !S_ISDIR(entry->st.st_mode))
+		st = (struct stat){ .st_mode = entry->st.st_mode };
+	return imitate(entry->dir, entry->name, &st);
+}
+
+/* Keeps our own layers from hiding the owners of the folders that they have too. */
+static int show_owners(const struct builder *b, const struct mount *m, int skeleton, int owners)
+{
+	static const struct tree_visitor visitor = { .visit = own_bone };
+	AUTO_CLOSE int upper = -1;
+	struct stat st;
+
+	if (fstat(owners, &st) < 0 ||
+	    (mount_is_layered(m) &&
+	     (upper = open_new_folder(b->layers, LAYER_NAME(m, ""), st.st_mode)) < 0))
+		return -errno;
+	return imitate(upper < 0 ? skeleton : upper, ".", &st) ?:
+		       tree_walk(skeleton, ".", owners, &visitor, NULL, NULL);
+}
+
+/* The mount's part of the layer of owners; -ENOENT if it has none. */
+static int open_owners(const struct builder *b, const struct mount *m)
+{
+	const char *path = b->owners < 0 ? NULL : users_image_path(b->root, m);
+
+	return path ? kernel_open(b->owners, path, OPEN_FOLDER,
+				  RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS) :
+		      -ENOENT;
+}
+
 static int mount_writable(const struct builder *b, const struct mount *m, const char *lower)
 {
 	AUTO_CLOSE int upper = open_new_folder(b->layers, LAYER_NAME(m, ""), m->st.st_mode);
@@ -146,7 +192,7 @@ static int mount_writable(const struct builder *b, const struct mount *m, const 
 	/* The kernel mounts without these, and leaves an overlay that fails later. */
 	if (getxattr(FD_PATH(work), "user.overlay.opaque", NULL, 0) < 0 && errno != ENODATA)
 		return -errno;
-	tree = kernel_new_mount("overlay", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+	tree = kernel_new_mount("overlay", options, mount_attributes(b->root, m->access));
 	if (tree >= 0 && fstatvfs(tree, &fs) == 0 && (fs.f_flag & ST_RDONLY))
 		return -EROFS;
 	return take_fd(&tree);
@@ -157,11 +203,17 @@ int private_mount_overlay(const struct builder *b, const struct mount *m, int so
 	AUTO_CLOSE int skeleton =
 		open_new_folder(b->stage, LAYER_NAME(m, ".skeleton"), m->st.st_mode);
 	int bones = skeleton < 0 ? skeleton : fill_skeleton(b->root, m, source, skeleton);
+	AUTO_CLOSE int owners = open_owners(b, m);
 	AUTO_FREE char *lower = NULL;
+	int r;
 
-	if (bones < 0)
-		return bones;
-	if (bones > 0)
+	if (bones < 0 || (owners < 0 && owners != -ENOENT))
+		return bones < 0 ? bones : owners;
+	if (owners >= 0 && (r = show_owners(b, m, skeleton, owners)) < 0)
+		return r;
+	if (owners >= 0)
+		lower = xasprintf("%s:%s:%s", FD_PATH(skeleton), FD_PATH(owners), FD_PATH(source));
+	else if (bones > 0)
 		lower = xasprintf("%s:%s", FD_PATH(skeleton), FD_PATH(source));
 	else if (mount_is_layered(m))
 		lower = xstrdup(FD_PATH(source));
@@ -207,6 +259,6 @@ int private_mount_copy(const struct builder *b, const struct mount *m, int sourc
 		error_prefix(err, "cannot copy %s", m->source);
 		return r;
 	}
-	r = kernel_clone(b->layers, name, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+	r = kernel_clone(b->layers, name, mount_attributes(b->root, m->access));
 	return r < 0 ? fail_errno(err, "cannot bind the copy of %s", m->source) : r;
 }

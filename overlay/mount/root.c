@@ -79,9 +79,12 @@ int root_plan(const struct root_request *request, struct root **out, struct erro
 	struct root *root = xmalloc(sizeof(*root));
 	int r;
 
-	*root = (struct root){
-		.request = *request, .layers = -1, .layers_idmapped = -1, .top = -1
-	};
+	*root = (struct root){ .request = *request,
+			       .layers = -1,
+			       .layers_idmapped = -1,
+			       .owners_pin = -1,
+			       .owners_idmapped = -1,
+			       .top = -1 };
 	r = make_plan(root, err);
 	if (r < 0) {
 		root_free(root);
@@ -136,12 +139,16 @@ bool root_needs_rename_help(const struct root *root, bool permits_mounts)
 {
 	enum files_rename wanted = root->request.policy->files.rename_folders;
 
+	if (root_has_many_users(root) && root_must_strip_setuid(root))
+		return true; /* without the listener, no package could install a setuid program */
 	if (wanted == RENAME_FOLDERS_NO || (wanted == RENAME_FOLDERS_AUTO && permits_mounts))
 		return false;
 	FOR_EACH_MOUNT(m, root)
 		if (mount_is_layered(m) && mount_method(root, m) == METHOD_OVERLAY)
 			return true;
-	return root_writes_as_another(root); /* for chmod(), which takes the same listener */
+	/* The same listener serves chmod(), and hears of a faked change of user. */
+	return root_writes_as_another(root) ||
+	       (root->request.account->uid == 0 && !root_has_many_users(root));
 }
 
 bool root_writes_as_another(const struct root *root)
@@ -150,6 +157,15 @@ bool root_writes_as_another(const struct root *root)
 		if (m->access == ACCESS_WRITE && m->idmapped >= 0)
 			return true;
 	return false;
+}
+
+bool root_must_strip_setuid(const struct root *root)
+{
+	FOR_EACH_MOUNT(m, root)
+		if (m->access == ACCESS_WRITE && root_has_many_users(root) &&
+		    (S_ISDIR(m->st.st_mode) || S_ISREG(m->st.st_mode)))
+			return true;
+	return root_writes_as_another(root);
 }
 
 /* An open bind keeps the filesystem of its source busy. */
@@ -174,6 +190,8 @@ static int clean_up_mount(const struct root *root, const struct mount *m, struct
 
 void root_drop_work(const struct root *root)
 {
+	if (root_has_many_users(root))
+		return; /* root_finish() does it, in the namespace that it may take */
 	FOR_EACH_MOUNT(m, root)
 		if (mount_is_layered(m))
 			(void)!layer_tidy(root->layers, LAYER_NAME(m, ""), true, NULL);
@@ -196,22 +214,43 @@ static int count_changes(const struct root *root, struct root_changes *sum, stru
 	return r ?: changes_save(&changes, err);
 }
 
-int root_finish(struct root *root, struct root_changes *changes, struct error *err)
+struct ending {
+	struct root *root;
+	struct root_changes sum;
+};
+
+static int finish(void *arg, struct error *err)
 {
-	struct root_changes sum = { 0 };
+	struct ending *ending = arg;
+	struct root *root = ending->root;
 	int first = 0;
 
-	close_idmapped(root);
 	FOR_EACH_MOUNT(m, root) {
 		int r = clean_up_mount(root, m, first < 0 ? NULL : err);
 
 		first = first ?: r;
 	}
+	if (first == 0 && root_has_many_users(root))
+		first = users_hand_back(root, err);
 	if (first == 0 && root->result->built && plan_workspace(root, false))
-		first = count_changes(root, &sum, err);
-	if (first == 0)
-		*changes = sum;
+		first = count_changes(root, &ending->sum, err);
 	return first;
+}
+
+int root_finish(struct root *root, struct root_changes *changes, struct error *err)
+{
+	const struct account *account = root->request.account;
+	struct ending ending = { .root = root };
+	int r;
+
+	close_idmapped(root);
+	if (account->userns && !account->ids.by_root)
+		r = userns_call(account->userns, finish, &ending, err);
+	else
+		r = finish(&ending, err);
+	if (r == 0)
+		*changes = ending.sum;
+	return r;
 }
 
 void root_free(struct root *root)
@@ -227,6 +266,7 @@ void root_free(struct root *root)
 	close_idmapped(root);
 	close_fd(&root->layers);
 	close_fd(&root->top);
+	close_fd(&root->owners_pin);
 	host_mounts_free(&root->host);
 	git_setup_free(&root->git);
 	buf_free(&root->certificates);
@@ -240,5 +280,6 @@ void root_free(struct root *root)
 	free(root->mounts);
 	free(root->idmapped);
 	free(root->layers_path);
+	free(root->owners_path);
 	free(root);
 }

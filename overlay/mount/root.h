@@ -67,6 +67,9 @@ bool root_needs_rename_help(const struct root *root, bool permits_mounts);
 /* Whether files that the agent makes on the host belong to someone else there, such as root. */
 bool root_writes_as_another(const struct root *root);
 
+/* Whether a file that the agent made setuid on the host would give someone's rights away. */
+bool root_must_strip_setuid(const struct root *root);
+
 /* In the supervisor: the policy's `ca` certificates, in PEM. */
 const char *root_certificates(const struct root *root);
 

@@ -10,6 +10,7 @@
 #include "base/tree.h"
 #include "overlay/mount/build.h"
 
+#define TTY_GROUP "5" /* in every distribution */
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
 
 /* Some entries of one folder. A name that ends in "*" stands for all that start so. */
@@ -153,12 +154,13 @@ static int mount_queues(int dir, struct error *err)
 	return 0;
 }
 
-int system_fill_dev(int dir, struct error *err)
+int system_fill_dev(const struct root *root, int dir, struct error *err)
 {
-	static const struct kernel_option options[] = {
+	const struct kernel_option options[] = {
 		{ "ptmxmode", "0666" },
 		{ "mode", "0620" },
 		{ "max", "256" }, /* all sandboxes and containers draw on one pool */
+		{ root_has_many_users(root) ? "gid" : NULL, TTY_GROUP },
 		{ 0 },
 	};
 	AUTO_CLOSE int host = kernel_open(AT_FDCWD, "/dev", O_PATH, 0);
@@ -174,6 +176,20 @@ int system_fill_dev(int dir, struct error *err)
 	if (pts < 0 || mkdirat(dir, "pts", 0755) < 0 || kernel_attach(pts, dir, "pts") < 0)
 		return fail_errno(err, "cannot mount /dev/pts");
 	return mount_queues(dir, err);
+}
+
+/* Among many users, whoever opens a terminal for another must be able to give it to them. */
+int system_seal_dev(const struct root *root, int dir)
+{
+	AUTO_CLOSE int pts = -1;
+	int r = kernel_set_mount(dir, &(struct mount_attr){ .attr_set = MOUNT_ATTR_RDONLY });
+
+	if (r < 0 || !root_has_many_users(root))
+		return r;
+	pts = kernel_open(dir, "pts", O_PATH, 0);
+	return pts < 0 ?
+		       pts :
+		       kernel_set_mount(pts, &(struct mount_attr){ .attr_clr = MOUNT_ATTR_RDONLY });
 }
 
 /* A user namespace gets a new /proc or /sys only with the access-time setting of the host's. */

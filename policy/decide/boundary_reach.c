@@ -85,8 +85,9 @@ json_t *boundary_reach(const struct policy *p)
 				      json_sprintf("%s -> %u",
 						   endpoint_format(&publish->v[i].host, text),
 						   publish->v[i].port));
-	return json_pack("{so so so so ss ss}", "destinations",
+	return json_pack("{so so so so ss ss ss}", "destinations",
 			 add_rules(add_rules(json_array(), &p->network.allow), &p->network.map),
 			 "services", services, "published", published, "live_authority", authority,
-			 "inference", inference_of(p), "kernel", "shared");
+			 "inference", inference_of(p), "kernel", "shared", "users",
+			 p->sandbox.users == SANDBOX_USERS_MANY ? "many" : "one");
 }

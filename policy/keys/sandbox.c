@@ -76,9 +76,14 @@ static const char *const users[] = {
 	[SANDBOX_USER_SELF] = "self", [SANDBOX_USER_ROOT] = "root", NULL
 };
 
+static const char *const user_counts[] = {
+	[SANDBOX_USERS_ONE] = "one", [SANDBOX_USERS_MANY] = "many", NULL
+};
+
 static const struct key keys[] = {
 	{ "root", &type_root, FIELD(root), 0, NULL },
 	{ "user", &type_choice, FIELD(user), 0, users },
+	{ "users", &type_choice, FIELD(users), 0, user_counts },
 	{ "cwd", &type_cwd, FIELD(cwd), KEY_MAY_BE_EMPTY, NULL },
 	{ "seccomp", &type_seccomp, FIELD(seccomp), 0, NULL },
 	{ 0 },

@@ -14,6 +14,7 @@ from lab.models import Provider, Say
 from lab.oci_registry import Registry
 from lab.proxy import Proxy
 from lab.registries import NpmRegistry, PackageIndex
+from many_users import needs_many
 
 CLAIMED = []
 SYSTEM_BUNDLE = Path("/etc/ssl/certs/ca-certificates.crt")
@@ -338,6 +339,12 @@ def test_building(doc, user):
     doc.sh()
     r = user.run("--set", "sandbox.root=image:task-17-numpy", sh="cat /installed", status=0)
     assert r.stdout == "numpy\n"
+
+
+@needs_many
+@examples("users", "sandbox.users=many")
+def test_users(doc):
+    assert doc.sh().stdout.startswith("refused\n")
 
 
 @examples("registries", "corp-ca.pem", "python:3.12", "AGENTRUN_MIRRORS")

@@ -5,7 +5,7 @@ import subprocess
 import textwrap
 from pathlib import Path
 
-from . import enter, kernel
+from . import enter, kernel, setups
 from .process import Process
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/go/bin"
@@ -42,6 +42,7 @@ class Account:
             "AGENTRUN_HOME": str(self.state),
         }
         self.processes = []
+        self.setup = setups.SETUPS[setups.DEFAULT]
         self._lab = lab
 
     def write(self, path, content, mode=None):
@@ -60,7 +61,8 @@ class Account:
 
     def spawn(self, *args, sh=None, py=None, **options):
         tail = _command_tail(sh, py)
-        return self.host_spawn(self._lab.agentrun, *args, *(tail and ["--", *tail]), **options)
+        args = self.setup.add_to([*args, *(tail and ["--", *tail])])
+        return self.host_spawn(self._lab.agentrun, *args, **options)
 
     def run(self, *args, status=None, **options):
         __tracebackhide__ = True

@@ -21,6 +21,7 @@ from . import kernel, topology
 SOURCE = Path(__file__).resolve().parents[2]
 DIRECTORY_VARIABLE = "AGENTRUN_LAB"
 USER, OTHER_USER = "labuser", "labother"
+SUBORDINATE = 3_000_000  # the first of USER's subordinate ids
 
 # Files and DNS only: any other module may ask a daemon outside the lab.
 NSSWITCH = "".join(f"{table}: files\n" for table in ("passwd", "group", "services", "protocols"))
@@ -84,6 +85,12 @@ def _with_entries(path, entries):
     return "".join(":".join(row) + "\n" for row in kept + entries)
 
 
+def _give_subordinate_ids():
+    """The test's user has a range, and the other one has none."""
+    for path in ("/etc/subuid", "/etc/subgid"):
+        _replace(path, f"{USER}:{SUBORDINATE}:65536\n" if os.geteuid() == 0 else "")
+
+
 def _replace_etc(top):
     users, groups = [], []
     for name, (uid, gid) in account_ids().items():
@@ -95,6 +102,7 @@ def _replace_etc(top):
     _replace("/etc/resolv.conf", f"nameserver {topology.RESOLVER}\n")
     _replace("/etc/nsswitch.conf", NSSWITCH)
     _replace("/etc/hosts", HOSTS)
+    _give_subordinate_ids()
 
 
 def _furnish(scratch):

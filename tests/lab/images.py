@@ -134,15 +134,18 @@ def add(user, name, *entries, **settings):
     return ["--set", f"sandbox.root=image:{name}"]
 
 
-def debian_tarball():
-    tarball = CACHE / "debian.tar"
+def debian_tarball(root="debian"):
+    tarball = CACHE / f"{root}.tar"
     if not tarball.exists():
-        pytest.skip("there is no Debian root: run scripts/debian-root, or make check-slow")
+        pytest.skip(f"there is no Debian root: run scripts/debian-root {root}, or make check-slow")
     return tarball
 
 
-def add_debian(user, name):
-    """Like add(), for Debian 12 with apt, adduser, Python and pip. For tests marked `slow`."""
-    with debian_tarball().open("rb") as stream:
+def add_debian(user, name, root="debian"):
+    """Like add(), for Debian 12 with apt, adduser, Python and pip. For tests marked `slow`.
+
+    The root "services" has sudo, gosu, sshd, cron, PostgreSQL and nginx instead.
+    """
+    with debian_tarball(root).open("rb") as stream:
         user.run("image", "import", name, "-", stdin=stream, status=0, timeout=300)
     return ["--set", f"sandbox.root=image:{name}"]

@@ -12,6 +12,7 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "base/userns_many.h"
 #include "policy/keys/files.h"
 #include "store/run_manifest.h"
 
@@ -30,7 +31,8 @@ static const char *const own_in_copy[] = { "etc/nsswitch.conf", "etc/mtab" };
 int run_layer_open(struct run_layer *run, int files, bool live, struct error *err)
 {
 	const json_t *caches;
-	int r = run_manifest_load(files, &run->manifest, err);
+	int r = run_manifest_load(files, &run->manifest, err) ?:
+			run_users_load(files, &run->users, err);
 
 	if (r < 0)
 		return r;
@@ -143,9 +145,13 @@ static int take(struct image_draft *draft, struct taking *t, const struct run_la
 	static const struct tree_visitor deletions = { .visit = white_out_if_gone };
 	const struct tree_visitor trust = { .visit = omit_if_trust, .unlock = !run->live };
 	struct progress progress = { .doing = "storing", .what = "the changes" };
-	const struct layer_scan how = {
-		t->prefix, &t->omit, t->overlay, .one_user = true, .unlock = !run->live, &progress
-	};
+	const struct layer_scan how = { t->prefix,
+					&t->omit,
+					t->overlay,
+					.one_user = !run->users.many,
+					.unlock = !run->live,
+					&progress,
+					.exact_ids = run->users.many };
 	int r = image_draft_add_layer(draft, &t->layer, err) ?:
 			tree_walk(t->top, ".", t->base, &trust, t, err);
 
@@ -160,7 +166,7 @@ static int take(struct image_draft *draft, struct taking *t, const struct run_la
 					     -1, err);
 	r = r ?: layer_add_folder(t->layer, t->top, &how, err);
 	progress_end(&progress);
-	for (size_t i = 0; r == 0 && i < t->layer->n; i++) {
+	for (size_t i = 0; r == 0 && how.one_user && i < t->layer->n; i++) {
 		t->layer->v[i].uid = options->uid;
 		t->layer->v[i].gid = options->gid;
 	}
@@ -183,15 +189,25 @@ static void omit_listed(struct strv *omit, const json_t *row,
 	json_to_strv(json_object_get(row, "hidden"), omit);
 }
 
-/* `row` is one of the manifest's layers. */
-static int add_row(struct image_draft *draft, const struct run_layer *run, const json_t *row,
-		   const char *prefix, const struct run_layer_options *options, struct error *err)
+struct addition {
+	struct image_draft *draft;
+	const struct run_layer *run;
+	const json_t *row; /* one of the manifest's layers */
+	const char *prefix;
+	const struct run_layer_options *options;
+};
+
+static int read_row(void *arg, struct error *err)
 {
+	const struct addition *a = arg;
+	const struct run_layer *run = a->run;
+	const struct run_layer_options *options = a->options;
+	const json_t *row = a->row;
 	AUTO_FREE char *path = path_join(json_get_text(row, "layer", ""), options->part ?: "");
 	AUTO_FREE char *source = json_to_exact(json_object_get(row, "source"));
 	AUTO_CLOSE int top = kernel_open(run->files, path, O_PATH | O_DIRECTORY, STRICTLY);
 	AUTO_CLOSE int base = options->part ? -1 : kernel_open(AT_FDCWD, source, O_PATH, 0);
-	struct taking t = { .top = top, .prefix = prefix, .base = base };
+	struct taking t = { .top = top, .prefix = a->prefix, .base = base };
 	const bool whole = row == run->root && !options->part;
 	int r;
 
@@ -205,9 +221,19 @@ static int add_row(struct image_draft *draft, const struct run_layer *run, const
 		strv_push(&t.omit, own_files[i]);
 	for (size_t i = 0; whole && !t.overlay && i < ARRAY_LEN(own_in_copy); i++)
 		strv_push(&t.omit, own_in_copy[i]);
-	r = take(draft, &t, run, options, err);
+	r = take(a->draft, &t, run, options, err);
 	strv_free(&t.omit);
 	return r;
+}
+
+/* In the sandbox's id map, every file can be read, and shows the owner that it had inside. */
+static int add_row(struct image_draft *draft, const struct run_layer *run, const json_t *row,
+		   const char *prefix, const struct run_layer_options *options, struct error *err)
+{
+	struct addition a = { draft, run, row, prefix, options };
+
+	return run->users.many ? userns_call_new(&run->users, ID_VIEW_SANDBOX, read_row, &a, err) :
+				 read_row(&a, err);
 }
 
 int run_layer_add(struct image_draft *draft, const struct run_layer *run,

@@ -1,13 +1,15 @@
 /* What a run wrote to its image root, as layers of a new image. */
 #pragma once
 
+#include "base/idmap.h"
 #include "store/image/draft.h"
 
 struct run_layer {
 	int files; /* RUN/files; borrowed */
 	json_t *manifest;
 	const json_t *root; /* the root's row in it */
-	bool live;	    /* the agent may still be writing */
+	struct idmap users;
+	bool live; /* the agent may still be writing */
 };
 
 /* -ENOENT if the run has no image root, or has dropped what it wrote there. */

@@ -79,6 +79,7 @@ struct layer_scan {
 	bool one_user;		 /* its owners mean nothing: sets keeps_owner, or else 0:0 */
 	bool unlock;		 /* nothing writes to it, so our closed files may be opened */
 	struct progress *progress; /* may be NULL */
+	bool exact_ids;		   /* the caller's own files do not become root's */
 };
 
 /* Appends a copy of all that a folder holds. What is the caller's becomes root's. */

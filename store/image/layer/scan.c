@@ -61,8 +61,8 @@ static void take_owner(const struct scan *s, const struct tree_entry *at, struct
 		entry->caps_len = owner->caps_len;
 		memcpy(entry->caps, owner->caps, owner->caps_len);
 	} else if (!s->owners && !s->how->one_user) {
-		entry->uid = at->st.st_uid == s->uid ? 0 : at->st.st_uid;
-		entry->gid = at->st.st_gid == s->gid ? 0 : at->st.st_gid;
+		entry->uid = at->st.st_uid == s->uid && !s->how->exact_ids ? 0 : at->st.st_uid;
+		entry->gid = at->st.st_gid == s->gid && !s->how->exact_ids ? 0 : at->st.st_gid;
 	}
 	entry->keeps_owner = s->how->one_user;
 }

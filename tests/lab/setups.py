@@ -1,0 +1,67 @@
+"""The set-ups of a sandbox, under each of which the core tests run.
+
+tests/core.txt lists those tests. To add a set-up, add a row to SETUPS: its settings are put into
+every command of such a test that launches a sandbox.
+"""
+
+import dataclasses
+import fnmatch
+import functools
+import os
+import shutil
+from collections.abc import Callable
+
+from . import enter
+
+LAUNCHING = ("run", "start", "attest")
+
+
+def without_subordinate_ids():
+    if os.geteuid() != 0:
+        return "only a lab started by root can give out subordinate ids"
+    if not shutil.which("newuidmap") or not os.path.exists("/etc/subuid"):
+        return "the package uidmap is not installed"
+    return None
+
+
+@dataclasses.dataclass(frozen=True)
+class Setup:
+    settings: tuple[str, ...] = ()
+    missing: Callable[[], str | None] = lambda: None  # why this machine cannot have it
+
+    def add_to(self, args):
+        """The arguments of an agentrun command, with the settings if it launches a sandbox."""
+        flags = [word for setting in self.settings for word in ("--set", setting)]
+        if args and args[0] in LAUNCHING:
+            return [args[0], *flags, *args[1:]]
+        return [*flags, *args] if args and str(args[0]).startswith("-") else list(args)
+
+
+DEFAULT = "one"
+SETUPS = {
+    DEFAULT: Setup(),
+    "many": Setup(("sandbox.users=many",), without_subordinate_ids),
+    "many_root": Setup(("sandbox.users=many", "sandbox.user=root"), without_subordinate_ids),
+}
+
+
+@functools.cache
+def _rows():
+    lines = (enter.SOURCE / "tests/core.txt").read_text().splitlines()
+    return [line.split(maxsplit=3) for line in lines if line and not line.startswith("#")]
+
+
+def _matches(pattern, test):
+    return fnmatch.fnmatchcase(test, pattern if "::" in pattern else f"{pattern}::*")
+
+
+def listed(test, *kinds):
+    """Whether a row of one of these kinds names the test, given without its parameters."""
+    return any(row[0] in kinds and _matches(row[1], test) for row in _rows())
+
+
+def reason_to_skip(test, name):
+    for kind, pattern, *rest in _rows():
+        if kind == "skip" and name in rest[0].split(",") and _matches(pattern, test):
+            return f"under {name}: {rest[1]}"
+    return SETUPS[name].missing()
