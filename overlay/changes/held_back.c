@@ -317,7 +317,9 @@ void held_back_open(struct held_back *h, const struct changes *changes, const ch
 		add_resolved(&h->policies, folder, folder, layers->policies.v[i]);
 	if (!changes->n || held_names_load(&h->names, NULL) < 0)
 		return;
-	git_programs_find(&programs, folder);
+	/* Git never runs in a stored tree, and a diff of one costs only what the run changed. */
+	git_programs_find(&programs, folder,
+			  !layers->v[0].digest || strcmp(folder, layers->v[0].source) != 0);
 	for (size_t i = 0; i < programs.paths.n; i++)
 		strv_push(&h->by_git, programs.paths.v[i]);
 	if (!strv_contains(&programs.work_trees, folder))

@@ -228,16 +228,16 @@ static void visit_around(struct search *s)
 {
 	AUTO_FREE char *path = xstrdup(s->folder);
 
-	for (char *slash; (slash = strrchr(path, '/'));) {
+	for (char *end = strchr(path, '\0'); end; end = strrchr(path, '/')) {
 		AUTO_GIT_PLACE struct git_place place = { 0 };
 
-		*slash = '\0';
+		*end = '\0';
 		if (git_place_at(&place, *path ? path : "/"))
 			visit_place(s, &place);
 	}
 }
 
-void git_programs_find(struct git_programs *found, const char *folder)
+void git_programs_find(struct git_programs *found, const char *folder, bool nested)
 {
 	struct search s = { .folder = folder, .found = found };
 	char *top = (char *)folder;
@@ -247,7 +247,8 @@ void git_programs_find(struct git_programs *found, const char *folder)
 	/* The folder may become a repository later. */
 	add_settings(&s, &(struct git_place){ top, top, top }, &s.user);
 	visit_around(&s);
-	visit_below(&s, folder, true);
+	if (nested)
+		visit_below(&s, folder, true);
 	for (size_t i = 0; i < s.repositories.n; i++)
 		visit_repository(&s, s.repositories.v[i]);
 	strv_sort_unique(&found->paths);

@@ -10,8 +10,8 @@ struct git_programs {
 
 /*
  * Looks at the repositories that are around or anywhere in `folder`, a real path, with all their
- * linked worktrees and submodules. It lists each folder once, and looks at no file of the work.
+ * linked worktrees and submodules. To find those that are only `nested`, it lists each folder once.
  */
-void git_programs_find(struct git_programs *found, const char *folder);
+void git_programs_find(struct git_programs *found, const char *folder, bool nested);
 void git_programs_free(struct git_programs *found);
 #define AUTO_GIT_PROGRAMS __attribute__((cleanup(git_programs_free)))

@@ -36,12 +36,18 @@ static void warn_of_repository(struct root *root, const struct git_place *place,
 	AUTO_FREE char *git = text_shell_quote(place->common_dir), *top = NULL, *cwd = NULL;
 	AUTO_FREE char *home = getenv("HOME") ? realpath(getenv("HOME"), NULL) : NULL;
 	AUTO_FREE char *dot_git = path_join(place->work_tree, ".git");
+	AUTO_FREE char *link = git_read_line(place->work_tree, ".git", "gitdir: ");
 	const bool at_top = strcmp(place->work_tree, workspace->source) == 0;
 	struct strv *warnings = &root->git.warnings;
 
 	if (mask_is_hidden(root, place->common_dir) || mask_is_hidden(root, dot_git))
 		return;
-	if (shown && shown->repository && shown->access == ACCESS_READ) {
+	if (shown && shown->repository && link && *link != '/' &&
+	    strcmp(workspace->inside, workspace->source) != 0) {
+		strv_push(warnings,
+			  "git will not work inside, because .git gives a relative path to "
+			  "its repository; leave \"->\" out of files.workspace");
+	} else if (shown && shown->repository && shown->access == ACCESS_READ) {
 		strv_take(
 			warnings,
 			xasprintf(

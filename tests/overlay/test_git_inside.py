@@ -89,7 +89,7 @@ def test_lfs_files_are_committed_as_pointers_and_come_home(user):
     shell(user, f"git lfs install --skip-repo; {REPOSITORY} git lfs track '*.bin'")
     run = agent(user, "echo large > x.bin\n" + COMMIT + "git show HEAD:x.bin")
     assert "oid sha256:" in run.stdout and "filter" not in run.stderr
-    assert user.run("apply", status=0).stdout.endswith(" 0 held back\n")
+    assert " 0 held back" in user.run("apply", status=0).stdout
     assert shell(user, "git status -s; rm x.bin; git checkout -q x.bin; cat x.bin") == "large\n"
 
 
@@ -118,6 +118,8 @@ def test_a_submodule_commits_to_its_own_repository_and_sees_no_other(user):
     top = shell(user, SUBMODULE + "pwd").strip()
     agent(user, "test ! -e ../a; test ! -e ../.git/HEAD\n" + COMMIT, cwd=f"{top}/lib")
     user.run("apply", status=0, cwd=f"{top}/lib")
+    run = agent(user, "! git status", "--set", "files.workspace=. -> /w", cwd=f"{top}/lib")
+    assert 'leave "->" out' in run.stderr
     assert shell(user, "cd lib; git fsck; git status -s; git log --format=%s") == "two\none\n"
 
 

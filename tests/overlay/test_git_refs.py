@@ -229,3 +229,20 @@ def test_other_kinds_of_repository(user, before):
 def test_commits_that_hold_what_apply_would_not_write_are_named(user):
     both(user, "echo true > .envrc; git add .; git commit -qm agent; rm .envrc", MINE)
     assert re.search(r"change \.envrc, which apply holds back", apply(user))
+
+
+def test_what_is_held_back_is_not_staged_for_git_to_write(user):
+    both(user, COMMIT + "echo true > .envrc; git add .envrc", MINE)
+    follow_advice(user, apply(user))
+    assert shell(user, "ls -A") == ".git\na\nb\nn\n"
+
+
+@slow
+@pytest.mark.parametrize("mine", ["git status", MINE])
+def test_a_run_whose_base_is_unknown(user, mine):
+    run = both(user, COMMIT + GC + "echo unstaged >> n", "", GC)
+    shell(user, f"touch b; {mine}\n{GC}")
+    shell(user, f"rm -r {user.state}/runs/{run}/files/originals")
+    said = apply(user)
+    assert shell(user, "git diff --name-only; git show :a :n") == "n\nagent\nnew\n"
+    assert ("has not moved" if mine == MINE else "moves forward") in said

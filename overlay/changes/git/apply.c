@@ -124,9 +124,9 @@ static struct found_folder *folder_of(struct git_apply *git, const struct change
 static const char *within_worktree(const struct git_folder *folder, const char *rest)
 {
 	const char *name = text_after(rest, "worktrees/"), *slash = name ? strchr(name, '/') : NULL;
-	AUTO_FREE char *head = slash ? xasprintf("%.*s/HEAD", (int)(slash - rest), rest) : NULL;
+	AUTO_FREE char *link = slash ? xasprintf("%.*s/gitdir", (int)(slash - rest), rest) : NULL;
 
-	return head && has(folder->dir, head, S_IFREG) ? slash + 1 : rest;
+	return link && has(folder->dir, link, S_IFREG) ? slash + 1 : rest;
 }
 
 static bool is_object(const char *rest)

@@ -128,7 +128,7 @@ bool transfer_can_take(struct transfer *t, const char *name, const char *id)
 
 struct path_check {
 	const struct plan *plan;
-	const char *folder;
+	const struct worktree *worktree;
 	struct buf named;
 	size_t count;
 };
@@ -149,8 +149,7 @@ static void check_path(const git_diff_delta *delta, void *arg)
 {
 	struct path_check *check = arg;
 	const git_diff_file *file = &delta->new_file;
-	AUTO_FREE char *path =
-		*check->folder ? path_join(check->folder, file->path) : xstrdup(file->path);
+	AUTO_FREE char *path = worktree_path(check->worktree, file->path);
 
 	if ((is_hidden(&check->plan->changes->layers, path) ||
 	     (file->mode &&
@@ -162,7 +161,7 @@ static void check_path(const git_diff_delta *delta, void *arg)
 void transfer_warn_of_paths(struct transfer *t, const struct worktree *w, const char *from,
 			    const char *id)
 {
-	struct path_check check = { t->folder->plan, .folder = w && w->folder ? w->folder : "" };
+	struct path_check check = { t->folder->plan, w, .count = 0 };
 
 	history_each_change(&t->history, from, id, check_path, &check);
 	if (check.count)

@@ -89,7 +89,7 @@ static bool is_as_in(git_index *index, const git_tree *tree, const char *path)
 static bool run_staged_its_file(const struct merge *m, const char *path)
 {
 	const struct plan *plan = m->t->folder->plan;
-	AUTO_FREE char *whole = *m->w->folder ? path_join(m->w->folder, path) : xstrdup(path);
+	AUTO_FREE char *whole = worktree_path(m->w, path);
 	const struct change *change = changes_find(plan->changes, whole);
 	const git_index_entry *entry = git_index_get_bypath(m->run, path, 0);
 	AUTO_ENTRY struct node file = ENTRY_INIT;
@@ -109,11 +109,22 @@ static bool run_staged_its_file(const struct merge *m, const char *path)
 	       git_oid_equal(&id, &entry->id);
 }
 
+/* `git stash` or `git restore` would put it in the work tree. */
+static bool is_held_back(const struct merge *m, const char *path)
+{
+	const struct plan *plan = m->t->folder->plan;
+	const git_index_entry *entry = git_index_get_bypath(m->run, path, 0);
+	AUTO_FREE char *whole = worktree_path(m->w, path);
+
+	return !plan->request->trust && !is_as_in(m->run, m->new_tree, path) &&
+	       held_back_path(&plan->held_back, whole, entry && S_ISLNK(entry->mode));
+}
+
 static bool should_take(const struct merge *m, const char *path)
 {
 	const bool nothing_staged = is_as_in(m->host, m->old_tree, path);
 
-	if (is_unmerged(m->run, path) && !m->w->follows)
+	if ((is_unmerged(m->run, path) && !m->w->follows) || is_held_back(m, path))
 		return false;
 	if (nothing_staged && !is_as_in(m->host, m->new_tree, path))
 		return true; /* the index goes along with HEAD */

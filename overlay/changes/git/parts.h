@@ -106,6 +106,9 @@ void worktrees_close(struct transfer *t);
 const struct change *worktree_change(const struct transfer *t, const struct worktree *w,
 				     const char *name);
 
+/* One of its files, from the top of the workspace; to be freed. `w` may be NULL. */
+char *worktree_path(const struct worktree *w, const char *path);
+
 /* The work tree that has this branch checked out, or is rebasing it; or NULL. */
 const struct worktree *worktree_on(const struct transfer *t, const char *branch);
 

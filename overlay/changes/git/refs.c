@@ -121,6 +121,7 @@ static void decide_stash(struct transfer *t, const struct ref *ref)
 		if (reflog_has_id(&logs.host, id) || reflog_has_id(&logs.base, id) ||
 		    !transfer_can_take(t, "stash", id))
 			continue;
+		transfer_warn_of_paths(t, t->worktrees, t->worktrees->old_commit, id);
 		buf_printf(&log, "%s\n", logs.run.v[i]);
 		free(top);
 		top = take_ptr(id);

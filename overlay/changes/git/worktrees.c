@@ -63,8 +63,12 @@ int worktrees_open(struct transfer *t, struct error *err)
 
 	add_worktree(t, xstrdup(""));
 	(void)!tree_list(linked, &names);
-	for (size_t i = 0; i < names.n; i++)
-		add_worktree(t, xasprintf("worktrees/%s/", names.v[i]));
+	for (size_t i = 0; i < names.n; i++) {
+		AUTO_FREE char *link = path_join(names.v[i], "gitdir");
+
+		if (faccessat(linked, link, F_OK, 0) == 0)
+			add_worktree(t, xasprintf("worktrees/%s/", names.v[i]));
+	}
 	for (struct worktree *w = t->worktrees; r == 0 && w < t->worktrees + t->n_worktrees; w++) {
 		AUTO_FREE char *index = xasprintf("%sindex", w->prefix);
 
@@ -103,6 +107,11 @@ const struct change *worktree_change(const struct transfer *t, const struct work
 	AUTO_FREE char *path = xasprintf("%s%s", w->prefix, name);
 
 	return side_change(t->folder, path);
+}
+
+char *worktree_path(const struct worktree *w, const char *path)
+{
+	return w && w->folder && *w->folder ? path_join(w->folder, path) : xstrdup(path);
 }
 
 static bool is_rebasing(const struct transfer *t, const struct worktree *w, const char *branch)
