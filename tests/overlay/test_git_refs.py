@@ -53,7 +53,10 @@ def follow_advice(user, said):
 @pytest.mark.parametrize(
     "before,theirs,ours",
     [("", "", ""), (GC, GC, GC)]
-    + [pytest.param(*case, marks=slow) for case in [(GC, "", GC), (GC, GC, "")]],
+    + [
+        pytest.param(*case, marks=slow)
+        for case in [("", GC, ""), ("", "", GC), ("", GC, GC), (GC, GC, "")]
+    ],
 )
 def test_a_branch_moves_forward_whoever_packs(user, before, theirs, ours):
     both(
@@ -84,6 +87,13 @@ def test_commits_on_both_sides_are_merged_by_the_command_given(user, flags, gc):
     assert {"agent", "mine"} < set(log(user))
     assert status(user) == [" M b", "?? d"]
     assert apply(user) == "" and status(user) == [" M b", "?? d"]
+
+
+@slow
+def test_the_runs_gc_brings_back_no_branch_that_the_user_deleted(user):
+    both(user, GC, "git branch -d fix/gone", "git branch fix/gone")
+    apply(user)
+    assert shell(user, "git branch") == "* main\n"
 
 
 def test_a_rewritten_branch_needs_force_which_keeps_the_old_commits(user):
@@ -246,3 +256,31 @@ def test_a_run_whose_base_is_unknown(user, mine):
     said = apply(user)
     assert shell(user, "git diff --name-only; git show :a :n") == "n\nagent\nnew\n"
     assert ("has not moved" if mine == MINE else "moves forward") in said
+
+
+@slow
+@pytest.mark.timeout(900)
+def test_a_killed_apply_ends_where_an_undisturbed_one_does(user, lab):
+    lab.need("strace")
+    user.env["ASAN_OPTIONS"] = user.env.get("ASAN_OPTIONS", "") + ":detect_leaks=0"
+    before = "git branch old; git branch both; git pack-refs --all"
+    script = f"""git branch -d old; {COMMIT} git branch -f both; git checkout -qb side
+        echo stashed > b; git stash -q; echo 2 > n; git commit -qam side"""
+    mine = "git branch -f both $(git commit-tree -p both -m mine both^{tree})"
+    state = """git for-each-ref --format='%(refname) %(subject)' | cut -c-42
+        git status -sb; git stash list | wc -l; git reflog --format=%gs | head -4"""
+
+    def outcome(*strace):
+        shell(user, "find . -mindepth 1 -delete")
+        run = both(user, script, mine, before)
+        first = user.host("strace", "-o", user.tmp / "calls", *strace, "agentrun", "apply")
+        user.run("apply", status=0)
+        assert shell(user, "git fsck --no-dangling 2>&1; find . -name '*.lock'") == ""
+        return first.returncode, re.sub(r"WIP.*", "", shell(user, state).replace(run, "RUN"))
+
+    _, expected = outcome("-e", "trace=fsync,renameat")
+    assert "## side\n1\ncommit: side" in expected and "RUN/heads/both" in expected
+    calls = re.findall(r"(?m)^(\w+)\(", (user.tmp / "calls").read_text())
+    for i, name in enumerate(calls):
+        where = f"inject={name}:signal=KILL:when={calls[: i + 1].count(name)}"
+        assert outcome("-e", f"trace={name}", "-e", where) == (-9, expected), where

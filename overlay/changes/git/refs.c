@@ -171,7 +171,12 @@ static void decide_new(struct transfer *t, const struct ref *ref)
 	AUTO_FREE char *log = reflog_path(ref->name);
 	const bool only_packed = !side_change(t->folder, ref->name) && !side_change(t->folder, log);
 
-	if (ref->base || (!ref->base_is_known && only_packed && is_branch(ref))) {
+	/* A branch that the run made would have a reflog, so the run has only packed this one. */
+	if (!ref->base && only_packed && is_branch(ref) &&
+	    faccessat(t->folder->dir, "logs/HEAD", F_OK, 0) == 0) {
+		if (!history_reaches(&t->history, t->host, ref->run))
+			set_aside(t, ref, "you have deleted yours");
+	} else if (ref->base) {
 		set_aside(t, ref, "you have deleted yours");
 	} else if (!has_room(t, ref->name)) {
 		set_aside(t, ref, "the name clashes with one of yours");
