@@ -151,6 +151,8 @@ static char *describe_conditions(const struct policy *policy)
 	buf_add_str(&text, network);
 	for (size_t i = 0; i < policy->env.set.n; i++)
 		buf_printf(&text, "%s%c", policy->env.set.v[i], 0);
+	for (size_t i = 0; i < policy->env.pass.n; i++)
+		buf_printf(&text, "%s%c", policy->env.pass.v[i], 0);
 	for (size_t i = 0; i < ARRAY_LEN(lists); i++)
 		for (size_t k = 0; k < lists[i]->n; k++)
 			buf_printf(&text, "%s%c%s%c", lists[i]->v[k].source, 0,

@@ -243,7 +243,8 @@ int snapshot_name(const char *state, const struct snapshot *snapshot, const char
 }
 
 int snapshot_publish(struct snapshot *snapshot, const char *state, const char *name, int draft,
-		     const char *path, const struct tree_digest *content, struct error *err)
+		     const char *path, const struct tree_digest *content, bool durable,
+		     struct error *err)
 {
 	AUTO_FREE char *tree = path_join("trees", content->hex);
 	AUTO_FREE char *digest = xasprintf(DIGEST_PREFIX "%s", content->hex);
@@ -252,7 +253,7 @@ int snapshot_publish(struct snapshot *snapshot, const char *state, const char *n
 
 	if (store < 0)
 		return store;
-	if (faccessat(store, tree, F_OK, 0) < 0 && sync_draft(store, draft) < 0)
+	if (durable && faccessat(store, tree, F_OK, 0) < 0 && sync_draft(store, draft) < 0)
 		return fail_errno(err, "cannot write the snapshot");
 	/* If the same tree is there already, the draft stays behind. */
 	if (renameat(AT_FDCWD, path, store, tree) == 0)
@@ -278,7 +279,7 @@ int snapshot_build(struct snapshot *snapshot, const char *state, const char *nam
 	if (r == 0 && fchmodat(draft, SNAPSHOT_TREE, 0755, 0) < 0)
 		r = fail_errno(err, "cannot finish the snapshot");
 	r = r ?: tree_digest(draft, SNAPSHOT_TREE, &digest, err);
-	r = r ?: snapshot_publish(snapshot, state, name, draft, path, &digest, err);
+	r = r ?: snapshot_publish(snapshot, state, name, draft, path, &digest, true, err);
 	(void)!tree_remove(AT_FDCWD, path, NULL); /* or else snapshot_sweep() will */
 	return r;
 }

@@ -46,10 +46,11 @@ MUST_CHECK int snapshot_build(struct snapshot *snapshot, const char *state, cons
 
 struct tree_digest;
 
-/* The last step of that, for a caller that has filled a draft and knows its digest. */
+/* The last step of that, for a caller that has filled a draft and knows its digest. A tree that
+ * is not `durable` is not synced, so it must be one that nothing can find again after a crash. */
 MUST_CHECK int snapshot_publish(struct snapshot *snapshot, const char *state, const char *name,
 				int draft, const char *path, const struct tree_digest *content,
-				struct error *err);
+				bool durable, struct error *err);
 
 /* Points a name at an open snapshot of this store. */
 MUST_CHECK int snapshot_name(const char *state, const struct snapshot *snapshot, const char *name,

@@ -20,6 +20,7 @@ struct image_draft {
 	 * several links. This copies those outside /usr, /opt, /var and the like.
 	 */
 	bool unshare_data;
+	bool transient; /* only its maker will ever use it, so it need not outlast a crash */
 };
 #define IMAGE_DRAFT_INIT                                                                           \
 	{                                                                                          \

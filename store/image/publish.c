@@ -249,7 +249,7 @@ static int publish(struct publication *p, const char *name, struct snapshot *ima
 	tree_digest_finish(&p->digest);
 	r = r	  ?:
 		    snapshot_publish(image, draft->state, name, draft->dir, draft->path, &p->digest,
-				     err);
+				     !draft->transient, err);
 	return r == 0 && p->for_all ? open_store_to_all(image, err) : r;
 }
 

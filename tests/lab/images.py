@@ -50,19 +50,24 @@ def layer(*entries):
     return out.getvalue()
 
 
-@functools.cache
-def shell_layer():
-    """A root with a shell and a few tools. It is also a root tarball."""
-    programs = [shutil.which(name, path="/usr/bin:/bin") for name in PROGRAMS.split()]
+def program_entries(names):
+    """This machine's programs of these names, in /bin, with their libraries."""
+    programs = [shutil.which(name, path="/usr/bin:/bin") for name in names.split()]
     listing = subprocess.run(["ldd", *programs], capture_output=True, text=True, check=True).stdout
     files = {f"bin/{Path(path).name}": path for path in programs}
     files |= {path[1:]: path for path in re.findall(r"(/\S+) \(0x", listing)}
+    return [entry(name, Path(path).read_bytes(), mode=0o755) for name, path in files.items()]
+
+
+@functools.cache
+def shell_layer():
+    """A root with a shell and a few tools. It is also a root tarball."""
     return layer(
         entry("tmp/", mode=0o1777),
         entry("root/", mode=0o700),
         entry("etc/passwd", "root:x:0:0:root:/root:/bin/sh\n"),
         entry("etc/group", "root:x:0:\n"),
-        *(entry(name, Path(path).read_bytes(), mode=0o755) for name, path in files.items()),
+        *program_entries(PROGRAMS),
     )
 
 
@@ -112,6 +117,14 @@ def oci_layout(path, layers, **settings):
     return layout.index(layout.image(layers, **settings))
 
 
+def layout_with_history(path, layers, **settings):
+    """As oci_layout(), for buildah and podman, which build only on an image with a history."""
+    config = json.loads(configuration(layers, **settings))
+    config["history"] = [{"created": "2023-11-14T00:00:00Z"} for _ in layers]
+    layout = Layout(path)
+    return layout.index(layout.image(layers, json.dumps(config).encode(), pack=bytes))
+
+
 def docker_archive(layers, **settings):
     """The bytes that `docker save` writes, in the form that it had before version 25."""
     config = configuration(layers, **settings)
@@ -149,3 +162,17 @@ def add_debian(user, name, root="debian"):
     with debian_tarball(root).open("rb") as stream:
         user.run("image", "import", name, "-", stdin=stream, status=0, timeout=300)
     return ["--set", f"sandbox.root=image:{name}"]
+
+
+def root_of(user, name):
+    """The folder with a stored image's files."""
+    found = json.loads(user.run("image", "inspect", name, status=0).stdout)["digest"]
+    return user.state / "snapshots/trees" / found.removeprefix("sha256:") / "tree/root"
+
+
+def owners_of(root):
+    """By path, the uid, gid and mode that the image's list of owners has."""
+    file = root / "../owners"
+    rows = os.fsdecode(file.read_bytes() if file.exists() else b"").partition("\n")[2]
+    fields = (row.split(" ", 4) for row in rows.split("\0")[:-1])
+    return {path: (int(uid), int(gid), int(mode, 8)) for uid, gid, mode, _, path in fields}

@@ -9,8 +9,9 @@ import textwrap
 
 import pytest
 
-from lab import images, oci_registry
-from lab.images import entry, layer, symlink
+from lab import images, kernel, oci_registry
+from lab.images import entry, layer, owners_of, root_of, symlink
+from lab.registries import GitHost
 
 PASSWD = "root:x:0:0:root:/root:/bin/sh\napp:x:1000:1001::/home/app:/bin/sh\n"
 GROUP = "root:x:0:\napp:x:1001:\nstaff:x:50:\n"
@@ -40,18 +41,8 @@ def inspect(user, name="app"):
     return json.loads(user.run("image", "inspect", name, status=0).stdout)
 
 
-def root_of(user, name="app"):
-    return user.state / "snapshots/trees" / inspect(user, name)["digest"][7:] / "tree/root"
-
-
 def listing(top):
     return sorted(str(path.relative_to(top)) for path in top.rglob("*"))
-
-
-def owners_of(root):
-    rows = (root / "../owners").read_text().partition("\n")[2].split("\0")[:-1]
-    fields = (row.split(" ", 4) for row in rows)
-    return {path: (int(u), int(g), int(mode, 8) & 0o7777) for u, g, mode, _, path in fields}
 
 
 def stored(user):
@@ -80,6 +71,7 @@ def test_stages_variables_and_settings(user, base):
         RUN <<EOF
         [[ $B == two* ]] && echo $A$C >/result
         rm /bin/find
+        echo kept >/run/file
         EOF
         USER app:staff
         RUN echo $(id -u):$(id -g):$HOME >/tmp/who
@@ -88,11 +80,11 @@ def test_stages_variables_and_settings(user, base):
         ENTRYPOINT ["run"]
         """
     build(user, text, "--build-arg", "FROM=base", "--build-arg", "WORD=given", "--label", "k=v")
-    root, settings = root_of(user), inspect(user)["config"]["config"]
+    root, settings = root_of(user, "app"), inspect(user)["config"]["config"]
     assert (root / "usr/share/made").read_text() == "given one\n"
     assert (root / "result").read_text() == "21\n"
     assert (root / "tmp/who").read_text() == "1000:50:/home/app\n"
-    added = {"result", "tmp/who", "usr/share/made"}
+    added = {"result", "run", "run/file", "tmp/who", "usr/share/made"}
     assert set(listing(root)) == set(listing(root_of(user, "base"))) - {"bin/find"} | added
     assert settings == {
         "Env": ["PATH=/bin", "A=2", "B=two words", "C=1"],
@@ -128,7 +120,7 @@ def test_copy_and_add(user, base):
         B
         """
     build(user, text)
-    top = root_of(user) / "t"
+    top = root_of(user, "app") / "t"
     files = {name: (top / name).read_bytes() for name in listing(top) if (top / name).is_file()}
     assert gzip.decompress(files.pop("added/plain.gz")) == b"no tar"
     assert files == {
@@ -142,8 +134,8 @@ def test_copy_and_add(user, base):
         "texts/A": b'1 "q"\n',
         "texts/B": b"$X\n",
     }
-    owners = owners_of(root_of(user))
-    assert owners["t/renamed"] == (1000, 1001, 0o4750) and owners["t/added/p/q"][0] == 7
+    owners = owners_of(root_of(user, "app"))
+    assert owners["t/renamed"] == (1000, 1001, 0o104750) and owners["t/added/p/q"][0] == 7
     assert (top / "renamed").stat().st_mode & 0o7777 == 0o750
 
 
@@ -162,8 +154,8 @@ def test_steps_are_cached_by_content_and_policy(user, base):
     times = os.stat(user.workspace / "a")
     os.utime(user.write("a", "other"), ns=(times.st_atime_ns, times.st_mtime_ns))
     assert built(user, text)["cached"] == 1
-    assert (root_of(user) / "two").read_text() == "other"
-    assert (root_of(user) / "bin/sh").samefile(root_of(user, "base") / "bin/sh")
+    assert (root_of(user, "app") / "two").read_text() == "other"
+    assert (root_of(user, "app") / "bin/sh").samefile(root_of(user, "base") / "bin/sh")
     assert built(user, text, "-p", "offline")["cached"] == 0
     assert built(user, text, "--no-cache")["cached"] == 0
     user.run("image", "prune", status=0)
@@ -194,7 +186,7 @@ def test_add_fetches_under_the_policy(user, base, net):
     assert site.connections == []
     build(user, text)
     build(user, text)
-    assert (root_of(user) / "d/b c.txt").read_text() == "fetched" and len(site.requests) == 1
+    assert (root_of(user, "app") / "d/b c.txt").read_text() == "fetched" and len(site.requests) == 1
     wrong = f"FROM base\nADD --checksum=sha256:{'0' * 64} http://files.test/a /a"
     assert "has the checksum" in build(user, wrong, status=125).stderr
 
@@ -218,7 +210,7 @@ def test_mounts_leave_nothing_in_the_image(user, base, lab, mode):
         """
     flags = ["--secret", f"id=t,src={secret}", "--set", f"files.mode={mode}"]
     build(user, text, *flags, "--set", f"network.ca={lab.ca.file}")
-    root = root_of(user)
+    root = root_of(user, "app")
     assert (root / "seen").read_text() == f"kept\nbound{GROUP}14\nbash\n"
     assert set(listing(root)) ^ set(listing(root_of(user, "base"))) == {"seen", "bin/tar"}
     kept = (path for path in user.state.rglob("*") if path.is_file() and not path.is_symlink())
@@ -229,8 +221,8 @@ def test_the_policys_certificates_stay_out_of_the_image(user, lab):
     images.add(user, "base", entry("etc/ssl/certs/ca-certificates.crt", "theirs\n"))
     text = "FROM base\nRUN cat /etc/ssl/certs/ca-certificates.crt >/seen"
     build(user, text, "--set", f"network.ca={lab.ca.file}")
-    assert "CERTIFICATE" in (root_of(user) / "seen").read_text()
-    assert (root_of(user) / "etc/ssl/certs/ca-certificates.crt").read_text() == "theirs\n"
+    assert "CERTIFICATE" in (root_of(user, "app") / "seen").read_text()
+    assert (root_of(user, "app") / "etc/ssl/certs/ca-certificates.crt").read_text() == "theirs\n"
 
 
 def test_nothing_outside_the_context_is_read(user, base):
@@ -245,7 +237,7 @@ def test_nothing_outside_the_context_is_read(user, base):
         assert "Dockerfile:2: " in build(user, f"FROM base\nCOPY {source} /x", status=125).stderr
     build(user, "FROM base\nRUN --mount=source=folder,target=/m true", status=125)
     build(user, "FROM scratch\nCOPY in /x\nCOPY . /all\nCOPY */file /none/")
-    root = root_of(user)
+    root = root_of(user, "app")
     assert (root / "x").read_text() == "public" and (root / "all/out").readlink() == outside
     assert not (root / "none").exists() and not (root / "all/ignored").exists()
     r = user.run("image", "build", "-t", "app", "-f", "out", ".", status=125)
@@ -295,6 +287,52 @@ def test_an_interrupted_build_leaves_nothing(user, base, ending):
     assert user.run("ps", "--json", status=0).stdout == ""
 
 
+def test_a_file_edited_during_a_build_is_not_cached_as_the_old_one(user, base):
+    text = """FROM base AS early
+        COPY a /a
+        FROM base AS slow
+        RUN echo 'wai''ting'; until [ -e /gate/open ]; do sleep 0.02; done
+        FROM early
+        COPY --from=slow /etc/group /g"""
+    user.write("Dockerfile", text)
+    user.write("a", "old")
+    (user.tmp / "gate").mkdir()
+    flags = ["--write", f"{user.tmp}/gate -> /gate"]
+    building = user.spawn("image", "build", "-t", "app", *flags, ".")
+    building.wait_for("waiting")
+    user.write("a", "new")
+    user.write(user.tmp / "gate/open", "")
+    building.wait(status=0)
+    assert (root_of(user, "app") / "a").read_text() == "new"
+    user.write("a", "old")
+    build(user, text, *flags)
+    assert (root_of(user, "app") / "a").read_text() == "old"
+
+
+def test_a_full_disk_is_named_and_changes_nothing(user):
+    user.state.mkdir(exist_ok=True)
+    kernel.mount("small", user.state, "tmpfs", options=f"size=1m,uid={user.uid},mode=700")
+    user.write("big", b"x" * (2 << 20))
+    r = build(user, "FROM scratch\nCOPY big /", status=125)
+    assert "Dockerfile:2: " in r.stderr and "No space left" in r.stderr and stored(user) == []
+
+
+def test_add_clones_a_repository(user, lab, net):
+    host = GitHost(lab)
+    host.add("tool", {"src/main.c": "code", "README": "text"})
+    net.http("git.test", host)
+    url = "http://git.test/tool.git"
+    build(user, f"FROM scratch\nADD {url} /all\nADD {url}#HEAD:src /part")
+    wanted = "all all/README all/src all/src/main.c part part/main.c"
+    assert listing(root_of(user, "app")) == wanted.split()
+    build(user, f"FROM scratch\nADD --keep-git-dir {url} /")
+    assert (root_of(user, "app") / ".git/HEAD").exists()
+    assert (
+        "the commit is" in build(user, f"FROM scratch\nADD --checksum=x {url} /", status=125).stderr
+    )
+    assert "not in the repo" in build(user, f"FROM scratch\nADD {url}#:../.. /", status=125).stderr
+
+
 def test_concurrent_builds_run_a_step_once(user, base):
     user.write("Dockerfile", "FROM base\nRUN sleep 0.2; echo 1 >/a\nRUN echo 2 >/b")
     all_of = [user.spawn("image", "build", "-t", f"app{i}", ".") for i in range(3)]
@@ -309,9 +347,9 @@ def test_from_pulls_once_and_triggers_run(user, net):
     build(user, f"FROM {ref}", "-t", "team/app:2")
     seen = len(registry.requests)
     build(user, f"FROM team/app:2\nCOPY --from={ref} /etc/group /g")
-    assert listing(root_of(user))[-1] == "tmp" and len(registry.requests) == seen
-    assert (root_of(user) / "from-trigger").read_text() == "text"
-    assert (root_of(user) / "g").read_text() == "root:x:0:\n"
+    assert listing(root_of(user, "app"))[-1] == "tmp" and len(registry.requests) == seen
+    assert (root_of(user, "app") / "from-trigger").read_text() == "text"
+    assert (root_of(user, "app") / "g").read_text() == "root:x:0:\n"
 
 
 @pytest.mark.parametrize("mode", ["overlay", "copy"])
@@ -324,13 +362,13 @@ def test_commit(user, mode):
     user.run("exec", live, "--", "sh", "-c", script, status=0)
     user.run("image", "commit", live, "app", status=0)
     user.run("stop", live, status=0)
-    changed = set(listing(root_of(user))) ^ set(listing(root_of(user, "base")))
+    changed = set(listing(root_of(user, "app"))) ^ set(listing(root_of(user, "base")))
     assert changed == {"work/old", "work/new", "d/old", "d/new"}
     r = user.run("--set", "sandbox.root=image:app", sh="echo $A; cat /work/new /d/new", status=0)
     assert r.stdout == "1\n1\n2\n"
     assert "--keep-caches" in user.run("image", "commit", live, "x", status=125).stderr
     user.run(*flags, "--keep-caches", sh=script, status=0)
     user.run("image", "commit", "last", "ended", status=0)
-    assert listing(root_of(user, "ended")) == listing(root_of(user))
+    assert listing(root_of(user, "ended")) == listing(root_of(user, "app"))
     user.run(sh="true", status=0)
     assert "not an image" in user.run("image", "commit", "last", "x", status=125).stderr

@@ -13,8 +13,8 @@
 
 #define BUILD_STEP "build:"
 #define BUILD_CACHE "build-cache:"
-#define BUILD_FORMAT 1 /* a part of each key: raise it when a step gives other files than before   \
-			*/
+/* A part of each key. Raise it when a step gives other files than it did. */
+#define BUILD_FORMAT 1
 
 struct key {
 	char hex[SHA256_HEX + 1];

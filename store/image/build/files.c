@@ -212,6 +212,7 @@ int builder_store(struct builder *b, struct image_draft *draft, const char *name
 		json_pack("{ss ss}", "architecture", plan_architecture(), "os", "linux");
 
 	b->wrote = true;
+	draft->transient = !name;
 	run_layer_stamp(config);
 	return image_draft_store(draft, name, config, image, err);
 }

@@ -144,10 +144,22 @@ int patterns_parse(struct strv *patterns, const char *text, size_t len, unsigned
 	return r;
 }
 
+char *paths_glob(const char *pattern, size_t len)
+{
+	AUTO_BUF struct buf glob = { 0 };
+
+	for (size_t i = 0; i < len; i++) {
+		if (pattern[i] == '!' && i > 0 && pattern[i - 1] == '[')
+			buf_add_char(&glob, '\\');
+		buf_add_char(&glob, pattern[i]);
+	}
+	return buf_take(&glob);
+}
+
 static bool matches_single(const char *pattern, size_t len, char c)
 {
 	if (*pattern == '[') {
-		AUTO_FREE char *set = xstrndup(pattern, len);
+		AUTO_FREE char *set = paths_glob(pattern, len);
 
 		return fnmatch(set, (char[]){ c, '\0' }, FNM_PATHNAME) == 0;
 	}
@@ -212,7 +224,7 @@ static bool matches(const char *pattern, const char *path, bool partly)
 
 bool patterns_match(const struct strv *patterns, const char *path)
 {
-	for (size_t i = patterns->n; i-- > 0;)
+	for (size_t i = patterns ? patterns->n : 0; i-- > 0;)
 		if (matches(patterns->v[i] + 1, path, false))
 			return *patterns->v[i] != '!';
 	return false;

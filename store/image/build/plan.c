@@ -117,6 +117,20 @@ static int start_from_image(struct planner *planner, struct stage *stage, const 
 	return r ?: adopt_config(planner, stage, err);
 }
 
+/* An image that --from names is a stage with no instructions. */
+static int plan_image(struct planner *planner, const char *name, size_t *index, struct error *err)
+{
+	struct build_plan *plan = planner->plan;
+
+	for (*index = planner->n_written; *index < plan->n_stages; ++*index)
+		if (strcmp(plan->stages[*index].image ?: "scratch", name) == 0)
+			return 0;
+	if (plan->n_stages == PLAN_STAGES_MAX)
+		return fail(err, E2BIG, "more than %d stages and images", PLAN_STAGES_MAX);
+	ARRAY_PUSH(plan->order, plan->n_order, *index);
+	return start_from_image(planner, &plan->stages[plan->n_stages++], name, NULL, err);
+}
+
 /* NOLINTBEGIN(misc-no-recursion): a stage uses only earlier ones, and there are few */
 static int plan_stage(struct planner *planner, struct stage *stage, struct error *err);
 
@@ -130,23 +144,14 @@ int plan_source(struct planning *p, const char *name, size_t *index)
 	uint64_t number;
 	int r;
 
-	if (!stage && text_to_u64(name, UINT64_MAX, &number))
-		stage = &plan->stages[MIN(number, planner->n_written)];
-	if (stage && stage >= p->stage)
+	if (stage)
+		number = (uint64_t)(stage - plan->stages);
+	else if (!text_to_u64(name, UINT64_MAX, &number))
+		return plan_image(planner, name, index, p->err);
+	if (number >= (uint64_t)(p->stage - plan->stages))
 		return fail(p->err, EINVAL, "from=%.80s must be a stage above this one", name);
-	for (size_t i = planner->n_written; !stage && i < plan->n_stages; i++)
-		if (strcmp(plan->stages[i].image ?: "scratch", name) == 0)
-			stage = &plan->stages[i];
-	if (stage) {
-		r = plan_stage(planner, stage, p->err);
-	} else if (plan->n_stages == PLAN_STAGES_MAX) {
-		return fail(p->err, E2BIG, "more than %d stages and images", PLAN_STAGES_MAX);
-	} else {
-		stage = &plan->stages[plan->n_stages++];
-		r = start_from_image(planner, stage, name, NULL, p->err);
-		ARRAY_PUSH(plan->order, plan->n_order, plan->n_stages - 1);
-	}
-	*index = (size_t)(stage - plan->stages);
+	*index = (size_t)number;
+	r = plan_stage(planner, &plan->stages[number], p->err);
 	if (r == 0)
 		plan->line = line;
 	return r;

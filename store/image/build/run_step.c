@@ -241,6 +241,25 @@ static bool compresses(const struct strv *argv)
 	return false;
 }
 
+/* A sandbox puts a tmpfs where its root lacks one of these, and what is written there is lost. */
+static int add_usual_folders(struct running *run, struct destination *to, struct error *err)
+{
+	static const struct layer_entry folders[] = {
+		{ (char *)"tmp", .mode = 01777, .mtime.tv_nsec = UTIME_OMIT },
+		{ (char *)"root", .mode = 0700, .mtime.tv_nsec = UTIME_OMIT },
+		{ (char *)"run", .mode = 0755, .mtime.tv_nsec = UTIME_OMIT },
+	};
+	int r = 0;
+
+	for (size_t i = 0; r >= 0 && i < ARRAY_LEN(folders); i++) {
+		AUTO_FREE char *real = NULL;
+
+		r = destination_find(to, folders[i].path, false, &real, err) ?:
+			    destination_make_folders(to, real, &folders[i], &run->stubs, err);
+	}
+	return MIN(r, 0);
+}
+
 static int make_root(struct running *run, struct error *err)
 {
 	static const struct layer_entry folder = { .mode = 0755, .mtime.tv_nsec = UTIME_OMIT };
@@ -256,6 +275,7 @@ static int make_root(struct running *run, struct error *err)
 	if (r < 0)
 		return r;
 	describe_job(run);
+	r = add_usual_folders(run, &to, err);
 	for (size_t i = 0; r == 0 && i < run->n_mounts; i++)
 		r = add_mount(run, &run->mounts[i], &to, err);
 	r = r ?: MIN(destination_find(&to, run->job.cwd, true, &cwd, err), 0);

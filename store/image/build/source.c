@@ -134,7 +134,7 @@ static int visit(const struct tree_entry *at, void *arg)
 	if (strv_contains(&l->source->omit, from))
 		return TREE_SKIP;
 	for (size_t i = 0; i < ARRAY_LEN(filters); i++) {
-		if (!filters[i].patterns || !patterns_match(filters[i].patterns, filters[i].path))
+		if (!patterns_match(filters[i].patterns, filters[i].path))
 			continue;
 		if (!S_ISDIR(at->st.st_mode) ||
 		    !patterns_may_except(filters[i].patterns, filters[i].path))
@@ -146,9 +146,8 @@ static int visit(const struct tree_entry *at, void *arg)
 	else if ((r = entry_find(&node, at->dir, at->name, false)) == -ENOENT)
 		return TREE_SKIP;
 	else if (r < 0 || (S_ISDIR(node.st.st_mode) && !kernel_may_list(at->dir, at->name)))
-		r = fail(&l->problem, EACCES,
-			 "cannot read %.200s in %s; .dockerignore leaves it out", from,
-			 l->source->name);
+		r = fail(&l->problem, EACCES, "cannot read %.200s in %s; name it in .dockerignore",
+			 from, l->source->name);
 	else
 		r = add(l, &node, from, at->path);
 	l->failed = r < 0;
@@ -227,8 +226,7 @@ static int list_one(struct lister *l, const char *path, bool matched, struct err
 			    l->source->owners ? "" : "; neither .. nor a symlink leads out of it");
 	if (r != 0)
 		return fail(err, -r, "cannot open %.200s in %s: %s", path, where, strerror(-r));
-	if (!S_ISDIR(node.st.st_mode) && l->request->exclude &&
-	    patterns_match(l->request->exclude, name))
+	if (!S_ISDIR(node.st.st_mode) && patterns_match(l->request->exclude, name))
 		return 0;
 	r = add(l, &node, from, S_ISDIR(node.st.st_mode) ? "" : name);
 	if (r < 0)
@@ -246,13 +244,13 @@ static void match_in(const struct source *source, const char *folder, const char
 {
 	AUTO_ENTRY struct node node = ENTRY_INIT;
 	AUTO_STRV struct strv names = { 0 };
-	AUTO_FREE char *from = NULL;
+	AUTO_FREE char *from = NULL, *glob = paths_glob(pattern, strlen(pattern));
 
 	if (resolve(source, folder, &node, &from) < 0 || tree_list(node.fd, &names) < 0)
 		return;
 	strv_sort_unique(&names);
 	for (size_t i = 0; i < names.n; i++)
-		if (fnmatch(pattern, names.v[i], 0) == 0)
+		if (fnmatch(glob, names.v[i], 0) == 0)
 			strv_take(matches, join(folder, names.v[i]));
 }
 
