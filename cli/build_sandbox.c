@@ -15,6 +15,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "base/userns_many.h"
 #include "cli/build_output.h"
 #include "cli/remote.h"
 
@@ -56,6 +57,8 @@ static int choose_flags(struct build_sandboxes *all, const struct build_job *job
 	strv_take(flags, job->image ?
 				 xasprintf("--set=sandbox.root=" POLICY_IMAGE "%s", job->image) :
 				 xstrdup("--set=sandbox.root=host"));
+	if (!job->image)
+		strv_push(flags, "--set=sandbox.users=one");
 	strv_push(flags, "--keep-caches");
 	strv_push(flags, "--quiet");
 	for (size_t i = 0; r == 0 && i < job->n_secrets; i++)
@@ -214,7 +217,7 @@ static int run(struct build_sandboxes *all, const struct build_job *job, int sig
 	r = stop(sandbox, execute(all, sandbox, job, signals, err), err);
 	if (r == 0 && job->collect)
 		r = collect(sandbox, job, err);
-	removed = tree_remove(sandbox->directory, "files", r < 0 ? NULL : err);
+	removed = userns_remove_tree(sandbox->directory, "files", r < 0 ? NULL : err);
 	return r ?: removed;
 }
 

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/progress.h"
 #include "base/text.h"
+#include "base/userns_many.h"
 #include "cli/build_sandbox.h"
 #include "cli/image.h"
 #include "cli/output.h"
@@ -24,6 +25,7 @@ static struct build_sandboxes sandboxes;
 static struct strv tags;
 static json_t *args, *labels, *secrets;
 static bool default_policy = true;
+static struct error no_users; /* why this machine cannot give a sandbox real users */
 
 static void put(json_t **object, const char *name, json_t *value)
 {
@@ -121,12 +123,14 @@ const struct command_option image_build_options[] = {
 	{ 0 },
 };
 
-/* The flags that follow the user's own say what a build needs, whatever the policy has. */
+/* A policy can turn real users off, but the flags that come last say what every build needs. */
 static int resolve_policy(struct policy **policy, struct error *err)
 {
 	static const char *const needs[] = { "sandbox.user=root", "sandbox.cwd=/",
 					     "files.workspace=none" };
 	struct policy_flags *flags = &policy_flags_given;
+	struct idmap ids;
+	int r = 0;
 
 	for (size_t i = 0; i < flags->n; i++)
 		if (policy_flag_is_file(&flags->v[i]) ||
@@ -136,7 +140,10 @@ static int resolve_policy(struct policy **policy, struct error *err)
 		policy_flags_prepend(flags, DEFAULT_POLICY);
 	for (size_t i = 0; i < ARRAY_LEN(needs); i++)
 		ARRAY_PUSH(flags->v, flags->n, (struct policy_flag){ "set", NULL, needs[i] });
-	return policy_flags_resolve(flags, NULL, policy, err);
+	*policy = policy_new(NULL);
+	if ((idmap_get(&ids, &no_users) ?: userns_check_many(&ids, &no_users)) == 0)
+		r = policy_set(*policy, "sandbox.users=many", err);
+	return r ?: policy_flags_apply(flags, *policy, err);
 }
 
 /* A step that ran under one policy does not stand in for a run under another. Limits aside. */
@@ -148,7 +155,7 @@ static char *describe_conditions(const struct policy *policy)
 	AUTO_BUF struct buf text = { 0 };
 	char hex[SHA256_HEX + 1];
 
-	buf_add_str(&text, network);
+	buf_printf(&text, "%d %s", policy->sandbox.users, network);
 	for (size_t i = 0; i < policy->env.set.n; i++)
 		buf_printf(&text, "%s%c", policy->env.set.v[i], 0);
 	for (size_t i = 0; i < policy->env.pass.n; i++)
@@ -166,6 +173,10 @@ static int run_job(const struct build_job *job, struct error *err)
 	if (default_policy && !sandboxes.runs.n && !request.quiet)
 		say("this build may reach the public internet (policy `" DEFAULT_POLICY
 		    "`); -p or --allow chooses another policy");
+	if (job->image && *no_users.text && sandboxes.policy->sandbox.users == SANDBOX_USERS_ONE) {
+		say("the steps have one uid, so a chown in them has no effect: %s", no_users.text);
+		*no_users.text = '\0';
+	}
 	return build_sandbox_run(&sandboxes, job, err);
 }
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import images
+from lab import images, setups
 from lab.images import entry, hard_link, layer, symlink
 
 pytestmark = pytest.mark.interop
@@ -148,6 +148,13 @@ SHAPES = {
         RUN echo $(id -u) $(id -g) >/tmp/numbers
         USER root
         RUN echo $(id -u) $HOME >/tmp/root
+        """,
+    "real owners": """
+        FROM base
+        COPY src /src
+        RUN chown -R app:staff /src && chmod g+s /src/lib && cp /bin/id /id && chmod 6755 /id
+        USER app
+        RUN touch /src/lib/new /src/own && /id -u >/src/setuid; touch /etc/refused || true
         """,
     "stages": """
         FROM base AS common
@@ -290,6 +297,8 @@ def with_buildah(lab, root, user, layout, flags):
 def test_the_same_as_buildah(lab, user, root, shape):
     text, ignore = SHAPES[shape] if isinstance(SHAPES[shape], tuple) else (SHAPES[shape], "")
     text = text if "\r" in text else textwrap.dedent(text.replace("\t", "\0")).replace("\0", "\t")
+    if shape == "real owners" and (reason := setups.without_subordinate_ids()):
+        pytest.skip(reason)
     plain = "\n".join(text.split(PLAIN)[1:]) or text
     write_context(user)
     user.write(".dockerignore", ignore)
