@@ -65,7 +65,7 @@ static int print_findings(bool json)
 	return ok ? 0 : 1;
 }
 
-/* The shipped profile, with its quoted path replaced by ours: the tree may have been moved. */
+/* The shipped profile, with its quoted prefix replaced by ours: the tree may have been moved. */
 static int print_apparmor(struct error *err)
 {
 	AUTO_BUF struct buf profile = { 0 };
@@ -77,6 +77,7 @@ static int print_apparmor(struct error *err)
 		r = install_path(INSTALL_SHARE "apparmor/agentrun", &path, err);
 	if (r < 0)
 		return r;
+	program[strlen(program) - strlen("/bin/agentrun")] = '\0';
 	if (strpbrk(program, "\"\\*?[]{}^@\n"))
 		return fail(err, EINVAL,
 			    "AppArmor would read %s as a pattern: install agentrun elsewhere",

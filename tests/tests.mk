@@ -13,7 +13,7 @@ UNPACK_REGISTRY = scripts/unpack-packages --alone $$(dpkg --print-architecture) 
 RUN_PYTEST = AGENTRUN_BUILD=$(BUILD) tests/run -q -n $(JOBS) --dist worksteal $(PYTEST_FLAGS)
 
 .PHONY: check check-e2e check-slow check-setups check-interop sanitize demo bench
-.PHONY: check-everyday check-vm check-arm64
+.PHONY: check-everyday check-vm check-apparmor check-arm64
 .PHONY: lint lint-format lint-tidy lint-probes lint-python
 
 check:
@@ -64,6 +64,11 @@ check-vm:
 	@scripts/install-packages build demo test vm
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	@tests/vm/boot $$(dpkg --print-architecture) $(BUILD) $(VM_PYTEST)
+	$(if $(filter file,$(origin VM_TESTS)),@$(MAKE) $(SUBMAKE_FLAGS) check-apparmor)
+
+# User namespaces are mediated from Linux 6.7 and AppArmor 4, which Debian 12 lacks.
+check-apparmor:
+	@VM_SUITE=trixie $(MAKE) $(SUBMAKE_FLAGS) check-vm VM_TESTS=tests/vm/test_apparmor.py
 
 check-arm64:
 	@scripts/install-packages vm

@@ -10,6 +10,11 @@
 #include "base/subprocess.h"
 #include "launcher/doctor/check.h"
 
+#define LABEL "/proc/self/attr/apparmor/current"
+#define LOAD_PROFILE                                                                               \
+	"agentrun doctor --apparmor | sudo tee /etc/apparmor.d/agentrun\n"                         \
+	"sudo apparmor_parser -r /etc/apparmor.d/agentrun"
+
 static bool sysctl_is(const char *name, const char *value)
 {
 	AUTO_FREE char *path = xasprintf("/proc/sys/%s", name);
@@ -51,7 +56,7 @@ static bool seccomp_blocks_clone(void)
 
 static void explain_refusal(struct finding *finding, const struct error *err)
 {
-	AUTO_FREE char *label = doctor_read_line("/proc/self/attr/apparmor/current");
+	AUTO_FREE char *label = doctor_read_line(LABEL);
 
 	if (seccomp_blocks_clone())
 		finding_set(
@@ -67,16 +72,20 @@ static void explain_refusal(struct finding *finding, const struct error *err)
 			"sudo sysctl -w kernel.unprivileged_userns_clone=1\n"
 			"To keep the setting, add it to a file in /etc/sysctl.d/.",
 			"user namespaces are switched off: kernel.unprivileged_userns_clone is 0");
-	else if (strstr(label, "(enforce)"))
+	else if (strstr(label, "agentrun-job"))
+		finding_set(finding, HEALTH_FAIL,
+			    "On the host:\n"
+			    "echo userns, | sudo tee /etc/apparmor.d/local/agentrun-job\n"
+			    "sudo systemctl reload apparmor",
+			    "agentrun's AppArmor profile keeps user namespaces from a sandbox");
+	else if (strstr(label, "(enforce)") && strcmp(label, "agentrun (enforce)") != 0)
 		finding_set(finding, HEALTH_FAIL,
 			    "In Docker, add --security-opt apparmor=unconfined to `docker run`.\n"
 			    "Elsewhere, start agentrun from outside that profile.",
 			    "the AppArmor profile %s confines this process (%s)", label, err->text);
 	else if (sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1"))
 		finding_set(
-			finding, HEALTH_FAIL,
-			"agentrun doctor --apparmor | sudo tee /etc/apparmor.d/agentrun\n"
-			"sudo apparmor_parser -r /etc/apparmor.d/agentrun",
+			finding, HEALTH_FAIL, LOAD_PROFILE,
 			"AppArmor restricts user namespaces to programs that have a profile (%s)",
 			err->text);
 	else
@@ -94,11 +103,15 @@ static int nothing(struct error *err)
 
 void check_userns(struct finding *finding)
 {
+	AUTO_FREE char *label = doctor_read_line(LABEL);
 	struct error err;
 	int r = doctor_probe(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP, NULL,
 			     nothing, &err);
 
-	if (r == 0)
+	if (r == 0 && strcmp(label, "agentrun (unconfined)") == 0)
+		finding_set(finding, HEALTH_NOTE, LOAD_PROFILE,
+			    "an old AppArmor profile hands user namespaces to all that agentrun starts");
+	else if (r == 0)
 		finding_set(finding, HEALTH_OK, NULL, "user namespaces work");
 	else if (strstr(err.text, "AGENTRUN_UID"))
 		finding_set(

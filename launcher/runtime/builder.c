@@ -18,6 +18,7 @@
 #include "base/msg.h"
 #include "base/subprocess.h"
 #include "base/userns.h"
+#include "launcher/runtime/apparmor.h"
 #include "netns/netns.h"
 #include "policy/decide/decide.h"
 #include "protocol/capabilities.h"
@@ -119,6 +120,11 @@ static int join_network(struct builder *b, struct error *err)
 	return 0;
 }
 
+static int change_profile(struct builder *b, struct error *err)
+{
+	return apparmor_enter_init(err);
+}
+
 static int enter_root(struct builder *b, struct error *err)
 {
 	int r = root_enter(b->plan->root, err);
@@ -206,6 +212,7 @@ static int (*const stages[])(struct builder *b, struct error *err) = {
 	build_root,	 /* not yet the root, so that the host's tree can be bound */
 	join_network,	 /* before /sys is mounted, which shows its interfaces */
 	install_trust,	 /* as late as possible, since it waits for the router */
+	change_profile,	 /* AppArmor's, while /proc is the host's */
 	enter_root,	 /* from here on, the host's files are out of reach */
 	drop_privileges, /* all of the above needs them */
 	become_init,	 /* sheds the caller's memory, environment and descriptors */

@@ -92,7 +92,7 @@ def test_the_apparmor_profile_names_this_copy(user, lab):
     moved = user.home / "moved tree"
     shutil.copytree(lab.prefix, moved)
     profile = user.host(moved / "bin/agentrun", "doctor", "--apparmor", status=0).stdout
-    assert f'profile agentrun "{moved}/bin/agentrun" flags=(unconfined) {{\n  userns,\n' in profile
+    assert f'\n@{{agentrun}}="{moved}"\n' in profile and "/usr" not in profile
 
 
 def test_a_masked_proc(user):
