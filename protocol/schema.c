@@ -110,6 +110,8 @@ const struct schema_event schema_events[] = {
 		F(by, TEXT), F(message, OPT | TEXT), F(tasks, NUMBER), F(connections, NUMBER),
 		F(took_ms, NUMBER)) } },
 	{ "release", FROM_SUPERVISOR, { FIELDS(F(by, TEXT), F(held_ms, NUMBER)) } },
+	{ "oom_kill", FROM_SUPERVISOR, { FIELDS(
+		F(count, COUNT), F(process, OPT | TEXT), F(bytes, OPT | NUMBER)) } },
 	{ "abort", FROM_SUPERVISOR, { FIELDS(F(reason, TEXT), F(message, TEXT)) } },
 	{ "exit", FROM_SUPERVISOR, { outcome } },
 	{ 0 },

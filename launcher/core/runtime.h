@@ -25,7 +25,16 @@ struct sandbox_usage {
 
 struct memory_usage {
 	uint64_t bytes;
-	bool incomplete; /* some process did not show its memfds */
+	uint64_t ownerless; /* the part that would stay if every process died */
+	bool provisional; /* a new process was left out, as it may be living in its parent's memory
+			   */
+	bool incomplete;  /* some process did not show its memfds */
+};
+
+struct killed_process {
+	int pidfd; /* the caller's to close */
+	char name[64];
+	uint64_t bytes;
 };
 
 /* Owns `fd`, or gets -1. It is not called once the sandbox has exited. */
@@ -48,6 +57,8 @@ struct runtime {
 	/* The first comes before any job. The second may count too much while below `limit`. */
 	int (*track_memory)(struct error *err);
 	struct memory_usage (*measure_memory)(uint64_t limit);
+	bool (*kill_largest)(
+		struct killed_process *out); /* NULL if processes cannot be told apart */
 	void (*shut_down)(int signal); /* signals every process, and exits once all are gone */
 	void (*kill)(void);	       /* these two also work without create() */
 	void (*destroy)(void);

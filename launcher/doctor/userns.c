@@ -109,8 +109,9 @@ void check_userns(struct finding *finding)
 			     nothing, &err);
 
 	if (r == 0 && strcmp(label, "agentrun (unconfined)") == 0)
-		finding_set(finding, HEALTH_NOTE, LOAD_PROFILE,
-			    "an old AppArmor profile hands user namespaces to all that agentrun starts");
+		finding_set(
+			finding, HEALTH_NOTE, LOAD_PROFILE,
+			"an old AppArmor profile hands user namespaces to all that agentrun starts");
 	else if (r == 0)
 		finding_set(finding, HEALTH_OK, NULL, "user namespaces work");
 	else if (strstr(err.text, "AGENTRUN_UID"))

@@ -150,7 +150,8 @@ static void enable_controller(int home, const char *path, const struct cgroup_re
 	}
 }
 
-static void set_limit(struct cgroup *cgroup, enum cgroup_controller c, uint64_t max)
+static void set_limit(struct cgroup *cgroup, enum cgroup_controller c,
+		      const struct cgroup_request *request)
 {
 	AUTO_CLOSE int events = openat(cgroup->fd, controllers[c].events, O_RDONLY | O_CLOEXEC);
 
@@ -161,14 +162,15 @@ static void set_limit(struct cgroup *cgroup, enum cgroup_controller c, uint64_t 
 	if (epoll_ctl(cgroup->news, EPOLL_CTL_ADD, events,
 		      &(struct epoll_event){ .events = EPOLLPRI }) < 0)
 		return;
-	if (write_number(cgroup->fd, controllers[c].max, max) < 0)
+	if (write_number(cgroup->fd, controllers[c].max, request->max[c]) < 0)
 		return;
 	cgroup->events[c] = take_fd(&events);
 	if (c == CGROUP_MEMORY) {
 		/* Or the host's swap would fill first. The file is absent if swap is not accounted.
 		 */
 		(void)!write_existing(cgroup->fd, "memory.swap.max", "0");
-		(void)!write_existing(cgroup->fd, "memory.oom.group", "1");
+		(void)!write_existing(cgroup->fd, "memory.oom.group",
+				      request->kill_one ? "0" : "1");
 	}
 }
 
@@ -183,7 +185,7 @@ static bool build(struct cgroup *cgroup, const struct cgroup_request *request)
 		return false;
 	for (enum cgroup_controller c = 0; c < CGROUP_CONTROLLERS; c++)
 		if (request->max[c] != UINT64_MAX)
-			set_limit(cgroup, c, request->max[c]);
+			set_limit(cgroup, c, request);
 	return write_number(cgroup->fd, SANDBOX "/cgroup.procs", (uint64_t)request->init) == 0;
 }
 
@@ -212,13 +214,25 @@ bool cgroup_enforces(const struct cgroup *cgroup, enum cgroup_controller control
 	return cgroup && cgroup->events[controller] >= 0;
 }
 
-bool cgroup_was_hit(const struct cgroup *cgroup, enum cgroup_controller controller)
+static uint64_t count_events(const struct cgroup *cgroup, enum cgroup_controller controller,
+			     const char *counter)
 {
 	char text[512] = "";
 
-	return cgroup_enforces(cgroup, controller) &&
-	       pread(cgroup->events[controller], text, sizeof(text) - 1, 0) > 0 &&
-	       procfs_number(text, controllers[controller].counter) > 0;
+	if (!cgroup_enforces(cgroup, controller) ||
+	    pread(cgroup->events[controller], text, sizeof(text) - 1, 0) <= 0)
+		return 0;
+	return procfs_number(text, counter);
+}
+
+bool cgroup_was_hit(const struct cgroup *cgroup, enum cgroup_controller controller)
+{
+	return count_events(cgroup, controller, controllers[controller].counter) > 0;
+}
+
+uint64_t cgroup_oom_kills(const struct cgroup *cgroup)
+{
+	return count_events(cgroup, CGROUP_MEMORY, "oom_kill ");
 }
 
 int cgroup_events_fd(const struct cgroup *cgroup)

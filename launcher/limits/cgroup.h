@@ -35,6 +35,7 @@ struct cgroup_request {
 	const char *run_id;
 	pid_t init, router;
 	uint64_t max[CGROUP_CONTROLLERS]; /* bytes and tasks; UINT64_MAX for no limit */
+	bool kill_one; /* when memory runs out, the largest process dies, and not all */
 };
 
 /* Makes the run's cgroup, with what limits it can, and moves init in. NULL if not permitted. */
@@ -44,7 +45,10 @@ struct cgroup *cgroup_create(const struct cgroup_request *request);
 bool cgroup_enforces(const struct cgroup *cgroup, enum cgroup_controller controller);
 bool cgroup_was_hit(const struct cgroup *cgroup, enum cgroup_controller controller);
 
-/* Readable when cgroup_was_hit() may have changed, until that is called. -1 without limits. */
+/* How many processes the kernel has killed for lack of memory. Takes NULL. */
+uint64_t cgroup_oom_kills(const struct cgroup *cgroup);
+
+/* Readable when those counts may have changed, until they are read. -1 without limits. */
 int cgroup_events_fd(const struct cgroup *cgroup);
 
 /* The CPU time of every process that is or was in it. */

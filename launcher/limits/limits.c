@@ -167,10 +167,7 @@ static void on_notice(struct supervisor *s, enum notice notice)
 	/* The kernel forgets the CPU time of processes that die along with init. */
 	if (notice == NOTICE_KILLING && supervisor_runtime(s)->sandbox->proc >= 0)
 		cpu_used(s);
-	if (notice == NOTICE_EXITED)
-		quotas_check(limits.quotas);
-	if (notice == NOTICE_RECORD_GREW)
-		quotas_check_record(limits.quotas);
+	quotas_notice(limits.quotas, notice);
 }
 
 /* If we were stopped, the news of the agent's exit can come before a timer that is overdue. */

@@ -8,17 +8,15 @@
 #include "launcher/agent/agent.h"
 #include "launcher/helper/process_tree.h"
 #include "launcher/limits/disk.h"
+#include "launcher/limits/oom.h"
+#include "launcher/limits/sampler.h"
 #include "launcher/links/router_channel.h"
 #include "launcher/links/router_start.h"
 #include "policy/parse/quantity.h"
 
-#define SAMPLE_MIN_MS 20
-#define SAMPLE_MAX_MS 1000
 #define SAMPLE_TASKS_MS 50
 /* The next sample comes before allocation at this pace could have passed the limit. */
 #define FASTEST_BYTES_PER_MS (4U << 20)
-/* Sampling rests this many times as long as it works. */
-#define SAMPLE_REST_RATIO 10
 /* Nobody is told when RLIMIT_NPROC is hit, so it is set this much higher than the sampled limit. */
 #define TASKS_MARGIN 256
 #define TASKS_MAX (4U << 20) /* PID_MAX_LIMIT, the most that pids.max takes */
@@ -52,7 +50,10 @@ struct quotas {
 	uint64_t max[QUOTAS];
 	bool sampled[QUOTAS], fired[QUOTAS], incomplete[QUOTAS];
 	struct disk_meter disk;
-	struct event *timer, *cgroup_event, *output_event, *disk_event;
+	bool kills_for_memory;
+	struct oom oom;
+	struct sampler *sampler;
+	struct event *cgroup_event, *output_event, *disk_event;
 };
 
 static void fire(struct quotas *q, enum quota which)
@@ -77,12 +78,6 @@ void quotas_check_upload(struct quotas *q)
 		fire(q, UPLOAD);
 }
 
-void quotas_check_record(struct quotas *q)
-{
-	if (q && supervisor_record_size(q->s) > q->max[RECORD])
-		fire(q, RECORD);
-}
-
 static void on_disk_verdict(int fd, short what, void *arg)
 {
 	struct quotas *q = arg;
@@ -99,7 +94,9 @@ void quotas_check(struct quotas *q)
 {
 	if (!q)
 		return;
-	if (cgroup_was_hit(q->cgroup, CGROUP_MEMORY))
+	if (q->kills_for_memory)
+		oom_see_kills(&q->oom, q->s, cgroup_oom_kills(q->cgroup));
+	else if (cgroup_was_hit(q->cgroup, CGROUP_MEMORY))
 		fire(q, MEMORY);
 	if (cgroup_was_hit(q->cgroup, CGROUP_PIDS))
 		fire(q, PROCESSES);
@@ -110,49 +107,54 @@ void quotas_check(struct quotas *q)
 	quotas_check_upload(q);
 }
 
+void quotas_notice(struct quotas *q, enum notice notice)
+{
+	if (!q)
+		return;
+	if (notice == NOTICE_RECORD_GREW) {
+		sampler_wake(q->sampler);
+		if (supervisor_record_size(q->s) > q->max[RECORD])
+			fire(q, RECORD);
+	} else if (notice == NOTICE_EXITED) {
+		quotas_check(q);
+		/* Init has died unasked, so the kernel found nothing larger to kill. */
+		if (supervisor_phase(q->s) < PHASE_ENDING &&
+		    cgroup_was_hit(q->cgroup, CGROUP_MEMORY))
+			fire(q, MEMORY);
+	}
+}
+
 static void on_count_changed(int fd, short what, void *arg)
 {
 	quotas_check(arg);
 }
 
-static uint64_t own_cpu_ms(void)
+static uint64_t sample_memory(struct quotas *q)
 {
-	struct timespec used;
+	const uint64_t max = q->max[MEMORY];
+	const struct memory_usage usage = supervisor_runtime(q->s)->measure_memory(max);
 
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return (uint64_t)used.tv_sec * 1000 + (uint64_t)used.tv_nsec / 1000000;
+	q->incomplete[MEMORY] |= usage.incomplete;
+	if (usage.bytes <= max)
+		return usage.provisional ? SAMPLER_AGAIN :
+					   MAX((max - usage.bytes) / FASTEST_BYTES_PER_MS, 1);
+	if (q->kills_for_memory && usage.ownerless <= max && oom_kill_largest(&q->oom, q->s))
+		return SAMPLER_AGAIN;
+	fire(q, MEMORY);
+	return SAMPLER_STOP;
 }
 
-/* Sampling goes on during the grace of another abort, when memory can still run out. */
-static void on_sample_due(int fd, short what, void *arg)
+static uint64_t take_sample(void *arg)
 {
 	struct quotas *q = arg;
-	uint64_t began_ms = own_cpu_ms(), next_ms = SAMPLE_MAX_MS, used;
+	uint64_t next_ms = q->sampled[MEMORY] ? sample_memory(q) : SAMPLE_TASKS_MS;
 
-	if (supervisor_phase(q->s) == PHASE_DRAINING)
-		return;
-	if (q->sampled[PROCESSES]) {
-		if (supervisor_runtime(q->s)->measure().tasks >
-		    q->max[PROCESSES] + 1) { /* and init */
-			fire(q, PROCESSES);
-			return;
-		}
-		next_ms = SAMPLE_TASKS_MS;
-	}
-	if (q->sampled[MEMORY]) {
-		struct memory_usage usage =
-			supervisor_runtime(q->s)->measure_memory(q->max[MEMORY]);
-
-		q->incomplete[MEMORY] |= usage.incomplete;
-		used = usage.bytes;
-		if (used > q->max[MEMORY]) {
-			fire(q, MEMORY);
-			return;
-		}
-		next_ms = MIN(next_ms, (q->max[MEMORY] - used) / FASTEST_BYTES_PER_MS);
-	}
-	next_ms = MAX(next_ms, (own_cpu_ms() - began_ms) * SAMPLE_REST_RATIO);
-	supervisor_arm(q->timer, MAX(MIN(next_ms, SAMPLE_MAX_MS), SAMPLE_MIN_MS));
+	if (!q->sampled[PROCESSES] || next_ms == SAMPLER_STOP)
+		return next_ms;
+	if (supervisor_runtime(q->s)->measure().tasks <= q->max[PROCESSES] + 1) /* and init */
+		return MIN(next_ms, SAMPLE_TASKS_MS);
+	fire(q, PROCESSES);
+	return SAMPLER_STOP;
 }
 
 /* The count is that of the sandbox's user namespace, so the caller's other processes are apart. */
@@ -176,7 +178,8 @@ struct cgroup *quotas_make_cgroup(const struct supervisor *s)
 	const struct policy_limits *policy = &supervisor_plan(s)->policy->limits;
 	struct cgroup_request request = { supervisor_plan(s)->run.id,
 					  supervisor_runtime(s)->sandbox->pid, router_pid(),
-					  .max = { policy->memory, policy->processes } };
+					  .max = { policy->memory, policy->processes },
+					  .kill_one = policy->on_memory == ON_MEMORY_KILL };
 
 	/* Moving a process between cgroups takes milliseconds, so only a limit is worth it. */
 	if (policy->cpu_time_ms == LIMIT_NONE && policy->memory == LIMIT_NONE &&
@@ -194,7 +197,8 @@ int quotas_start(struct supervisor *s, const struct cgroup *cgroup, struct quota
 	const char *policy = (const char *)&supervisor_plan(s)->policy->limits;
 	int r = 0;
 
-	*q = (struct quotas){ .s = s, .cgroup = cgroup, .disk.channel = -1 };
+	*q = (struct quotas){ .s = s, .cgroup = cgroup, .disk.channel = -1, .oom.victim = -1 };
+	q->kills_for_memory = supervisor_plan(s)->policy->limits.on_memory == ON_MEMORY_KILL;
 	*out = q;
 	for (enum quota i = 0; i < QUOTAS; i++)
 		q->max[i] = *(const uint64_t *)(policy + kinds[i].offset);
@@ -214,8 +218,9 @@ int quotas_start(struct supervisor *s, const struct cgroup *cgroup, struct quota
 		q->output_event = supervisor_watch(s, fd, EV_READ, on_count_changed, q);
 	}
 	q->sampled[DISK] = q->max[DISK] != LIMIT_NONE;
-	if ((q->sampled[MEMORY] || q->sampled[DISK]) && process_tree_check(err) < 0) {
-		error_prefix(err, "cannot sample memory or disk");
+	if ((q->sampled[MEMORY] || q->sampled[PROCESSES] || q->sampled[DISK]) &&
+	    process_tree_check(err) < 0) {
+		error_prefix(err, "cannot sample the limits");
 		return -ENOSYS;
 	}
 	if (q->sampled[DISK]) {
@@ -228,10 +233,8 @@ int quotas_start(struct supervisor *s, const struct cgroup *cgroup, struct quota
 		r = cap_tasks(q, err);
 	if (r == 0 && q->sampled[MEMORY])
 		r = supervisor_runtime(s)->track_memory(err);
-	if (r == 0 && (q->sampled[MEMORY] || q->sampled[PROCESSES])) {
-		q->timer = supervisor_watch(s, -1, 0, on_sample_due, q);
-		supervisor_arm(q->timer, SAMPLE_MIN_MS);
-	}
+	if (r == 0 && (q->sampled[MEMORY] || q->sampled[PROCESSES]))
+		q->sampler = sampler_start(s, take_sample, q);
 	return r;
 }
 
@@ -248,14 +251,24 @@ static json_t *describe(const struct quotas *q, enum quota which)
 				  (json_int_t)q->max[which], "enforced_by", method_of(q, which),
 				  "best_effort", q->sampled[which]);
 
-	if (!q->incomplete[which])
-		return limit;
-	json_object_set_new(limit, "incomplete", json_true());
-	if (!supervisor_plan(q->s)->options->quiet)
-		say("warning: limits.%s may have counted too little: the kernel did not show the "
-		    "open files of one of the agent's processes",
-		    kinds[which].key);
+	if (which == MEMORY && q->kills_for_memory)
+		json_object_set_new(limit, "kills", json_integer((json_int_t)q->oom.kills));
+	if (q->incomplete[which])
+		json_object_set_new(limit, "incomplete", json_true());
 	return limit;
+}
+
+static void warn(const struct quotas *q)
+{
+	if (q->oom.kills)
+		say("warning: %" PRIu64
+		    " of the agent's processes %s killed for lack of memory (limits.memory)",
+		    q->oom.kills, q->oom.kills == 1 ? "was" : "were");
+	for (enum quota i = 0; i < QUOTAS; i++)
+		if (q->incomplete[i])
+			say("warning: limits.%s may have counted too little: the kernel did not show "
+			    "the open files of one of the agent's processes",
+			    kinds[i].key);
 }
 
 void quotas_finish(struct quotas *q, json_t *limits)
@@ -265,7 +278,10 @@ void quotas_finish(struct quotas *q, json_t *limits)
 	for (enum quota i = 0; i < QUOTAS; i++)
 		if (q->max[i] != LIMIT_NONE)
 			json_object_set_new(limits, kinds[i].key, describe(q, i));
-	supervisor_unwatch(&q->timer);
+	if (!supervisor_plan(q->s)->options->quiet)
+		warn(q);
+	sampler_free(q->sampler);
+	close_fd(&q->oom.victim);
 	supervisor_unwatch(&q->cgroup_event);
 	supervisor_unwatch(&q->output_event);
 	supervisor_unwatch(&q->disk_event);

@@ -17,9 +17,11 @@ MUST_CHECK int quotas_start(struct supervisor *s, const struct cgroup *cgroup, s
 /* Aborts the run if a count that the kernel, the router or the streams keep says so. Takes NULL. */
 void quotas_check(struct quotas *quotas);
 
-/* The same, for the upload or the record alone. */
+/* The same, for the upload alone. */
 void quotas_check_upload(struct quotas *quotas);
-void quotas_check_record(struct quotas *quotas);
+
+/* The supervisor's notices. Takes NULL. */
+void quotas_notice(struct quotas *quotas, enum notice notice);
 
 /* Adds each limit that is set to the result's `limits`, and frees `quotas`. Takes NULL. */
 void quotas_finish(struct quotas *quotas, json_t *limits);

@@ -311,6 +311,11 @@ static struct memory_usage measure_memory(uint64_t limit)
 	return sample_memory(&memory, limit);
 }
 
+static bool kill_largest(struct killed_process *out)
+{
+	return sample_kill_largest(sandbox.pid, out);
+}
+
 /* The kernel kills the rest of a pid namespace along with its first process. */
 static void kill_all(void)
 {
@@ -349,6 +354,7 @@ const struct runtime runtime_namespaces = {
 	.measure = measure,
 	.track_memory = track_memory,
 	.measure_memory = measure_memory,
+	.kill_largest = kill_largest,
 	.shut_down = shut_down,
 	.kill = kill_all,
 	.destroy = destroy,

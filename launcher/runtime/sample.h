@@ -31,3 +31,10 @@ uint64_t sample_tmpfs(int tmpfs);
  * sharer; to do better costs a walk of every page table.
  */
 struct memory_usage sample_memory(const struct memory_sources *sources, uint64_t limit);
+
+/* What a task has mapped, from the text of its `status`, which may be NULL. */
+uint64_t sample_resident(const char *status);
+bool sample_is_memfd(int fd);
+
+/* False if no process but init is left, or the largest has just exited. */
+MUST_CHECK bool sample_kill_largest(pid_t init, struct killed_process *out);

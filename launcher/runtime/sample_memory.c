@@ -28,6 +28,7 @@ struct survey {
 	int proc;
 	void *memfds; /* a search tree of the inodes that have been counted */
 	uint64_t in_memfds;
+	bool provisional;
 };
 
 uint64_t sample_tmpfs(int tmpfs)
@@ -69,7 +70,7 @@ static bool was_counted(const struct survey *survey, uint64_t inode)
 	return tfind(&inode, &survey->memfds, compare_inodes);
 }
 
-static bool is_memfd(int fd)
+bool sample_is_memfd(int fd)
 {
 	char path[32], link[sizeof(MEMFD_PREFIX)] = "";
 
@@ -82,7 +83,7 @@ static void count_memfd(int fd, const struct stat *st, pid_t holder, void *arg)
 	struct survey *survey = arg;
 	uint64_t *inode;
 
-	if (!is_memfd(fd) || was_counted(survey, st->st_ino))
+	if (!sample_is_memfd(fd) || was_counted(survey, st->st_ino))
 		return;
 	inode = xmalloc(sizeof(*inode));
 	*inode = st->st_ino;
@@ -91,15 +92,21 @@ static void count_memfd(int fd, const struct stat *st, pid_t holder, void *arg)
 	survey->in_memfds += (uint64_t)st->st_blocks * 512;
 }
 
-static uint64_t estimate(struct survey *survey, int task)
+uint64_t sample_resident(const char *status)
 {
 	static const char *const keys[] = { "RssAnon:", "RssShmem:", "VmSwap:", "VmPTE:" };
-	AUTO_FREE char *status = procfs_read(task, "status");
 	uint64_t kib = 0;
 
 	for (size_t i = 0; i < ARRAY_LEN(keys); i++)
 		kib += procfs_number(status, keys[i]);
 	return kib * KIB;
+}
+
+static uint64_t estimate(struct survey *survey, int task)
+{
+	AUTO_FREE char *status = procfs_read(task, "status");
+
+	return sample_resident(status);
 }
 
 /* `line` heads a mapping in smaps: "range permissions offset device inode name". */
@@ -146,8 +153,10 @@ static uint64_t count_exactly(struct survey *survey, int task)
 	AUTO_FREE char *rollup = NULL;
 	uint64_t kib = procfs_number(status, "VmPTE:");
 
-	if (sample_process(task, ".").newborn)
+	if (sample_process(task, ".").newborn) {
+		survey->provisional = true;
 		return 0;
+	}
 	rollup = procfs_read(task, "smaps_rollup");
 	if (!rollup)
 		return estimate(survey, task);
@@ -205,10 +214,11 @@ struct memory_usage sample_memory(const struct memory_sources *sources, uint64_t
 
 	in_files -= MIN(in_files, sources->tmpfs_base);
 	unlinked_files_find(sources->init, &unlinked);
-	in_files += in_segments(sources->segments) + survey.in_memfds;
+	in_files += in_segments(sources->segments);
 	mapped = sum(&survey, estimate);
-	if (in_files + mapped > limit)
+	if (in_files + survey.in_memfds + mapped > limit)
 		mapped = sum(&survey, count_exactly);
 	tdestroy(survey.memfds, free);
-	return (struct memory_usage){ in_files + mapped, unlinked.incomplete };
+	return (struct memory_usage){ in_files + survey.in_memfds + mapped, in_files,
+				      survey.provisional, unlinked.incomplete };
 }

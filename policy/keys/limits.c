@@ -2,6 +2,10 @@
 
 #define FIELD(name) offsetof(struct policy_limits, name)
 
+static const char *const on_memory[] = {
+	[ON_MEMORY_ABORT] = "abort", [ON_MEMORY_KILL] = "kill", NULL
+};
+
 static const struct key keys[] = {
 	{ "wall", &type_timeout, FIELD(wall_ms), 0, NULL },
 	{ "idle", &type_timeout, FIELD(idle_ms), 0, NULL },
@@ -9,6 +13,7 @@ static const struct key keys[] = {
 	{ "grace", &type_duration, FIELD(grace_ms), 0, NULL },
 	{ "denials", &type_count, FIELD(denials), 0, NULL },
 	{ "memory", &type_size, FIELD(memory), 0, NULL },
+	{ "on_memory", &type_choice, FIELD(on_memory), 0, on_memory },
 	{ "processes", &type_count, FIELD(processes), 0, NULL },
 	{ "disk", &type_size, FIELD(disk), 0, NULL },
 	{ "output", &type_size, FIELD(output), 0, NULL },

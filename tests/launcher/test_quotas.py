@@ -63,8 +63,9 @@ def hog(request, lab, user, method):
     probe = lab.compile(Path(__file__).parents[1] / "support/probes/hog.c", "-pthread")
     home = request.getfixturevalue("delegated") if method == "cgroup" else None
 
-    def start(kind, amount, **values):
-        args = [*limits(grace="10m", **values), "--read", probe, "--", probe, kind, str(amount)]
+    def start(kind, amount, script='exec "$@"', **values):
+        command = ["sh", "-c", script, "sh", probe, kind, str(amount)]
+        args = [*limits(grace="10m", **values), "--read", probe, "--", *command]
         if home:
             return spawn_in(home, user, *args)
         return user.spawn(*args, stdin=PIPE, env={"AGENTRUN_CGROUP": "none"})
@@ -90,6 +91,60 @@ def test_a_hog_ends_its_own_run(hog, method, kind):
     assert_aborted(greedy, "memory", method)
     assert greedy.result["limits"]["memory"]["limit_bytes"] == 24 << 20
     finishes_well(neighbour)
+
+
+@pytest.mark.parametrize("kind", ["heap", "undumpable", "leaderless"])
+def test_on_memory_kill_ends_the_largest_process_and_no_other(hog, method, kind):
+    if (method, kind) == ("cgroup", "undumpable"):
+        kind = "shared"  # the kernel does not count an unmapped memfd towards its holder
+    script = """sleep 600 | "$1" heap 4 & small=$!
+        for i in 1 2; do "$@"; echo "status $?"; done
+        kill -0 $small && echo alive"""
+    agent = hog(kind, 80, script, memory="48M", on_memory="kill")
+    agent.wait(status=0)
+    assert agent.stdout.count("status 137\n") == 2 and agent.stdout.endswith("alive\n")
+    events = agent.events("oom_kill")
+    assert sum(e["count"] for e in events) == agent.result["limits"]["memory"]["kills"] == 2
+    assert "2 of the agent's processes were killed for lack of memory" in agent.stderr
+    if method == "sampling":
+        assert all(e["process"].startswith("hog") and e["bytes"] > 40 << 20 for e in events)
+
+
+def test_on_memory_kill_of_the_agent_itself_reads_as_a_signal(hog):
+    agent = hog("heap", 80, memory="48M", on_memory="kill")
+    agent.wait(status=137)
+    assert (agent.result["outcome"], agent.result["limits"]["memory"]["kills"]) == ("signaled", 1)
+
+
+@pytest.mark.parametrize("method", ["sampling"])
+def test_on_memory_kill_aborts_when_no_death_would_help(hog):
+    agent = hog("tmpfs", 80, '"$@"; sleep 600', memory="48M", on_memory="kill")
+    agent.wait()
+    assert_aborted(agent, "memory", "sampling")
+
+
+def wake_ups(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split("\nvoluntary_ctxt_switches:")[1].split()[0])
+
+
+@pytest.mark.parametrize("method", ["sampling"])
+@pytest.mark.parametrize(
+    "script", ['exec "$@" later', 'read x; "$@"', 'head -c1; "$@"'], ids=["old", "forked", "next"]
+)
+def test_an_idle_sandbox_is_seldom_sampled_and_its_limit_still_holds(hog, script):
+    agent = hog("heap", 40, f"echo up; {script}", memory="24M", processes=10)
+    agent.wait_for("up")
+
+    def dozes():
+        before = wake_ups(agent.pid)
+        time.sleep(0.5)
+        return wake_ups(agent.pid) - before <= 2
+
+    wait_until(dozes)
+    agent.send("\n")
+    agent.wait()
+    assert_aborted(agent, "memory", "sampling")
 
 
 def test_shared_pages_count_once(hog):
@@ -242,7 +297,9 @@ def test_limits_that_need_no_sampling_cause_no_wake_ups(user):
     wait_until(slept_through)
 
 
-@pytest.mark.parametrize("setting", ["processes=0", "memory=0", "output=-1", "upload=lots"])
+@pytest.mark.parametrize(
+    "setting", ["processes=0", "memory=0", "output=-1", "upload=lots", "on_memory=ignore"]
+)
 def test_a_limit_that_makes_no_sense_is_refused(run, setting):
     r = run("--set", f"limits.{setting}", "--", "true", status=125)
     assert f"limits.{setting.split('=')[0]}" in r.stderr

@@ -9,9 +9,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from sandboxes import Sandbox
 
 from lab import wait_until
+from sandboxes import Sandbox
 
 PARSER = Path("/kernel/usr/sbin/apparmor_parser")
 LABEL = "cat /proc/self/attr/apparmor/current"

@@ -1,4 +1,7 @@
-/* hog KIND AMOUNT: takes that many MiB, or tasks, and no more; says "holding"; waits for input. */
+/*
+ * hog KIND AMOUNT [later]: takes that many MiB, or tasks, and no more; says "holding"; waits for
+ * input. With `later`, it waits for a byte of input first.
+ */
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
@@ -77,6 +80,8 @@ int main(int argc, char **argv)
 	amount = strtoul(argv[2], NULL, 10);
 	bytes = amount << 20;
 	signal(SIGTERM, SIG_IGN);
+	if (argc > 3 && getchar() == EOF)
+		return 2;
 	if (strcmp(kind, "heap") == 0) {
 		map(MAP_PRIVATE | MAP_ANONYMOUS, -1);
 	} else if (strcmp(kind, "shared") == 0) {
