@@ -28,8 +28,9 @@ GATEWAY_PACKAGES = $(ROUTER_PACKAGES) libssl libcrypto zlib libzstd \
 TOOLS_PACKAGES = $(KEYS_PACKAGES) libmd libgit2 libarchive zlib
 KEYS_PACKAGES = jansson inih libsodium libcrypto libcap
 SECCOMP_PACKAGES = libseccomp
+CDI_PACKAGES = yaml-0.1 jansson
 FETCH_PACKAGES = libcurl jansson libsodium libcap
-PACKAGES = $(sort $(LAUNCHER_PACKAGES) $(TOOLS_PACKAGES) $(GATEWAY_PACKAGES) $(SECCOMP_PACKAGES) \
+PACKAGES = $(sort $(CDI_PACKAGES) $(LAUNCHER_PACKAGES) $(TOOLS_PACKAGES) $(GATEWAY_PACKAGES) $(SECCOMP_PACKAGES) \
 	$(FETCH_PACKAGES))
 
 libs = $(shell $(PKG_CONFIG) --libs $(1))
@@ -61,7 +62,7 @@ archives = $(patsubst %,$(OBJ)/%.a,$(1))
 objects = $(patsubst %.c,$(OBJ)/%.o,$(filter-out %main.c,$(filter $(1)/%,$(C_SOURCES))))
 
 PROGRAMS = $(BUILD)/bin/agentrun $(LIBEXEC)/agentrun-tools $(LIBEXEC)/agentrun-keys \
-	$(LIBEXEC)/agentrun-init $(LIBEXEC)/agentrun-helper \
+	$(LIBEXEC)/agentrun-init $(LIBEXEC)/agentrun-helper $(LIBEXEC)/agentrun-cdi \
 	$(LIBEXEC)/agentrun-router $(LIBEXEC)/agentrun-gateway \
 	$(LIBEXEC)/agentrun-seccomp $(LIBEXEC)/agentrun-fetch $(LIBEXEC)/agentrun-task-list
 DATA = $(patsubst configs/%,$(SHARE)/%,$(wildcard configs/*/*)) \
@@ -123,6 +124,9 @@ $(LIBEXEC)/agentrun-fetch: $(OBJ)/store/image/pull/fetch/main.o $(call archives,
 
 $(LIBEXEC)/agentrun-helper: $(OBJ)/launcher/helper/main.o $(call archives,launcher base)
 	$(call link,$(SANITIZERS))
+
+$(LIBEXEC)/agentrun-cdi: $(OBJ)/launcher/devices/cdi_main.o $(call archives,launcher base)
+	$(call link,$(SANITIZERS) $(call embedded,$(CDI_PACKAGES)))
 
 $(LIBEXEC)/agentrun-router: $(OBJ)/router/main.o $(call archives,router policy protocol base)
 	$(call link,$(SANITIZERS) $(call embedded,$(ROUTER_PACKAGES)))

@@ -12,6 +12,7 @@
 #include "launcher/control/control.h"
 #include "launcher/control/phases.h"
 #include "launcher/credentials/credentials.h"
+#include "launcher/devices/devices.h"
 #include "launcher/doctor/doctor.h"
 #include "launcher/limits/model_usage.h"
 #include "launcher/replay/recipe.h"
@@ -29,6 +30,7 @@ struct launch {
 	struct record *record;
 	struct summary *summary;
 	struct workspace workspace;
+	struct devices devices;
 	bool blame_machine; /* set-up failed in a way that the doctor may be able to explain */
 };
 
@@ -95,6 +97,11 @@ static int find_account(struct launch *l, struct error *err)
 	    (r = account_add_users(&l->plan.account, err)) < 0)
 		error_prefix(err, "sandbox.users = many");
 	return r;
+}
+
+static int find_devices(struct launch *l, struct error *err)
+{
+	return devices_resolve(&l->devices, &l->plan, err);
 }
 
 static int read_secrets(struct launch *l, struct error *err)
@@ -169,6 +176,8 @@ static int plan_files(struct launch *l, struct error *err)
 					      .run_dir = l->plan.run.path,
 					      .from = l->workspace.earlier,
 					      .warnings = &warnings,
+					      .device_read = l->devices.read,
+					      .device_write = l->devices.write,
 					      .keep_caches = l->plan.options->keep_caches,
 					      .permits_mounts = l->plan.profile.permits_mounts,
 					      .secrets = credentials_files(),
@@ -186,6 +195,7 @@ static int plan_files(struct launch *l, struct error *err)
 	warn_of_void_rules(&l->plan, &warnings);
 	environment_build(&l->plan.env, l->plan.policy, &l->plan.account, l->plan.root,
 			  l->plan.run.id);
+	devices_set_variables(&l->devices, l->plan.policy, &l->plan.env);
 	recipe_restore_environment(&l->plan);
 	trust_set_variables(l->plan.policy, &l->plan.env);
 	credentials_clean_environment(&l->plan, &l->plan.env);
@@ -195,7 +205,7 @@ static int plan_files(struct launch *l, struct error *err)
 static int (*const preparations[])(struct launch *l, struct error *err) = {
 	reserve_streams,  /* before any file is opened */
 	open_result_copy, /* next, so that every later failure is reported there */
-	resolve_policy,	  find_account,	      read_secrets,
+	resolve_policy,	  find_account,	      find_devices,	 read_secrets,
 	open_earlier_run, start_router_early, /* loads on another core during the next steps */
 	create_run,	  plan_files,	      start_router_late,
 };
@@ -264,6 +274,7 @@ static void release(struct launch *l)
 	credentials_free();
 	if (l->plan.root)
 		root_free(l->plan.root);
+	devices_free(&l->devices);
 	record_close(l->record);
 	workspace_release(&l->workspace, &l->plan);
 	run_close(&l->plan.run);

@@ -24,6 +24,7 @@ struct policy_sandbox {
 	char *seccomp; /* a profile's name, or a file if it starts with "/" */
 	enum sandbox_user user;
 	enum sandbox_users users;
+	struct strv devices; /* CDI names, each once */
 };
 
 /* What relative paths, ${cwd} and "~" stand for. Any may be NULL; using it is then an error. */

@@ -86,7 +86,8 @@ const struct schema_event schema_events[] = {
 		F(destinations, LIST), F(services, LIST), F(published, LIST),
 		F(live_authority, LIST), F(inference, TEXT), F(kernel, TEXT), F(data, LIST),
 		F(host_sockets, LIST), F(credentials, LIST), F(canaries, OBJECT),
-		F(files_seen, NUMBER), F(check, OBJECT), F(users, OPT | TEXT)) } },
+		F(files_seen, NUMBER), F(check, OBJECT), F(users, OPT | TEXT),
+		F(devices, OPT | LIST)) } },
 	{ "token", FROM_SUPERVISOR, { FIELDS(
 		F(service, TEXT), F(kid, TEXT), F(sub, TEXT), F(aud, TEXT | LIST), F(jti, TEXT),
 		F(exp, NUMBER), F(egress_hash, TEXT)) } },

@@ -54,11 +54,28 @@ static bool is_placeholder(const struct policy *p, const char *name)
 	return false;
 }
 
+/* Some devices are a way out, as an RDMA card is, and a spec does not say which. */
+static void see_devices(struct boundary *b, const struct launch_plan *plan)
+{
+	const struct strv *names = &plan->policy->sandbox.devices;
+
+	for (size_t i = 0; i < names->n; i++)
+		if (matches_harmless(plan, names->v[i]))
+			boundary_loosen(b, CLASS_OFFLINE, "harmless", names->v[i],
+					"the device %s is inside, but is listed as harmless",
+					names->v[i]);
+		else
+			boundary_loosen(b, CLASS_OPEN, "device", names->v[i],
+					"the device %s is inside, and what it reaches is not known",
+					names->v[i]);
+}
+
 static void see_launch(struct boundary *b, const struct launch_plan *plan)
 {
 	const char *kind;
 
 	boundary_see_policy(b, plan->policy);
+	see_devices(b, plan);
 	for (size_t i = 0; i < plan->env.n; i++) {
 		if (!(kind = credential_in_variable(plan->env.v[i])))
 			continue;
@@ -160,6 +177,8 @@ static json_t *describe(struct supervisor *s, const struct boundary *b, json_t *
 				json_incref(b->reasons) ?: json_array(), "egress_hash",
 				plan->egress_hash);
 
+	json_object_set_new(all, "devices",
+			    json_from_argv(plan->policy->sandbox.devices.v ?: (char *[]){ NULL }));
 	json_object_update_new(all, boundary_reach(plan->policy));
 	json_object_update_new(all, json_pack("{so so so so sI sO}", "data", data_of(plan->root),
 					      "host_sockets", places_of(b, "host-socket"),

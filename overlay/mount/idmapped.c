@@ -209,6 +209,8 @@ static int idmap_source(struct root *root, struct mount *m, struct error *err)
 
 	if (source < 0)
 		return source;
+	if (S_ISCHR(m->st.st_mode)) /* devtmpfs takes no idmap */
+		return 0;
 	if (m->method == METHOD_COPY)
 		return copy_for_agent(root, m, source, err);
 

@@ -184,6 +184,9 @@ MUST_CHECK int source_locate(struct root *root, const struct policy_mount *wante
 /* For a linked git worktree or a submodule, the real path of its repository, to be freed. */
 char *source_repository(const char *workspace);
 
+/* A path inside, with the links in the root's own folders followed, as in /lib. To be freed. */
+char *source_resolve_in_root(const struct root *root, const char *inside);
+
 /* resume.c: checks that request.from fits this run. */
 MUST_CHECK int resume_plan(const struct root *root, struct error *err);
 

@@ -145,6 +145,22 @@ static int add_repository(struct root *root, struct names *names, struct error *
 	return r;
 }
 
+static int add_devices(struct root *root, struct names *names, const struct policy_mounts *list,
+		       enum access access, struct error *err)
+{
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && i < list->n; i++) {
+		AUTO_FREE char *inside = source_resolve_in_root(root, list->v[i].inside);
+
+		r = add_named(
+			root, names,
+			&(struct policy_mount){ .source = list->v[i].source, .inside = inside },
+			access, err);
+	}
+	return r;
+}
+
 static int add_all_named(struct root *root, struct names *names, struct error *err)
 {
 	const struct policy *policy = root->request.policy;
@@ -167,6 +183,8 @@ static int add_all_named(struct root *root, struct names *names, struct error *e
 	for (size_t i = 0; i < ARRAY_LEN(lists); i++)
 		for (size_t k = 0; r == 0 && k < lists[i].n; k++)
 			r = add_named(root, names, &lists[i].v[k], lists[i].access, err);
+	r = r ?: add_devices(root, names, &root->request.device_read, ACCESS_READ, err);
+	r = r ?: add_devices(root, names, &root->request.device_write, ACCESS_WRITE, err);
 	return r ?: add_repository(root, names, err);
 }
 

@@ -26,6 +26,7 @@ struct root_request {
 	const struct strv *secrets; /* more host paths that are never visible; may be NULL */
 	const struct changes *from; /* an earlier run's, to continue from; may be NULL */
 	struct strv *warnings;	    /* root_plan() adds each `hide` that is void; may be NULL */
+	struct policy_mounts device_read, device_write; /* what sandbox.devices brings */
 	bool keep_caches;
 	bool permits_mounts; /* the seccomp profile does */
 };

@@ -83,3 +83,24 @@ char *source_repository(const char *workspace)
 		return NULL;
 	return take_ptr(named.common_dir);
 }
+
+char *source_resolve_in_root(const struct root *root, const char *inside)
+{
+	const struct mount *top = plan_find(root, "/");
+	AUTO_CLOSE int tree = top ? plan_open_source(top, &(struct error){ "" }) : -1;
+	AUTO_FREE char *folder = xstrdup(inside);
+
+	for (char *slash; tree >= 0 && (slash = strrchr(folder, '/')) > folder;) {
+		*slash = '\0';
+
+		AUTO_CLOSE int fd =
+			kernel_open(tree, folder, O_PATH | O_DIRECTORY, RESOLVE_IN_ROOT);
+		AUTO_FREE char *real = fd < 0 ? NULL : realpath(FD_PATH(fd), NULL);
+		const char *below = real ? path_below(real, top->source) : NULL;
+
+		if (below)
+			return xasprintf("%s%s%s", *below ? "/" : "", below,
+					 inside + strlen(folder));
+	}
+	return xstrdup(inside);
+}

@@ -245,6 +245,7 @@ static const struct {
 			"made-up one in policy.harmless" },
 	{ "publish", "take publish out; on loopback it is scoped" },
 	{ "host-socket", "hide the socket, or mount its folder with read" },
+	{ "device", "list a device that is no way out, such as a GPU, in policy.harmless" },
 	{ "unseen", "hide what cannot be read, or mount less" },
 };
 

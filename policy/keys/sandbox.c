@@ -72,6 +72,25 @@ static const struct key_type type_seccomp = {
 	.clear = type_clear_text,
 };
 
+static int parse_device(const struct value *v, void *field, struct error *err)
+{
+	if (!text_glob("*/*=*", v->text) || !ascii_is_alnum(*v->text) ||
+	    text_ends_with(v->text, "=") || strpbrk(v->text, " \t\"*"))
+		return fail(err, EINVAL,
+			    "\"%.80s\" is not a CDI name such as nvidia.com/gpu=0; for a single "
+			    "device file, use files.write",
+			    v->text);
+	return type_parse_unique(v, field, err);
+}
+
+static const struct key_type type_devices = {
+	.split = SPLIT_WORDS,
+	.adds = true,
+	.parse = parse_device,
+	.format = type_format_strv,
+	.clear = type_clear_strv,
+};
+
 static const char *const users[] = {
 	[SANDBOX_USER_SELF] = "self", [SANDBOX_USER_ROOT] = "root", NULL
 };
@@ -86,6 +105,7 @@ static const struct key keys[] = {
 	{ "users", &type_choice, FIELD(users), 0, user_counts },
 	{ "cwd", &type_cwd, FIELD(cwd), KEY_MAY_BE_EMPTY, NULL },
 	{ "seccomp", &type_seccomp, FIELD(seccomp), 0, NULL },
+	{ "devices", &type_devices, FIELD(devices), 0, NULL },
 	{ 0 },
 };
 

@@ -40,6 +40,16 @@ ELSEWHERE = [
         "tests/vm/test_kernel.py::test_the_stock_kernel_has_all_that_is_used",
     ),
     ("testing", "make fuzz", "tests/fuzz/fuzz.mk::check-corpora"),
+    (
+        "limits",
+        "on_memory = kill",
+        "tests/launcher/test_quotas.py::test_on_memory_kill_ends_the_largest_process_and_no_other",
+    ),
+    (
+        "files",
+        "devices = nvidia",
+        "tests/launcher/test_devices.py::test_only_the_named_device_is_there_with_its_library",
+    ),
     # These need systemd, AppArmor or Docker, which the lab lacks. The tests imitate what they do.
     (
         "limits",
@@ -49,7 +59,7 @@ ELSEWHERE = [
     (
         "troubleshooting",
         "apparmor_parser",
-        "tests/launcher/test_doctor.py::test_the_apparmor_profile_names_this_copy",
+        "tests/vm/test_apparmor.py::test_commands_on_the_host_leave_the_profile",
     ),
     (
         "troubleshooting",

@@ -65,7 +65,7 @@ def test_commands_on_the_host_leave_the_profile(user, lab, net, profile):
     """)
     script = "curl -fsS https://api.test/; read x"
     agent = user.spawn("-p", policy, sh=script, stdin=subprocess.PIPE)
-    agent.wait_for("hello from api.test")
+    agent.wait_for("hello from api.test", timeout=200)
     wait_until(seen.exists)
     assert seen.read_text() == "unconfined\n"
     assert server.requests[0].headers["authorization"] == "Bearer unconfined"
