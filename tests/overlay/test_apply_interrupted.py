@@ -107,11 +107,17 @@ class Scene:
 
 
 def check_kills(scene, kinds):
-    calls, killed = scene.calls(kinds), 0
+    calls, killed, prepared = scene.calls(kinds), 0, None
     for call in calls:
-        scene.prepare()
+        if not prepared:
+            scene.prepare()
+            prepared = tree(scene.top)
         killed += scene.inject(call, "signal=KILL").wait().returncode == -signal.SIGKILL
-        scene.check_it_finishes(call)
+        # Most calls come before the first write, and then the scene serves again.
+        if tree(scene.top) != prepared:
+            scene.check_it_finishes(call)
+            prepared = None
+    print(f"killed at {killed} of {len(calls)} system calls")
     # The number of calls for memory varies a little, and the first execve() cannot be stopped.
     assert killed > 0.9 * len(calls) > 10
 

@@ -153,6 +153,22 @@ void lock_remove_stale(int top)
 	(void)!tree_walk(top, ".", -1, &visitor, NULL, NULL);
 }
 
+bool lock_start_log(int top, const char *path, const void *bytes, size_t len)
+{
+	const char *name;
+	AUTO_CLOSE int dir = open_or_make_folder(top, path, &name), fd = -1;
+
+	(void)unlinkat(dir, name, AT_REMOVEDIR);
+	if (dir < 0 || faccessat(dir, name, F_OK, 0) == 0)
+		return false;
+	fd = openat(dir, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+	if (fd < 0)
+		return false;
+	take_after(fd, dir, DEFFILEMODE, 0);
+	return write_all(fd, bytes, len) == 0 && fsync(fd) == 0 &&
+	       linkat(AT_FDCWD, FD_PATH(fd), dir, name, AT_SYMLINK_FOLLOW) == 0;
+}
+
 int lock_open_log(int top, const char *path)
 {
 	const int flags = O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
@@ -162,7 +178,6 @@ int lock_open_log(int top, const char *path)
 
 	if (dir < 0)
 		return dir;
-	(void)unlinkat(dir, name, AT_REMOVEDIR);
 	fd = openat(dir, name, flags | O_CREAT | O_EXCL, 0666);
 	if (fd >= 0)
 		take_after(fd, dir, DEFFILEMODE, 0);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "base/error.h"
@@ -37,6 +38,9 @@ void lock_release(struct lock *lock);
 
 /* Removes the locks that a killed apply left in a git folder. */
 void lock_remove_stale(int top);
+
+/* Makes a missing file appear with these bytes, so that no crash leaves it empty. False if not. */
+bool lock_start_log(int top, const char *path, const void *bytes, size_t len);
 
 /* Opens a file to append to, making it and its folders where they are missing. */
 MUST_CHECK int lock_open_log(int top, const char *path);

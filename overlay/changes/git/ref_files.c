@@ -210,10 +210,15 @@ static int delete_ref(struct lock *lock, int dir, const char *name, struct error
 static int append_log(int dir, const char *name, const struct buf *lines, struct error *err)
 {
 	AUTO_FREE char *path = reflog_path(name);
-	AUTO_CLOSE int fd = lock_open_log(dir, path);
-	const off_t size = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
-	int r = fd < 0 ? fd : write_all(fd, lines->data, lines->len);
+	AUTO_CLOSE int fd = -1;
+	off_t size;
+	int r;
 
+	if (lock_start_log(dir, path, lines->data, lines->len))
+		return 0;
+	fd = lock_open_log(dir, path);
+	size = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
+	r = fd < 0 ? fd : write_all(fd, lines->data, lines->len);
 	if (r == 0 && fsync(fd) < 0)
 		r = -errno;
 	if (r == 0)
