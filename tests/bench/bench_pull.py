@@ -36,7 +36,7 @@ def seconds(bench, *argv):
 
 def first_commands(bench, podman):
     user, registry = bench.user, DockerRegistry(bench.lab, bench.net, bench.user)
-    base = images.shell_layer() if bench.quick else (images.CACHE / "debian.tar").read_bytes()
+    base = images.shell_layer() if bench.quick else images.debian_tarball().read_bytes()
     references = []
     for name in "first", "second":
         layout = images.Layout(user.tmp / name)

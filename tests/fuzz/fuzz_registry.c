@@ -51,6 +51,7 @@ static void try_login(const char *text)
 	challenge_parse(&challenge, text);
 	require(challenge.bearer || !challenge.realm);
 	require(!token || !strpbrk(token, "\r\n "));
+	require(strlen(reason) < ERROR_TEXT_MAX / 2);
 	if (login_parse(file, &source, login, &helper, NULL) == 0)
 		require(!helper || !strchr(helper, '/'));
 	(void)!registries_conf_parse(text, registries, NULL);
