@@ -85,6 +85,7 @@ demo:
 
 bench:
 	@scripts/install-packages build bench
+	@scripts/debian-root
 	@$(UNPACK_REGISTRY)
 	@scripts/npm-tree srt >/dev/null
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent all
