@@ -49,7 +49,12 @@ MUST_CHECK int tree_remove(int dir, const char *name, struct error *err);
 struct tree_copy_options {
 	const struct strv *omit; /* paths from the top to leave out; may be NULL */
 	const char *label;	 /* the source's name, to show progress under; may be NULL */
-	bool shallow;		 /* leave the folders empty */
+	/*
+	 * For an overlay's upper layer: also keep owners, every mode bit, special files and
+	 * extended attributes, and fail on what cannot be read.
+	 */
+	bool exact;
+	bool shallow; /* leave the folders empty */
 	/*
 	 * Root copies on another's behalf: the copy is theirs, and holds only what the owner of the
 	 * source's top, or anyone, may read.

@@ -6,9 +6,11 @@
 #include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/random.h>
 #include <sys/sendfile.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -72,11 +74,44 @@ static bool owner_may_read(const struct copy *c, const struct stat *st)
 	       (st->st_mode & needed) == needed;
 }
 
-static int copy_attributes(const struct copy *c, int dir, const char *name, const struct stat *st)
+/* The overlay's notes on where an inode came from hold for one mount only. */
+static bool is_portable_xattr(const char *name)
+{
+	return strcmp(name, "user.overlay.origin") != 0 &&
+	       strcmp(name, "user.overlay.impure") != 0 && strcmp(name, "user.overlay.uuid") != 0 &&
+	       strcmp(name, "security.selinux") != 0;
+}
+
+static int copy_xattrs(int in, int dir, const char *name)
+{
+	static char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
+	ssize_t len = listxattr(FD_PATH(in), names, sizeof(names));
+	AUTO_FREE char *to = len > 0 ? xasprintf("%s/%s", FD_PATH(dir), name) : NULL;
+
+	for (const char *key = names; len > 0 && key < names + len; key += strlen(key) + 1) {
+		ssize_t size;
+
+		if (is_portable_xattr(key) &&
+		    ((size = getxattr(FD_PATH(in), key, value, sizeof(value))) < 0 ||
+		     lsetxattr(to, key, value, (size_t)size, 0) < 0))
+			return -errno;
+	}
+	return len < 0 ? -errno : 0;
+}
+
+/* `in` is the source, or -1 for a link or a special file. A chown drops capabilities, so it is
+ * first. */
+static int copy_attributes(const struct copy *c, int in, int dir, const char *name,
+			   const struct stat *st)
 {
 	const struct timespec times[2] = { st->st_atim, st->st_mtim };
-	mode_t mode = st->st_mode & (S_ISDIR(st->st_mode) ? ALLPERMS : ACCESSPERMS);
+	mode_t mode =
+		st->st_mode & (S_ISDIR(st->st_mode) || c->options->exact ? ALLPERMS : ACCESSPERMS);
 
+	if (c->options->exact &&
+	    (fchownat(dir, name, st->st_uid, st->st_gid, AT_SYMLINK_NOFOLLOW) < 0 ||
+	     (in >= 0 && copy_xattrs(in, dir, name) < 0)))
+		return -errno;
 	if (c->options->give &&
 	    fchownat(dir, name, c->options->uid, c->options->gid, AT_SYMLINK_NOFOLLOW) < 0)
 		return -errno;
@@ -136,7 +171,7 @@ static int copy_file(const struct copy *c, int in, int dir, const char *name)
 	if (out < 0)
 		return -errno;
 	r = tree_copy_content(in, out, &st);
-	return r < 0 ? r : copy_attributes(c, dir, name, &st);
+	return r < 0 ? r : copy_attributes(c, in, dir, name, &st);
 }
 
 static int copy_symlink(const struct copy *c, const struct tree_entry *entry)
@@ -149,7 +184,14 @@ static int copy_symlink(const struct copy *c, const struct tree_entry *entry)
 	target[len] = '\0';
 	if (symlinkat(target, entry->twin, entry->name) < 0)
 		return -errno;
-	return copy_attributes(c, entry->twin, entry->name, &entry->st);
+	return copy_attributes(c, -1, entry->twin, entry->name, &entry->st);
+}
+
+static int copy_special(const struct copy *c, const struct tree_entry *entry)
+{
+	if (mknodat(entry->twin, entry->name, entry->st.st_mode, entry->st.st_rdev) < 0)
+		return -errno;
+	return copy_attributes(c, -1, entry->twin, entry->name, &entry->st);
 }
 
 /* Through an overlay's upper layer, the source may hold the copy under another inode. */
@@ -171,17 +213,20 @@ static int copy_entry(const struct tree_entry *entry, void *arg)
 	if (S_ISLNK(entry->st.st_mode))
 		return copy_symlink(c, entry);
 	if (S_ISDIR(entry->st.st_mode)) {
-		if (!kernel_may_list(entry->dir, entry->name) || is_the_copy(c, entry))
+		if (!c->options->exact &&
+		    (!kernel_may_list(entry->dir, entry->name) || is_the_copy(c, entry)))
 			return TREE_SKIP;
 		if (mkdirat(entry->twin, entry->name, 0700) < 0)
 			return -errno;
 		return c->options->shallow ? TREE_SKIP : 0;
 	}
+	if (!S_ISREG(entry->st.st_mode) && c->options->exact)
+		return copy_special(c, entry);
 	if (!S_ISREG(entry->st.st_mode) || (entry->st.st_nlink > 1 && link_to_earlier(c, entry)))
 		return 0;
 	in = openat(entry->dir, entry->name, OPEN_SOURCE | O_NOFOLLOW);
 	if (in < 0)
-		return errno == EACCES || errno == ENOENT ? 0 : -errno;
+		return (errno == EACCES && !c->options->exact) || errno == ENOENT ? 0 : -errno;
 	progress_add(&c->progress, 1, (uint64_t)entry->st.st_size);
 	return copy_file(c, in, entry->twin, entry->name);
 }
@@ -189,7 +234,13 @@ static int copy_entry(const struct tree_entry *entry, void *arg)
 /* A folder gets its mode last, since that mode may deny us access. */
 static int finish_folder(const struct tree_entry *entry, void *arg)
 {
-	return copy_attributes(arg, entry->twin, entry->name, &entry->st);
+	const struct copy *c = arg;
+	AUTO_CLOSE int in = -1;
+
+	if (c->options->exact &&
+	    (in = kernel_open(entry->dir, entry->name, O_PATH | O_NOFOLLOW, 0)) < 0)
+		return in;
+	return copy_attributes(c, in, entry->twin, entry->name, &entry->st);
 }
 
 static int copy_folder(struct copy *c, int source, struct error *err)
@@ -237,7 +288,7 @@ int tree_copy(int source, int dir, const char *name, const struct tree_copy_opti
 		r = copy_folder(&c, source, err);
 		if (r < 0)
 			return r;
-		r = copy_attributes(&c, dir, name, &st);
+		r = copy_attributes(&c, source, dir, name, &st);
 	}
 	errno = -r;
 	return r < 0 ? fail_errno(err, "cannot write the copy") : 0;

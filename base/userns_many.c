@@ -122,7 +122,9 @@ int userns_begin(struct userns **out, const struct idmap *map, enum id_view view
 	*ns = (struct userns){ .fd = -1, .output = memory_file("output", "", 0) };
 	if (ns->output < 0 || sharer_start(&ns->holder, hold, &ns->holder, CLONE_NEWUSER) < 0)
 		r = fail_errno(err, "cannot create a user namespace");
-	for (size_t kind = 0; r == 0 && kind < ARRAY_LEN(maps); kind++)
+	if (r == 0 && !map->many)
+		r = idmap_write(map, ns->holder.pid, map->host_uid, map->host_gid, err);
+	for (size_t kind = 0; r == 0 && map->many && kind < ARRAY_LEN(maps); kind++)
 		r = start_mapping(ns, map, view, kind, err);
 	if (r < 0)
 		userns_free(ns);

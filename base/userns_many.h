@@ -1,6 +1,7 @@
 /*
  * User namespaces that hold all the ids of a map of many. Root writes such a map itself. For anyone
  * else it takes the distribution's newuidmap and newgidmap, which work while the caller goes on.
+ * A map of one user needs neither, and keeps its number.
  */
 #pragma once
 

@@ -263,3 +263,15 @@ int command_helper_main(const struct command *const *commands, int argc, char **
 	say("%s is started by agentrun, not by hand", program_invocation_short_name);
 	return STATUS_FAILED;
 }
+
+int command_parse_pid(const struct command_option *option, const char *value, pid_t *pid,
+		      struct error *err)
+{
+	uint64_t number;
+
+	if (!text_to_u64(value, INT32_MAX, &number) || number == 0)
+		return command_misuse(err, "--%s takes a process id, not '%s'", option->name,
+				      value);
+	*pid = (pid_t)number;
+	return 0;
+}

@@ -92,3 +92,7 @@ void command_print_help(const struct command *command);
 
 /* A new object with the command's table, which --describe prints for scripts/manual/. */
 json_t *command_describe(const struct command *command);
+
+/* For the setter of an option that takes a process id. */
+MUST_CHECK int command_parse_pid(const struct command_option *option, const char *value, pid_t *pid,
+				 struct error *err);

@@ -10,12 +10,7 @@ static struct detach_options detach;
 
 static int set_tie(const struct command_option *option, const char *value, struct error *err)
 {
-	uint64_t pid;
-
-	if (!text_to_u64(value, INT32_MAX, &pid) || pid == 0)
-		return command_misuse(err, "--tie takes a process id, not '%s'", value);
-	detach.tie = (pid_t)pid;
-	return 0;
+	return command_parse_pid(option, value, &detach.tie, err);
 }
 
 static const struct command_option options[] = {

@@ -136,6 +136,7 @@ json_t *result_to_json(const struct result *result)
 		{ "users", result->users ? json_string(result->users) : NULL },
 		{ "kernel", result->kernel ? json_string(result->kernel) : NULL },
 		{ "unguarded", result->egress_hash ? json_boolean(result->unguarded) : NULL },
+		{ "parent", result->parent ? json_string(result->parent) : NULL },
 		{ "from", *result->from ? json_string(result->from) : NULL },
 		{ "phases", json_incref(result->phases) },
 		{ "widened", result->phases ? json_boolean(result->widened) : NULL },

@@ -43,6 +43,7 @@ struct result {
 	/* These are written only once they apply. */
 	bool unguarded;		    /* with egress_hash: a model's API is reached with no guard */
 	const char *users, *kernel; /* as in the policy's [sandbox] */
+	const char *parent;	    /* the run that this one is a fork of */
 	char from[RUN_ID_LEN + 1];  /* the run that this one continues */
 	json_t *phases;		    /* each change of policy */
 	bool widened;		    /* with phases */

@@ -68,13 +68,16 @@ static int open_result_copy(struct launch *l, struct error *err)
 static int resolve_policy(struct launch *l, struct error *err)
 {
 	const struct replay_request *replay = l->plan.options->replay_request;
-	int r = replay ? 0 :
-			 policy_flags_resolve(&l->plan.options->policy, NULL, &l->plan.policy, err);
+	const struct fork_request *fork = l->plan.options->fork;
+	struct policy *given = replay ? replay->policy : fork ? fork->policy : NULL;
+	int r = given ? 0 :
+			policy_flags_resolve(&l->plan.options->policy, NULL, &l->plan.policy, err);
 
 	if (r < 0)
 		return r;
-	if (replay)
-		l->plan.policy = policy_hold(replay->policy);
+	if (given)
+		l->plan.policy = policy_hold(given);
+	l->result.parent = fork ? fork->parent : NULL;
 	l->plan.policy->records_or_replays = l->plan.options->record || (replay && replay->files);
 	policy_egress_hash(l->plan.policy, l->plan.egress_hash);
 	l->result.egress_hash = l->plan.egress_hash;
@@ -169,12 +172,14 @@ static void warn_of_void_rules(const struct launch_plan *plan, struct strv *warn
 
 static int plan_files(struct launch *l, struct error *err)
 {
+	const struct fork_request *fork = l->plan.options->fork;
 	AUTO_STRV struct strv warnings = { 0 };
 	const struct root_request request = { .policy = l->plan.policy,
 					      .account = &l->plan.account,
 					      .state_dir = l->plan.state.path,
 					      .run_dir = l->plan.run.path,
 					      .from = l->workspace.earlier,
+					      .parent_dir = fork ? fork->parent_dir : NULL,
 					      .warnings = &warnings,
 					      .device_read = l->devices.read,
 					      .device_write = l->devices.write,

@@ -39,6 +39,8 @@ int workspace_open_earlier(struct workspace *w, const struct launch_plan *plan,
 		r = userns_call_new(&plan->account.ids, ID_VIEW_HOST, open_earlier, &earlier, err);
 	else
 		r = open_earlier(&earlier, err);
+	if (plan->options->fork) /* it is live, but its processes are held */
+		return r;
 	if (r == 0 && !w->earlier->at_rest)
 		r = fail(err, EBUSY, "run %s is still running", id);
 	if (r < 0)

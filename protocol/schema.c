@@ -80,7 +80,7 @@ const struct schema_event schema_events[] = {
 	{ "start", FROM_SUPERVISOR, { FIELDS(
 		F(version, TEXT), F(command, LIST), F(cwd, TEXT), F(egress_hash, TEXT),
 		F(seccomp, TEXT), F(landlock, NUMBER), F(host_uid, NUMBER), F(mounts, LIST),
-		F(check, OBJECT)) } },
+		F(check, OBJECT), F(parent, OPT | TEXT)) } },
 	{ "attest", FROM_SUPERVISOR, { FIELDS(
 		F(class, TEXT), F(expect, TEXT), F(ok, BOOL), F(reasons, LIST), F(egress_hash, TEXT),
 		F(destinations, LIST), F(services, LIST), F(published, LIST),
@@ -110,6 +110,7 @@ const struct schema_event schema_events[] = {
 	{ "quarantine", FROM_SUPERVISOR, { FIELDS(
 		F(by, TEXT), F(message, OPT | TEXT), F(tasks, NUMBER), F(connections, NUMBER),
 		F(took_ms, NUMBER)) } },
+	{ "hold", FROM_SUPERVISOR, { FIELDS(F(tasks, NUMBER)) } },
 	{ "release", FROM_SUPERVISOR, { FIELDS(F(by, TEXT), F(held_ms, NUMBER)) } },
 	{ "oom_kill", FROM_SUPERVISOR, { FIELDS(
 		F(count, COUNT), F(process, OPT | TEXT), F(bytes, OPT | NUMBER)) } },
@@ -126,7 +127,7 @@ const struct schema_field schema_result[] = {
 		F(wall_ms, NUMBER), F(cpu_ms, NUMBER), F(max_rss_bytes, NUMBER),
 		F(bytes_sent, NUMBER), F(bytes_received, NUMBER))),
 	F(limits, OBJECT), F(record, OBJECT | NIL, FIELDS(F(events, NUMBER), F(hash, TEXT))),
-	F(from, OPT | TEXT), F(phases, OPT | LIST), F(widened, OPT | BOOL),
+	F(parent, OPT | TEXT), F(from, OPT | TEXT), F(phases, OPT | LIST), F(widened, OPT | BOOL),
 	F(unguarded, OPT | BOOL), F(usage, OPT | OBJECT, usage),
 	F(owner, OPT | TEXT), F(identity, OPT | TEXT), F(class, OPT | TEXT), F(attested, OPT | BOOL),
 	F(quarantined, OPT | YES), F(users, OPT | TEXT), F(kernel, OPT | TEXT),

@@ -64,6 +64,11 @@ int original_check_recipe(const json_t *recipe, struct error *err)
 
 	if (json_integer_value(json_object_get(recipe, "format")) != RECIPE_FORMAT)
 		return fail(err, EPROTO, RECIPE_NAME " is damaged, or from a newer agentrun");
+	if (json_object_get(recipe, "parent"))
+		return fail(err, ENOTSUP,
+			    "that run is a fork, and the files that it started with are not kept; "
+			    "fork its parent again, or record a run in an image of it, from "
+			    "agentrun image commit");
 	for (size_t i = 0; good && i < json_array_size(mounts); i++) {
 		const json_t *mount = json_array_get(mounts, i);
 

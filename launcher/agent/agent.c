@@ -62,13 +62,14 @@ static json_t *start_event(const struct supervisor *s)
 	const struct launch_plan *plan = supervisor_plan(s);
 	const struct sandbox *sandbox = supervisor_runtime(s)->sandbox;
 
-	return json_pack("{ss ss so so ss so si sI so sO}", "event", "start", "version",
+	return json_pack("{ss ss so so ss so si sI so sO ss*}", "event", "start", "version",
 			 AGENTRUN_VERSION, "command", json_from_argv(plan->options->command), "cwd",
 			 json_from_text(root_cwd(plan->root)), "egress_hash", plan->egress_hash,
 			 "seccomp", json_from_text(plan->policy->sandbox.seccomp), "landlock",
 			 sandbox->landlock, "host_uid",
 			 (json_int_t)idmap_host_uid(&plan->account.ids, plan->account.uid),
-			 "mounts", root_describe(plan->root), "check", sandbox->check);
+			 "mounts", root_describe(plan->root), "check", sandbox->check, "parent",
+			 plan->options->fork ? plan->options->fork->parent : NULL);
 }
 
 static int execute(struct supervisor *s, struct error *err)

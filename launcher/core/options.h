@@ -17,12 +17,20 @@ struct replay_request {
 	char *id;	      /* gets the new run's: RUN_ID_LEN + 1 bytes */
 };
 
+/* What a launch is given when it forks a live run. */
+struct fork_request {
+	const char *parent, *parent_dir;
+	struct policy *policy;
+	int hold; /* a socket that stays silent for as long as the parent's processes are held */
+};
+
 struct launch_options {
 	struct policy_flags policy;
 	char **command;				     /* may be empty, if detached */
 	const char *name, *group, *result_file;	     /* each may be NULL */
 	const char *from;			     /* the run to continue from, or NULL */
 	const struct replay_request *replay_request; /* in place of `policy`; or NULL */
+	const struct fork_request *fork;	     /* likewise */
 	bool remove, keep_caches, record, quiet, detached;
 	json_t **attestation; /* unless NULL, the run only attests, and leaves a reference here */
 };

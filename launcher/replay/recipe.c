@@ -118,7 +118,9 @@ static void keep_origins(const struct launch_plan *plan, struct changes *earlier
 		json_object_set_new(recipe, "root", json_from_exact(root));
 	if (plan->options->record)
 		json_object_set_new(recipe, "hidden", root_list_hidden(plan->root));
-	if (earlier && plan->options->record)
+	if (plan->options->fork)
+		json_object_set_new(recipe, "parent", json_string(plan->options->fork->parent));
+	else if (earlier && plan->options->record)
 		json_object_set_new(recipe, "inherited", run_summary_inherited(earlier));
 	else if (earlier)
 		json_object_set_new(recipe, "from", json_string(from));

@@ -12,6 +12,7 @@
 #include "launcher/control/control.h"
 #include "launcher/helper/helper.h"
 #include "launcher/links/router_channel.h"
+#include "launcher/watch/hold.h"
 
 /* Connections are cut once the agent is frozen, so that it cannot react, or after this long. */
 #define CUT_DELAY_MAX_MS 50
@@ -139,6 +140,7 @@ void quarantine_begin(struct supervisor *s, const char *by, const char *message)
 
 	if (quarantine)
 		return;
+	hold_end_all();
 	pid = helper_start((char *[]){ "agentrun-helper", "freeze", init, NULL }, sandbox->proc,
 			   &channel, &err);
 	if (pid < 0) {

@@ -126,6 +126,9 @@ static int new_overlay(const struct builder *b, struct mount *m, int source, str
 			    "cannot mount an overlay of the image, and a copy would lose its "
 			    "owners: %s; `agentrun doctor` tells why",
 			    strerror(-tree));
+	if (m->forked)
+		return fail(err, -tree, "cannot mount an overlay of %s: %s", m->source,
+			    strerror(-tree));
 	if (b->root->request.policy->files.mode == FILES_OVERLAY)
 		return fail(err, -tree,
 			    "cannot mount an overlay of %s: %s; `agentrun doctor` tells why, "

@@ -46,6 +46,7 @@ struct mount {
 	unsigned int id;	    /* names its layer */
 	const struct mount *parent; /* the nearest mount above it */
 	int idmapped;		    /* an index into root.idmapped, or -1 */
+	bool forked;		    /* its upper layer is there already, so it must be an overlay */
 	bool copied;		    /* its layer is there before the builder starts */
 };
 
@@ -193,6 +194,9 @@ MUST_CHECK int resume_plan(const struct root *root, struct error *err);
 /* Writes the earlier run's changes under the mount `m` into `top`, a view or copy of `m`. */
 MUST_CHECK int resume_write(const struct root *root, const struct mount *m, int top,
 			    struct error *err);
+
+/* fork.c: copies the layers of the run in request.parent_dir. */
+MUST_CHECK int fork_plan(struct root *root, struct error *err);
 
 /* unmapped_group.c: whether a file of the caller's has a group that the sandbox lacks. */
 bool unmapped_group_at(const struct root *root, const struct stat *st);

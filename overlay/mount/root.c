@@ -65,9 +65,11 @@ static int make_plan(struct root *root, struct error *err)
 		r = plan_mounts(root, err);
 	if (r == 0 && root->request.from)
 		r = resume_plan(root, err);
+	if (r == 0 && root->request.parent_dir)
+		r = fork_plan(root, err);
 	if (r < 0) {
 		/* Copies may be there already. */
-		return tree_remove(AT_FDCWD, root->layers_path, NULL) < 0 ? -EIO : r;
+		return userns_remove_tree(AT_FDCWD, root->layers_path, NULL) < 0 ? -EIO : r;
 	}
 	choose_paths(root);
 	git_setup_plan(root);

@@ -25,11 +25,15 @@ struct root_request {
 	const char *hostname;
 	const struct strv *secrets; /* more host paths that are never visible; may be NULL */
 	const struct changes *from; /* an earlier run's, to continue from; may be NULL */
+	const char *parent_dir;	    /* of the held run that this is a fork of; may be NULL */
 	struct strv *warnings;	    /* root_plan() adds each `hide` that is void; may be NULL */
 	struct policy_mounts device_read, device_write; /* what sandbox.devices brings */
 	bool keep_caches;
 	bool permits_mounts; /* the seccomp profile does */
 };
+
+/* Whether a fork of the run with this manifest needs `from` as well as `parent_dir`. */
+bool root_fork_needs_changes(const json_t *manifest);
 
 /* In the supervisor, before the builder is cloned and while it is still root, if it ever was. */
 MUST_CHECK int root_plan(const struct root_request *request, struct root **out, struct error *err);

@@ -4,9 +4,9 @@ import json
 
 
 class Sandbox:
-    def __init__(self, user, *options, **more):
+    def __init__(self, user, *options, run=None, **more):
         self.user = user
-        self.id = user.run("start", *options, status=0, **more).stdout.strip()
+        self.id = run or user.run("start", *options, status=0, **more).stdout.strip()
         self.directory = user.state / "runs" / self.id
 
     def exec(self, *args, **options):
