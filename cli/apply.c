@@ -38,7 +38,7 @@ static enum verdict verdict_shown(const struct plan *plan, size_t i)
 	const enum verdict verdict = plan->rulings[i].verdict;
 
 	if (verdict != VERDICT_CONFLICT && verdict != VERDICT_UNMERGED &&
-	    !change_counts(plan->changes, &plan->changes->v[i]))
+	    !plan->rulings[i].overwrites && !change_counts(plan->changes, &plan->changes->v[i]))
 		return VERDICT_UNCHOSEN;
 	return verdict == VERDICT_BY_GIT ? VERDICT_WRITE : verdict;
 }

@@ -186,6 +186,14 @@ def test_force_keeps_each_version_that_it_replaces(user):
     assert shell(user, "cat d/f; ls") == "agent\nd\n"
 
 
+def test_force_names_a_file_that_stood_in_a_folders_place(user):
+    shell(user, "mkdir gone; touch gone/f")
+    agent(user, "rm -r gone; mkdir new; touch new/f")
+    shell(user, "rm -r gone; echo host | tee gone new")
+    kept = {c["path"]: c["kept"] for c in facts(user, "apply", "--force")["applied"] if "kept" in c}
+    assert [Path(kept[path]).read_text() for path in ("gone", "new")] == ["host\n"] * 2
+
+
 def test_a_move_is_applied_whole_or_not_at_all(user):
     shell(user, "echo one > a; echo two > rules.md; echo six > b; echo ten > gone")
     agent(
