@@ -117,7 +117,8 @@ char *transfer_command(const struct transfer *t, const struct worktree *w, const
 
 bool transfer_can_take(struct transfer *t, const char *name, const char *id)
 {
-	if (history_is_complete(&t->history, t->host, id))
+	if (history_is_complete(&t->history, t->host,
+				&(struct strv){ (char *[]){ (char *)id }, 1 }))
 		return true;
 	transfer_note(t,
 		      "the run's %s (%.12s) is left out: it builds on objects that this repository "

@@ -137,8 +137,8 @@ bool history_contains(const struct history *h, const char *tip, const char *id)
 		git_graph_descendant_of(h->repository, &newer, &older) == 1);
 }
 
-/* A walk over the commits of `tip` that none of `refs` has. */
-static git_revwalk *walk_new(const struct history *h, const json_t *refs, const git_oid *tip)
+/* A walk that leaves out the commits of `refs`. */
+static git_revwalk *walk_beyond(const struct history *h, const json_t *refs)
 {
 	git_revwalk *walk;
 	const char *name;
@@ -147,7 +147,6 @@ static git_revwalk *walk_new(const struct history *h, const json_t *refs, const 
 
 	if (git_revwalk_new(&walk, h->repository) < 0)
 		out_of_memory();
-	(void)git_revwalk_push(walk, tip);
 	json_object_foreach((json_t *)refs, name, value)
 		if (parse_id(&oid, json_string_value(value)))
 			(void)git_revwalk_hide(walk, &oid);
@@ -175,8 +174,8 @@ bool history_reaches(const struct history *h, const json_t *refs, const char *id
 		return true;
 	if (!find_commit(h, id, &oid))
 		return false;
-	walk = walk_new(h, refs, &oid);
-	reached = git_revwalk_next(&oid, walk) == GIT_ITEROVER;
+	walk = walk_beyond(h, refs);
+	reached = git_revwalk_push(walk, &oid) == 0 && git_revwalk_next(&oid, walk) == GIT_ITEROVER;
 	git_revwalk_free(walk);
 	return reached;
 }
@@ -227,19 +226,19 @@ static bool is_there_and_no_commit(const struct history *h, const char *id)
 	return there;
 }
 
-bool history_is_complete(const struct history *h, const json_t *refs, const char *id)
+bool history_is_complete(const struct history *h, const json_t *refs, const struct strv *ids)
 {
-	git_revwalk *walk;
+	git_revwalk *walk = walk_beyond(h, refs);
 	git_oid oid;
-	int r;
+	int r = 0;
 
-	if (is_a_value(refs, id))
-		return true;
-	if (!find_commit(h, id, &oid))
-		return is_there_and_no_commit(h, id);
-	walk = walk_new(h, refs, &oid);
-	while ((r = git_revwalk_next(&oid, walk)) == 0 && (h->partial || has_files_of(h, &oid)))
-		continue;
+	for (size_t i = 0; r == 0 && i < ids->n; i++)
+		if (find_commit(h, ids->v[i], &oid))
+			r = git_revwalk_push(walk, &oid);
+		else if (!is_there_and_no_commit(h, ids->v[i]))
+			r = GIT_ENOTFOUND;
+	while (r == 0 && (r = git_revwalk_next(&oid, walk)) == 0)
+		r = h->partial || has_files_of(h, &oid) ? 0 : GIT_ENOTFOUND;
 	git_revwalk_free(walk);
 	return r == GIT_ITEROVER;
 }

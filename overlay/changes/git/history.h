@@ -31,8 +31,8 @@ bool history_contains(const struct history *history, const char *tip, const char
 /* The same for any value in a table of refs. */
 bool history_reaches(const struct history *history, const json_t *refs, const char *id);
 
-/* Whether all that `id` needs is there, given that this is so for the values of `refs`. */
-bool history_is_complete(const struct history *history, const json_t *refs, const char *id);
+/* Whether all that `ids` need is there, given that this is so for the values of `refs`. */
+bool history_is_complete(const struct history *history, const json_t *refs, const struct strv *ids);
 
 /* The tree of a commit, for git_tree_free(); or NULL. */
 git_tree *history_tree(const struct history *history, const char *id);

@@ -22,6 +22,7 @@ struct ref {
 	const char *name, *host;
 	char *base, *run;
 	bool base_is_known;
+	bool is_valid;
 };
 
 static void read_packed(const struct git_folder *folder, struct packed *packed)
@@ -266,7 +267,7 @@ static void decide_symbolic(struct transfer *t, const struct ref *ref)
 			      ref_target(ref->run));
 }
 
-static void decide(struct transfer *t, const struct ref *ref, struct strv *deleted)
+static void decide(struct transfer *t, const struct ref *ref, bool complete, struct strv *deleted)
 {
 	if (strcmp(ref->name, STASH) == 0) {
 		decide_stash(t, ref);
@@ -285,7 +286,8 @@ static void decide(struct transfer *t, const struct ref *ref, struct strv *delet
 			      ref_short_name(ref->name));
 	} else if (ref_target(ref->run)) {
 		decide_symbolic(t, ref);
-	} else if (!host_has_passed(t, ref) && transfer_can_take(t, ref->name, ref->run)) {
+	} else if (!host_has_passed(t, ref) &&
+		   (complete || transfer_can_take(t, ref->name, ref->run))) {
 		(ref->host ? decide_moved : decide_new)(t, ref);
 		if (is_branch(ref))
 			transfer_warn_of_paths(t, worktree_on(t, ref->name) ?: t->worktrees,
@@ -293,22 +295,40 @@ static void decide(struct transfer *t, const struct ref *ref, struct strv *delet
 	}
 }
 
+/* After a fetch thousands of refs share one history, so it is checked for all of them at once. */
+static bool are_all_complete(const struct transfer *t, const struct ref *refs, size_t n)
+{
+	AUTO_STRV struct strv ids = { 0 };
+
+	for (const struct ref *ref = refs; ref < refs + n; ref++)
+		if (ref->run && !ref_target(ref->run) && !ref_equal(ref->run, ref->host))
+			strv_push(&ids, ref->run);
+	return !ids.n || history_is_complete(&t->history, t->host, &ids);
+}
+
 void refs_decide_moves(struct transfer *t, struct strv *deleted)
 {
 	AUTO_STRV struct strv names = { 0 };
+	AUTO_FREE struct ref *refs = NULL;
 	struct packed packed = { 0 };
+	bool complete;
 
 	read_packed(t->folder, &packed);
 	list_names(t->folder, &packed, &names);
+	refs = xcalloc(names.n + 1, sizeof(*refs));
 	for (size_t i = 0; i < names.n; i++) {
-		struct ref ref = { names.v[i], .host = ref_get(t->host, names.v[i]) };
-
-		if (ref_name_is_valid(ref.name) && read_ref(t->folder, &packed, &ref))
-			decide(t, &ref, deleted);
-		else if (!text_ends_with(ref.name, ".lock"))
-			transfer_note(t, "the run's %s is left out: it is no valid ref", ref.name);
-		free(ref.base);
-		free(ref.run);
+		refs[i] = (struct ref){ names.v[i], .host = ref_get(t->host, names.v[i]) };
+		refs[i].is_valid =
+			ref_name_is_valid(names.v[i]) && read_ref(t->folder, &packed, &refs[i]);
+	}
+	complete = are_all_complete(t, refs, names.n);
+	for (struct ref *ref = refs; ref < refs + names.n; ref++) {
+		if (ref->is_valid)
+			decide(t, ref, complete, deleted);
+		else if (!text_ends_with(ref->name, ".lock"))
+			transfer_note(t, "the run's %s is left out: it is no valid ref", ref->name);
+		free(ref->base);
+		free(ref->run);
 	}
 	json_decref(packed.base);
 	json_decref(packed.run);
