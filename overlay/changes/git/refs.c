@@ -286,8 +286,8 @@ static void decide(struct transfer *t, const struct ref *ref, bool complete, str
 			      ref_short_name(ref->name));
 	} else if (ref_target(ref->run)) {
 		decide_symbolic(t, ref);
-	} else if (!host_has_passed(t, ref) &&
-		   (complete || transfer_can_take(t, ref->name, ref->run))) {
+	} else if ((complete || transfer_can_take(t, ref->name, ref->run)) &&
+		   !host_has_passed(t, ref)) {
 		(ref->host ? decide_moved : decide_new)(t, ref);
 		if (is_branch(ref))
 			transfer_warn_of_paths(t, worktree_on(t, ref->name) ?: t->worktrees,

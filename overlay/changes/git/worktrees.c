@@ -215,8 +215,8 @@ static void decide_switch(struct transfer *t, struct worktree *w, const struct c
 	const bool arrived = branch ? !id || ref_equal(id, ref_get(t->result, branch)) :
 				      transfer_can_take(t, "HEAD", id);
 
-	if (!branch && !ref_target(w->head) && history_contains(&t->history, w->head, id) &&
-	    !side_is_untouched(t->folder, change))
+	if (arrived && !branch && !ref_target(w->head) &&
+	    history_contains(&t->history, w->head, id) && !side_is_untouched(t->folder, change))
 		return;
 	w->follows = arrived && w->folder && host_stood_still(t, w, change);
 	if (w->follows)
