@@ -233,7 +233,8 @@ int owners_layer_get(char **path, const char *state, const struct snapshot *imag
 	return take_fd(&pin);
 }
 
-int owners_layer_sweep(const char *state, struct error *err)
+/* Those of the image `only`, or with NULL those whose images are gone. */
+static int free_layers(const char *state, const char *only, struct error *err)
 {
 	AUTO_FREE char *path = path_join(state, LAYERS);
 	AUTO_CLOSE int dir = kernel_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0);
@@ -249,7 +250,8 @@ int owners_layer_sweep(const char *state, struct error *err)
 		AUTO_SNAPSHOT struct snapshot image = SNAPSHOT_INIT;
 		AUTO_CLOSE int pin = kernel_open(dir, names.v[i], O_RDONLY | O_DIRECTORY, 0);
 
-		if (snapshot_open(&image, state, digest, NULL) != -ENOENT ||
+		if ((only ? strcmp(digest, only) != 0 :
+			    snapshot_open(&image, state, digest, NULL) != -ENOENT) ||
 		    flock(pin, LOCK_EX | LOCK_NB) < 0)
 			continue;
 		/* If this is cut short, what is left must not pass for a whole layer. */
@@ -257,4 +259,14 @@ int owners_layer_sweep(const char *state, struct error *err)
 		r = userns_remove_tree(dir, names.v[i], err);
 	}
 	return r;
+}
+
+int owners_layer_sweep(const char *state, struct error *err)
+{
+	return free_layers(state, NULL, err);
+}
+
+int owners_layer_drop(const char *state, const char *digest, struct error *err)
+{
+	return free_layers(state, digest, err);
 }

@@ -15,3 +15,6 @@ MUST_CHECK int owners_layer_get(char **path, const char *state, const struct sna
 
 /* Frees the layers that no run uses, and whose images are not in this store. */
 MUST_CHECK int owners_layer_sweep(const char *state, struct error *err);
+
+/* Frees the layers of one image, unless a run uses them. */
+MUST_CHECK int owners_layer_drop(const char *state, const char *digest, struct error *err);

@@ -20,6 +20,7 @@ CMD ["sh"]
 
 def measure(bench):
     user, podman = bench.user, Podman(bench)
+    user.write(podman.env["REGISTRY_AUTH_FILE"], "{}")
     base = images.shell_layer() if bench.quick else (images.CACHE / "debian.tar").read_bytes()
     layout = images.layout_with_history(user.tmp / "base", [base])
     user.run("image", "import", "base", layout, status=0, timeout=600)

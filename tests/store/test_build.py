@@ -158,6 +158,7 @@ def test_steps_have_real_users(user, base):
         "a/f": (7, 8, 0o100644),
         "tmp/mine": (1000, 1001, 0o100644),
     }
+    assert [*user.state.glob("owners/*")] == []
     assert not (root / "root/f").exists() and [*user.state.glob("runs/*/files")] == []
     user.run("image", "prune", status=0)
     assert len([*user.state.glob("snapshots/trees/*")]) == 2
@@ -241,6 +242,7 @@ def test_mounts_leave_nothing_in_the_image(user, base, lab, mode):
         EOF
         """
     flags = ["--secret", f"id=t,src={secret}", "--set", f"files.mode={mode}"]
+    flags += ["--set", "sandbox.users=one"] if mode == "copy" else []
     build(user, text, *flags, "--set", f"network.ca={lab.ca.file}")
     root = root_of(user, "app")
     assert (root / "seen").read_text() == f"kept\nbound{GROUP}14\nbash\n"

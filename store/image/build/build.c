@@ -8,6 +8,7 @@
 #include "policy/keys/files.h"
 #include "store/image/build/builder.h"
 #include "store/image/build/destination.h"
+#include "store/image/owners_layer.h"
 #include "store/image/pull/pull.h"
 
 #define ATTEMPTS_MAX 3
@@ -208,5 +209,5 @@ int image_build_prune(const char *state, size_t *count, struct error *err)
 		if (text_after(name, BUILD_STEP) || text_after(name, BUILD_CACHE))
 			*count += snapshot_remove(state, name, NULL) == 0;
 	}
-	return r ?: snapshot_sweep(state, &(size_t){ 0 }, err);
+	return r ?: snapshot_sweep(state, &(size_t){ 0 }, err) ?: owners_layer_sweep(state, err);
 }

@@ -13,6 +13,7 @@
 #include "store/image/build/builder.h"
 #include "store/image/build/destination.h"
 #include "store/image/build/paths.h"
+#include "store/image/owners_layer.h"
 
 struct mount {
 	const json_t *spec;
@@ -322,6 +323,18 @@ static int collect(const struct run_layer *layer, void *arg, struct error *err)
 				   err);
 }
 
+/* The root of a step is seldom run in again, unless it is an image that FROM names. */
+static void drop_owners(const struct running *run)
+{
+	const struct builder *b = run->b;
+
+	for (size_t i = 0; i < b->plan.n_stages; i++)
+		if (b->stages[i].base.pin >= 0 &&
+		    strcmp(b->stages[i].base.digest, run->job.image) == 0)
+			return;
+	(void)!owners_layer_drop(b->request->state, run->job.image, NULL); /* or else gc will */
+}
+
 int run_step(struct builder *b, struct files *files, const struct step *step, struct error *err)
 {
 	__attribute__((cleanup(running_free))) struct running run = {
@@ -338,7 +351,9 @@ int run_step(struct builder *b, struct files *files, const struct step *step, st
 	if (r >= 0 && !b->request->quiet)
 		say("line %u%s: %.300s", step->line, r ? ", cached" : "", step->text);
 	b->request->n_cached += r > 0;
-	if (r == 0)
-		r = make_root(&run, err) ?: b->request->run(&run.job, err);
+	if (r == 0 && (r = make_root(&run, err)) == 0) {
+		r = b->request->run(&run.job, err);
+		drop_owners(&run);
+	}
 	return r < 0 ? r : files_reset(b, files, &run.result, err);
 }
