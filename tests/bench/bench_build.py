@@ -36,6 +36,7 @@ def measure(bench):
         podman.command("build", "-q", "--network=none", "--pull-never", "-t", "task", "."),
     )
     first = [user.host(*command, status=0, timeout=600).stdout for command in commands]
-    ours, theirs = bench.time_commands(bench.size(10, quick=1), *commands)
+    silent = (["sh", "-c", 'exec "$@" >/dev/null', "sh", *command] for command in commands)
+    ours, theirs = bench.time_commands(bench.size(10, quick=1), *silent)
     assert [user.host(*command, status=0).stdout for command in commands] == first
     yield Figure("an unchanged rebuild", "ms", ours, "podman", theirs, ("<=", 0.25))

@@ -37,8 +37,9 @@ MAY_USE["cli"] = set(MAY_USE) - {"init", "router", "gateway", "docker"}
 PRIVILEGED = ("evidence/keys", "launcher/", "netns/", "overlay/mount/", "init/")
 
 # Our parsers of hostile bytes, and the prefixes of the symbols of other people's.
-PARSERS = ("router/", "gateway/", "store/image/import/", "cli/replay/bundle_read")
-FUTURE_PARSERS = ("docker/", "store/image/pull/", "store/image/build/")
+PARSERS = ("router/", "gateway/", "cli/replay/bundle_read")
+PARSERS += ("store/image/import/", "store/image/pull/", "store/image/build/")
+FUTURE_PARSERS = ("docker/",)
 PARSING_LIBRARIES = (
     *("ares_", "SSL_", "llhttp_", "nghttp2_", "curl_"),
     *("archive_read_", "git_libgit2_", "inflate", "ZSTD_decompress"),

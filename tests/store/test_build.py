@@ -351,6 +351,7 @@ def test_a_full_disk_is_named_and_changes_nothing(user):
     assert "Dockerfile:2: " in r.stderr and "No space left" in r.stderr and stored(user) == []
 
 
+@pytest.mark.slow
 def test_add_clones_a_repository(user, lab, net):
     host = GitHost(lab)
     host.add("tool", {"src/main.c": "code", "README": "text"})
