@@ -28,6 +28,7 @@ def stand_in(user, dockerfiles):
         user.run("image", "tag", "base", name, status=0)
 
 
+@pytest.mark.timeout(900)
 def test_every_dockerfile_is_understood(user, tasks):
     """Their base is a stand-in whose shells do nothing, so all but the commands takes place."""
     true = images.program_entries("true")
@@ -46,6 +47,9 @@ def test_every_dockerfile_is_understood(user, tasks):
         if (r := user.run("image", "build", *flags, context)).returncode:
             failures[str(file.relative_to(tasks))] = r.stderr.partition(f"{file.name}:")[2]
         shutil.rmtree(context)
+        if len(user.runs()) > 10:  # the lab walks the whole state before each command
+            user.run("gc", "--all", status=0)
+            user.run("image", "prune", status=0)
     # What a command would have made, and what is not in the Dockerfile's own folder.
     assert {name: why for name, why in failures.items() if ": there is no " not in why} == {}
     assert (len(files), len(failures)) == (141, 10), failures
