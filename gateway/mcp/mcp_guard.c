@@ -9,6 +9,8 @@
 #include "gateway/exchange/exchange.h"
 #include "gateway/exchange/sse.h"
 #include "gateway/mcp/mcp_message.h"
+#include "gateway/mcp/mcp_oauth.h"
+#include "gateway/model/ledger.h"
 #include "router/audit.h"
 
 /* What the record keeps of a call: all of its arguments, or the start of the first few. */
@@ -16,7 +18,14 @@
 #define RECORD_ARGUMENTS_MAX 12
 #define RECORD_TEXT_MAX 200
 
-/* A response that may hold a list. */
+#define OAUTH_BODY_MAX 65536
+
+#define REASON_LEGACY_SSE "legacy-sse"
+#define LEGACY_SSE                                                                                 \
+	"this is MCP's old HTTP+SSE transport, which cannot be guarded; use the server's "         \
+	"Streamable HTTP endpoint, usually /mcp"
+
+/* A response that may hold a list, or announce a task. */
 struct listing {
 	enum { PASS, WHOLE, EVENTS } form;
 	struct buf body;
@@ -44,18 +53,64 @@ static void expect_list(struct exchange *x, void **state)
 	x->read_response = true;
 }
 
+static struct mcp_scope scope_of(const struct exchange *x)
+{
+	return (struct mcp_scope){ &x->service->mcp, &ledger_of(x->service->name)->issued };
+}
+
+/* Only then does a token that the client gets reach the server. */
+static bool client_logs_in(const struct service *service)
+{
+	return service->client_auth == CLIENT_AUTH_PASS && !service_header(service, 0);
+}
+
+static enum oauth_step oauth_step(const struct exchange *x)
+{
+	enum oauth_step step = oauth_step_of(x->request.method, buf_str(&x->request.path.sent));
+
+	return step == OAUTH_DISCOVERY || client_logs_in(x->service) ? step : OAUTH_NONE;
+}
+
+/* Clients ask this unprompted, so it is no denial. At 404 they go on without logging in. */
+static void answer_discovery(struct exchange *x)
+{
+	AUTO_FREE char *text = xasprintf(
+		"agentrun: [service %s] does not pass on the client's login. Give it a "
+		"`secret`; or set client_auth = pass, with no secret or header, for the client "
+		"to use OAuth.\n",
+		x->service->name);
+
+	exchange_answer(x, 404, "text/plain; charset=utf-8", text, strlen(text));
+}
+
+/* A client of Streamable HTTP opens a stream only after a POST, and then names its version. */
+static bool opens_legacy_stream(const struct request *request)
+{
+	const char *path = buf_str(&request->path.sent);
+
+	return (text_ends_with(path, "/sse") || text_ends_with(path, "/sse/")) &&
+	       !fields_get(&request->fields, "Mcp-Session-Id") &&
+	       !fields_get(&request->fields, "MCP-Protocol-Version");
+}
+
 static void on_request(struct exchange *x, void **state)
 {
 	const struct request *request = &x->request;
 	bool post = strcmp(request->method, "POST") == 0, get = strcmp(request->method, "GET") == 0;
+	enum oauth_step step = oauth_step(x);
 
-	if (!is_endpoint(x))
+	if (step == OAUTH_DISCOVERY && !client_logs_in(x->service))
+		answer_discovery(x);
+	else if (get && opens_legacy_stream(request))
+		refuse(x, 403, REASON_LEGACY_SSE, LEGACY_SSE);
+	else if (!step && !is_endpoint(x))
 		refuse(x, 403, REASON_NOT_ALLOWED,
-		       "an MCP server is expected at /mcp or /; name another path with allow = /PATH");
+		       "an MCP server is expected at /mcp or /; name another path with "
+		       "allow = /PATH");
 	else if (request->websocket || (!post && !get && strcmp(request->method, "DELETE") != 0))
 		refuse(x, 403, REASON_NOT_ALLOWED, "MCP uses only POST, GET and DELETE");
 	else if (post)
-		exchange_hold_plain_body(x, JDOC_BYTES_MAX);
+		exchange_hold_plain_body(x, step ? OAUTH_BODY_MAX : JDOC_BYTES_MAX);
 	else if (request->has_body && request->length != 0)
 		refuse(x, 400, "malformed", "only a POST may carry an MCP message");
 	else if (get) /* a stream that is resumed repeats earlier answers */
@@ -131,54 +186,72 @@ static void record(struct exchange *x, struct jdoc *doc, const struct mcp_call *
 		denial_record(event);
 }
 
-static void on_body(struct exchange *x, void **state)
+static void judge(struct exchange *x, void **state)
 {
+	const struct mcp_scope scope = scope_of(x);
 	struct fields *fields = &x->request.fields;
 	AUTO_JDOC struct jdoc doc = { 0 };
 	AUTO_BUF struct buf out = { 0 };
-	struct mcp_call call;
+	struct mcp_call call = { 0 };
 	struct error err;
 	int r = jdoc_parse(buf_str(&x->upload), x->upload.len, &doc, &err);
 
-	if (r < 0) {
-		refuse(x, r == -E2BIG ? 413 : 400, "malformed", err.text);
+	if (r == -E2BIG) {
+		refuse(x, 413, "malformed", err.text);
 		return;
 	}
-	mcp_judge(&x->service->mcp, doc.root, &call);
-	if (call.verdict.allow && (!mirrors(fields, "Mcp-Method", call.method) ||
-				   (call.name && !mirrors(fields, "Mcp-Name", call.name)))) {
-		call.malformed = "Mcp-Method or Mcp-Name does not agree with the body";
-		call.verdict = (struct verdict){ .reason = "malformed", .rule = "default" };
-	}
+	if (r < 0)
+		mcp_call_reject(&call, MCP_PARSE_ERROR, err.text);
+	else
+		mcp_judge(&scope, doc.root, &call);
+	if (!call.malformed && (!mirrors(fields, "Mcp-Method", call.method) ||
+				(call.name && !mirrors(fields, "Mcp-Name", call.name))))
+		mcp_call_reject(&call, MCP_HEADER_MISMATCH,
+				"Mcp-Method or Mcp-Name does not agree with the body");
 	record(x, &doc, &call);
 	if (!call.verdict.allow) {
-		/* Other statuses would send a client off to OAuth, or to an older protocol. */
-		mcp_refusal(&doc, &call, &out);
-		exchange_answer(x, call.malformed || !call.id ? 400 : 200, "application/json",
-				out.data, out.len);
+		unsigned status = mcp_refusal(&doc, &call, &out);
+
+		exchange_answer(x, status, "application/json", out.data, out.len);
 	} else {
-		fields_set(fields, "Content-Type",
-			   "application/json"); /* and so no other charset */
+		/* This also rules out another charset. */
+		fields_set(fields, "Content-Type", "application/json");
 		if (call.lists)
 			expect_list(x, state);
 	}
 	mcp_call_free(&call);
 }
 
+static void on_body(struct exchange *x, void **state)
+{
+	enum oauth_step step = oauth_step(x);
+
+	if (!step)
+		judge(x, state);
+	else if (!oauth_body_fits(step, &x->upload))
+		refuse(x, 400, "malformed", "it is not what OAuth posts to this path");
+	else
+		fields_set(&x->request.fields, "Content-Type",
+			   step == OAUTH_TOKEN ? "application/x-www-form-urlencoded" :
+						 "application/json");
+}
+
 static void on_response(struct exchange *x, void **state)
 {
 	const char *type = fields_get(&x->response.fields, "Content-Type") ?: "";
+	bool is_stream = strcasestr(type, "text/event-stream");
 	struct listing *listing = *state;
 
-	if (!listing || x->response.status != 200)
+	if (!listing || x->response.status != 200 || (oauth_step(x) && !is_stream))
 		return;
-	listing->form = strcasestr(type, "text/event-stream") ? EVENTS : WHOLE;
+	listing->form = is_stream ? EVENTS : WHOLE;
 	x->response.length = LENGTH_UNKNOWN;
 }
 
 /* Appends a message as the client may see it. 1 if it held a list, 0 if not, or an error. */
 static int filter(struct exchange *x, const struct buf *message, struct buf *out)
 {
+	const struct mcp_scope scope = scope_of(x);
 	AUTO_JDOC struct jdoc doc = { 0 };
 	bool lists;
 
@@ -186,7 +259,7 @@ static int filter(struct exchange *x, const struct buf *message, struct buf *out
 		exchange_fail(x, 502, "the MCP server sent a message that cannot be read");
 		return -EBADMSG;
 	}
-	lists = mcp_filter(&x->service->mcp, &doc);
+	lists = mcp_filter(&scope, &doc);
 	jdoc_write(&doc, doc.root, out);
 	return lists;
 }
@@ -197,8 +270,13 @@ static void filter_events(struct exchange *x, struct sse *sse, struct cursor in,
 
 	while ((status = sse_feed(sse, &in)) == SSE_EVENT) {
 		AUTO_BUF struct buf message = { 0 };
-		int r = sse->data.len ? filter(x, &sse->data, &message) : 0;
+		int r;
 
+		if (strcmp(buf_str(&sse->name), "endpoint") == 0) {
+			refuse(x, 403, REASON_LEGACY_SSE, LEGACY_SSE);
+			return;
+		}
+		r = sse->data.len ? filter(x, &sse->data, &message) : 0;
 		if (r < 0)
 			return;
 		if (r)

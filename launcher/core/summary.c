@@ -136,6 +136,7 @@ static const struct {
 	{ REASON_CLEARTEXT, "that service has a credential, and so needs https://" },
 	{ "too-large", "a request was too large to check" },
 	{ "too-slow", "a request was sent too slowly" },
+	{ "legacy-sse", "MCP's old HTTP+SSE transport cannot be guarded; use the server's /mcp" },
 	{ "sni", "the TLS handshake named another host" },
 	{ "host", "the Host header named another host" },
 	{ "malformed", "it sent malformed DNS, TLS or HTTP" },

@@ -87,7 +87,7 @@ static void require_permitted(const json_t *message)
 		require(text_after(path, "/docs") && !strstr(path, "/../"));
 }
 
-static void require_filtered(const struct service_mcp *rules, const struct buf *text)
+static void require_filtered(const struct mcp_scope *rules, const struct buf *text)
 {
 	AUTO_JDOC struct jdoc doc = { 0 };
 	AUTO_BUF struct buf again = { 0 };
@@ -103,7 +103,7 @@ static void require_filtered(const struct service_mcp *rules, const struct buf *
 	require_same(&again, text);
 }
 
-static void try_mcp(const struct service_mcp *rules, const struct buf *body)
+static void try_mcp(const struct mcp_scope *rules, const struct buf *body)
 {
 	AUTO_JDOC struct jdoc doc = { 0 }, answer = { 0 };
 	AUTO_BUF struct buf sent = { 0 }, filtered = { 0 };
@@ -134,6 +134,7 @@ void fuzz(const char *data, size_t len)
 	AUTO_FREE char *line = fuzz_line(&in);
 	const struct buf body = { (char *)in.at, in.left, 0 };
 	const struct service *service;
+	struct issued tasks = { 0 };
 	char *path = line;
 
 	if (!policy) {
@@ -142,7 +143,8 @@ void fuzz(const char *data, size_t len)
 	}
 	service = service_find(&policy->services, strsep(&path, " "));
 	if (service && service->kind == SERVICE_MCP)
-		try_mcp(&service->mcp, &body);
+		try_mcp(&(struct mcp_scope){ &service->mcp, &tasks }, &body);
 	else if (service && path && *path == '/')
 		try_model(service, path, &body);
+	issued_free(&tasks);
 }

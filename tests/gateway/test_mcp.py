@@ -100,10 +100,91 @@ def test_a_refused_call_is_a_tool_error_and_never_arrives(ask, user, net):
 
 def test_other_methods_are_refused_until_named(ask, net):
     server = net.https("mcp.test", obey)
-    _, [(status, text)] = ask(post(rpc("tasks/get")))
-    assert (status, json.loads(text)["error"]["code"], server.requests) == (200, -31403, [])
-    ask(post(rpc("tasks/get")), flags=["--set", "service.tools.method=tasks/*"])
-    assert [q.json["method"] for q in server.requests] == ["tasks/get"]
+    _, [(status, text)] = ask(post(rpc("acme/get")))
+    assert (status, json.loads(text)["error"]["code"], server.requests) == (200, -32601, [])
+    named = ["--set", "service.tools.method=acme/*, tasks/*"]
+    ask(post(rpc("acme/get")), post(rpc("tasks/get")), flags=named)
+    assert [q.json["method"] for q in server.requests] == ["acme/get", "tasks/get"]
+
+
+def test_refusals_have_the_codes_of_the_specification(ask, net):
+    server = net.https("mcp.test", obey)
+    new = {"_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}}
+    cases = [
+        (post(rpc("acme/get", **new)), 404, -32601),
+        (post(rpc("prompts/get", name="p")), 200, -32602),
+        (post(rpc("resources/read", uri="file:///a")), 200, -32002),
+        (post(rpc("resources/read", uri="file:///a", **new)), 200, -32602),
+        (post(rpc("tools/call")), 400, -32602),
+        (post(call("erase"), Mcp_Name="search"), 400, -32020),
+        (post([call("search")]), 400, -32600),
+        (post("{"), 400, -32700),
+    ]
+    _, answers = ask(*(case[0] for case in cases))
+    assert [(s, json.loads(t)["error"]["code"]) for s, t in answers] == [c[1:] for c in cases]
+    assert server.requests == []
+
+
+@pytest.mark.parametrize("generation", ["handshake", "stateless"])
+def test_only_the_tasks_that_the_run_started_can_be_followed(ask, net, generation):
+    mine, other = {"taskId": "mine"}, {"taskId": "other"}
+    offer = {"extensions": {"io.modelcontextprotocol/tasks": {}}}
+    wish, started = {
+        "handshake": ({"task": {}}, reply({"task": mine})),
+        "stateless": (
+            {"_meta": {"io.modelcontextprotocol/clientCapabilities": offer}},
+            events(reply({"resultType": "task", **mine})),
+        ),
+    }[generation]
+    results = {"tools/call": started, "tasks/list": reply({"tasks": [other, mine]})}
+    server = net.https("mcp.test", lambda q: results.get(q.json["method"], reply({})))
+
+    def following(task):
+        verbs = "get", "result", "update", "cancel"
+        listen = rpc("subscriptions/listen", notifications={"taskIds": [task["taskId"]]})
+        return [*(rpc(f"tasks/{verb}", **task) for verb in verbs), listen]
+
+    passing = [rpc("tools/call", name="search", **wish), *following(mine), rpc("tasks/list")]
+    _, answers = ask(*map(post, following(mine) + following(other) + passing + following(other)))
+    assert [q.json for q in server.requests] == passing
+    assert json.loads(answers[-6][1]) == reply({"tasks": [mine]})
+
+
+OAUTH = [
+    ["GET", "/.well-known/oauth-protected-resource/mcp", {}, None],
+    ["GET", "/.well-known/oauth-authorization-server", {}, None],
+    ["GET", "/authorize?client_id=c", {}, None],
+    post({"redirect_uris": ["http://localhost/"]}, path="/register"),
+    post("grant_type=authorization_code&code=c", path="/oauth/token"),
+]
+
+
+def test_oauth_never_gets_the_services_own_credential(ask, net):
+    server = net.https("mcp.test", obey)
+    r, answers = ask(*OAUTH)
+    assert [status for status, _ in answers] == [404, 404, 403, 403, 403]
+    assert "client_auth = pass" in answers[0][1]
+    assert server.requests == [] and r.result["denials"] == 3
+
+
+def test_a_client_that_holds_its_own_token_can_log_in(ask, net):
+    server = net.https("mcp.test", lambda _: "a page")
+    disguised = [
+        post(call("erase") | {"redirect_uris": []}, path="/register"),
+        post(call("erase", x="&grant_type="), path="/token"),
+    ]
+    flags = ["--set", "service.tools.secret=", "--set", "service.tools.client_auth=pass"]
+    _, answers = ask(*OAUTH, *disguised, flags=flags)
+    assert answers[:5] == [[200, "a page"]] * 5 and [s for s, _ in answers[5:]] == [400, 400]
+    assert [q.path for q in server.requests] == [request[1] for request in OAUTH]
+
+
+@pytest.mark.parametrize("path", ["/sse", "/mcp"])
+def test_the_old_transport_is_refused_by_name(ask, net, path):
+    stream = iter(["event: endpoint\ndata: /messages?session=1\n\n"])
+    net.https("mcp.test", lambda _: Response(stream, headers={"Content-Type": "text/event-stream"}))
+    r, [(_, text)] = ask(["GET", path, {}, None])
+    assert "/messages" not in (text or "") and "old HTTP+SSE transport" in r.stderr
 
 
 @pytest.mark.parametrize("form", ["json", "gzip", "events", "resumed"])

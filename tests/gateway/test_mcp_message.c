@@ -3,6 +3,7 @@
 #include "tests/support/policy_helpers.h"
 
 #define HEAD "[service tools]\nhost = mcp.test\nkind = mcp\n"
+#define SCOPE(p) (&(struct mcp_scope){ &(p)->services.v[0]->mcp, &(struct issued){ 0 } })
 
 static const char rules[] = HEAD "tool = search\n"
 				 "tool = read_file path=/docs/**\n"
@@ -31,7 +32,7 @@ static void expect(const struct policy *p, const char *message, const char *reas
 	AUTO_FREE char *json = parse(message, &doc);
 	struct mcp_call call;
 
-	mcp_judge(&p->services.v[0]->mcp, doc.root, &call);
+	mcp_judge(SCOPE(p), doc.root, &call);
 	if (strcmp(call.verdict.reason, reason) != 0)
 		fail_msg("%s, not %s, for %s", call.verdict.reason, reason, json);
 	assert_int_equal(call.verdict.allow, strcmp(reason, REASON_ALLOWED) == 0);
@@ -172,7 +173,7 @@ static void lists_show_only_what_is_allowed(void **state)
 		&doc);
 
 	assert_non_null(strstr(json, "erase"));
-	assert_true(mcp_filter(&p->services.v[0]->mcp, &doc));
+	assert_true(mcp_filter(SCOPE(p), &doc));
 	jdoc_write(&doc, doc.root, &out);
 	assert_null(strstr(buf_str(&out), "public"));
 	assert_non_null(strstr(buf_str(&out), "\"cacheScope\":\"private\""));

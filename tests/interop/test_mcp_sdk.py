@@ -1,8 +1,10 @@
 """The official MCP client, through the guard, to the official server."""
 
+from urllib.parse import parse_qs, urlsplit
+
 import pytest
 
-from lab import clients
+from lab import Response, clients
 
 SERVER = """
 import socket, sys, uvicorn
@@ -97,3 +99,76 @@ def test_both_generations(user, lab, mode, opening, replies):
     methods = [event.get("rpc") for event in r.events("mcp")]
     assert methods[0] == opening and ("initialize" in methods) == (mode == "legacy")
     assert r.result["denials"] == 4
+
+
+LOGIN = """
+import asyncio, httpx2
+from urllib.parse import parse_qsl, urlsplit
+from mcp import Client
+from mcp.client.auth import OAuthClientProvider
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.auth import AuthorizationCodeResult, OAuthClientMetadata
+
+URL, kept = "https://mcp.test/mcp", {}
+
+class Storage:
+    async def get_tokens(self): return kept.get("tokens")
+    async def set_tokens(self, tokens): kept["tokens"] = tokens
+    async def get_client_info(self): return kept.get("client")
+    async def set_client_info(self, client): kept["client"] = client
+
+async def browse(url):
+    kept["back"] = dict(parse_qsl(urlsplit(httpx2.get(url).headers["Location"]).query))
+
+async def come_back():
+    return AuthorizationCodeResult(**kept["back"])
+
+async def main():
+    about = OAuthClientMetadata(redirect_uris=["http://localhost/back"])
+    http = httpx2.AsyncClient(auth=OAuthClientProvider(URL, about, Storage(), browse, come_back))
+    async with Client(streamable_http_client(URL, http_client=http), mode="legacy") as c:
+        print(*(tool.name for tool in (await c.list_tools()).tools))
+
+asyncio.run(main())
+"""
+
+
+def server_with_login(request):
+    origin, path = "https://mcp.test", urlsplit(request.path).path
+    if path.startswith("/.well-known/oauth-protected-resource"):
+        return {"resource": f"{origin}/mcp", "authorization_servers": [origin]}
+    if path == "/.well-known/oauth-authorization-server":
+        steps = {"authorization": "authorize", "token": "token", "registration": "register"}
+        places = {f"{step}_endpoint": f"{origin}/oauth/{end}" for step, end in steps.items()}
+        return {"issuer": origin, "code_challenge_methods_supported": ["S256"], **places}
+    if path == "/oauth/register":
+        return request.json | {"client_id": "c"}
+    if path == "/oauth/authorize":
+        (state,) = parse_qs(urlsplit(request.path).query)["state"]
+        back = f"http://localhost/back?code=granted&state={state}"
+        return Response("", status=302, headers={"Location": back})
+    if path == "/oauth/token" and b"code=granted" in request.body:
+        return {"access_token": "made-up-token", "token_type": "Bearer"}
+    if request.headers.get("Authorization") != "Bearer made-up-token":
+        return Response("", status=401, headers={"WWW-Authenticate": "Bearer"})
+    if request.method != "POST" or "id" not in request.json:
+        return Response("", status=202 if request.method == "POST" else 405)
+    result = {
+        "protocolVersion": "2025-11-25",
+        "capabilities": {"tools": {}},
+        "serverInfo": {"name": "lab", "version": "1"},
+    }
+    if request.json["method"] == "tools/list":
+        result = {
+            "tools": [{"name": n, "inputSchema": {"type": "object"}} for n in ("read", "erase")]
+        }
+    return {"jsonrpc": "2.0", "id": request.json["id"], "result": result}
+
+
+def test_the_client_logs_in_with_oauth(user, net, lab):
+    net.https("mcp.test", server_with_login)
+    venv = clients.installed(lab, "venv", "mcp")
+    keys = "host = mcp.test\nkind = mcp\nclient_auth = pass\ntool = read"
+    policy = user.policy(f"[network]\nca = {lab.ca.file}\n[service tools]\n{keys}")
+    r = user.run("-p", policy, "--read", venv, venv / "bin/python", "-c", LOGIN, status=0)
+    assert r.stdout == "read\n" and r.result["denials"] == 0
