@@ -328,14 +328,23 @@ static void fetch_credential(struct exchange *x)
 	enter(x, PHASE_CREDENTIAL);
 }
 
+static const char *credential_fault(const struct credential *credential)
+{
+	for (size_t i = 0; i < credential->values.n; i++)
+		if (sigv4_is_key(credential->values.v[i]) &&
+		    !sigv4_key_is_whole(credential->values.v[i]))
+			return "the service's secret must read KEY_ID:SECRET_KEY[:SESSION_TOKEN]";
+	return credential->error;
+}
+
 static bool step_credential(struct exchange *x)
 {
 	const struct credential *credential = x->private->state.credential;
 
 	if (!credential)
 		return false;
-	if (credential->error)
-		exchange_fail(x, 502, credential->error);
+	if (credential_fault(credential))
+		exchange_fail(x, 502, credential_fault(credential));
 	else
 		start_origin(x);
 	return true;
@@ -379,6 +388,18 @@ static void step_hooks(struct exchange *x)
 		call(x, &state->hook_states[state->next - 1]);
 }
 
+static void restart_origin(struct exchange *x)
+{
+	if (x->origin->release)
+		x->origin->release(x);
+	x->origin_state = NULL;
+	x->private->state.origin_ended = false;
+	x->request.length = x->upload.len;
+	x->response.status = 0;
+	fields_clear(&x->response.fields);
+	enter(x, PHASE_ORIGIN);
+}
+
 bool exchange_step(struct exchange *x)
 {
 	const struct exchange_state *state = &x->private->state;
@@ -397,6 +418,9 @@ bool exchange_step(struct exchange *x)
 		return step_credential(x);
 	case PHASE_ORIGIN:
 		return exchange_step_response(x) || (!state->origin_ended && x->origin->step(x));
+	case PHASE_RETRYING:
+		restart_origin(x);
+		return true;
 	case PHASE_ANSWERING:
 		return exchange_step_answer(x);
 	default:

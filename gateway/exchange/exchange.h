@@ -49,6 +49,11 @@ struct exchange_hook {
 	void (*upload)(struct exchange *x, void **state, const char *data, size_t len);
 
 	/*
+	 * Sees only the status of a remote origin's response, before all else. If it returns true,
+	 * that response is dropped, and the request goes again with what it has put in x->upload.
+	 */
+	bool (*retry)(struct exchange *x, void **state);
+	/*
 	 * May change x->response, or answer instead. If `data` will change the body's length, set
 	 * x->response.length to LENGTH_UNKNOWN. Not called for answers that the gateway makes.
 	 */

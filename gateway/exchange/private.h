@@ -84,6 +84,7 @@ enum exchange_phase {
 	PHASE_RECORDED, /* passing hook.recorded */
 	PHASE_CREDENTIAL,
 	PHASE_ORIGIN,
+	PHASE_RETRYING,
 	PHASE_ANSWERING, /* the gateway's own answer is ready */
 	PHASE_COMPLETE,
 	PHASE_BROKEN,
@@ -136,3 +137,11 @@ void exchange_record_response(const struct exchange *x);
 /* These return whether they did anything, as exchange_step() does. */
 bool exchange_step_response(struct exchange *x);
 bool exchange_step_answer(struct exchange *x);
+
+/* Whether a credential's header is an AWS key to sign with, and whether that has all its parts. */
+bool sigv4_is_key(const char *value);
+bool sigv4_key_is_whole(const char *value);
+
+/* Calls @add on the fields that sign the request, whose whole body is in x->upload. */
+void sigv4_sign(struct exchange *x, const char *value,
+		void (*add)(void *arg, const char *name, const char *value), void *arg);

@@ -37,13 +37,27 @@ static void start_decoding(struct exchange *x)
 	response->length = LENGTH_UNKNOWN;
 }
 
+static bool is_retried(struct exchange *x)
+{
+	struct exchange_state *state = &x->private->state;
+
+	for (int i = 0; i < state->n_hooks && x->origin->remote; i++) {
+		if (state->hooks[i]->retry && state->hooks[i]->retry(x, &state->hook_states[i])) {
+			state->phase = PHASE_RETRYING;
+			exchange_wake(x);
+			return true;
+		}
+	}
+	return false;
+}
+
 void origin_head(struct exchange *x)
 {
 	struct exchange_private *p = x->private;
 	struct exchange_state *state = &p->state;
 	struct fields *fields = &x->response.fields;
 
-	if (!flowing(x))
+	if (!flowing(x) || is_retried(x))
 		return;
 	exchange_record_response(x);
 	if (x->origin->remote)

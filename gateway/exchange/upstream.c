@@ -71,7 +71,10 @@ void upstream_each_field(struct exchange *x,
 	if (credential && credential->names.n > 0) {
 		fields_remove_like(fields, (const char *const *)credential->names.v);
 		for (size_t i = 0; i < credential->names.n; i++)
-			add(arg, credential->names.v[i], credential->values.v[i]);
+			if (sigv4_is_key(credential->values.v[i]))
+				sigv4_sign(x, credential->values.v[i], add, arg);
+			else
+				add(arg, credential->names.v[i], credential->values.v[i]);
 	}
 	for (size_t i = 0; i < fields->n; i++)
 		add(arg, field_name(fields, i), field_value(fields, i));

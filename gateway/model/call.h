@@ -18,6 +18,8 @@ struct call {
 	struct meter meter;
 	char *model; /* as asked for */
 	size_t request_bytes;
+	struct buf plain_body; /* without the gateway's stream_options, while that may be needed */
+	bool retried;
 	unsigned status; /* the provider's */
 	bool paused, sent, uploaded;
 };
@@ -34,3 +36,12 @@ void call_refuse_checked(struct call *call);
 
 /* Records a call that went to the provider. `error` may be NULL. */
 void call_record(struct call *call, const struct usage *usage, const char *error);
+
+/* Has a stream that does not ask for its usage do so, unless the model's server refuses that. */
+void stream_options_add(struct call *call, struct jdoc *doc);
+
+/* If the response may be such a refusal, puts the client's own body in x->upload and says so. */
+bool stream_options_withdraw(struct call *call);
+
+/* Learns from the final response. */
+void stream_options_settle(struct call *call, bool succeeded);

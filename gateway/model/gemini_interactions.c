@@ -25,6 +25,7 @@ static const struct shape annotation = {
 	FIELDS(DATA("startIndex endIndex startOffset endOffset")),
 	.variants = VARIANTS(
 		TYPE("url_citation", DATA("url title imageUrl")),
+		CLOSED_TYPE("file_citation", READS_STORED),
 		TYPE("place_citation",
 			DATA("name placeId url"), OBJECT("reviewSnippets",
 							 DATA("reviewId title url"))),
@@ -55,7 +56,8 @@ static const struct shape step = {
 				 "type startOffset endOffset fps contentLayers pageOptions "
 				 "startPage endPage spreadsheetOptions sheetIndex visibleCells")),
 		 TYPE("user_input model_output -",
-			DATA("role"), NESTED("content", step), SETTINGS("error", "code message")),
+			DATA("role"), NESTED("content", step),
+			OBJECT("error", DATA("code message"), MAP("details"))),
 		 TYPE("system_input", NESTED("content", step),
 		      NESTED("addedTools removedTools", tool)),
 		 TYPE("thought", NESTED("summary", step)),
@@ -69,10 +71,14 @@ static const struct shape step = {
 		 BARE_TYPE("processing_call processing_result"),
 
 		 /* What hosted tools did earlier. Without the tool, the provider runs no call. */
-		 TYPE("google_search_call url_context_call",
+		 TYPE("google_search_call google_maps_call url_context_call",
 			DATA("searchType"), OBJECT("arguments", DATA("queries urls"))),
 		 TYPE("google_search_result url_context_result",
 			OBJECT("result", DATA("searchSuggestions status url"))),
+		 TYPE("google_maps_result",
+			OBJECT("result", DATA("widgetContextToken"),
+			       OBJECT("places", DATA("name placeId url"),
+				      OBJECT("reviewSnippets", DATA("reviewId title url"))))),
 		 CLOSED_TYPE("code_execution_*", RUNS_CODE),
 		 CLOSED_TYPE("mcp_server_* retrieval_*", CALLS_SERVER),
 		 CLOSED_TYPE("file_search_*", READS_STORED)),
@@ -85,6 +91,10 @@ static const struct shape generation = {
 	.fields = FIELDS(
 		DATA("maxOutputTokens seed stopSequences streamFunctionCallArguments temperature "
 		     "thinkingLevel thinkingSummaries topP"),
+		SETTINGS("audioConfig proactivityConfig",
+			 "startOfSpeechSensitivity endOfSpeechSensitivity inputStream mimeType "
+			 "vadMode prefixPaddingMs silenceDurationMs standbyConfig "
+			 "idleTimeoutSeconds proactiveAudio proactiveVideo"),
 		SETTINGS("toolChoice", "allowedTools mode tools"),
 		SETTINGS("imageConfig videoConfig",
 			 "aspectRatio imageSize personGeneration prominentPeople task"),

@@ -25,6 +25,7 @@ struct ledger {
 	char *service;
 	struct issued issued;
 	uint64_t spent;
+	struct issued with_options, without_options; /* models, by how their streams succeeded */
 
 	/* Private. */
 	uint64_t held;

@@ -74,7 +74,9 @@ static void pass_unchecked(struct call *call)
 	     provider_guards_path(provider_of(x->service->kind), request->path.strict.data)))
 		call_refuse(call, 400, REASON_MALFORMED, "this route takes no body with %s",
 			    request->method);
-	else if (strcmp(request->method, "POST") == 0)
+	else if (has_body(request) && service_signs(x->service)) /* the signature covers it */
+		exchange_hold_body(x, JDOC_BYTES_MAX);
+	if (strcmp(request->method, "POST") == 0)
 		call->meter.issued = &call->ledger->issued;
 }
 
@@ -127,20 +129,6 @@ static void on_request(struct exchange *x, void **state)
 		fields_remove_like(&x->request.fields, call->match.provider->account_headers);
 	x->read_response = true;
 	choose_route(call);
-}
-
-static void ask_for_usage(struct call *call, struct jdoc *doc)
-{
-	struct jnode *options = jnode_get(doc->root, "stream_options");
-
-	if (jnode_type(jnode_get(doc->root, "stream")) != J_TRUE ||
-	    jnode_type(jnode_get(options, "include_usage")) == J_TRUE)
-		return;
-	if (jnode_type(options) == J_OBJECT)
-		jdoc_set(doc, options, "include_usage", "true");
-	else
-		jdoc_set(doc, doc->root, "stream_options", "{\"include_usage\":true}");
-	call->meter.hide_usage = true;
 }
 
 static uint64_t largest(const struct jnode *object, const char *keys, uint64_t so_far)
@@ -215,7 +203,7 @@ static bool judge(struct call *call)
 		return false;
 	}
 	if (route->flags & CALL_ASK_USAGE)
-		ask_for_usage(call, &doc);
+		stream_options_add(call, &doc);
 	call->claim.guess = x->upload.len / BYTES_PER_TOKEN + guess_output(doc.root);
 	buf_reserve(&judged, x->upload.len);
 	jdoc_write(&doc, doc.root, &judged);
@@ -279,11 +267,17 @@ static bool succeeded(unsigned status)
 	return status >= 200 && status < 300;
 }
 
+static bool on_retry(struct exchange *x, void **state)
+{
+	return stream_options_withdraw(*state);
+}
+
 static void on_response(struct exchange *x, void **state)
 {
 	struct call *call = *state;
 
 	call->status = x->response.status;
+	stream_options_settle(call, succeeded(call->status));
 	if (call->meter.hide_usage && succeeded(call->status))
 		x->response.length = LENGTH_UNKNOWN;
 }
@@ -314,6 +308,7 @@ static void on_end(struct exchange *x, void **state, const char *error)
 		call_record(call, &usage, error);
 	check_free(&call->check);
 	meter_free(&call->meter);
+	buf_free(&call->plain_body);
 	free(call->match.name);
 	free(call->model);
 	free(call);
@@ -331,6 +326,7 @@ const struct exchange_hook model_guard = {
 	.body = on_body,
 	.recorded = on_recorded,
 	.upload = on_upload,
+	.retry = on_retry,
 	.response = on_response,
 	.data = on_data,
 	.end = on_end,

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/alloc.h"
 #include "base/base64.h"
 #include "base/strv.h"
 #include "base/text.h"
@@ -37,6 +38,18 @@ static char *fill_in(const char *pattern, const char *secret, const char *token)
 	return buf_take(&out);
 }
 
+/* AWS repeats the session token in some errors, without the rest of the secret. */
+static void redact_aws_parts(struct buf *out, const char *secret)
+{
+	AUTO_WIPE char *parts = xstrdup(secret);
+	char *rest = parts;
+
+	strsep(&rest, ":"); /* the key's id is public */
+	while (rest)
+		answer_add_redaction(out, strsep(&rest, ":"));
+	explicit_bzero(parts, strlen(secret));
+}
+
 void answer_add_header(struct buf *out, const char *header, const char *secret, const char *token)
 {
 	const char *colon = strchr(header, ':'), *pattern = colon + strlen(": ");
@@ -44,6 +57,8 @@ void answer_add_header(struct buf *out, const char *header, const char *secret, 
 	const char *login = value + strlen(BASIC);
 	struct buf base64 = { 0 };
 
+	if (text_after(pattern, SERVICE_SIGV4))
+		redact_aws_parts(out, secret);
 	add_item(out, CREDENTIAL_HEADER, header, (size_t)(colon - header));
 	/* Base64 has no colon, so a login that has none is in base64 already. */
 	if (strncasecmp(pattern, BASIC, strlen(BASIC)) != 0 || !strchr(login, ':')) {

@@ -78,7 +78,7 @@ bool model_is_path(const char *name)
 	for (const char *c = name; *c; c++)
 		if ((unsigned char)*c < ' ')
 			return true;
-	return strpbrk(name, "?#%\\") || strstr(name, "://") || strstr(name, "..");
+	return strpbrk(name, "?#%;\\") || strstr(name, "://") || strstr(name, "..");
 }
 
 bool model_admit_names_tool(const char *entry)

@@ -42,6 +42,11 @@ const char *service_header(const struct service *service, size_t index)
 	return NULL;
 }
 
+bool service_signs(const struct service *service)
+{
+	return header_uses(service, ": " SERVICE_SIGV4);
+}
+
 bool service_has_identity(const struct service *service)
 {
 	return header_uses(service, SERVICE_IDENTITY);

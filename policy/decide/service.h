@@ -23,6 +23,8 @@ struct service_upstream {
 
 #define SERVICE_SECRET "{secret}"
 #define SERVICE_IDENTITY "{identity}"
+/* "Authorization: AWS4-HMAC-SHA256 REGION/SERVICE {secret}" has the gateway sign each request. */
+#define SERVICE_SIGV4 "AWS4-HMAC-SHA256"
 
 enum client_auth { CLIENT_AUTH_DROP, CLIENT_AUTH_PASS };
 
@@ -57,6 +59,9 @@ const struct service *service_find(const struct services *services, const char *
  * In one that reads "Basic USER:PASSWORD", the part after "Basic " is to be sent in base64.
  */
 const char *service_header(const struct service *service, size_t index);
+
+/* Whether a header asks for a signature, as SERVICE_SIGV4 describes. */
+bool service_signs(const struct service *service);
 
 /* Whether a header uses SERVICE_IDENTITY; and whether one uses either. */
 bool service_has_identity(const struct service *service);

@@ -306,6 +306,28 @@ static const struct key keys[] = {
 	{ 0 },
 };
 
+/* Only the model guard holds every body, which a signature must cover. */
+static int check_signing(const struct service *service, const char *header, struct error *err)
+{
+	const char *scope = text_after_nocase(header, "Authorization: " SERVICE_SIGV4 " ") ?: "";
+	size_t region = strspn(scope, WORD_CHARS "-");
+	size_t name =
+		region && scope[region] == '/' ? strspn(scope + region + 1, WORD_CHARS "-") : 0;
+
+	if (!strcasestr(header, SERVICE_SIGV4))
+		return 0;
+	if (!name || !strstr(header, SERVICE_SIGV4) ||
+	    strcmp(scope + region + 1 + name, " " SERVICE_SECRET) != 0)
+		return fail(err, EINVAL,
+			    "to sign requests, write header = Authorization: " SERVICE_SIGV4
+			    " REGION/SERVICE " SERVICE_SECRET
+			    ", with us-east-1/bedrock or the like");
+	if (!service_is_model(service))
+		return fail(err, EINVAL,
+			    "only a model API's requests can be signed; add kind = anthropic");
+	return 0;
+}
+
 static int check_service(const struct service *service, struct error *err)
 {
 	if (service->hosts.n == 0)
@@ -321,6 +343,9 @@ static int check_service(const struct service *service, struct error *err)
 		if (strstr(service->headers.v[i], SERVICE_SECRET))
 			return fail(err, EINVAL,
 				    "a header uses " SERVICE_SECRET "; add secret = env:NAME");
+	for (size_t i = 0; i < service->headers.n; i++)
+		if (check_signing(service, service->headers.v[i], err) < 0)
+			return -EINVAL;
 	if (!service_is_model(service) && model_has_rules(&service->model))
 		return fail(err, EINVAL,
 			    "models, hosted, admit, on_violation and tokens need kind = openai, "

@@ -33,6 +33,7 @@ ELSEWHERE = [
         "ANTHROPIC_BASE_URL=",
         "tests/gateway/test_model_fields.py::test_the_callers_base_url_stops_the_run_and_each_flag_works",
     ),
+    ("models", "[service azure]", "tests/interop/test_clouds.py::test_a_cloud_of_the_manual"),
     ("slurm", "agentrun-slurm submit", "tests/slurm/test_slurm.py::test_the_manuals_example"),
     (
         "testing",

@@ -149,7 +149,7 @@ static void a_key_named_for_a_place_is_judged_or_only_cites(void **state)
 			 "annotation.file_id annotation.filename annotation.imageUrl "
 			 "annotation.url arguments.urls block.source block.url browser_change.url "
 			 "citation.file_id citation.source citation.url file.filename "
-			 "part.filename result.url reviewSnippets.url search.image_url "
+			 "part.filename places.url result.url reviewSnippets.url search.image_url "
 			 "search.source_website_url search.thumbnail_url search.url "
 			 "settings.sourceText settings.source_fps sources.url tabs.url "
 			 "tool.urlContext tool.url_sources url_citation.url");

@@ -100,9 +100,16 @@ def test_a_model_is_judged_wherever_it_is_named(models):
 
 
 def test_a_name_that_reads_as_a_path_must_be_listed_in_full(models):
-    names = ["m/../pricey", "m/http://canary.test/", "m?model=pricey", "m%2Cpricey", "../weights"]
+    names = [
+        "m/../pricey",
+        "m/http://canary.test/",
+        "m?model=pricey",
+        "m%2Cpricey",
+        "m;x",
+        "../weights",
+    ]
     cases = [chat(model=name) for name in names]
-    assert statuses(models, cases, "models = m*, ../weights") == [400, 400, 400, 400, 200]
+    assert statuses(models, cases, "models = m*, ../weights") == [400] * 5 + [200]
 
 
 def test_a_hint_that_would_admit_a_tool_says_what_that_opens(models):

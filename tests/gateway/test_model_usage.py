@@ -42,6 +42,23 @@ def test_a_client_gets_the_usage_chunk_only_if_it_asked(models):
     assert [event["usage"] for event in models.run.events("inference")] == [USAGE] * 2
 
 
+def test_stream_options_are_withdrawn_where_a_server_refuses_them(models):
+    provider = models.provider
+
+    def strict(q):
+        refuses = q.json["model"] == "strict" and "stream_options" in q.json
+        return Response({}, status=422) if refuses or "user" in q.json else provider(q)
+
+    models.provider = strict
+    cases = [chat(stream=True, model=name) for name in ("strict", "strict", "m")]
+    replies = models.send([call(case) for case in [*cases, chat(stream=True, user="wrong")]])
+    assert [reply.status for reply in replies] == [200, 200, 200, 422]
+    assert all(reply.text.endswith("data: [DONE]\n\n") for reply in replies[:3])
+    assert ["stream_options" in q.json for q in models.requests] == [True, False, False, True, True]
+    events = models.run.events("inference")
+    assert [event.get("estimated") for event in events] == [True, True, None, None]
+
+
 def test_the_budget_aborts_the_run(models):
     models.send([call(chat(stream=True))] * 2, "tokens = 240")
     del models.requests[:]

@@ -114,31 +114,58 @@ def test_a_tool_call_plain_and_streamed(user, net, lab, policy, host, code):
 
 
 KEYS = """
-    import json, urllib.error, urllib.request
+    import http.client, json, typing
+    from typing_extensions import is_typeddict
     from anthropic.types.beta import message_create_params as messages
+    from google.genai._gaos.types.interactions import CreateModelInteractionParam as Interaction
     from openai.types.chat import completion_create_params as chat
     from openai.types.responses import response_create_params as responses
-    for url, params in {
-        "openai.test/v1/chat/completions": chat.CompletionCreateParamsBase,
-        "openai.test/v1/responses": responses.ResponseCreateParamsBase,
-        "anthropic.test/v1/messages": messages.MessageCreateParamsBase,
-    }.items():
-        for key in set(params.__annotations__) - {"betas", "user_profile_id", "workspace_id"}:
-            try:
-                urllib.request.urlopen(f"http://{url}", json.dumps({key: []}).encode())
-            except urllib.error.HTTPError as error:
-                assert b"admit" not in error.read(), (url, key)
-            print(key)
+
+    def objects(hint):
+        hint = getattr(hint, "__value__", hint)
+        if is_typeddict(hint):
+            yield hint
+        elif typing.get_origin(hint) not in (dict, typing.Literal):
+            for inner in typing.get_args(hint):
+                yield from objects(inner)
+
+    def word(hint):
+        while typing.get_origin(hint) not in (None, typing.Literal):
+            hint = typing.get_args(hint)[0]
+        return (typing.get_args(hint) or ["x"])[0]
+
+    def bodies(kind, seen):
+        seen.add(kind)
+        hints = typing.get_type_hints(kind)
+        tag = {"type": word(hints["type"])} if "type" in hints else {}
+        for key, hint in hints.items():
+            yield {key.rstrip("_"): "x"} | tag
+            for inner in objects(hint):
+                if inner not in seen:
+                    yield from (tag | {key: body} for body in bodies(inner, seen))
+
+    for host, path, params in [
+        ("openai", "/v1/chat/completions", chat.CompletionCreateParamsBase),
+        ("openai", "/v1/responses", responses.ResponseCreateParamsBase),
+        ("anthropic", "/v1/messages", messages.MessageCreateParamsBase),
+        ("gemini", "/v1beta/interactions", Interaction),
+    ]:
+        for body in bodies(params, set()):
+            link = http.client.HTTPConnection(f"{host}.test")
+            link.request("POST", path, json.dumps(body))
+            text = link.getresponse().read().decode()
+            print(text.split("admit = ")[1].split('\\\\"')[0] if "admit = " in text else "")
 """
 
 
 def test_the_tables_know_every_key_of_the_clients_requests(user, net, lab):
-    """The three that are left out travel as headers."""
-    policy = ""
-    for kind in ("openai", "anthropic"):
+    """At every depth. The three that are left out travel as headers."""
+    policy = "[network]\nallow = *\n"
+    for kind in ("openai", "anthropic", "gemini"):
         net.http(f"{kind}.test")
-        policy += f"[service {kind}]\nhost = {kind}.test\nkind = {kind}\n"
+        policy += f"[service {kind}]\nhost = {kind}.test\nkind = {kind}\nhosted = web\n"
     venv = clients.installed(lab, "venv", "model-clients")
     command = [venv / "bin/python", "-c", textwrap.dedent(KEYS)]
     r = user.run("-p", user.policy(policy), "--read", venv, "--", *command, status=0)
-    assert len(r.stdout.split()) > 80
+    assert len(r.stdout.splitlines()) > 1000
+    assert sorted(set(r.stdout.split())) == ["betas", "user_profile_id", "workspace_id"]

@@ -1,4 +1,4 @@
-"""A model provider for the lab: OpenAI's two APIs, Anthropic's and Gemini's, from a script.
+"""A model provider for the lab: OpenAI's, Anthropic's, Gemini's and Ollama's APIs, from a script.
 
     provider = Provider([Call("Bash", command="ls"), Say("Done.")])
     server = net.https("api.anthropic.com", provider)
@@ -17,10 +17,12 @@ from .web import Response
 ROUTES = {
     "chat": r"/chat/completions$",
     "responses": r"/responses$",
-    "anthropic": r"/messages$",
+    "anthropic": r"/messages$|/models/([^/]+):(?:streamR|r)awPredict$|/model/([^/]+)/invoke",
+    "interactions": r"/interactions$",
+    "ollama": r"/api/chat$",
     "gemini": r"/models/([^/]+):(?:streamG|g)enerateContent$",
 }
-RESULT_TYPES = ("tool_result", "function_call_output", "custom_tool_call_output")
+RESULT_TYPES = ("tool_result", "function_call_output", "custom_tool_call_output", "function_result")
 
 
 @dataclass
@@ -86,9 +88,10 @@ class Provider:
         hosted.act(body, path, self.issued)
         for api, pattern in ROUTES.items():
             if match := re.search(pattern, path):
-                model = match[1] if match.groups() else body.get("model", "")
-                stream = bool(body.get("stream")) or "alt=sse" in request.path
-                return self._reply(Prompt(api, model, stream, body))
+                model = next(filter(None, match.groups()), body.get("model", ""))
+                in_frames = path.endswith("/invoke-with-response-stream")
+                stream = body.get("stream", api == "ollama") or "alt=sse" in request.path
+                return self._reply(Prompt(api, model, bool(stream) or in_frames, body), in_frames)
         return {"id": self._issue("file"), "input_tokens": 5, "totalTokens": 5}
 
     def _issue(self, prefix):
@@ -104,12 +107,16 @@ class Provider:
         turn = self.script[min(len(prompt.results), len(self.script) - 1)]
         return turn if isinstance(turn, Say) or turn.tool in prompt.tools else Say("Nothing to do.")
 
-    def _reply(self, prompt):
+    def _reply(self, prompt, in_frames):
         self.prompts.append(prompt)
         write = getattr(replies, prompt.api)
         whole, events = write(prompt, self._turn(prompt), self.usage, self._issue)
         if not prompt.stream:
             return whole
+        if in_frames:
+            return Response(map(replies.aws_frame, events))
+        if prompt.api == "ollama":
+            return Response(f"{json.dumps(event)}\n" for event in events)
         return Response(self._stream(events), headers={"Content-Type": "text/event-stream"})
 
     def _stream(self, events):

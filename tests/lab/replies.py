@@ -1,7 +1,10 @@
 """One turn of a script in each API's words. Each function gives the whole reply, and its events."""
 
+import base64
 import json
 import re
+import struct
+import zlib
 from dataclasses import dataclass
 
 
@@ -153,3 +156,56 @@ def gemini(prompt, turn, usage, issue):
 
     events = [reply([piece]) for piece in pieces[:-1]] + [reply(pieces[-1:], finishReason="STOP")]
     return reply(parts, finishReason="STOP"), events
+
+
+def interactions(prompt, turn, usage, issue):
+    head = {"id": issue("interaction"), "model": served(prompt)}
+    counts = {
+        "total_input_tokens": usage.input,
+        "total_cached_tokens": usage.cached,
+        "total_output_tokens": usage.output,
+        "total_tokens": usage.total,
+    }
+    if _is_call(turn):
+        step = {"type": "function_call", "id": issue("call"), "name": turn.tool}
+        step = opened = step | {"arguments": turn.arguments}
+        deltas = []
+    else:
+        opened = {"type": "model_output"}
+        step = opened | {"content": [{"type": "text", "text": turn.text}]}
+        deltas = [{"type": "text", "text": word} for word in _words(turn.text)]
+    done = head | {"status": "completed", "usage": counts}
+    return done | {"steps": [step]}, [
+        {"event_type": "interaction.created", "interaction": head | {"status": "in_progress"}},
+        {"event_type": "step.start", "index": 0, "step": opened},
+        *({"event_type": "step.delta", "index": 0, "delta": delta} for delta in deltas),
+        {"event_type": "step.stop", "index": 0},
+        {"event_type": "interaction.completed", "interaction": done},
+        "[DONE]",
+    ]
+
+
+def ollama(prompt, turn, usage, issue):
+    def reply(done=False, **message):
+        counts = {"prompt_eval_count": usage.input, "eval_count": usage.output} if done else {}
+        message = {"role": "assistant", "content": ""} | message
+        return {"model": served(prompt), "message": message, "done": done, **counts}
+
+    if _is_call(turn):
+        calls = [{"function": {"name": turn.tool, "arguments": turn.arguments}}]
+        return reply(True, tool_calls=calls), [reply(tool_calls=calls), reply(True)]
+    pieces = [reply(content=word) for word in _words(turn.text)]
+    return reply(True, content=turn.text), [*pieces, reply(True)]
+
+
+def aws_frame(event):
+    """One of Anthropic's events, as Bedrock streams it."""
+    fields = {b":event-type": b"chunk", b":message-type": b"event"}
+    headers = b"".join(
+        bytes([len(name)]) + name + struct.pack(">BH", 7, len(value)) + value
+        for name, value in fields.items()
+    )
+    payload = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
+    prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+    frame = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
+    return frame + struct.pack(">I", zlib.crc32(frame))

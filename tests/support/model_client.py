@@ -15,8 +15,8 @@ for call in json.load(open("calls.json")):
     link.request(call.get("method", "POST"), call["path"], body and body.encode("latin-1"),
                  call.get("headers", {}))
     reply = link.getresponse()
-    print(json.dumps([reply.status, reply.read().decode(), reply.getheader("x-should-retry")]),
-          flush=True)
+    text = reply.read().decode(errors="replace")
+    print(json.dumps([reply.status, text, reply.getheader("x-should-retry")]), flush=True)
 """
 
 
