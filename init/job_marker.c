@@ -61,9 +61,8 @@ int job_marker_set(uint32_t job)
 	const struct sock_fprog filter = { ARRAY_LEN(keep_limit), (void *)keep_limit };
 	rlim_t job_limit;
 
-	if (!limit_of(job, &job_limit))
-		return 0;
-	if (setrlimit(RLIMIT_LOCKS, &(struct rlimit){ job_limit, job_limit }) < 0)
+	if (job != INIT_MAIN_JOB && limit_of(job, &job_limit) &&
+	    setrlimit(RLIMIT_LOCKS, &(struct rlimit){ job_limit, job_limit }) < 0)
 		return -1;
 	return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
 }

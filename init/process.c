@@ -109,8 +109,7 @@ static enum job_stage execute(struct process *p, bool filtered)
 	sigemptyset(&none);
 	errno = EINVAL;
 	if (p->argv.n == 0 || set_up_session(p) < 0 || set_up_streams(p) < 0 ||
-	    (p->job != INIT_MAIN_JOB && job_marker_set(p->job) < 0) ||
-	    sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+	    job_marker_set(p->job) < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
 		return JOB_FAILED_SETUP;
 	if (p->user) {
 		if (user_find(p->user, &user, &p->env) < 0)

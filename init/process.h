@@ -64,7 +64,7 @@ bool fork_server_start(struct process *process, _Atomic pid_t *pid);
  * filter keeps the job from changing it.
  */
 
-/* In a job's first process. Returns -1, with errno, on failure. */
+/* In a job's first process; the agent gets only the filter. Returns -1, with errno, on failure. */
 MUST_CHECK int job_marker_set(uint32_t job);
 
 /* In init: SIGKILL to every process that has the job's limit. */
