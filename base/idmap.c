@@ -62,6 +62,11 @@ static uint32_t subordinate(const struct id_range *range, uint32_t inside)
 	return range->first + (inside ? inside - 1 : IDMAP_COUNT - 1);
 }
 
+bool idmap_is_subordinate(const struct idmap *map, uid_t host)
+{
+	return map->many && host - map->uids.first < IDMAP_COUNT;
+}
+
 static void add_line(struct buf *out, uint32_t inside, uint32_t host, uint32_t count)
 {
 	if (count)

@@ -46,6 +46,9 @@ MUST_CHECK int idmap_add_ranges(struct idmap *map, uid_t uid, gid_t gid, struct 
 uid_t idmap_host_uid(const struct idmap *map, uid_t inside);
 gid_t idmap_host_gid(const struct idmap *map, gid_t inside);
 
+/* Whether a host uid stands for one of the sandbox's users other than the agent. */
+bool idmap_is_subordinate(const struct idmap *map, uid_t host);
+
 /* How a user namespace numbers the host ids of a map of many. */
 enum id_view {
 	ID_VIEW_SANDBOX,

@@ -31,9 +31,8 @@ def pytest_xdist_setupnodes(specs):
 def pytest_generate_tests(metafunc):
     if metafunc.definition.get_closest_marker("root") and "user" in metafunc.fixturenames:
         metafunc.parametrize("user", [enter.USER, "root"], ids=["user", "root"], indirect=True)
-    chosen, test = metafunc.config.getoption("setups"), metafunc.definition.nodeid
-    if "user" in metafunc.fixturenames and setups.listed(test, "sample", chosen and "core"):
-        names = list(setups.SETUPS) if chosen in (None, "all") else chosen.split(",")
+    names = setups.names_for(metafunc.definition.nodeid, metafunc.config.getoption("setups"))
+    if names and "setup" in metafunc.fixturenames:
         ids = [pytest.HIDDEN_PARAM if name == setups.DEFAULT else name for name in names]
         metafunc.parametrize("setup", names, ids=ids, indirect=True)
 

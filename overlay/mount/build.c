@@ -215,7 +215,7 @@ static int mask_hidden(const struct builder *b, const struct mount *m, int tree,
 			mask = kernel_clone(b->stage,
 					    S_ISDIR(st.st_mode) ? STAGE_EMPTY_FOLDER :
 								  STAGE_EMPTY_FILE,
-					    MOUNT_ATTR_RDONLY);
+					    MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID);
 		if (mask < 0 || kernel_attach(mask, point, "") < 0)
 			return fail_errno(err, "cannot hide %s in %s", hidden.v[i], m->source);
 	}

@@ -45,13 +45,17 @@ static int check_named(const struct root *root, const struct mount *m, const cha
 	return 0;
 }
 
-static int examine(const char *path, char **real, struct strv *links, struct stat *st)
+static int examine(const struct root *root, const char *path, char **real, struct strv *links,
+		   struct stat *st)
 {
 	int r = host_resolve(path, HOST_MUST_EXIST, real, links);
 
 	if (r < 0)
 		return r;
-	if (lstat(*real, st) < 0 ||
+	if (lstat(*real, st) < 0)
+		return error_code(-errno);
+	/* A database closes its folder to everyone else, the caller included. */
+	if (!idmap_is_subordinate(&root->request.account->ids, st->st_uid) &&
 	    faccessat(AT_FDCWD, *real, S_ISDIR(st->st_mode) ? X_OK : R_OK, AT_EACCESS) < 0)
 		return error_code(-errno);
 	return 0;
@@ -99,7 +103,7 @@ static int add_named(struct root *root, struct names *names, const struct policy
 		return wanted->optional && r == -ENOENT ? 0 : r;
 	if (wanted->create && (r = create_source(root, path, err)) < 0)
 		return r;
-	r = examine(path, &real, &links, &st);
+	r = examine(root, path, &real, &links, &st);
 	if (wanted->optional && (r == -ENOENT || r == -ENOTDIR || r == -EACCES))
 		return 0;
 	if (r < 0)

@@ -246,7 +246,7 @@ int root_finish(struct root *root, struct root_changes *changes, struct error *e
 	int r;
 
 	close_idmapped(root);
-	if (account->userns && !account->ids.by_root)
+	if (account->userns && !account->ids.by_root && userns_wait(account->userns, NULL) >= 0)
 		r = userns_call(account->userns, finish, &ending, err);
 	else
 		r = finish(&ending, err);

@@ -28,20 +28,29 @@ def without_subordinate_ids():
 class Setup:
     settings: tuple[str, ...] = ()
     missing: Callable[[], str | None] = lambda: None  # why this machine cannot have it
+    invariants_only: bool = False  # the other tests expect the agent to be the caller
+    prefix: tuple[str, ...] = ()  # goes before the agent's command
 
     def add_to(self, args):
         """The arguments of an agentrun command, with the settings if it launches a sandbox."""
         flags = [word for setting in self.settings for word in ("--set", setting)]
-        if args and args[0] in LAUNCHING:
-            return [args[0], *flags, *args[1:]]
-        return [*flags, *args] if args and str(args[0]).startswith("-") else list(args)
+        named = int(bool(args) and args[0] in LAUNCHING)
+        if not named and not (args and str(args[0]).startswith("-")):
+            return args
+        command = args.index("--") + 1 if "--" in args else len(args)
+        if self.prefix and args[command:]:  # it needs its settings, so they come last and win
+            return [*args[: command - 1], *flags, "--", *self.prefix, *args[command:]]
+        return [*args[:named], *flags, *args[named:]]
 
 
 DEFAULT = "one"
+BECOME = ("setpriv", "--reuid=70", "--regid=70", "--clear-groups")
+MANY_ROOT = ("sandbox.users=many", "sandbox.user=root")
 SETUPS = {
     DEFAULT: Setup(),
     "many": Setup(("sandbox.users=many",), without_subordinate_ids),
-    "many_root": Setup(("sandbox.users=many", "sandbox.user=root"), without_subordinate_ids),
+    "many_root": Setup(MANY_ROOT, without_subordinate_ids, invariants_only=True),
+    "many_other": Setup(MANY_ROOT, without_subordinate_ids, invariants_only=True, prefix=BECOME),
 }
 
 
@@ -55,9 +64,18 @@ def _matches(pattern, test):
     return fnmatch.fnmatchcase(test, pattern if "::" in pattern else f"{pattern}::*")
 
 
-def listed(test, *kinds):
+def _listed(test, *kinds):
     """Whether a row of one of these kinds names the test, given without its parameters."""
     return any(row[0] in kinds and _matches(row[1], test) for row in _rows())
+
+
+def names_for(test, chosen):
+    """The set-ups that a test runs under. `chosen` is the value of --setups, or None."""
+    if not (_listed(test, "core", "invariant") if chosen else _listed(test, "sample")):
+        return []
+    names = list(SETUPS) if chosen in (None, "all") else chosen.split(",")
+    invariant = _listed(test, "invariant")
+    return [name for name in names if invariant or not SETUPS[name].invariants_only]
 
 
 def reason_to_skip(test, name):

@@ -80,7 +80,7 @@ def test_a_helper_that_is_missing_or_powerless_is_named(user, lab):
     r = user.run(*MANY, "--", "/bin/true", env={"PATH": "/nowhere"}, status=125)
     assert "install the package uidmap" in r.stderr
     r = user.host("setpriv", "--no-new-privs", lab.agentrun, *MANY, "--", "true", status=125)
-    assert "no_new_privs" in r.stderr
+    assert r.stderr.count("no_new_privs") == 1
 
 
 @pytest.mark.root
@@ -116,6 +116,7 @@ def test_exec_and_cp_as_a_user_are_boundaries(user):
     assert r.stdout == "70:80\n70\n"
 
 
+@pytest.mark.slow
 def test_a_time_out_kills_every_users_processes(user):
     box = Sandbox(user, *AS_ROOT)
     script = f"setsid {become(70)} sleep 777 >&- 2>&- & sleep 99"
@@ -138,7 +139,7 @@ def test_what_other_users_leave_is_applied_as_the_callers(user):
 
 
 @pytest.mark.parametrize("remove", [["rm", "last"], ["gc", "--all"]], ids=["rm", "gc"])
-def test_a_live_or_crashed_run_can_be_read_and_removed(user, remove):
+def test_a_live_or_crashed_run_can_be_read_and_removed(user, lab, remove):
     p = user.spawn(*AS_ROOT, sh=LEAVE_FILES + "echo ready; sleep 99")
     p.wait_for("ready")
     assert "+kept" in user.run("diff", status=0).stdout
@@ -146,6 +147,9 @@ def test_a_live_or_crashed_run_can_be_read_and_removed(user, remove):
     p.wait()
     (file,) = user.state.glob("runs/*/files/*/theirs/deep/file")
     assert file.stat().st_uid == host_id(user, 70)
+    (saved,) = user.state.glob("runs/*/files/users.json")
+    fixture = lab.source / "tests/fixtures/users-v1.json"
+    assert json.loads(saved.read_text()) == json.loads(fixture.read_text())
     r = user.run(*AS_ROOT, "--rm", "--from", "last", sh="cat theirs/deep/file", status=0)
     assert r.stdout == "kept\n"
     (run,) = user.runs()
@@ -172,6 +176,19 @@ def test_no_setuid_file_reaches_a_write_folder(user):
     assert "setuid" in user.run(*AS_ROOT, *nested, "--", "true", status=125).stderr
 
 
+@pytest.mark.root
+def test_a_write_folder_that_another_user_took_serves_again_and_can_be_emptied(user):
+    volume = user.tmp / "volume"
+    volume.mkdir()
+    flags = [*AS_ROOT, "--write", volume]
+    user.run(*flags, sh=f"cd {volume}; {LEAVE_FILES} chown 70:70 .; chmod 700 .", status=0)
+    r = user.run(*flags, sh=f"{become(70)} cat {volume}/theirs/deep/file", status=0)
+    assert r.stdout == "kept\n"
+    user.run(*flags, "--", "find", volume, "-mindepth", "1", "-delete", status=0)
+    user.host("rmdir", volume, status=0)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("key", "value", "hog"),
     [
