@@ -150,8 +150,8 @@ KEYS = """
         ("anthropic", "/v1/messages", messages.MessageCreateParamsBase),
         ("gemini", "/v1beta/interactions", Interaction),
     ]:
+        link = http.client.HTTPConnection(f"{host}.test")
         for body in bodies(params, set()):
-            link = http.client.HTTPConnection(f"{host}.test")
             link.request("POST", path, json.dumps(body))
             text = link.getresponse().read().decode()
             print(text.split("admit = ")[1].split('\\\\"')[0] if "admit = " in text else "")
@@ -166,6 +166,6 @@ def test_the_tables_know_every_key_of_the_clients_requests(user, net, lab):
         policy += f"[service {kind}]\nhost = {kind}.test\nkind = {kind}\nhosted = web\n"
     venv = clients.installed(lab, "venv", "model-clients")
     command = [venv / "bin/python", "-c", textwrap.dedent(KEYS)]
-    r = user.run("-p", user.policy(policy), "--read", venv, "--", *command, status=0)
+    r = user.run("-p", user.policy(policy), "--read", venv, "--", *command, status=0, timeout=280)
     assert len(r.stdout.splitlines()) > 1000
     assert sorted(set(r.stdout.split())) == ["betas", "user_profile_id", "workspace_id"]
