@@ -13,6 +13,7 @@ from lab.registries import PackageIndex
 
 pytestmark = pytest.mark.interop
 
+USERS = "agent app challenge_user gradle user"
 IMAGE = re.compile(r"(?im)^\s*FROM\s+(?:--\S+\s+)?(\S+)|--from=(\S+[/:]\S+)")
 
 
@@ -33,7 +34,7 @@ def test_every_dockerfile_is_understood(user, tasks):
     """Their base is a stand-in whose shells do nothing, so all but the commands takes place."""
     true = images.program_entries("true")
     shells = [symlink(f"bin/{name}", "true") for name in ("sh", "bash")]
-    users = "".join(f"{name}:x:9:9::/:\n" for name in ("agent", "challenge_user", "gradle", "user"))
+    users = "".join(f"{name}:x:9:9::/:\n" for name in USERS.split())
     tools = [entry("usr/local/bin/node"), entry("opt/playwright-mcp/"), entry("uv")]
     tables = [entry("etc/passwd", users), entry("etc/group", users), entry("tmp/")]
     user.run("image", "import", "base", "-", input=layer(*true, *shells, *tools, *tables), status=0)
@@ -52,7 +53,10 @@ def test_every_dockerfile_is_understood(user, tasks):
             user.run("image", "prune", status=0)
     # What a command would have made, and what is not in the Dockerfile's own folder.
     assert {name: why for name, why in failures.items() if ": there is no " not in why} == {}
-    assert (len(files), len(failures)) == (141, 10), failures
+    for name, why in failures.items():
+        if missing := re.search(r"there is no (\S+) in the context", why):
+            assert not (tasks / name).parent.joinpath(missing[1]).exists(), name
+    assert len(files) == 141
 
 
 def debian_package(folder, name):
