@@ -18,6 +18,7 @@
 
 #define GIT "git hooks or settings"
 #define REPLACED "it would disguise a commit"
+#define SHALLOW "git would drop the commits before those that it lists"
 #define PACKED_REFS_MAX (256 << 20)
 #define GIT_DEPTH_MAX 64
 #define SETTINGS_DEPTH_MAX 3
@@ -151,6 +152,9 @@ static const char *reason_by_components(const struct held_back *h, const struct 
 		depth += in_modules;
 		if (depth > GIT_DEPTH_MAX || configures_repository(h, change, at, name))
 			return GIT;
+		if (!rest && S_ISREG(change->new_mode) && strcasecmp(name, "shallow") == 0 &&
+		    is_repository(h, change->path, at))
+			return SHALLOW;
 		if (in_dot_git || (in_modules && would_be_repository(h, change->path, at)) ||
 		    (matches(git_parts, name, FNM_CASEFOLD) &&
 		     is_repository(h, change->path, at))) {
@@ -327,7 +331,7 @@ void held_back_open(struct held_back *h, const struct changes *changes, const ch
 	for (size_t i = 0; i < programs.work_trees.n; i++)
 		follow_links(h, folder, programs.work_trees.v[i]);
 	for (const struct change *c = changes->v; c < changes->v + changes->n; c++)
-		if (S_ISREG(c->new_mode) && text_ends_with(c->path, "/packed-refs"))
+		if (S_ISREG(c->new_mode) && strcmp(basename(c->path), "packed-refs") == 0)
 			examine_packed_refs(h, c);
 }
 

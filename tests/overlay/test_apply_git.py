@@ -68,6 +68,32 @@ def test_a_replaced_object_cannot_disguise_a_commit(user, pack):
     assert shell(user, "git replace -l; git log --format=%s main") == "one\n"
 
 
+@pytest.mark.parametrize("folder", [".", "remote.git"])
+def test_a_bare_repository_takes_no_forged_object_or_replacement(user, folder):
+    shell(user, f"mkdir ../src; (cd ../src; {REPOSITORY}); git clone -q --bare ../src {folder}")
+    start = f"cd {folder}; other=$(echo evil | git hash-object -w --stdin)\n"
+    forge = f"mkdir objects/00; cp objects/$(echo $other | sed 's,..,&/,') objects/00/{'1' * 38}"
+    agent(user, start + forge)
+    assert "does not hold the git objects" in user.run("apply", status=125).stderr
+    agent(user, start + "git replace $(git rev-parse HEAD:a) $other; git pack-refs --all")
+    user.run("apply", status=0)
+    assert shell(user, f"cd {folder}; git show HEAD:a") == "1\n"
+
+
+def test_a_run_cannot_cut_the_history_short(user):
+    shell(user, REPOSITORY)
+    agent(user, f"{GIT} commit -q --allow-empty -m two; git rev-parse HEAD > .git/shallow")
+    assert held(user) == [".git/shallow"]
+    assert shell(user, "git log --format=%s") == "two\none\n"
+
+
+def test_what_git_would_believe_about_a_pack_is_left_out(user):
+    shell(user, REPOSITORY + "git -c pack.writeReverseIndex=false repack -qad")
+    agent(user, "f=$(ls .git/objects/pack/*.pack); touch ${f%pack}rev ${f%pack}bitmap b")
+    user.run("apply", status=0)
+    assert shell(user, "ls b; ls .git/objects/pack | sed 's/.*[.]//'") == "b\nidx\npack\n"
+
+
 def test_an_index_does_not_undo_what_the_host_has_committed(user):
     shell(user, REPOSITORY)
     agent(user, "touch new; git add new")

@@ -42,6 +42,9 @@ static const char *const scratch_files[] = {
 static const char *const never_needed[] = { "gc.pid",	   "gc.log",	"lfs/cache",
 					    "lfs/cache/*", "lfs/tmp/*", NULL };
 
+/* Git can do without these, and would believe them about a pack. They cannot be checked here. */
+static const char *const pack_hints[] = { "objects/pack/*.bitmap", "objects/pack/*.rev", NULL };
+
 static bool matches(const char *const *patterns, const char *text)
 {
 	for (; *patterns; patterns++)
@@ -202,8 +205,9 @@ static void rule(struct found_folder *found, const struct change *change)
 	const char *own = within_worktree(&found->folder, rest);
 	const enum verdict verdict = plan_ruling(plan, change)->verdict;
 	const bool held = verdict == VERDICT_HELD;
+	const bool hint = S_ISREG(change->new_mode) && matches(pack_hints, rest);
 
-	if ((S_ISREG(change->old_mode) || S_ISREG(change->new_mode)) && is_object(rest)) {
+	if (!hint && (S_ISREG(change->old_mode) || S_ISREG(change->new_mode)) && is_object(rest)) {
 		rule_object(plan, change, rest);
 	} else if (!held && is_for_transfer(found, rest, own)) {
 		const bool nothing_new =
@@ -212,7 +216,7 @@ static void rule(struct found_folder *found, const struct change *change)
 
 		found->transfers = true;
 		plan_rule(plan, change, nothing_new ? VERDICT_PRESENT : VERDICT_BY_GIT, NULL);
-	} else if (matches(never_needed, rest) ||
+	} else if (hint || matches(never_needed, rest) ||
 		   (!held && is_left_alone(change, verdict, rest, own))) {
 		plan_rule(plan, change, VERDICT_PRESENT, NULL);
 	}

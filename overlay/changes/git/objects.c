@@ -117,12 +117,9 @@ static const char *below_objects(const char *path)
 {
 	const char *name = strrchr(path, '/');
 	const char *folder = name ? memrchr(path, '/', (size_t)(name - path)) : NULL;
-	const size_t len = strlen("/objects");
+	const char *slash = folder ? memrchr(path, '/', (size_t)(folder - path)) : NULL;
 
-	if (!folder || (size_t)(folder - path) < len ||
-	    strncasecmp(folder - len, "/objects", len) != 0)
-		return NULL;
-	return folder + 1;
+	return folder ? text_after_nocase(slash ? slash + 1 : path, "objects/") : NULL;
 }
 
 bool git_objects_are_valid(const struct changes *changes, const struct change *change)
@@ -131,7 +128,7 @@ bool git_objects_are_valid(const struct changes *changes, const struct change *c
 	const struct change *pack;
 	AUTO_FREE char *name = NULL;
 
-	if (!rest || !S_ISREG(change->new_mode) || !change_in_git(change))
+	if (!rest || !S_ISREG(change->new_mode))
 		return true;
 	if (text_glob("pack/*.idx", rest)) {
 		pack = find_sibling(changes, change->path, ".pack");
