@@ -15,8 +15,6 @@
 #include "store/image/oci.h"
 #include "store/image/stored.h"
 
-#define ORIGIN_MAX 4096
-
 static json_t *load_document(const struct snapshot *image, const char *name)
 {
 	AUTO_BUF struct buf text = { 0 };
@@ -137,11 +135,9 @@ static void describe(json_t *row, const char *store, bool with_config)
 	static const char *const settings[][2] = { { "labels", "Labels" },
 						   { "healthcheck", "Healthcheck" },
 						   { "exposed_ports", "ExposedPorts" } };
-	AUTO_FREE char *name = xstrdup(json_get_text(row, "name", "")), *folder = NULL,
-		       *path = NULL;
+	AUTO_FREE char *name = xstrdup(json_get_text(row, "name", ""));
 	AUTO_JSON json_t *info = NULL, *config = NULL, *origin = NULL;
 	AUTO_SNAPSHOT struct snapshot image = SNAPSHOT_INIT;
-	AUTO_BUF struct buf text = { 0 };
 
 	json_object_set_new(row, "name", json_string(text_after(name, POLICY_IMAGE)));
 	if (snapshot_open(&image, store, json_get_text(row, "digest", ""), NULL) < 0 ||
@@ -153,10 +149,7 @@ static void describe(json_t *row, const char *store, bool with_config)
 	for (size_t i = 0; i < ARRAY_LEN(settings); i++)
 		json_object_set(row, settings[i][0],
 				json_object_get(json_object_get(config, "config"), settings[i][1]));
-	folder = stored_path(&image, STORED_ORIGINS);
-	path = path_join(folder, name);
-	if (read_file(AT_FDCWD, path, ORIGIN_MAX, &text) == 0)
-		origin = json_loadb(buf_str(&text), text.len, 0, NULL);
+	origin = stored_origin(&image, name);
 	json_object_update_missing(row, origin);
 	if (with_config)
 		json_object_set(row, "config", config);

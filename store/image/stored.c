@@ -5,6 +5,8 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/io.h"
+#include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree_entry.h"
@@ -13,6 +15,7 @@
 #include "store/image/reference.h"
 
 #define DOCUMENT_MAX (16U << 20)
+#define ORIGIN_MAX 4096
 #define DERIVED_LEN_MAX 120
 
 /* The Python package derives the same name, in image_name(). */
@@ -78,14 +81,64 @@ int stored_states(const char *state, struct strv *states, struct error *err)
 	return 0;
 }
 
+json_t *stored_origin(const struct snapshot *image, const char *name)
+{
+	AUTO_FREE char *folder = stored_path(image, STORED_ORIGINS),
+		       *path = path_join(folder, name);
+	AUTO_BUF struct buf text = { 0 };
+
+	if (read_file(AT_FDCWD, path, ORIGIN_MAX, &text) < 0)
+		return NULL;
+	return json_loadb(buf_str(&text), text.len, 0, NULL);
+}
+
+/* To be freed. Text that is no reference stays as it is. */
+static char *spell_in_full(const char *text)
+{
+	AUTO_REFERENCE struct reference reference = { 0 };
+
+	return reference_parse(&reference, text, NULL) < 0 ? xstrdup(text) :
+							     reference_format(&reference, true);
+}
+
+bool stored_is_from(const struct snapshot *image, const char *name, const char *reference)
+{
+	AUTO_JSON json_t *origin = stored_origin(image, name);
+	AUTO_FREE char *noted = spell_in_full(json_get_text(origin, "reference", ""));
+	AUTO_FREE char *wanted = spell_in_full(reference);
+
+	return strcmp(noted, wanted) == 0;
+}
+
+/* "a/b_c" and "a_b/c" have one name in the store, and neither may stand in for the other. */
+static bool is_namesake(const struct snapshot *image, const char *name, const char *asked)
+{
+	const char *text = text_after(asked, POLICY_IMAGE) ?: asked;
+	AUTO_JSON json_t *origin = NULL;
+	AUTO_STRV struct strv names = { 0 };
+
+	if (strcmp(name, asked) == 0 || !strpbrk(text, ":/") || stored_is_from(image, name, text))
+		return false;
+	origin = stored_origin(image, name);
+	stored_names(json_get_text(origin, "reference", ""), &names);
+	/* A name that the user chose with --name does not follow from the reference. */
+	return strpbrk(names.v[0], ":/") && strv_contains(&names, name);
+}
+
 static int find_in(struct snapshot *image, char **found, const char *state,
 		   const struct strv *names, struct error *err)
 {
 	int r = -ENOENT;
 
-	for (size_t i = 0; r == -ENOENT && i < names->n; i++)
-		if ((r = snapshot_open(image, state, names->v[i], err)) == 0)
+	for (size_t i = 0; r == -ENOENT && i < names->n; i++) {
+		r = snapshot_open(image, state, names->v[i], err);
+		if (r == 0 && is_namesake(image, names->v[i], names->v[0])) {
+			snapshot_close(image);
+			r = -ENOENT;
+		} else if (r == 0) {
 			*found = xstrdup(names->v[i]);
+		}
+	}
 	return r;
 }
 

@@ -21,6 +21,12 @@ MUST_CHECK int stored_states(const char *state, struct strv *states, struct erro
 /* Appends the names in a store that `name` may stand for, the best first. */
 void stored_names(const char *name, struct strv *names);
 
+/* Whether the image got its name in the store by being pulled or tagged as `reference`. */
+bool stored_is_from(const struct snapshot *image, const char *name, const char *reference);
+
+/* What image_note_origin() wrote for that name, or NULL. */
+json_t *stored_origin(const struct snapshot *image, const char *name);
+
 /* Opens an image where it lies, even in another user's store. *found gets its name there. */
 MUST_CHECK int stored_find(struct snapshot *image, char **found, const char *state,
 			   const char *name, struct error *err);

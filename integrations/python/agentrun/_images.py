@@ -170,14 +170,24 @@ class Image:
             if found := await _stored(await asyncio.to_thread(self.build.import_name)):
                 return found
             name = _built_names[self] = await asyncio.to_thread(self.build.content_name)
-        if found := await _stored(name):
+        if found := await self._find(name):
             return found
         async with _exclusive(name):
-            if not await _stored(name):
+            if not await self._find(name):
                 await (self._build(self.build, name) if self.build else self._pull(name))
-        if found := await _stored(name):
+        if found := await self._find(name):
             return found
         raise Error(f"the image {name} was removed as soon as it was stored")
+
+    async def _find(self, name: str) -> Facts | None:
+        """`a/b_c` and `a_b/c` have one name, and agentrun knows whether two references are one."""
+        found = await _stored(name)
+        if found and not self.build and found.get("reference", self.reference) != self.reference:
+            try:
+                await call("image", "inspect", self.reference)
+            except Error:
+                return None
+        return found
 
     async def _pull(self, name: str) -> None:
         source = shlex.quote(f"docker://{self.reference}")

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
 #include "policy/keys/files.h"
@@ -10,6 +11,8 @@
 #include "store/image/build/destination.h"
 #include "store/image/owners_layer.h"
 #include "store/image/pull/pull.h"
+#include "store/image/reference.h"
+#include "store/image/stored.h"
 
 #define ATTEMPTS_MAX 3
 
@@ -20,13 +23,52 @@ static bool fits(const json_t *config, const char *platform)
 	return !platform || text_after(platform, own) || !strchr(platform, '/');
 }
 
+/* A Dockerfile must not replace an image of another reference, nor one for this machine. */
+static bool may_take_name(const char *state, const char *reference, const char *platform)
+{
+	AUTO_FREE char *name = image_stored_name(reference);
+	AUTO_SNAPSHOT struct snapshot holder = SNAPSHOT_INIT;
+
+	if (platform &&
+	    !path_below(text_after(platform, "linux/") ?: platform, plan_architecture()))
+		return false;
+	return snapshot_open(&holder, state, name, NULL) < 0 ||
+	       stored_is_from(&holder, name, reference);
+}
+
+/* An image that cannot have its usual name goes into the build's cache. */
+static int pull_base(const struct builder *b, struct snapshot *image, const char *text,
+		     const char *platform, struct error *err)
+{
+	const char *state = b->request->state;
+	AUTO_REFERENCE struct reference parsed = { 0 };
+	AUTO_FREE char *reference = NULL, *cached = NULL;
+	int r = reference_parse(&parsed, text, err);
+
+	if (r < 0)
+		return r;
+	reference = reference_format(&parsed, false);
+	if (!may_take_name(state, reference, platform)) {
+		cached = xasprintf(BUILD_STEP "%s",
+				   key_of(json_pack("[ss?]", reference, platform)).hex);
+		if (!b->request->pull && snapshot_open(image, state, cached, NULL) == 0)
+			return 0;
+	}
+	if (!b->request->quiet)
+		say("pulling %s", text);
+	return image_pull(image, state,
+			  &(struct pull_request){
+				  .reference = reference, .name = cached, .platform = platform },
+			  err);
+}
+
 static int find_image(void *arg, size_t stage, const char *reference, const char *platform,
 		      json_t **config, struct error *err)
 {
 	struct builder *b = arg;
 	struct snapshot *image = &b->stages[stage].base;
 	const char *state = b->request->state;
-	AUTO_FREE char *name = xasprintf(POLICY_IMAGE "%s", reference), *foreign = NULL;
+	AUTO_FREE char *name = xasprintf(POLICY_IMAGE "%s", reference);
 	int r = b->request->pull ? -ENOENT : image_open(image, NULL, state, name, err);
 
 	r = r ?: image_config(image, config, err);
@@ -36,19 +78,7 @@ static int find_image(void *arg, size_t stage, const char *reference, const char
 		return r;
 	json_decref(take_ptr(*config));
 	snapshot_close(image);
-	/* An image for another machine must not take the name of the one for this. */
-	if (platform && !strstr(platform, plan_architecture())) {
-		foreign = xasprintf(BUILD_STEP "%s",
-				    key_of(json_pack("[ss]", reference, platform)).hex);
-		if (!b->request->pull && snapshot_open(image, state, foreign, NULL) == 0)
-			return image_config(image, config, err);
-	}
-	if (!b->request->quiet)
-		say("pulling %s", reference);
-	r = image_pull(image, state,
-		       &(struct pull_request){
-			       .reference = reference, .name = foreign, .platform = platform },
-		       err);
+	r = pull_base(b, image, reference, platform, err);
 	return r ?: image_config(image, config, err);
 }
 

@@ -1,15 +1,20 @@
 #include "store/image/build/copy.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <time.h>
 
 #include "base/alloc.h"
+#include "base/fs.h"
 #include "base/io.h"
 #include "base/json.h"
 #include "base/path.h"
 #include "base/progress.h"
+#include "base/tree.h"
 #include "store/image/build/paths.h"
 #include "store/image/import/unpack.h"
+
+#define CHECKED "checked" /* in a layer's folder, for a moment */
 
 struct copying {
 	struct destination *to;
@@ -121,7 +126,6 @@ static bool is_archive(int fd)
 static int unpack(const struct copying *c, const struct source_file *file, int fd)
 {
 	struct layer *layer = c->to->layer;
-	uint8_t digest[ENTRY_DIGEST_SIZE];
 	AUTO_FREE char *real = NULL;
 	int r = make_folder(c, c->dest) ?: destination_find(c->to, c->dest, true, &real, c->err);
 	const size_t first = layer->n;
@@ -137,11 +141,26 @@ static int unpack(const struct copying *c, const struct source_file *file, int f
 		if (c->chmod)
 			r = layer_set_mode(layer, i, layer->v[i].mode, c->err);
 	}
-	if (r == 0 && c->verify &&
-	    (entry_digest_file(fd, (off_t)file->entry.size, digest) < 0 ||
-	     memcmp(digest, file->entry.digest, sizeof(digest)) != 0))
-		return fail(c->err, ESTALE, "%.200s keeps changing", file->from);
 	return r;
+}
+
+/* Swaps *fd for a private copy, since the file could change and change back while it is unpacked.
+ */
+static int use_checked_copy(const struct copying *c, const struct source_file *file, int *fd)
+{
+	const int dir = c->to->layer->files;
+	AUTO_CLOSE int copy = openat(dir, CHECKED, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	uint8_t digest[ENTRY_DIGEST_SIZE];
+	struct stat st;
+
+	if (copy < 0 || unlinkat(dir, CHECKED, 0) < 0 || fstat(*fd, &st) < 0 ||
+	    tree_copy_content(*fd, copy, &st) < 0 ||
+	    entry_digest_file(copy, st.st_size, digest) < 0 || lseek(copy, 0, SEEK_SET) < 0)
+		return fail_errno(c->err, "cannot copy %.200s", file->from);
+	if (memcmp(digest, file->entry.digest, sizeof(digest)) != 0)
+		return fail(c->err, ESTALE, "%.200s keeps changing", file->from);
+	replace_fd(fd, take_fd(&copy));
+	return 0;
 }
 
 static bool unpacks(const struct copying *c, const struct source_file *file)
@@ -172,8 +191,12 @@ static int copy_file(const struct copying *c, const struct source_file *file)
 		return place(c, c->dest, true, c->folder, -1);
 	if (file->entry.kind == LAYER_FILE && (fd = source_open(file, c->err)) < 0)
 		return fd;
-	if (fd >= 0 && file->named && unpacks(c, file) && is_archive(fd))
-		return unpack(c, file, fd);
+	if (fd >= 0 && file->named && unpacks(c, file)) {
+		if (c->verify && (r = use_checked_copy(c, file, &fd)) < 0)
+			return r;
+		if (is_archive(fd))
+			return unpack(c, file, fd);
+	}
 	r = file->named ? place_named(c, &file->entry, fd) : place_within(c, file, fd);
 	if (r == 0 && fd >= 0 && c->verify &&
 	    memcmp(layer->v[layer->n - 1].digest, file->entry.digest, ENTRY_DIGEST_SIZE) != 0)
