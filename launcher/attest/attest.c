@@ -54,20 +54,28 @@ static bool is_placeholder(const struct policy *p, const char *name)
 	return false;
 }
 
-/* Some devices are a way out, as an RDMA card is, and a spec does not say which. */
+static void list_devices(const struct launch_plan *plan, struct strv *names)
+{
+	root_list_devices(plan->root, names);
+	for (size_t i = 0; i < plan->policy->sandbox.devices.n; i++)
+		strv_push(names, plan->policy->sandbox.devices.v[i]);
+}
+
+/* Some devices are a way out, as an RDMA card is, and nothing says which. */
 static void see_devices(struct boundary *b, const struct launch_plan *plan)
 {
-	const struct strv *names = &plan->policy->sandbox.devices;
+	AUTO_STRV struct strv names = { 0 };
 
-	for (size_t i = 0; i < names->n; i++)
-		if (matches_harmless(plan, names->v[i]))
-			boundary_loosen(b, CLASS_OFFLINE, "harmless", names->v[i],
+	list_devices(plan, &names);
+	for (size_t i = 0; i < names.n; i++)
+		if (matches_harmless(plan, names.v[i]))
+			boundary_loosen(b, CLASS_OFFLINE, "harmless", names.v[i],
 					"the device %s is inside, but is listed as harmless",
-					names->v[i]);
+					names.v[i]);
 		else
-			boundary_loosen(b, CLASS_OPEN, "device", names->v[i],
+			boundary_loosen(b, CLASS_OPEN, "device", names.v[i],
 					"the device %s is inside, and what it reaches is not known",
-					names->v[i]);
+					names.v[i]);
 }
 
 static void see_launch(struct boundary *b, const struct launch_plan *plan)
@@ -176,9 +184,10 @@ static json_t *describe(struct supervisor *s, const struct boundary *b, json_t *
 				boundary_classes[expect], "reasons",
 				json_incref(b->reasons) ?: json_array(), "egress_hash",
 				plan->egress_hash);
+	AUTO_STRV struct strv devices = { 0 };
 
-	json_object_set_new(all, "devices",
-			    json_from_argv(plan->policy->sandbox.devices.v ?: (char *[]){ NULL }));
+	list_devices(plan, &devices);
+	json_object_set_new(all, "devices", json_from_argv(devices.v ?: (char *[]){ NULL }));
 	json_object_update_new(all, boundary_reach(plan->policy));
 	json_object_update_new(all, json_pack("{so so so so sI sO}", "data", data_of(plan->root),
 					      "host_sockets", places_of(b, "host-socket"),

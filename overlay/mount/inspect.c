@@ -133,3 +133,18 @@ void root_list_data(const struct root *root, struct strv *data, struct strv *sys
 	for (size_t i = 0; i < ARRAY_LEN(programs); i++)
 		strv_push(system, programs[i]);
 }
+
+void root_list_devices(const struct root *root, struct strv *devices)
+{
+	const struct policy_mounts *named = &root->request.policy->files.write;
+
+	FOR_EACH_MOUNT(m, root) {
+		for (size_t i = 0; S_ISCHR(m->st.st_mode) && m->source && i < named->n; i++) {
+			AUTO_FREE char *real = realpath(named->v[i].source, NULL);
+
+			if (real && strcmp(real, m->source) == 0)
+				strv_push(devices, m->source);
+		}
+	}
+	strv_sort_unique(devices);
+}

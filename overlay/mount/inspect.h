@@ -13,3 +13,6 @@ MUST_CHECK int root_inspect(const struct root *root, pid_t pid, struct error *er
 
 /* Paths inside: what the policy brought in, and the system's own folders within those. */
 void root_list_data(const struct root *root, struct strv *data, struct strv *system);
+
+/* Paths on the host: the device files that `files.write` brought in. */
+void root_list_devices(const struct root *root, struct strv *devices);

@@ -158,6 +158,11 @@ static void see_service(struct boundary *b, const struct policy *p, const struct
 			boundary_loosen(b, CLASS_OPEN, "wildcard", where,
 					"the wildcard '%s' of [%s] admits %s",
 					service->hosts.v[i].text, where, admits);
+		else if (model && !host_is_one(&service->hosts.v[i].host))
+			boundary_loosen(b, CLASS_SCOPED, "wildcard", where,
+					"the wildcard '%s' of [%s] admits hosts that may be no "
+					"model API",
+					service->hosts.v[i].text, where);
 	}
 	see_headers(b, p, service, where);
 	if (model)

@@ -121,11 +121,6 @@ const struct rule *decide_claim(const struct policy *p, const struct target *t)
 	return rules_match_host(&p->service_hosts, t) ?: rules_match_host(&p->service_hosts, &v4);
 }
 
-static bool is_one_host(const struct host *host)
-{
-	return host->kind == HOST_NAME || (host->kind == HOST_RANGE && host->range.bits == 128);
-}
-
 /*
  * A server on loopback or in another run is no other map's or service's real host. With one map,
  * there is no other.
@@ -181,7 +176,7 @@ static struct verdict judge_target(const struct policy *p, const struct target *
 	v = verdict(true, REASON_ALLOWED, r);
 	v.upstream = *t;
 	v.check_name = t->name != NULL;
-	v.may_reach_service = p->service_hosts.n > 0 && !is_one_host(&r->host);
+	v.may_reach_service = p->service_hosts.n > 0 && !host_is_one(&r->host);
 	return v;
 }
 

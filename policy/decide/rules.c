@@ -58,6 +58,11 @@ bool hosts_same(const struct host *a, const struct host *b)
 	return compare_hosts(a, b) == 0;
 }
 
+bool host_is_one(const struct host *host)
+{
+	return host->kind == HOST_NAME || (host->kind == HOST_RANGE && host->range.bits == 128);
+}
+
 static int compare_scopes(const struct rule *a, const struct rule *b)
 {
 	int c = compare_hosts(&a->host, &b->host);

@@ -14,6 +14,9 @@ size_t ports_expand(struct ports ports, struct ports out[static 2]);
 
 bool hosts_same(const struct host *a, const struct host *b);
 
+/* One name or one address, and no pattern. */
+bool host_is_one(const struct host *host);
+
 void rule_clear(struct rule *r);
 void rules_clear(struct rules *rules);
 

@@ -296,3 +296,19 @@ def test_the_shipped_model_policies_are_model_only(user, name, key):
 def test_start_is_refused_too(user):
     r = user.run("start", "--set", "policy.expect=offline", "--allow", "a.test", status=125)
     assert r.stdout == "" and "the boundary is scoped" in r.stderr
+
+
+def test_a_device_given_with_write_counts_as_one_given_by_name(user):
+    given = ("--write", "/dev/zero -> /tmp/zero")
+    a = attest(user, *given)
+    assert (a["class"], a["devices"], causes(a)) == ("open", ["/dev/zero"], {"device"})
+    assert attest(user, *given, "--set", "policy.harmless=/dev/zero")["class"] == "offline"
+    r = user.run(*given, "--set", "policy.expect=scoped", sh="echo ran", status=125)
+    assert r.stdout == "" and "the device /dev/zero is inside" in r.stderr
+
+
+def test_a_guarded_wildcard_is_no_list_of_model_apis(user):
+    policy = user.policy("[service m]\nhost = *.models.test\nkind = openai\n")
+    assert attest(user, "-p", policy)["class"] == "scoped"
+    pinned = attest(user, "-p", policy, "--set", "service.m.upstream=https://m.test")
+    assert pinned["class"] == "model-only"
