@@ -167,6 +167,9 @@ static int share(struct invocation *call, struct error *err)
 		AUTO_FREE char *name = xasprintf(POLICY_IMAGE "%s", call->operands[i]);
 
 		r = image_share(call->state.path, name, call->operands[0], err);
+		if (r == 0 && store_prints_json())
+			command_print_json_line(
+				json_pack("{so}", "shared", json_from_text(call->operands[i])));
 	}
 	return r;
 }
@@ -211,7 +214,9 @@ static const struct command subcommands[] = {
 
 static int set_timeout(const struct command_option *option, const char *value, struct error *err)
 {
-	return quantity_parse_duration(value, &request.timeout_ms, err);
+	int r = quantity_parse_duration(value, &request.timeout_ms, err);
+
+	return r ?: request.timeout_ms ? 0 : command_misuse(err, "--timeout must be above zero");
 }
 
 static const struct command_option options[] = {

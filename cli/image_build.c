@@ -6,6 +6,7 @@
 #include "base/fs.h"
 #include "base/io.h"
 #include "base/json.h"
+#include "base/lines.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "base/userns_many.h"
@@ -101,7 +102,7 @@ static int add_secret(const struct command_option *option, const char *text, str
 		if ((known = i < ARRAY_LEN(keys)))
 			*keys[i].value = text_after(field, keys[i].prefix);
 	}
-	if (!known || !id)
+	if (!known || !id || (source && variable) || !command_is_among(type, "file env"))
 		return command_misuse(err, "--secret takes id=ID,src=FILE or id=ID,env=VARIABLE");
 	if (variable || !source || strcmp(type, "env") == 0)
 		return read_secret(id, NULL, variable ?: source ?: id, err);
@@ -123,6 +124,26 @@ const struct command_option image_build_options[] = {
 	{ 0 },
 };
 
+/* Whether a flag sets the key of that full name, in whichever spelling. */
+static bool sets_key(const struct policy_flag *flag, const char *key)
+{
+	const char *name = flag->key ?: flag->arg;
+	const char *rest = text_after_nocase(blanks_skip(name), key);
+
+	return !policy_flag_is_file(flag) && rest && strchr("=", *blanks_skip(rest));
+}
+
+static void warn_of_overruled(const struct policy_flag *flag)
+{
+	static const char *const keys[] = { "sandbox.root", "sandbox.user", "sandbox.cwd",
+					    "files.workspace" };
+
+	for (size_t i = 0; i < ARRAY_LEN(keys); i++)
+		if (sets_key(flag, keys[i]))
+			say("warning: --set %s has no effect, since the Dockerfile decides that",
+			    keys[i]);
+}
+
 /* A policy can turn real users off, but the flags that come last say what every build needs. */
 static int resolve_policy(struct policy **policy, struct error *err)
 {
@@ -132,10 +153,11 @@ static int resolve_policy(struct policy **policy, struct error *err)
 	struct idmap ids;
 	int r = 0;
 
-	for (size_t i = 0; i < flags->n; i++)
-		if (policy_flag_is_file(&flags->v[i]) ||
-		    text_after(flags->v[i].key ?: flags->v[i].arg, "network.allow"))
+	for (size_t i = 0; i < flags->n; i++) {
+		warn_of_overruled(&flags->v[i]);
+		if (policy_flag_is_file(&flags->v[i]) || sets_key(&flags->v[i], "network.allow"))
 			default_policy = false;
+	}
 	if (default_policy)
 		policy_flags_prepend(flags, DEFAULT_POLICY);
 	for (size_t i = 0; i < ARRAY_LEN(needs); i++)
@@ -164,6 +186,11 @@ static char *describe_conditions(const struct policy *policy)
 		for (size_t k = 0; k < lists[i]->n; k++)
 			buf_printf(&text, "%s%c%s%c", lists[i]->v[k].source, 0,
 				   lists[i]->v[k].inside, 0);
+	for (size_t i = 0; i < policy->files.hide.n; i++)
+		buf_printf(&text, "hide %s%c", policy->files.hide.v[i].path, 0);
+	for (size_t i = 0; i < policy->sandbox.devices.n; i++)
+		buf_printf(&text, "device %s%c", policy->sandbox.devices.v[i], 0);
+	buf_printf(&text, "seccomp %s", policy->sandbox.seccomp);
 	sha256_hex(text.data, text.len, hex);
 	return xstrdup(hex);
 }

@@ -407,3 +407,32 @@ def test_commit(user, mode):
     assert listing(root_of(user, "ended")) == listing(root_of(user, "app"))
     user.run(sh="true", status=0)
     assert "not an image" in user.run("image", "commit", "last", "x", status=125).stderr
+
+
+def test_an_option_that_a_build_does_not_use_is_named(user, base):
+    text = "FROM base\nARG VERSION=1\nRUN true"
+    said = build(user, text, "--build-arg=VERISON=2", "--set=sandbox.User=self").stderr
+    assert "--build-arg VERISON has no effect" in said and "sandbox.user has no effect" in said
+    assert "id=a has no effect" in build(user, text, "--secret=id=a,env=HOME").stderr
+    text = text.replace("RUN", "RUN --mount=type=secret,id=a")
+    assert "warning" not in build(user, text, "--secret=id=a,env=HOME").stderr
+    quiet = build(user, text, "--build-arg=VERSION=2", "--build-arg=no_proxy=a.test").stderr
+    assert "warning" not in quiet
+    for secret in "id=a,src=Dockerfile,env=HOME", "id=a,src=Dockerfile,type=ssh":
+        assert "--secret takes" in build(user, text, "--secret", secret, status=125).stderr
+
+
+def test_an_allow_in_any_spelling_replaces_the_default_policy(user, base):
+    def egress(*flags):
+        return built(user, "FROM base", *flags)["egress_hash"]
+
+    assert egress("--set", " Network.Allow = a.test") == egress("--allow", "a.test") != egress()
+
+
+def test_a_step_that_saw_a_file_does_not_stand_in_for_one_that_hides_it(user, base):
+    folder = user.write(user.tmp / "data/key", "made-up").parent
+    text, flags = "FROM base\nRUN cat /data/key >/seen || true", ("--read", f"{folder} -> /data")
+    build(user, text, *flags)
+    assert (root_of(user, "app") / "seen").read_text() == "made-up"
+    build(user, text, *flags, "--set", "files.hide=/data/key")
+    assert (root_of(user, "app") / "seen").read_text() == ""

@@ -165,6 +165,21 @@ static int follow_plan(struct builder *b, struct snapshot *image, struct error *
 	return r ?: finish(b, plan->order[plan->n_order - 1], image, err);
 }
 
+static void warn_of_unused(const struct builder *b)
+{
+	const json_t *value;
+	const char *name;
+
+	json_object_foreach((json_t *)b->request->args, name, value)
+		if (!json_object_get(b->plan.args, name) && !is_proxy_variable(name))
+			say("warning: --build-arg %s has no effect, since no ARG of this build has that name",
+			    name);
+	json_object_foreach((json_t *)b->request->secrets, name, value)
+		if (!json_object_get(b->plan.secrets, name))
+			say("warning: --secret id=%s has no effect, since no RUN of this build mounts it",
+			    name);
+}
+
 static int plan_and_build(struct builder *b, struct snapshot *image, struct error *err)
 {
 	const struct plan_request request = { &b->dockerfile, b->request->args, b->request->target,
@@ -174,6 +189,8 @@ static int plan_and_build(struct builder *b, struct snapshot *image, struct erro
 	b->line = b->plan.line;
 	if (r < 0)
 		return r;
+	if (!b->request->quiet)
+		warn_of_unused(b);
 	/* A file that is edited between its hashing and its copying would go under a wrong key. */
 	for (int attempt = 1; (r = follow_plan(b, image, err)) == -ESTALE && attempt < ATTEMPTS_MAX;
 	     attempt++)

@@ -101,6 +101,7 @@ MUST_CHECK int builder_look_up(struct builder *b, const char *name, struct snaps
 			       int *lock, struct error *err);
 
 /* run_step.c */
+bool is_proxy_variable(const char *name);
 MUST_CHECK int run_step(struct builder *b, struct files *files, const struct step *step,
 			struct error *err);
 

@@ -326,7 +326,9 @@ int build_plan_make(struct build_plan *plan, const struct plan_request *request,
 	struct stage *target;
 	int r;
 
-	*plan = (struct build_plan){ .stages = xcalloc(PLAN_STAGES_MAX, sizeof(*plan->stages)) };
+	*plan = (struct build_plan){ .stages = xcalloc(PLAN_STAGES_MAX, sizeof(*plan->stages)),
+				     .args = json_copy(globals),
+				     .secrets = json_object() };
 	r = find_stages(&planner, err);
 	if (r < 0)
 		return r;
@@ -355,5 +357,7 @@ void build_plan_free(struct build_plan *plan)
 	}
 	free(plan->stages);
 	free(plan->order);
+	json_decref(plan->args);
+	json_decref(plan->secrets);
 	*plan = (struct build_plan){ 0 };
 }

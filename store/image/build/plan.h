@@ -53,7 +53,8 @@ struct build_plan {
 	size_t *order; /* of the needed ones: each follows those that it uses, so the target is last
 			*/
 	size_t n_order;
-	unsigned int line; /* where a failure was found; 0 for the file as a whole */
+	json_t *args, *secrets; /* objects whose keys are those that the needed stages ask for */
+	unsigned int line;	/* where a failure was found; 0 for the file as a whole */
 };
 
 struct plan_request {

@@ -79,6 +79,7 @@ static int plan_secret(struct planning *p, json_t *mount, const json_t *keys)
 	if (!id && !target)
 		return fail(p->err, EINVAL, "a secret needs id= or target=");
 	id = id ?: paths_last_name(target);
+	json_object_set_new(p->planner->plan->secrets, id, json_true());
 	json_object_set_new(mount, "id", json_string(id));
 	json_object_set_new(mount, "required", json_boolean(is_true(keys, "required")));
 	if (json_object_get(keys, "env"))

@@ -194,7 +194,7 @@ static int add_mount(struct running *run, struct mount *m, struct destination *t
 		       fill_mount(run, m, to, err);
 }
 
-static bool is_proxy_variable(const char *name)
+bool is_proxy_variable(const char *name)
 {
 	static const char *const names[] = { "http_proxy", "https_proxy", "ftp_proxy", "no_proxy",
 					     "all_proxy" };

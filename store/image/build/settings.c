@@ -40,6 +40,7 @@ static int declare_arg(struct planning *p, const char *word)
 	const char *value = json_get_text(p->planner->request->args, name, NULL);
 	int r = 0;
 
+	json_object_set_new(p->planner->plan->args, name, json_true());
 	if (!value && word[strlen(name)])
 		r = expand(p, word + strlen(name) + 1, &fallback);
 	value = value ?: fallback ?: json_get_text(p->planner->globals, name, NULL);
