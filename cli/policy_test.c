@@ -12,6 +12,7 @@
 #include "cli/output.h"
 #include "cli/policy.h"
 #include "policy/decide/decide.h"
+#include "policy/decide/provider.h"
 #include "policy/parse/dest.h"
 
 #define DEFAULT_PORT 443
@@ -46,6 +47,27 @@ static bool has_scheme(const char *url, const char *scheme)
 	return strncasecmp(url, scheme, strlen(scheme)) == 0;
 }
 
+/* Why the gateway refuses a request that the service's rules allow, whatever its body; or NULL. */
+static const char *gateway_objection(const struct service *service, const struct question *q)
+{
+	struct route_match match;
+	enum route_use use;
+
+	if (service_bars_method(service, q->method))
+		return REASON_NOT_ALLOWED;
+	if (service_is_model(service)) {
+		match = provider_route(provider_of(service->kind), q->method, q->path.strict.data);
+		use = provider_route_use(service, &match, q->method, &q->path);
+		free(match.name);
+		if (use == ROUTE_OTHER_PREFIX || use == ROUTE_UNKNOWN)
+			return REASON_ROUTE;
+	}
+	if ((has_scheme(q->url, "http:") || has_scheme(q->url, "ws:")) &&
+	    service_needs_tls(service))
+		return REASON_CLEARTEXT;
+	return NULL;
+}
+
 /* Takes the verdict on the connection to a service. A bare HOST[:PORT] asks for no more. */
 static struct verdict judge_request(struct question *q, struct verdict connection)
 {
@@ -53,6 +75,7 @@ static struct verdict judge_request(struct question *q, struct verdict connectio
 	const char *path = host ? host + 3 + strcspn(host + 3, "/?#") : strchrnul(q->url, '/');
 	bool websocket = has_scheme(q->url, "ws:") || has_scheme(q->url, "wss:");
 	struct verdict v = { .reason = REASON_MALFORMED, .rule = "default" };
+	const char *objection;
 
 	if (!host && !*path && !*q->method)
 		return connection;
@@ -61,9 +84,8 @@ static struct verdict judge_request(struct question *q, struct verdict connectio
 	path = *path == '/' ? path : "/";
 	if (!url_path_parse(&q->path, path, strcspn(path, "?#")))
 		v = decide_request(connection.service, q->method, &q->path);
-	if (v.allow && (has_scheme(q->url, "http:") || has_scheme(q->url, "ws:")) &&
-	    service_needs_tls(connection.service))
-		v = (struct verdict){ .reason = REASON_CLEARTEXT, .rule = "default" };
+	if (v.allow && (objection = gateway_objection(connection.service, q)))
+		v = (struct verdict){ .reason = objection, .rule = "default" };
 	v.service = connection.service;
 	v.upstream = connection.upstream;
 	return v;
@@ -132,8 +154,10 @@ static int report(const char *target, const struct question *q, const struct ver
 	else
 		printf("%s %s: %s (%s)\n", decision, what, v->reason, v->rule);
 	if (v->allow && method && v->service->kind != SERVICE_HTTP && !policy_settings.json)
-		say("the %s guard also judges the route and the body, which this does not test",
-		    service_kinds[v->service->kind]);
+		say("the %s guard also judges %s, which this does not test",
+		    service_kinds[v->service->kind],
+		    service_is_model(v->service) ? "what the request holds" :
+						   "the route and the body");
 	return v->allow ? 0 : 1;
 }
 

@@ -7,19 +7,21 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "policy/decide/decide.h"
+#include "policy/decide/rules.h"
 #include "policy/parse/suggest.h"
 #include "policy/parse/syntax.h"
 
 #define NEAR_EDITS_MAX 2
 #define NEAR_ENTRIES_MAX 10000 /* of one folder, so that a warning never holds a launch up */
 
-/* API references write a variable segment as {id} or :id. Taken literally, it denies nothing. */
+/* API references write a variable segment as {id}, <id> or :id. Taken literally, it denies nothing.
+ */
 static void check_routes(struct strv *warnings, const struct routes *routes)
 {
 	for (size_t i = 0; i < routes->n; i++) {
 		const char *text = routes->v[i].text;
 
-		if (strstr(text, "/{") || strstr(text, "/:"))
+		if (strpbrk(text, "{<") || strstr(text, "/:"))
 			strv_take(warnings, xasprintf("%s: matches only that very text; for any "
 						      "segment, write *",
 						      text));
@@ -33,30 +35,51 @@ static bool is_loopback(const struct host *host)
 	return host->kind == HOST_RANGE && addr_is_loopback(&host->range.addr);
 }
 
-/* A mapped connection goes where the map says, so no rule on that name is asked. */
-static void check_map_targets(struct strv *warnings, const struct policy *p)
+/* The service's host or the tripwire that a connection to `to` would meet, or NULL. */
+static const char *guard_at(const struct policy *p, const struct host *to, enum proto proto,
+			    uint16_t port, const struct service *own)
 {
-	for (size_t i = 0; i < p->network.map.n; i++) {
-		const struct rule *r = &p->network.map.v[i];
-		const struct target to = { r->proto, r->to.name,
-					   .port = r->to_ports.first	  ?:
-							   r->ports.first ?:
-									    443 };
-		struct verdict v;
+	const struct target t = { proto, to->name, to->range.addr, port };
+	const struct verdict v = decide_connect(p, &t, NULL);
 
-		if (!to.name)
-			continue;
-		v = decide_connect(p, &to, NULL);
-		if (v.service || strcmp(v.reason, REASON_TRIPWIRE) == 0)
-			strv_take(warnings, xasprintf("%s: leads past %s", r->text, v.rule));
-	}
+	if (v.service)
+		return v.service == own ? NULL : v.rule;
+	/* An address is always meant, even within a range that is a tripwire. */
+	return to->name && strcmp(v.reason, REASON_TRIPWIRE) == 0 ? v.rule : NULL;
+}
+
+/* A mapped connection goes where the map says, so no rule on that host is asked. */
+static void check_map_target(struct strv *warnings, const struct policy *p, const struct rule *r)
+{
+	struct ports ranges[2];
+	size_t n = ports_expand(r->to_ports.first ? r->to_ports : r->ports, ranges);
+	const char *guard = NULL;
+
+	for (size_t i = 0; i < n && !guard; i++)
+		guard = guard_at(p, &r->to, r->proto, ranges[i].first, NULL) ?:
+				guard_at(p, &r->to, r->proto, ranges[i].last, NULL);
+	if (guard)
+		strv_take(warnings, xasprintf("%s: leads past %s", r->text, guard));
+}
+
+static void check_upstream(struct strv *warnings, const struct policy *p, const struct service *s)
+{
+	const struct service_upstream *to = &s->upstream;
+	const char *guard = to->url ? guard_at(p, &to->host, PROTO_TCP, to->port, s) : NULL;
+
+	if (guard)
+		strv_take(warnings,
+			  xasprintf("upstream in [service %s]: leads past %s", s->name, guard));
 }
 
 void policy_warn_of_void_guards(const struct policy *p, struct strv *warnings)
 {
-	check_map_targets(warnings, p);
-	for (size_t i = 0; i < p->services.n; i++)
+	for (size_t i = 0; i < p->network.map.n; i++)
+		check_map_target(warnings, p, &p->network.map.v[i]);
+	for (size_t i = 0; i < p->services.n; i++) {
+		check_upstream(warnings, p, p->services.v[i]);
 		check_routes(warnings, &p->services.v[i]->deny);
+	}
 }
 
 static void check_rules(struct strv *warnings, const struct policy *p, const struct rules *rules,
@@ -94,17 +117,33 @@ static void check_needs(struct strv *warnings, const struct service *service, bo
 					      service->name, needs));
 }
 
+static void check_methods(struct strv *warnings, const struct service *service)
+{
+	for (size_t i = 0; i < service->allow.n; i++) {
+		const struct route *r = &service->allow.v[i];
+		const char *why = r->method ? service_bars_method(service, r->method) : NULL;
+
+		if (why)
+			strv_take(warnings, xasprintf("%s: has no effect, since %s", r->text, why));
+	}
+}
+
 void policy_warn_of_void_grants(const struct policy *p, struct strv *warnings)
 {
 	check_rules(warnings, p, &p->network.map, REASON_MAPPED);
 	check_rules(warnings, p, &p->network.allow, REASON_ALLOWED);
 	if (p->network.proxy_secret.kind != SECRET_NONE && !p->network.proxy.port)
 		strv_push(warnings, "proxy_secret: has no effect without a proxy");
+	if (p->limits.on_memory != ON_MEMORY_ABORT && p->limits.memory == LIMIT_NONE)
+		strv_push(warnings, "on_memory: has no effect without a limit on memory");
+	if (p->monitor.timeout_ms != MONITOR_TIMEOUT_MS && !p->monitor.command)
+		strv_push(warnings, "timeout in [monitor]: has no effect without a command");
 	for (size_t i = 0; i < p->services.n; i++) {
 		const struct service *s = p->services.v[i];
 
 		check_rules(warnings, p, &s->hosts, REASON_SERVICE);
 		check_routes(warnings, &s->allow);
+		check_methods(warnings, s);
 		check_needs(warnings, s, s->refresh_ms && s->secret.kind == SECRET_NONE, "refresh",
 			    "a secret");
 		check_needs(warnings, s, s->audience && !service_has_identity(s), "audience",

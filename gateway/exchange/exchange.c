@@ -98,6 +98,7 @@ static void judge(struct exchange *x)
 	struct exchange_state *state = &x->private->state;
 	struct request *request = &x->request;
 	bool one_method = scrub_request(request, x->service);
+	const char *barred;
 
 	if (x->service != &unnamed_service)
 		x->verdict = decide_request(x->service,
@@ -105,15 +106,14 @@ static void judge(struct exchange *x)
 					    &request->path);
 	if (!names_target(buf_str(&request->authority), &x->target))
 		refuse_host(x);
-	else if (request->websocket && service_is_model(x->service)) /* at 426, clients fall back */
-		refuse(x, 426, REASON_NOT_ALLOWED,
-		       "a model's WebSocket cannot be checked; use HTTP");
+	else if (request->websocket && (barred = service_bars_method(x->service, METHOD_WEBSOCKET)))
+		refuse(x, 426, REASON_NOT_ALLOWED, barred); /* at 426, clients fall back */
 	else if (!x->verdict.allow)
 		exchange_refuse(x, 403, &x->verdict, NULL);
 	else if (!one_method)
 		refuse(x, 403, REASON_MALFORMED, "the request overrides its own method");
-	else if (strcmp(request->method, "TRACE") == 0 && service_has_credential(x->service))
-		refuse(x, 403, REASON_NOT_ALLOWED, "TRACE would send the credential back");
+	else if ((barred = service_bars_method(x->service, request->method)))
+		refuse(x, 403, REASON_NOT_ALLOWED, barred);
 	else if ((state->n_hooks = hooks_select(x, state->hooks)) < 0)
 		refuse(x, 403, REASON_NOT_ALLOWED, "there is no guard for this kind of service");
 }

@@ -6,7 +6,6 @@
 #include "gateway/model/ledger.h"
 #include "gateway/model/meter.h"
 
-#define REASON_ROUTE "route"   /* not one that the guard can judge */
 #define REASON_TOKENS "tokens" /* the budget is spent */
 
 struct call {

@@ -22,19 +22,6 @@
 /* LiteLLM and Azure's managed endpoints let these choose the model. */
 static const char *const model_headers[] = { "x-litellm-model", "azureml-model-deployment" };
 
-/* Whether an `allow` without this wildcard admits the request; a wide one may by accident. */
-static bool is_allowed_without(const struct exchange *x, const char *wildcard)
-{
-	for (size_t i = 0; i < x->service->allow.n; i++) {
-		const struct routes one = { &x->service->allow.v[i], 1 };
-
-		if (!strstr(one.v->strict, wildcard) &&
-		    routes_find_allow(&one, x->request.method, &x->request.path))
-			return true;
-	}
-	return false;
-}
-
 static bool has_plain_query(const struct request *request)
 {
 	for (const char *c = buf_str(&request->query); *c && c[1]; c += strcspn(c, "&;")) {
@@ -84,25 +71,26 @@ static void choose_route(struct call *call)
 {
 	struct exchange *x = call->x;
 	const struct request *request = &x->request;
-	const struct call_route *route = call->match.route;
+	const enum route_use use =
+		provider_route_use(x->service, &call->match, request->method, &request->path);
 
-	if (route && route->grammar && (call->match.usual_prefix || is_allowed_without(x, "**"))) {
+	if (use == ROUTE_READ) {
 		expect_body(call);
-	} else if (is_allowed_without(x, "*")) {
+	} else if (use == ROUTE_UNCHECKED) {
 		pass_unchecked(call);
-	} else if (route && route->grammar) {
+	} else if (use == ROUTE_OTHER_PREFIX) {
 		call_refuse(call, 403, REASON_ROUTE,
 			    "%s %.200s is an inference route under another prefix; an `allow` "
 			    "with no ** that covers it has the guard read it",
 			    request->method, buf_str(&request->path.sent));
-	} else if (!route || !call->match.usual_prefix) {
+	} else if (use == ROUTE_UNKNOWN) {
 		call_refuse(call, 403, REASON_ROUTE,
 			    "%s %.100s is not an inference route; an `allow` that names it in full "
 			    "lets it pass unchecked",
 			    request->method, buf_str(&request->path.sent));
 	} else if (has_body(request)) {
 		call_refuse(call, 400, REASON_MALFORMED, "this route takes no body");
-	} else if (route->flags & CALL_NAMES_STORED &&
+	} else if (call->meter.flags & CALL_NAMES_STORED &&
 		   !issued_has(&call->ledger->issued, ISSUED_ID, call->match.name)) {
 		call_refuse(call, 403, REASON_STORED,
 			    "this run did not create the stored object %.80s", call->match.name);

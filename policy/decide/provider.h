@@ -100,3 +100,17 @@ struct route_match {
 /* `path` is in the strict reading of struct url_path. */
 struct route_match provider_route(const struct provider *provider, const char *method,
 				  const char *path);
+
+#define REASON_ROUTE "route" /* not one that the guard can judge */
+
+/* What the guard does with a request that the service's rules allow. */
+enum route_use {
+	ROUTE_READ,	    /* it judges the body */
+	ROUTE_BODILESS,	    /* it knows the route, which takes no body */
+	ROUTE_UNCHECKED,    /* an `allow` names it in full */
+	ROUTE_OTHER_PREFIX, /* it refuses this, and the next */
+	ROUTE_UNKNOWN,
+};
+
+enum route_use provider_route_use(const struct service *service, const struct route_match *match,
+				  const char *method, const struct url_path *path);

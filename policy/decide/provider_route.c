@@ -118,3 +118,30 @@ bool provider_guards_path(const struct provider *provider, const char *path)
 	free(match.name);
 	return match.route != NULL;
 }
+
+/* Whether an `allow` without this wildcard admits the request; a wide one may by accident. */
+static bool is_allowed_without(const struct service *service, const char *wildcard,
+			       const char *method, const struct url_path *path)
+{
+	for (size_t i = 0; i < service->allow.n; i++) {
+		const struct routes one = { &service->allow.v[i], 1 };
+
+		if (!strstr(one.v->strict, wildcard) && routes_find_allow(&one, method, path))
+			return true;
+	}
+	return false;
+}
+
+enum route_use provider_route_use(const struct service *service, const struct route_match *match,
+				  const char *method, const struct url_path *path)
+{
+	const bool has_grammar = match->route && match->route->grammar;
+
+	if (has_grammar && (match->usual_prefix || is_allowed_without(service, "**", method, path)))
+		return ROUTE_READ;
+	if (is_allowed_without(service, "*", method, path))
+		return ROUTE_UNCHECKED;
+	if (has_grammar)
+		return ROUTE_OTHER_PREFIX;
+	return match->route && match->usual_prefix ? ROUTE_BODILESS : ROUTE_UNKNOWN;
+}

@@ -57,6 +57,15 @@ bool service_has_credential(const struct service *service)
 	return service->secret.kind != SECRET_NONE || service_has_identity(service);
 }
 
+const char *service_bars_method(const struct service *service, const char *method)
+{
+	if (strcmp(method, METHOD_WEBSOCKET) == 0 && service_is_model(service))
+		return "a model's WebSocket cannot be checked; use HTTP";
+	if (strcmp(method, "TRACE") == 0 && service_has_credential(service))
+		return "TRACE would send the credential back";
+	return NULL;
+}
+
 const char *service_literal_credential(const struct service *service, size_t index)
 {
 	const char *header = service->headers.v[index];

@@ -67,6 +67,9 @@ bool service_signs(const struct service *service);
 bool service_has_identity(const struct service *service);
 bool service_has_credential(const struct service *service);
 
+/* Why no `allow` lets this method through the service, or NULL. */
+const char *service_bars_method(const struct service *service, const char *method);
+
 /* What kind of credential is written out in the `header` at `index`, or NULL. */
 const char *service_literal_credential(const struct service *service, size_t index);
 

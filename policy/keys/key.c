@@ -55,6 +55,11 @@ static char *without_brackets(const char *text)
 	return xstrdup(text);
 }
 
+static bool is_empty_list(const char *text)
+{
+	return *text == '[' && strcmp(blanks_skip(text + 1), "]") == 0;
+}
+
 static int split_items(const struct key_type *type, const char *text, bool literal,
 		       struct strv *items, struct error *err)
 {
@@ -109,7 +114,7 @@ int key_apply(const struct key *key, void *base, const char *written, const stru
 
 	if (r < 0)
 		return r;
-	empty = empty || (!source->literal && type->split != SPLIT_NONE && strcmp(text, "[]") == 0);
+	empty = empty || (!source->literal && type->split != SPLIT_NONE && is_empty_list(text));
 	if (empty && !type->adds && !(key->flags & KEY_MAY_BE_EMPTY))
 		return fail(err, EINVAL, "a value is needed");
 	if (type->clear && (empty || !type->adds))

@@ -30,6 +30,11 @@ static int parse_extends(const struct value *v, void *field, struct error *err)
 	AUTO_FREE char *name = xstrdup(v->text);
 	const char *variable = cut_condition(name);
 
+	/* No variable has such a name, so the policy would never apply. */
+	if (variable && (!*variable || blank_len(variable) || strpbrk(variable, " \t=$!&|{}\"'")))
+		return fail(err, EINVAL,
+			    "\"%.80s\" is not the name of a variable; write NAME if env:VARIABLE",
+			    variable);
 	if (variable && !*(getenv(variable) ?: ""))
 		return 0;
 	return load_policy(name, v->source, err);

@@ -10,6 +10,7 @@
 #include "policy/parse/expand.h"
 
 #define FIELD(name) offsetof(struct service, name)
+#define HEADERS_MAX 1024
 #define WORD_CHARS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 static int parse_route(const struct value *v, void *field, struct error *err)
@@ -245,6 +246,8 @@ static int parse_header(const struct value *v, void *field, struct error *err)
 	r = check_header(name, value, err);
 	if (r < 0)
 		return r;
+	if (headers->n == HEADERS_MAX)
+		return fail(err, E2BIG, "more than %d headers", HEADERS_MAX);
 	header = xasprintf("%s: %s", name, value);
 	for (size_t i = 0; i < headers->n; i++) {
 		if (strncasecmp(headers->v[i], header, len + 1) == 0) {

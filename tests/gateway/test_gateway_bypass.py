@@ -118,5 +118,7 @@ def test_connections_have_a_limit_which_frees_up_again(user, net, lab):
 
 
 def test_policy_test_says_that_a_guard_has_the_last_word(user):
-    url = "https://api.anthropic.com/v1/messages/batches"
+    url = "https://api.anthropic.com/v1/messages"
     assert "guard also judges" in user.run("policy", "test", "anthropic", "POST", url).stderr
+    r = user.run("policy", "test", "anthropic", "POST", f"{url}/batches", status=1)
+    assert r.stdout.endswith(": route\n")

@@ -51,10 +51,66 @@ def test_a_hide_that_holds_or_is_optional_is_quiet(user):
     [
         ("[service a]\nhost = a.test\ndeny = /users/{id}", "for any segment, write *"),
         ("[network]\nmap = b.test -> a.test\n[service a]\nhost = a.test", "past host = a.test"),
+        ("[service a]\nhost = a.test\ndeny = /users/<id>", "for any segment, write *"),
+        ("[network]\nmap = b.test -> a.test\ntripwire = a.test:80", "past tripwire = a.test:80"),
+        ("[network]\nmap = b.test -> 10.1.1.1\n[service a]\nhost = 10.1.1.1", "past host = 10."),
+        (
+            "[network]\ntripwire = b.test\n[service a]\nhost = a.test\nupstream = https://b.test",
+            "upstream in [service a]: leads past tripwire",
+        ),
     ],
 )
 def test_a_guard_that_cannot_hold_is_named_at_launch(user, text, warning):
     assert warning in user.run("-p", user.policy(text), sh="true", status=0).stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "said"),
+    [
+        ("[limits]\non_memory = kill", 0, "on_memory: has no effect"),
+        ("[monitor]\ntimeout = 5s", 0, "has no effect without a command"),
+        ("[service a]\nhost = a.test\nkind = openai\nallow = WEBSOCKET /a", 0, "has no effect"),
+        ("[policy]\nextends = offline if env:$CI", 125, "not the name of a variable"),
+        ("[policy]\nextends = offline if env:CI=1", 125, "not the name of a variable"),
+        ("[policy]\nextends = offline if env: CI", 125, "not the name of a variable"),
+        ("[service a]\n" + "".join(f"header = X{i}: v\n" for i in range(1025)), 125, "1024 headers"),
+    ],
+    ids=lambda value: str(value)[:50],
+)
+def test_a_key_that_can_do_nothing_is_named(user, text, status, said):
+    assert said in user.run("policy", "check", user.policy(text), status=status).stderr
+
+
+def test_an_empty_list_clears_with_or_without_a_space(user):
+    for empty, status in ("[]", 1), ("[ ]", 1), ("[ b.test ]", 0):
+        policy = user.policy(f"[network]\nallow = a.test\nallow = {empty}\n")
+        user.run("policy", "test", policy, "a.test", status=status)
+
+
+@pytest.mark.parametrize(
+    ("kind", "allow", "method", "path", "passes"),
+    [
+        ("http", "* /**", "GET", "/a", True),
+        ("http", "* /**", "TRACE", "/a", False),
+        ("openai", "", "POST", "/v1/completions", True),
+        ("openai", "", "POST", "/v1/batches", False),
+        ("openai", "POST /v1/batches", "POST", "/v1/batches", True),
+        ("openai", "POST /**", "POST", "/x/completions", False),
+        ("openai", "POST /*/completions", "POST", "/x/completions", True),
+    ],
+)
+def test_policy_test_gives_the_gateways_verdict(user, net, kind, allow, method, path, passes):
+    far, url = net.http("far.test"), f"http://a.test{path}"
+    policy = user.policy(
+        f"[service a]\nhost = a.test\nkind = {kind}\nallow = {allow}\n"
+        "upstream = http://far.test\nsecret = env:KEY\n"
+    )
+    said = json.loads(user.run("policy", "test", "--json", policy, method, url).stdout)
+    curl = f"curl -s -X {method} -d {{}} {url}"
+    r = user.run("-p", policy, sh=curl, env={"KEY": "made-up-key"}, status=0)
+    assert (said["decision"] == "allow") == bool(far.requests) == passes
+    refusals = r.events("http", decision="deny") + r.events("inference", decision="deny")
+    assert [event["reason"] for event in refusals] == ([] if passes else [said["reason"]])
 
 
 def test_a_phase_names_what_it_cannot_change(user):
@@ -73,6 +129,7 @@ def test_a_phase_names_what_it_cannot_change(user):
         ("policy hash offline --read /usr", "--read has no effect"),
         ("policy test offline a.test --set limits.wall=1s", "--set has no effect"),
         ("policy test offline --allow * 203.0.113.1 --resolves-to ::1", "--resolves-to has no"),
+        ("image pull --timeout 0 a.test/b", "--timeout must be above zero"),
         ("gc --all --older-than 7d", "give one of"),
         ("keys --jwks --spiffe", "give one of"),
         ("keys sign --json", "no effect"),
