@@ -94,9 +94,11 @@ static int check_image(const struct replay *r, const struct policy *policy, stru
 {
 	const char *digest = text_after(policy->sandbox.root ?: "", POLICY_IMAGE "sha256:");
 	AUTO_SNAPSHOT struct snapshot image = SNAPSHOT_INIT;
+	const int found =
+		digest ? image_open(&image, NULL, r->state->path, policy->sandbox.root, err) : 0;
 
-	if (!digest || image_open(&image, NULL, r->state->path, policy->sandbox.root, NULL) == 0)
-		return 0;
+	if (found != -ENOENT)
+		return found;
 	return fail(err, ENOENT,
 		    "the run's image sha256:%s is not here; add it with agentrun image import, or "
 		    "name another with --set sandbox.root=image:NAME",

@@ -180,6 +180,22 @@ def test_changes(doc, user):
 
 
 @pytest.mark.slow
+@examples("changes", "--skip-ignored")
+def test_skipping_what_git_ignores(doc, lab, user, net):
+    lab.need("npm")
+    net.http("registry.npmjs.org", NpmRegistry("http").add("left-pad", "1.0.0", {"index.js": ""}))
+    user.write("package.json", "{}")
+    user.write(".gitignore", "node_modules\n")
+    user.write(
+        ".npmrc", "registry=http://registry.npmjs.org/\naudit=false\nupdate-notifier=false\n"
+    )
+    user.host("git", "init", "-q", status=0)
+    assert "b/node_modules" not in doc.sh().stdout
+    assert "left-pad" in (user.workspace / "package.json").read_text()
+    assert not (user.workspace / "node_modules").exists()
+
+
+@pytest.mark.slow
 @examples("changes", "snapshot create")
 def test_snapshots(doc, lab, user, net):
     lab.need("npm")

@@ -158,7 +158,8 @@ def test_rm_and_gc_cope_with_closed_deep_trees_and_crashes(user):
     user.write(user.state / "snapshots/drafts/interrupted/f", "")
     counts = facts(user, "gc", "--older-than", "1h")
     assert counts == {"runs_removed": 0, "runs_kept": 1, "leftovers": 2, "trees": 1}
-    assert sorted(os.listdir(run / "files")) == ["0", "manifest.json"]
+    # If the survey had begun, it stays: it is all that a crashed run knows of its base.
+    assert set(os.listdir(run / "files")) - {"survey"} == {"0", "manifest.json"}
     assert facts(user, "gc", "--all")["runs_removed"] == 1
     assert user.runs() == [] == os.listdir(user.state / "trash")
 
