@@ -1,4 +1,5 @@
-/* What a launch reads of a repository: the input is tried as an index, and as a settings file. */
+/* What is read of a repository: the input is tried as an index, and as a settings file. */
+#include "overlay/changes/git/index_paths.h"
 #include "overlay/git/config.h"
 #include "overlay/git/index_file.h"
 #include "tests/fuzz/fuzz.h"
@@ -33,6 +34,7 @@ static void try_settings(const char *data, size_t len)
 
 void fuzz(const char *data, size_t len)
 {
+	(void)index_paths_are_safe(data, len, 20);
 	try_index(data, len);
 	try_settings(data, len);
 }

@@ -94,6 +94,25 @@ def test_what_git_would_believe_about_a_pack_is_left_out(user):
     assert shell(user, "ls b; ls .git/objects/pack | sed 's/.*[.]//'") == "b\nidx\npack\n"
 
 
+@pytest.mark.parametrize(
+    "before,theirs",
+    [
+        (REPOSITORY, ""),
+        (REPOSITORY, "git update-index --index-version 4"),
+        (REPOSITORY + "git update-index --split-index", ""),
+        (REPOSITORY.replace("init -q", "init -q --object-format=sha256"), ""),
+        ("", REPOSITORY),
+    ],
+    ids=["plain", "compressed", "split", "sha256", "new"],
+)
+def test_an_index_cannot_lead_git_out_of_the_work_tree(user, before, theirs):
+    shell(user, before)
+    forge = "sed -i 's,zz/out,../out,' .git/*index*; git ls-files | grep -qxF ../out"
+    agent(user, f"{theirs}\nmkdir zz; echo x > zz/out; git add zz; {forge}")
+    user.run("apply", status=0)
+    assert "../out" not in shell(user, "git ls-files || true")
+
+
 def test_an_index_does_not_undo_what_the_host_has_committed(user):
     shell(user, REPOSITORY)
     agent(user, "touch new; git add new")

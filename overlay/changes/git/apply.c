@@ -10,7 +10,9 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/path.h"
+#include "base/sha256.h"
 #include "base/text.h"
+#include "overlay/changes/git/index_paths.h"
 #include "overlay/changes/git/objects.h"
 #include "overlay/changes/git/transfer.h"
 #include "overlay/git/config.h"
@@ -21,6 +23,7 @@ struct found_folder {
 	struct git_folder folder;
 	bool readable; /* it has SHA-1 ids, and refs in files */
 	bool transfers;
+	bool sha256;
 };
 
 struct git_apply {
@@ -66,6 +69,7 @@ static void read_format(struct found_folder *found)
 	struct git_folder *folder = &found->folder;
 
 	git_settings_read_repository(&settings, folder->path, folder->path);
+	found->sha256 = ref_equal(git_settings_get(&settings, "extensions.objectformat"), "sha256");
 	found->readable =
 		!strcmp(git_settings_get(&settings, "extensions.objectformat") ?: "sha1", "sha1") &&
 		!strcmp(git_settings_get(&settings, "extensions.refstorage") ?: "files", "files");
@@ -108,8 +112,9 @@ static struct found_folder *open_folder(struct git_apply *git, const struct chan
 /* The repository that the change lies in. One can hold another only under modules/. */
 static struct found_folder *folder_of(struct git_apply *git, const struct change *change)
 {
-	const char *const *starts = PATTERNS("objects/*", "refs/*", "logs/*", "worktrees/*",
-					     "lfs/*", "packed-refs", "index", "*HEAD");
+	const char *const *starts =
+		PATTERNS("objects/*", "refs/*", "logs/*", "worktrees/*", "lfs/*", "packed-refs",
+			 "index", "sharedindex.*", "*HEAD");
 	const char *path = change->path;
 	struct found_folder *found;
 
@@ -251,6 +256,26 @@ static int check_objects(const struct plan *plan, const struct change *change, s
 		    change->path);
 }
 
+/* For an index that is written as a file. `found` is NULL if the host lacks the repository. */
+static void check_index(const struct plan *plan, const struct found_folder *found,
+			const struct change *change)
+{
+	AUTO_ENTRY struct node file = ENTRY_INIT;
+	AUTO_BUF struct buf bytes = { 0 };
+
+	if (plan->request->trust || plan_ruling(plan, change)->verdict != VERDICT_WRITE ||
+	    !S_ISREG(change->new_mode) ||
+	    !matches(PATTERNS("index", "sharedindex.*"), basename(change->path)))
+		return;
+	if (change_find_new(plan->changes, change, &file) < 0 ||
+	    entry_read(&file, REF_FILE_MAX, &bytes) < 0 ||
+	    (text_after(buf_str(&bytes), INDEX_SIGNATURE) &&
+	     !index_paths_are_safe(bytes.data, bytes.len,
+				   found && found->sha256 ? SHA256_SIZE : REF_ID_HEX / 2)))
+		plan_rule(plan, change, VERDICT_HELD,
+			  "it may make git write outside the work tree");
+}
+
 static int rule_all(struct git_apply *git, struct error *err)
 {
 	const struct plan *plan = git->plan;
@@ -268,8 +293,10 @@ static int rule_all(struct git_apply *git, struct error *err)
 			rule(found, change);
 		if (plan->rulings[i].verdict == VERDICT_CONFLICT && change_in_git(change))
 			settle_conflict(plan, change);
-		if (found || change_in_git(change))
+		if (found || change_in_git(change)) {
+			check_index(plan, found, change);
 			r = check_objects(plan, change, err);
+		}
 	}
 	return r;
 }

@@ -11,7 +11,9 @@
 #include "base/fs.h"
 #include "base/io.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "base/tree.h"
+#include "overlay/changes/git/index_paths.h"
 #include "overlay/changes/git/parts.h"
 
 #define SCRATCH "git-index" /* in RUN/files, since libgit2 works only on files */
@@ -236,14 +238,21 @@ static int merge_and_write(struct merge *m, int scratch, struct error *err)
 	return replace(m->t->folder, m->w, &bytes, err);
 }
 
-/* libgit2 cannot read a split or a sparse index. */
-static int copy_whole(struct transfer *t, const struct worktree *w, const struct change *change,
-		      const struct buf *run, struct error *err)
+/*
+ * libgit2 cannot read a split or a sparse index. A run cannot escape the merge by making one: its
+ * index is taken whole only if the user's own is of that kind.
+ */
+static int copy_whole(const struct merge *m, const struct change *change, const struct buf *run,
+		      struct error *err)
 {
+	struct transfer *t = m->t;
+	const struct worktree *w = m->w;
 	AUTO_FREE char *command = transfer_command(t, w, "reset", "HEAD");
 
-	if (w->follows && side_is_untouched(t->folder, change) && run->len >= strlen("DIRC") &&
-	    memcmp(run->data, "DIRC", strlen("DIRC")) == 0)
+	if (w->follows && side_is_untouched(t->folder, change) &&
+	    text_after(buf_str(run), INDEX_SIGNATURE) &&
+	    (t->folder->plan->request->trust ||
+	     (!m->host && index_paths_are_safe(run->data, run->len, SHA_DIGEST_LENGTH))))
 		return replace(t->folder, w, run, err);
 	if (!ref_equal(w->old_commit, w->new_commit))
 		transfer_note(
@@ -275,8 +284,7 @@ int index_reconcile(struct transfer *t, const struct worktree *w, struct error *
 	m.host = load(scratch, "host", &host);
 	if (side_read_base(t->folder, change, &base))
 		m.base = load(scratch, "base", &base);
-	r = m.run && m.host ? merge_and_write(&m, scratch, err) :
-			      copy_whole(t, w, change, &run, err);
+	r = m.run && m.host ? merge_and_write(&m, scratch, err) : copy_whole(&m, change, &run, err);
 	git_index_free(m.base);
 	git_index_free(m.run);
 	git_index_free(m.host);
