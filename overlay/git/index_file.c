@@ -4,23 +4,36 @@
 #include <endian.h>
 #include <sha1.h>
 #include <string.h>
+#include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "base/cursor.h"
 #include "base/path.h"
 
 #define SIGNATURE 0x44495243 /* "DIRC" */
-#define STAT_AND_ID 60
+#define STAT_SIZE 40
+#define BEFORE_MODE 24
+#define FLAG_LENGTH 0xfff
 #define FLAG_EXTENDED 0x4000
 #define EXTENDED_SKIP_WORKTREE 0x4000
 #define VERSION_EXTENDED 3
 #define VERSION_PREFIXED 4
 #define ALIGNMENT 8
+#define TAIL 128 /* bytes at the end, in which git looks for EOIE */
 
 struct entry {
 	struct cursor stat, name; /* as they are stored; the name has its NUL but no padding */
 	uint16_t flags, extended;
 	struct buf path; /* in version 4 the next one is told as an edit of it */
 };
+
+static bool read_heading(struct cursor *in, uint32_t *version, uint32_t *count)
+{
+	uint32_t signature;
+
+	return cursor_be32(in, &signature) && cursor_be32(in, version) && cursor_be32(in, count) &&
+	       signature == SIGNATURE && *version <= VERSION_PREFIXED;
+}
 
 static bool read_varint(struct cursor *in, size_t max, size_t *value)
 {
@@ -36,18 +49,18 @@ static bool read_varint(struct cursor *in, size_t max, size_t *value)
 
 static size_t padding(uint32_t version, const struct entry *e)
 {
-	const size_t len = STAT_AND_ID + (e->flags & FLAG_EXTENDED ? 4 : 2) + e->name.left;
+	const size_t len = e->stat.left + (e->flags & FLAG_EXTENDED ? 4 : 2) + e->name.left;
 
 	return version == VERSION_PREFIXED ? 0 : -len % ALIGNMENT;
 }
 
-static bool read_entry(struct cursor *in, uint32_t version, struct entry *e)
+static bool read_entry(struct cursor *in, uint32_t version, size_t id_size, struct entry *e)
 {
 	size_t dropped = e->path.len;
 	const char *rest;
 
 	e->extended = 0;
-	if (!cursor_sub(in, STAT_AND_ID, &e->stat) || !cursor_be16(in, &e->flags) ||
+	if (!cursor_sub(in, STAT_SIZE + id_size, &e->stat) || !cursor_be16(in, &e->flags) ||
 	    ((e->flags & FLAG_EXTENDED) && !cursor_be16(in, &e->extended)))
 		return false;
 	e->name = *in;
@@ -104,18 +117,17 @@ int git_index_skip_paths(const struct buf *index, const struct strv *paths, stru
 {
 	struct cursor in = cursor_of(index->data, index->len);
 	uint8_t digest[SHA1_DIGEST_LENGTH];
-	uint32_t signature, version, count;
+	uint32_t version, count;
 	struct entry e = { 0 };
 	SHA1_CTX hash;
 
-	if (!cursor_be32(&in, &signature) || !cursor_be32(&in, &version) ||
-	    !cursor_be32(&in, &count) || signature != SIGNATURE || version > VERSION_PREFIXED)
+	if (!read_heading(&in, &version, &count))
 		return -EBADMSG;
 	buf_add(out,
 		(uint32_t[]){ htobe32(SIGNATURE), htobe32(MAX(version, VERSION_EXTENDED)),
 			      htobe32(count) },
 		3 * sizeof(uint32_t));
-	for (; count && read_entry(&in, version, &e); count--) {
+	for (; count && read_entry(&in, version, SHA1_DIGEST_LENGTH, &e); count--) {
 		mark(&e, paths, tracked);
 		write_entry(out, version, &e);
 	}
@@ -127,4 +139,44 @@ int git_index_skip_paths(const struct buf *index, const struct strv *paths, stru
 	SHA1Final(digest, &hash);
 	buf_add(out, digest, sizeof(digest));
 	return 0;
+}
+
+/* In a split index, an entry that replaces one of the shared index has no path. */
+static bool stays_inside(const char *path)
+{
+	for (size_t len; *path; path += len + (path[len] == '/')) {
+		len = strcspn(path, "/");
+		if ((len <= 2 && strspn(path, ".") == len) ||
+		    (len == strlen(".git") && strncasecmp(path, ".git", len) == 0))
+			return false;
+	}
+	return true;
+}
+
+/* Git goes by the stated length, so with another one it would find other entries than we do. */
+static bool is_safe(const struct entry *e)
+{
+	struct cursor stat = e->stat;
+	uint32_t mode;
+
+	return cursor_skip(&stat, BEFORE_MODE) && cursor_be32(&stat, &mode) && !S_ISDIR(mode) &&
+	       e->path.len < FLAG_LENGTH && e->path.len == (e->flags & FLAG_LENGTH) &&
+	       stays_inside(buf_str(&e->path));
+}
+
+bool git_index_paths_are_safe(const struct buf *index, size_t id_size)
+{
+	const size_t tail = MIN(index->len, TAIL);
+	struct cursor in = cursor_of(index->data, index->len);
+	uint32_t version, count;
+	struct entry e = { 0 };
+
+	/* With EOIE, git reads the entries from wherever a table in the file says. */
+	if (!read_heading(&in, &version, &count) ||
+	    memmem(index->data + index->len - tail, tail, "EOIE", strlen("EOIE")))
+		return false;
+	while (count && read_entry(&in, version, id_size, &e) && is_safe(&e))
+		count--;
+	buf_free(&e.path);
+	return count == 0;
 }

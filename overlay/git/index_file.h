@@ -1,8 +1,10 @@
-/* The one edit that a launch makes to a copy of git's index, for which it cannot load libgit2. */
+/* Git's index without libgit2, which a launch cannot load, and which does not read every kind. */
 #pragma once
 
 #include "base/buf.h"
 #include "base/strv.h"
+
+#define INDEX_SIGNATURE "DIRC"
 
 /*
  * Appends to `out` the index with the skip-worktree bit set on all that is at or beneath one of
@@ -11,3 +13,10 @@
  */
 MUST_CHECK int git_index_skip_paths(const struct buf *index, const struct strv *paths,
 				    struct buf *out, struct strv *tracked);
+
+/*
+ * Git checks a path when it is staged, but not when it reads an index. So `git restore .` writes an
+ * entry such as "../.bashrc" or ".git/config" wherever that leads. This tells whether each entry is
+ * known to stay in the work tree, which a folder in a sparse index is not. `id_size` is in bytes.
+ */
+bool git_index_paths_are_safe(const struct buf *index, size_t id_size);

@@ -1,5 +1,4 @@
 /* What is read of a repository: the input is tried as an index, and as a settings file. */
-#include "overlay/changes/git/index_paths.h"
 #include "overlay/git/config.h"
 #include "overlay/git/index_file.h"
 #include "tests/fuzz/fuzz.h"
@@ -13,6 +12,7 @@ static void try_index(const char *data, size_t len)
 
 	strv_push(&paths, "a");
 	buf_add(&index, data, len);
+	(void)git_index_paths_are_safe(&index, 20);
 	if (git_index_skip_paths(&index, &paths, &once, &tracked) < 0)
 		return;
 	require(git_index_skip_paths(&once, &paths, &twice, &tracked_again) == 0);
@@ -34,7 +34,6 @@ static void try_settings(const char *data, size_t len)
 
 void fuzz(const char *data, size_t len)
 {
-	(void)index_paths_are_safe(data, len, 20);
 	try_index(data, len);
 	try_settings(data, len);
 }

@@ -12,10 +12,10 @@
 #include "base/path.h"
 #include "base/sha256.h"
 #include "base/text.h"
-#include "overlay/changes/git/index_paths.h"
 #include "overlay/changes/git/objects.h"
 #include "overlay/changes/git/transfer.h"
 #include "overlay/git/config.h"
+#include "overlay/git/index_file.h"
 
 #define PATTERNS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
@@ -270,8 +270,8 @@ static void check_index(const struct plan *plan, const struct found_folder *foun
 	if (change_find_new(plan->changes, change, &file) < 0 ||
 	    entry_read(&file, REF_FILE_MAX, &bytes) < 0 ||
 	    (text_after(buf_str(&bytes), INDEX_SIGNATURE) &&
-	     !index_paths_are_safe(bytes.data, bytes.len,
-				   found && found->sha256 ? SHA256_SIZE : REF_ID_HEX / 2)))
+	     !git_index_paths_are_safe(&bytes,
+				       found && found->sha256 ? SHA256_SIZE : REF_ID_HEX / 2)))
 		plan_rule(plan, change, VERDICT_HELD,
 			  "it may make git write outside the work tree");
 }

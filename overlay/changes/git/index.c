@@ -13,8 +13,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
-#include "overlay/changes/git/index_paths.h"
 #include "overlay/changes/git/parts.h"
+#include "overlay/git/index_file.h"
 
 #define SCRATCH "git-index" /* in RUN/files, since libgit2 works only on files */
 #define STAGES 4
@@ -252,7 +252,7 @@ static int copy_whole(const struct merge *m, const struct change *change, const 
 	if (w->follows && side_is_untouched(t->folder, change) &&
 	    text_after(buf_str(run), INDEX_SIGNATURE) &&
 	    (t->folder->plan->request->trust ||
-	     (!m->host && index_paths_are_safe(run->data, run->len, SHA_DIGEST_LENGTH))))
+	     (!m->host && git_index_paths_are_safe(run, SHA_DIGEST_LENGTH))))
 		return replace(t->folder, w, run, err);
 	if (!ref_equal(w->old_commit, w->new_commit))
 		transfer_note(
