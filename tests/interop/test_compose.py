@@ -178,6 +178,8 @@ MISTAKES = {
     "    build: {dockerfile: absent}": "absent is missing",
     "    build: https://git.test/a.git": "must be a folder",
     "    mem_limit: lots": "is not a size",
+    "    devices: [/dev/kvm]": "by its CDI name",
+    "    gpus: [{count: some}]": "not a whole number",
     "    cpuset: all": "is not a list of processors",
     "    healthcheck: {test: x, interval: 5}": "is not a duration",
     "    healthcheck: {test: [curl, x]}": "CMD or CMD-SHELL",
@@ -231,3 +233,20 @@ def test_a_file_that_expands_without_end_is_refused(user, harness):
     assert "64 levels" in errors["deep/compose.yaml"]
     assert ".env:10: with its variables" in errors["variables/compose.yaml"]
     assert "over 256 times" in errors["includes/compose.yaml"]
+
+
+def test_requests_for_devices_become_cdi_names(user, harness):
+    reserved = "deploy: {{resources: {{reservations: {{devices: [{}]}}}}}}".format
+    requests = {
+        "gpus: all": ["nvidia.com/gpu=all"],
+        "devices: [lab.test/card=a]": ["lab.test/card=a"],
+        reserved("{driver: nvidia, count: 2}"): ["nvidia.com/gpu=0", "nvidia.com/gpu=1"],
+        reserved("{device_ids: ['3']}"): ["nvidia.com/gpu=3"],
+        reserved("{driver: cdi, device_ids: [lab.test/card=b]}"): ["lab.test/card=b"],
+    }
+    services = ", ".join(f"s{n}: {{{request}}}" for n, request in enumerate(requests))
+    user.write("compose.yaml", f"services: {{{services}}}")
+    argv = [harness("inspect"), "-m", "agentrun", "prepare", "--dry-run", "."]
+    said = user.host(*argv, status=0).stdout
+    for n, names in enumerate(requests.values()):
+        assert f"service s{n}: it needs the devices {names}" in said

@@ -405,3 +405,18 @@ def test_an_interrupt_while_services_start_leaves_nothing(user, harness):
     wait_until(lambda: user.run("ps", "--json").stdout == "")
     assert list(scratch.glob("agentrun-volumes-*")) == []
     assert all("processes = 77" in (run / "policy.ini").read_text() for run in user.runs())
+
+
+def test_a_command_that_takes_too_much_memory_dies_alone(evaluate, user):
+    user.write("compose.yaml", "services: {default: {mem_limit: 128m, network_mode: none}}")
+    hog = "python3 -c 'import time; a = b\"x\" * (400 << 20); time.sleep(20)'"
+    log, _ = evaluate([{"input": f"{hog} 2>/dev/null; echo status $?"}])
+    assert "status 137" in answers(log)[0]
+    assert log["samples"][0]["metadata"]["agentrun"]["sandboxes"]["default"]["outcome"] == "stopped"
+
+
+def test_a_task_waits_for_its_images_health_check(evaluate, user):
+    check = {"Test": ["CMD-SHELL", "test -e /up"], "Interval": 10**9, "Retries": 60}
+    images.add(user, "slow", Cmd=["sh", "-c", "sleep 3; echo up >/up"], Healthcheck=check)
+    user.write("compose.yaml", "services: {default: {image: slow}}")
+    assert answers(evaluate([{"input": "cat /up"}])[0]) == ["up\n"]

@@ -69,6 +69,7 @@ class Member:
             self.image = await self.service.image.require()
             self.service.settings |= root_settings(self.image)
             self.service.user = self.service.user or user_of(self.image)
+        self.service.health = self.service.health.completed_by(self.image)
 
     async def launch(self, group: str, operator: Operator) -> None:
         service = self.service
@@ -136,20 +137,21 @@ class Member:
             raise Error(f"it did not complete: {self._failure}")
 
     async def become_healthy(self) -> None:
-        if (health := self.service.health) is None:
+        health = self.service.health
+        if not (command := health.command()):
             return
-        deadline = time.monotonic() + health.patience
+        deadline = time.monotonic() + health.start_period + health.interval * health.retries
         while True:
             has_died = self._command and self._command.done() and self._failure
             with contextlib.suppress(subprocess.TimeoutExpired, OSError):
                 env, user = self.service.env, self.service.user
                 job = await self.sandbox.exec(
-                    health.command, env=env, user=user, timeout=health.timeout, output_limit=0
+                    command, env=env, user=user, timeout=health.timeout, output_limit=0
                 )
                 if job.returncode == 0:
                     return
             if has_died or time.monotonic() > deadline:
-                check = shlex.join(health.command)
+                check = shlex.join(command)
                 raise Error(f"it is not healthy: `{check}` still fails. {self._failure}".strip())
             await asyncio.sleep(HEALTH_INTERVAL)
 
@@ -215,7 +217,7 @@ class Group:
         service = member.service
         for name, condition in service.after.items():
             other = self.members[name]
-            if condition == HEALTHY and other.service.health is None:
+            if condition == HEALTHY and not other.service.health.command():
                 member.warn(f"{name} has no healthcheck, so it counts as healthy once it starts")
             await other.reached[condition].wait()
         try:

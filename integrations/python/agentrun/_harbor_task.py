@@ -86,7 +86,7 @@ def all_services(task_folder: Path) -> Iterator[Service]:
         if verifier := resolve_verifier_environment_definition(task.config, task.paths, step):
             environments.append((verifier.directory, verifier.config))
     for folder, config in environments:
-        if config.os != TaskOS.LINUX or config.tpu or config.gpus:
-            raise Error("it needs Windows, a TPU or a GPU")
+        if config.os != TaskOS.LINUX or config.tpu:
+            raise Error("it needs Windows or a TPU")
         content_hash = environment_content_hash(folder, docker_image=config.docker_image)
         yield from read_services(folder, config, content_hash, resolve_env_vars(config.env))

@@ -15,6 +15,7 @@ from ._steps import drive
 
 BASE_POLICY = Path(__file__).with_name("harness.ini")
 PUBLIC = "*:*"
+GPU_KIND = "nvidia.com/gpu"
 DENIED_TARGETS_MAX = 100
 
 Settings = dict[str, Setting | list[Setting]]
@@ -27,6 +28,10 @@ async def call(*words: str) -> bytes:
 
 def root_settings(image: Facts) -> Settings:
     return {"sandbox.root": f"image:{image['name']}", "sandbox.user": "root"}
+
+
+def gpu_names(count: int) -> list[str]:
+    return [f"{GPU_KIND}={number}" for number in range(count)]
 
 
 def user_of(description: Facts) -> str | None:

@@ -75,6 +75,9 @@ async def _prepare(task: Path, turns: asyncio.Semaphore, dry_run: bool) -> Facts
     try:
         services = _services(task)
         report["warnings"] = [f"service {s.name}: {w}" for s in services for w in s.warnings]
+        for service in services:
+            if devices := service.settings.get("sandbox.devices"):
+                report["warnings"].append(f"service {service.name}: it needs the devices {devices}")
         images: dict[Image, None] = dict.fromkeys(s.image for s in services if s.image)
         report["images"] = [str(image) for image in images]
         async with turns:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,9 +19,28 @@ STARTED, HEALTHY, COMPLETED = CONDITIONS = (
 
 
 class Health(NamedTuple):
-    command: list[str]
-    timeout: float
-    patience: float
+    """A health check, with times in seconds. What is empty or 0 is left to the image."""
+
+    test: Sequence[str] = ()
+    interval: float = 0
+    timeout: float = 0
+    start_period: float = 0
+    retries: int = 0
+
+    def completed_by(self, image: Facts) -> Health:
+        own = image.get("healthcheck") or {}
+        return Health(
+            self.test or own.get("Test") or ["NONE"],
+            self.interval or own.get("Interval", 0) / 1e9 or 30,
+            self.timeout or own.get("Timeout", 0) / 1e9 or 30,
+            self.start_period or own.get("StartPeriod", 0) / 1e9,
+            self.retries or own.get("Retries") or 3,
+        )
+
+    def command(self) -> list[str]:
+        """Empty if there is no check."""
+        kind, *words = self.test
+        return {"CMD": words, "CMD-SHELL": ["/bin/sh", "-c", *words]}.get(kind, [])
 
 
 class Volume(NamedTuple):
@@ -45,7 +65,7 @@ class Service:
     entrypoint: list[str] | None = None
     command: list[str] | None = None
     restarts: int | None = 0  # after a failure; None for no limit
-    health: Health | None = None
+    health: Health = Health()
     after: dict[str, str] = field(default_factory=dict)  # other services, each with a condition
 
     volumes: list[Volume] = field(default_factory=list)

@@ -22,7 +22,7 @@ from pydantic import Field
 from ._aio import AsyncSandbox
 from ._group import Group, Member
 from ._harbor_task import MAIN, read_services
-from ._harness import Settings, add_mount, status_of_unstarted
+from ._harness import Settings, add_mount, gpu_names, status_of_unstarted
 from ._operator import Operator
 from ._options import StrPath
 from ._results import Error, SandboxEnded
@@ -58,6 +58,7 @@ class Environment(BaseEnvironment):
     def capabilities(self) -> EnvironmentCapabilities:
         return EnvironmentCapabilities(
             docker_compose=True,
+            gpus=True,
             disable_internet=True,
             dynamic_network_policy=True,
             network_allowlist=True,
@@ -97,9 +98,6 @@ class Environment(BaseEnvironment):
     def _validate_resource_mode_support(self) -> None:
         self._defer(super()._validate_resource_mode_support)
 
-    def _validate_gpu_support(self) -> None:
-        self._defer(super()._validate_gpu_support)
-
     def _validate_tpu_support(self) -> None:
         self._defer(super()._validate_tpu_support)
 
@@ -126,6 +124,10 @@ class Environment(BaseEnvironment):
             main.settings.setdefault("limits.memory", f"{memory}M")
         if storage := self._effective_storage_mb:
             main.settings["limits.disk"] = f"{storage}M"
+        if gpus := self._effective_gpus:
+            main.settings.setdefault("sandbox.devices", [*gpu_names(gpus)])
+            if self.task_env_config.gpu_types:
+                main.warnings.append("`gpu_types` has no effect: it gets this machine's first GPUs")
         for mount in self._host_mounts:
             if mount["type"] != "bind":
                 raise Error(f"the mount at {mount['target']} is not a host path: use a bind mount")

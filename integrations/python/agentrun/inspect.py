@@ -258,12 +258,16 @@ class AgentrunSandboxEnvironment(SandboxEnvironment):
         done.stdout = self._tool_users.answer(request, done.stdout)
         return done
 
-    def _file_user(self, user: str | None) -> str | None:
+    async def _has_many_users(self) -> bool:
+        policies = [*self._service.policies, *self._group.operator.policies]
+        return bool((await resolve(policies))["sandbox"].get("users") == "many")
+
+    async def _file_user(self, user: str | None) -> str | None:
         """Inspect wants a named user's permissions enforced, or else a refusal."""
-        if user not in (None, "root", "0"):
+        if user not in (None, "root", "0") and not await self._has_many_users():
             raise SandboxUserUnsupportedError(
                 f"cannot use files with the permissions of {user!r}: "
-                "all users of an agentrun sandbox own the same files"
+                "all users own the same files, unless a policy has `users = many`"
             )
         return user or self._service.user
 
@@ -271,7 +275,7 @@ class AgentrunSandboxEnvironment(SandboxEnvironment):
         self, file: str, contents: str | bytes, *, user: str | None = None
     ) -> None:
         with _while_alive():
-            await self.sandbox.write_file(file, contents, user=self._file_user(user))
+            await self.sandbox.write_file(file, contents, user=await self._file_user(user))
 
     @overload
     async def read_file(
@@ -287,7 +291,8 @@ class AgentrunSandboxEnvironment(SandboxEnvironment):
         limit = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
         try:
             with _while_alive():
-                data = await self.sandbox.read_file(file, limit=limit, user=self._file_user(user))
+                user = await self._file_user(user)
+                data = await self.sandbox.read_file(file, limit=limit, user=user)
         except OSError as error:
             if error.errno != errno.EFBIG:
                 raise

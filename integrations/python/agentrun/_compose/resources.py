@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from .._harness import add_mount
+from .._harness import GPU_KIND, add_mount, gpu_names
 from .._results import Facts
 from .._service import Service, Volume
 from . import values
 from .project import Project
-from .source import key_of, refusal
+from .source import like, refusal
 
+GPUS_MAX = 256
+CDI_NAME = re.compile(r"[\w.-]+/[\w.-]+=[\w.:-]+")
 CPU_LIST = re.compile(r"[0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*")
 
 
@@ -75,10 +77,34 @@ def add_granted_files(service: Service, project: Project) -> None:
                 service.files[target] = project.variables.values[variable]
 
 
+def _requested_devices(request: Facts, what: str) -> list[str]:
+    """The CDI names for one of Docker's device requests."""
+    ids, count = values.texts(request.get("device_ids"), "device_ids"), request.get("count", "all")
+    driver = request.get("driver", "nvidia")
+    if driver == "cdi":
+        return ids
+    if driver != "nvidia":
+        raise refusal(driver, f"the `driver` of `{what}` is nvidia, or cdi with `device_ids`")
+    if not ids and count not in ("all", "-1"):
+        if not 0 <= values.integer(count) <= GPUS_MAX:
+            raise refusal(count, f"`count` is all, or a number up to {GPUS_MAX}")
+        return gpu_names(int(count))
+    return [like(name, f"{GPU_KIND}={name}") for name in ids or ["all"]]
+
+
 def _add_devices(service: Service, spec: Facts, reservations: Facts) -> None:
-    for options, key in (reservations, "devices"), (spec, "devices"), (spec, "gpus"):
-        if options.get(key):
-            raise refusal(key_of(options, key), "a sandbox cannot be given devices: remove them")
+    names = values.texts(spec.get("devices"), "devices")
+    gpus = [{}] if spec.get("gpus") == "all" else spec.get("gpus")
+    for what, requests in ("gpus", gpus), ("devices", reservations.get("devices")):
+        for request in values.sequence(requests, what):
+            names += _requested_devices(values.mapping(request, what), what)
+    for name in names:
+        if not CDI_NAME.fullmatch(name):
+            raise refusal(
+                name, f"a device is given by its CDI name, such as {GPU_KIND}=0: {name!r}"
+            )
+    if names:
+        service.settings["sandbox.devices"] = [*dict.fromkeys(names)]
 
 
 def add_limits(service: Service, spec: Facts) -> None:

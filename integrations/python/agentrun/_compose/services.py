@@ -76,21 +76,20 @@ def _image(spec: Facts, project: Project) -> Image | None:
     return Image(reference=reference, is_local=is_local)
 
 
-def _health(check: Facts) -> Health | None:
+def _health(check: Facts) -> Health:
     test = values.texts(check.get("test"), "healthcheck.test")
-    kind, *words = test or ["NONE"]
-    if kind == "NONE" or values.flag(check.get("disable")):
-        return None
-    if kind not in ("CMD", "CMD-SHELL") or not words:
+    if test[:1] == ["NONE"] or values.flag(check.get("disable")):
+        return Health(["NONE"])
+    if test and (test[0] not in ("CMD", "CMD-SHELL") or len(test) < 2):
         raise refusal(
-            kind, "`healthcheck.test` is text, or a list: CMD or CMD-SHELL, and a command"
+            test, "`healthcheck.test` is text, or a list: CMD or CMD-SHELL, and a command"
         )
-    interval = values.seconds(check.get("interval", "0")) or 30
-    retries = values.integer(check.get("retries", 0)) or 3
     return Health(
-        words if kind == "CMD" else ["/bin/sh", "-c", *words],
-        timeout=values.seconds(check.get("timeout", "0")) or 30,
-        patience=values.seconds(check.get("start_period", "0")) + interval * retries,
+        test,
+        values.seconds(check.get("interval", "0")),
+        values.seconds(check.get("timeout", "0")),
+        values.seconds(check.get("start_period", "0")),
+        values.integer(check.get("retries", 0)),
     )
 
 
