@@ -227,3 +227,28 @@ def test_pip_installs_a_working_tool(lab, user, net, source):
     assert {"libgit2", "libarchive", "libcurl", "libssl"} <= loaded.keys()
     outside = {name for name, path in loaded.items() if not path.startswith(str(venv))}
     assert outside <= {"libc", "libm", "libresolv", "libdl", "libpthread", "librt"}
+
+
+def test_fork(python):
+    python("""
+        with Sandbox() as parent:
+            parent.write_file("note", "set up")
+            with parent.fork(name="child") as child:
+                child.write_file("note", child.read_file("note") + b" and changed")
+                assert Sandbox.attach("child").id == child.id != parent.id
+                assert child.read_file("note") == b"set up and changed"
+                assert parent.read_file("note") == b"set up"
+            assert child.result["outcome"] == "stopped" and parent.result is None
+            assert parent.fork(["grep", "-q", "changed", "note"]).wait()["exit_code"] == 1
+        with raises(SandboxEnded):
+            parent.fork()
+
+        async def main():
+            async with AsyncSandbox() as parent:
+                await parent.write_file("note", "set up")
+                for child in await asyncio.gather(parent.fork(), parent.fork()):
+                    async with child:
+                        assert await child.read_file("note") == b"set up"
+
+        asyncio.run(main())
+    """)

@@ -67,6 +67,11 @@ class AsyncSandbox(Handle):
     async def copy_out(self, path: StrPath, host_path: StrPath, *, user: str | None = None) -> None:
         await drive(self._copy(path, host_path, False, user))
 
+    async def fork(
+        self, command: Command | None = None, *, name: str | None = None, group: str | None = None
+    ) -> Self:
+        return await drive(self._fork(command, name, group))
+
     async def set_policy(self, policy: StrPath, **rules: Unpack[Rules]) -> Facts:
         return await drive(self._set_policy(policy, rules))
 

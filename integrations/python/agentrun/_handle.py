@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import json
 import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -26,7 +27,7 @@ from ._results import Error, Facts, SandboxEnded, parse_events
 from ._steps import Steps, Wait, block
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
+    from typing_extensions import Self, Unpack
 
 # After its last word, the supervisor still has its name to give up.
 EXIT_PATIENCE = 2.0
@@ -74,12 +75,24 @@ class Handle:
     def _attach(self, run: str) -> Steps[None]:
         self._facts = json.loads((yield from self._caller.call(["ps", "--json", "--", run])))
 
+    def _fork(self, command: Command | None, name: str | None, group: str | None) -> Steps[Self]:
+        given = {"tie": self._tie and os.getpid(), "name": name, "group": group}
+        flags = [f"--{key}={value}" for key, value in given.items() if value]
+        rest = [] if command is None else ["--", *argv_of(command)]
+        words = ["fork", "--json", *flags, self.id, *rest]
+        facts = json.loads((yield from self._call_live(words, _stop_unwanted)))
+        fork = copy.copy(self)
+        fork._facts, fork.result = facts, None
+        return fork
+
     def _status(self) -> Steps[Facts]:
         return ask(self.directory, {"request": "status"})
 
-    def _call_live(self, words: Sequence[str]) -> Steps[bytes]:
+    def _call_live(
+        self, words: Sequence[str], if_abandoned: Callable[[bytes], object] | None = None
+    ) -> Steps[bytes]:
         try:
-            return (yield from self._caller.call(words))
+            return (yield from self._caller.call(words, if_abandoned))
         except Error:
             yield from self._status()  # raises SandboxEnded if that was the cause
             raise

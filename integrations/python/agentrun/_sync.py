@@ -68,6 +68,12 @@ class Sandbox(Handle):
     def copy_out(self, path: StrPath, host_path: StrPath, *, user: str | None = None) -> None:
         block(self._copy(path, host_path, False, user))
 
+    def fork(
+        self, command: Command | None = None, *, name: str | None = None, group: str | None = None
+    ) -> Self:
+        """Start another sandbox with this one's policy, and its files as they are now."""
+        return block(self._fork(command, name, group))
+
     def set_policy(self, policy: StrPath, **rules: Unpack[Rules]) -> Facts:
         """Replace the network rules and services. Returns both hashes, and `change`."""
         return block(self._set_policy(policy, rules))
