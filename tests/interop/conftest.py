@@ -1,9 +1,11 @@
+import json
 import shutil
 
 import pytest
 import tomllib
 
-from lab import clients, images
+from inspect_tasks import TASK
+from lab import clients, images, oci_registry
 
 
 @pytest.fixture
@@ -19,27 +21,42 @@ def harness(user, lab):
     return lambda name: clients.installed(lab, "venv", name) / "bin/python"
 
 
-# `image pull` and `image build` are slow enough here for callers to overlap. Both store the layout
-# in $SOURCE, and fail for a name or folder with "broken" in it.
-IMAGE_COMMANDS = """#!/bin/sh
-case "$1 $2" in
-"image pull") name=$5 ;;
-"image build") name=$4 ;;
-*) exec agentrun "$@" ;;
-esac
-echo "$*" >>"$SOURCE.calls"
-sleep 1
-case "$*" in *broken*) echo "agentrun: it is broken" >&2; exit 125 ;; esac
-exec agentrun image import "$name" "$SOURCE"
+@pytest.fixture
+def evaluate(user, harness):
+    def evaluate(samples, *flags, sandbox="agentrun", tools="bash(timeout=60)"):
+        user.write("task.py", TASK.format(samples=samples, sandbox=sandbox, tools=tools))
+        argv = ["-m", "inspect_ai", "eval", "task.py", "--display=plain", "--log-format=json"]
+        done = user.host(harness("inspect"), *argv, *flags, timeout=280)
+        logs = sorted(user.workspace.glob("logs/*.json"))
+        assert logs, done.stdout + done.stderr
+        assert user.run("ps", "--json", status=0).stdout == ""
+        return json.loads(logs[-1].read_text()), " ".join((done.stdout + done.stderr).split())
+
+    return evaluate
+
+
+LOGGING_AGENTRUN = """#!/bin/sh
+case "$1 $2" in "image pull" | "image build") echo "$*" >>"$0.calls" ;; esac
+exec agentrun "$@"
 """
 
 
 @pytest.fixture
-def image_calls(user):
-    """Puts a script in place of pulling and building, and gives a function that lists its calls."""
+def hub(user, net):
+    """Stands in for Docker Hub."""
+    registry = oci_registry.Registry(net, "registry-1.docker.io", auth="public")
+    registry.trust(user)
+    return registry
+
+
+@pytest.fixture
+def image_calls(user, hub):
+    """Serves a small image under a few names, and gives a function that lists pulls and builds."""
     layers = [images.shell_layer(), images.layer(images.entry("app/from-image", "pulled"))]
-    source = images.oci_layout(user.tmp / "source", layers, WorkingDir="/app")
-    calls = user.write(f"{source}.calls", "")
-    program = user.write(user.tmp / "counting-agentrun", IMAGE_COMMANDS, mode=0o755)
-    user.env |= {"AGENTRUN_PROGRAM": str(program), "SOURCE": str(source)}
+    image = hub.image(layers, WorkingDir="/app")
+    for name in "base", "team/task:1", "python:3.12-bookworm":
+        hub.tag(name, image)
+    program = user.write(user.tmp / "logging-agentrun", LOGGING_AGENTRUN, mode=0o755)
+    calls = user.write(f"{program}.calls", "")
+    user.env["AGENTRUN_PROGRAM"] = str(program)
     return lambda: sorted(calls.read_text().splitlines())

@@ -8,6 +8,7 @@ import textwrap
 import pytest
 
 from lab import images
+from many_users import needs_many
 
 # Each phase asks every host for /PHASE.
 VISIT = """#!/bin/bash
@@ -111,9 +112,11 @@ def test_a_task_that_cannot_be_built_says_what_to_import_and_then_runs(trial, us
 
 def test_a_task_with_several_services(trial, user, net, image_calls):
     hosts = [net.http("listed.test"), net.http("other.test")]
-    user.env["AGENTRUN_POLICY"] = str(user.policy("[network]\ndeny = other.test"))
-    user.write("task/environment/Dockerfile", "FROM scratch\n")
-    user.write("task/environment/fill/Dockerfile", "FROM scratch AS fill\n")
+    mapped = net.http("mapped.test")
+    rules = f"deny = other.test\nmap = mapped.test:80 -> {mapped.address}:80"
+    user.env["AGENTRUN_POLICY"] = str(user.policy(f"[network]\n{rules}"))
+    user.write("task/environment/Dockerfile", "FROM base\n")
+    user.write("task/environment/fill/Dockerfile", "FROM base AS fill\n")
     compose = """
         services:
           main:
@@ -121,7 +124,8 @@ def test_a_task_with_several_services(trial, user, net, image_calls):
             environment: [PAGE=word]
           fill:
             build: fill
-            command: sh -c 'echo $WORD >/shared/word'
+            command: bash -c '(echo >/dev/tcp/mapped.test/80); echo $WORD >/shared/word'
+            network_mode: none
             volumes: ["shared:/shared"]
           web:
             command: python3 -m http.server -d /srv/shared 80
@@ -149,7 +153,23 @@ def test_a_task_with_several_services(trial, user, net, image_calls):
     [account] = json.loads((folder / "agentrun.json").read_text())["sessions"].values()
     assert account["services"].keys() == {"fill", "web"}
     assert len(account["services"]["web"]["phases"]) == len(account["phases"]) == 2
+    assert mapped.connections == []
     assert [call.split()[1] for call in image_calls()] == ["build", "build"]
+
+
+@needs_many
+def test_an_agent_that_is_not_root(trial, user, net):
+    passwd = "root:x:0:0::/root:/bin/sh\nagent:x:1000:1000::/tmp:/bin/sh\n"
+    files = [images.entry("app/", uid=1000), images.entry("expected", "hello\n", mode=0o600)]
+    images.add(user, "task", images.entry("etc/passwd", passwd), *files, WorkingDir="/app")
+    user.write("task/environment/README", "")
+    solve = "umask 77; mkdir /logs/agent/own; cat /expected >/logs/agent/own/seen 2>&1\n"
+    user.write("task/solution/solve.sh", f"#!/bin/bash\n{solve}echo hello >answer")
+    result, folder = trial('[environment]\ndocker_image = "task"\n[agent]\nuser = "agent"')
+    assert result["exception_info"] is None
+    assert result["verifier_result"]["rewards"] == {"reward": 1}
+    assert "Permission denied" in (folder / "agent/own/seen").read_text()
+    assert {path.lstat().st_uid for path in folder.rglob("*")} == {user.uid}
 
 
 def test_a_refused_task_fails_alone(trial, user, harness, image_calls):
@@ -157,7 +177,7 @@ def test_a_refused_task_fails_alone(trial, user, harness, image_calls):
     for name, config in configs.items():
         shutil.copytree(user.workspace / "task", user.workspace / "set" / name)
         user.write(f"set/{name}/task.toml", f"[environment]\n{config}")
-        user.write(f"set/{name}/environment/Dockerfile", "FROM scratch\n")
+        user.write(f"set/{name}/environment/Dockerfile", "FROM base\n")
     compose = "services:\n  main:\n    privileged: true\n"
     user.write("set/privileged/environment/docker-compose.yaml", compose)
     user.host(harness("harbor"), "-m", "agentrun", "prepare", "set/good", status=0)

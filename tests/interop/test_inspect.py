@@ -8,91 +8,8 @@ import threading
 
 import pytest
 
+from inspect_tasks import SELF_CHECK, TASK, answers
 from lab import images, wait_until
-
-SELF_CHECK = """
-import asyncio, json, sys
-from inspect_ai.util._sandbox import self_check
-from inspect_ai.util._sandbox.registry import registry_find_sandboxenv
-
-async def main():
-    provider = registry_find_sandboxenv("agentrun")
-    boxes = await provider.sample_init("check", "compose.yaml", {})
-    results = {}
-    for name in sys.argv[1:] or self_check.__all__:
-        try:
-            results[name] = await getattr(self_check, name)(boxes["default"])
-        except Exception as error:
-            results[name] = repr(error)
-    await provider.sample_cleanup("check", None, boxes, False)
-    print(json.dumps(results))
-
-asyncio.run(main())
-"""
-
-# The mock model calls a tool as each sample's input says, and then repeats what it returned.
-TASK = """
-import json
-from inspect_ai import Task, task
-from inspect_ai.dataset import Sample
-from inspect_ai.model import ModelOutput, ModelUsage, get_model
-from inspect_ai.scorer import includes
-from inspect_ai.solver import generate, use_tools
-from inspect_ai.tool import bash, text_editor, web_search
-
-def reply(messages, *_):
-    last = messages[-1]
-    if last.role == "tool":
-        output = ModelOutput.from_content("mock", last.error.message if last.error else last.text)
-    elif last.text.startswith("{{"):
-        output = ModelOutput.for_tool_call("mock", "text_editor", json.loads(last.text))
-    else:
-        output = ModelOutput.for_tool_call("mock", "bash", dict(command=last.text))
-    output.usage = ModelUsage()
-    return output
-
-@task
-def lab():
-    return Task(
-        dataset=[Sample(**sample) for sample in {samples!r}],
-        solver=[use_tools({tools}), generate()],
-        scorer=includes(),
-        model=get_model("mockllm/model", custom_outputs=reply),
-        sandbox={sandbox!r},
-    )
-"""
-
-
-@pytest.fixture
-def evaluate(user, harness):
-    def evaluate(samples, *flags, sandbox="agentrun", tools="bash(timeout=60)"):
-        user.write("task.py", TASK.format(samples=samples, sandbox=sandbox, tools=tools))
-        argv = ["-m", "inspect_ai", "eval", "task.py", "--display=plain", "--log-format=json"]
-        done = user.host(harness("inspect"), *argv, *flags, timeout=280)
-        logs = sorted(user.workspace.glob("logs/*.json"))
-        assert logs, done.stdout + done.stderr
-        assert user.run("ps", "--json", status=0).stdout == ""
-        return json.loads(logs[-1].read_text()), " ".join((done.stdout + done.stderr).split())
-
-    return evaluate
-
-
-def answers(log):
-    assert log["status"] == "success", log["error"]["traceback"]
-    return [sample["scores"]["includes"]["answer"] for sample in log["samples"]]
-
-
-def test_self_check(user, harness):
-    images.add_debian(user, "debian_12")
-    user.write("compose.yaml", "services: {default: {image: 'debian:12', user: nobody}}")
-    done = user.host(harness("inspect"), "-c", SELF_CHECK, status=0, timeout=280)
-    results = json.loads(done.stdout)
-    failed = {name: why for name, why in results.items() if why}
-    print(f"{len(results) - len(failed)} of {len(results)} passed; failed: {failed}")
-    # These two want one user's files closed to another, and a sandbox has one uid.
-    assert failed.keys() == {"test_read_file_as_user", "test_write_file_as_user"}
-    assert all("SandboxUserUnsupportedError" in why for why in failed.values())
-    assert len(results) - len(failed) >= 44
 
 
 def test_self_checks_that_need_ps(user, harness, lab):
@@ -129,6 +46,7 @@ def test_fifty_samples_with_the_hash_and_denials_next_to_the_score(evaluate, use
         assert account["denied"] == {"bad.test": result["denials"]}
         assert sample["scores"]["includes"]["metadata"]["agentrun"] == {
             "egress_hash": egress_hash,
+            "users": "one",
             "denials": result["denials"],
             "inference": "external",
             "hosted_tools": [],
@@ -155,7 +73,8 @@ def test_a_docker_task_with_several_services(evaluate, user, net):
     good = net.http("good.test")
     start = {"Entrypoint": ["sh", "-c"], "Cmd": ["id -u >started; sleep infinity"], "User": "u:u"}
     passwd = images.entry("etc/passwd", "root:x:0:0::/root:/bin/sh\nu:x:7:7::/tmp:/bin/sh\n")
-    images.add(user, "team_agent_1", passwd, WorkingDir="/root", **start)
+    group = images.entry("etc/group", "root:x:0:\nu:x:7:\n")
+    images.add(user, "team_agent_1", passwd, group, WorkingDir="/tmp", **start)
     user.write("data/note", "mounted")
     compose = """
         services:
@@ -341,50 +260,39 @@ def test_the_operators_policy_reaches_every_sandbox(evaluate, user, net, rules, 
     assert all("memory = 3G" in (run / "policy.ini").read_text() for run in user.runs())
 
 
-REMOTE_USERS = """
-import json
-from inspect_ai import Task, eval
-from inspect_ai.dataset import Sample
-from inspect_ai.solver import solver
-from inspect_ai.tool import bash_session, text_editor
-from inspect_ai.util import ExecRemoteAwaitableOptions, sandbox
-
-@solver
-def ask():
-    async def solve(state, generate):
-        said = []
-        for user in None, "nobody", "daemon", "root", None:
-            options = ExecRemoteAwaitableOptions(user=user)
-            command = ["sh", "-c", "sleep 1; id -un"]
-            done = await sandbox().exec_remote(command, options, stream=False)
-            said.append(done.stdout.strip())
-        for user in None, "nobody":
-            shell = bash_session(user=user, instance=str(user), wait_for_output=3)
-            said.append(await shell(action="type_submit", input="echo is-$(id -un)"))
-        said.append(await text_editor(user="nobody")(command="view", path="/proc/self/uid_map"))
-        print(json.dumps(said))
-        return state
-    return solve
-
-task = Task(dataset=[Sample(input="x")], solver=ask(), sandbox=("agentrun", "compose.yaml"))
-[log] = eval(task, model="mockllm/model", display="none")
-assert log.status == "success", log.error.traceback
-"""
-
-
-@pytest.mark.parametrize("default", ["root", "daemon"])
-def test_inspects_tools_run_as_the_user_that_they_name(user, harness, default):
-    images.add_debian(user, "debian_12")
-    user.write("compose.yaml", f"services: {{default: {{image: 'debian:12', user: {default}}}}}")
-    done = user.host(harness("inspect"), "-c", REMOTE_USERS, status=0, timeout=280)
-    *remote, own_shell, other_shell, edited = json.loads(done.stdout)
-    assert remote == [default, "nobody", "daemon", "root", default]
-    assert f"is-{default}" in own_shell and "is-nobody" in other_shell and "65534" in edited
+def test_the_operators_policy_gives_no_network_to_a_service_without_one(evaluate, user, net):
+    hosts = [net.http(f"{name}.test") for name in ("good", "mapped", "served", "own")]
+    policy = f"""
+        [network]
+        allow = good.test
+        map = mapped.test:80 -> {hosts[1].address}:80
+        [service served]
+        host = served.test
+        allow = GET /**
+    """
+    user.env["AGENTRUN_POLICY"] = str(user.policy(policy))
+    user.write("limits.ini", "[limits]\nprocesses = 100")
+    user.write("own.ini", "[network]\nallow = own.test")
+    services = {
+        "open": "",
+        "none": "network_mode: none",
+        "internal": "networks: [inner]",
+        "limits": "network_mode: none, x-agentrun: {policy: ./limits.ini}",
+        "own": "network_mode: none, x-agentrun: {policy: ./own.ini}",
+    }
+    samples = []
+    for name, keys in services.items():
+        networks = "networks: {inner: {internal: true}}"
+        user.write(f"{name}-compose.yaml", f"services: {{default: {{{keys}}}}}\n{networks}")
+        script = "".join(f"curl -s {host.name}/{name};" for host in hosts)
+        samples.append({"input": script, "sandbox": ("docker", f"{name}-compose.yaml")})
+    assert len(answers(evaluate(samples)[0])) == len(services)
+    assert [[q.path for q in host.requests] for host in hosts] == [["/open"]] * 3 + [["/own"]]
 
 
 def test_a_policy_beside_a_task_does_not_hide_its_compose_file(evaluate, user, image_calls):
     user.write("agentrun.ini", "[env]\nset = FROM=policy\n")
-    user.write("docker/compose.yaml", "services: {default: {image: named}}")
+    user.write("docker/compose.yaml", "services: {default: {image: base}}")
     samples, declared = [{"input": "cat from-image; echo $FROM"}], ("docker", "docker/compose.yaml")
     log, _ = evaluate(samples, "--sandbox=agentrun", sandbox=declared)
     assert answers(log) == ["pulledpolicy\n"]

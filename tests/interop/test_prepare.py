@@ -52,13 +52,15 @@ def test_each_task_that_cannot_run_is_listed_with_the_reason(user, harness, imag
     for name, config in {"good": "", "windows": 'os = "windows"'}.items():
         user.write(f"{name}/task.toml", f"[environment]\n{config}")
         for file in "instruction.md", "environment/Dockerfile", "tests/test.sh", "tests/test.bat":
-            user.write(f"{name}/{file}", "")
+            user.write(f"{name}/{file}", "FROM base")
     done = user.host(harness("harbor"), "-m", "agentrun", "prepare", ".", status=1, timeout=120)
     reports = {text.split("\n")[0]: text for text in re.split(r"\n(?=\S)", done.stdout)}
     assert {"ready: bare/task.py", "ready: good"} < reports.keys()
     assert "does not let mine be pulled" in reports["cannot run: local/compose.yaml"]
     for name in "pull", "pull-too":
-        assert "cannot pull broken: it is broken" in reports[f"cannot run: {name}/compose.yaml"]
+        assert re.search(
+            "cannot pull broken: .*unknown", reports[f"cannot run: {name}/compose.yaml"]
+        )
     assert "Windows" in reports["cannot run: windows"]
     assert "\\x1b[2J" in done.stdout and "\x1b" not in done.stdout
     assert "agentrun.ini:2" in reports["cannot run: policy/Dockerfile"]

@@ -14,15 +14,16 @@ from typing import Any
 
 from ._aio import AsyncSandbox
 from ._harness import BASE_POLICY, Settings, add_mount, conclude, root_settings, user_of
-from ._operator import Operator
+from ._operator import Operator, resolve
 from ._options import StrPath, flags_of
 from ._results import Error, Facts, SandboxEnded
 from ._service import COMPLETED, CONDITIONS, HEALTHY, STARTED, Service
 from ._steps import drive
+from ._users import MANY_POLICY, REFUSAL, warn_of_one_user, why_not_many
 from ._volumes import Volumes
 
 COMPLAINT_MAX = 2000  # bytes of a failed command's output
-HEALTH_INTERVAL = 0.2  # seconds
+HEALTH_INTERVAL, HEALTH_DELAY_MAX = 0.2, 5.0  # seconds
 RESTART_DELAY, RESTART_DELAY_MAX = 0.1, 60.0
 
 
@@ -56,6 +57,9 @@ class Member:
         self.service = service
         self.image: Facts = {}
         self.is_started = False
+        self.has_many_users = False
+        self._default_policies: list[StrPath] = []
+        self._why_one_user = ""
         self.reached = {condition: asyncio.Event() for condition in CONDITIONS}
         self._warn = warn
         self._command: asyncio.Task[None] | None = None
@@ -71,10 +75,40 @@ class Member:
             self.service.user = self.service.user or user_of(self.image)
         self.service.health = self.service.health.completed_by(self.image)
 
+    async def choose_users(self, operator: Operator) -> None:
+        """A sandbox that has a root gets real users, unless a policy or the machine says no."""
+        policies = [*self.service.policies, *operator.policies]
+        asked = (await resolve(policies))["sandbox"] if policies else {}
+        self.has_many_users = asked.get("users") == "many"
+        if self.has_many_users or not (self.image or asked.get("user") == "root"):
+            return
+        if policies and (await resolve([MANY_POLICY, *policies]))["sandbox"]["users"] != "many":
+            return
+        if reason := why_not_many():
+            self._settle_for_one_user(reason)
+        else:
+            self.has_many_users, self._default_policies = True, [MANY_POLICY]
+
+    def _settle_for_one_user(self, reason: str) -> None:
+        self.has_many_users, self._default_policies, self._why_one_user = False, [], reason
+        warn_of_one_user(reason)
+
     async def launch(self, group: str, operator: Operator) -> None:
+        try:
+            await self._start(group, operator)
+        except Error as error:
+            # Some settings of a task's own policy exclude many users.
+            if not (self._default_policies and REFUSAL in str(error)):
+                raise
+            self._settle_for_one_user(str(error))
+            await self._start(group, operator)
+
+    async def _start(self, group: str, operator: Operator) -> None:
         service = self.service
+        if service.user and not self.has_many_users:
+            service.user = service.user.partition(":")[0]
         self.sandbox = ServiceSandbox(
-            policy=[BASE_POLICY, *service.policies, *operator.policies],
+            policy=[BASE_POLICY, *self._default_policies, *service.policies, *operator.policies],
             settings=operator.overrule(service.settings),
             name=service.name,
             group=group,
@@ -89,7 +123,9 @@ class Member:
         if (user := self.service.user) is None:
             return
         try:
-            await self.sandbox.read_file("/etc/passwd", user=user)
+            await self.sandbox.read_file("/", user=user)
+        except IsADirectoryError:
+            return
         except OSError as error:
             raise Error(f"cannot run as {user}: {error.strerror}. Add it to the image") from None
 
@@ -140,6 +176,8 @@ class Member:
         health = self.service.health
         if not (command := health.command()):
             return
+        # Tasks count on Docker's delay: a database passes its check while it is still being filled.
+        await asyncio.sleep(min(health.interval, HEALTH_DELAY_MAX))
         deadline = time.monotonic() + health.start_period + health.interval * health.retries
         while True:
             has_died = self._command and self._command.done() and self._failure
@@ -159,7 +197,8 @@ class Member:
         """Return its account."""
         self._warn = lambda _: None
         try:
-            return await conclude(self.sandbox)
+            account = await conclude(self.sandbox)
+            return account | ({"why_one_user": self._why_one_user} if self._why_one_user else {})
         finally:
             if self._command:
                 self._command.cancel()
@@ -184,13 +223,13 @@ class Group:
         `set_up` runs in each sandbox before its command. A failure leaves nothing running.
         """
         members = self.members.values()
-        for member in members:
-            for warning in member.service.warnings:
-                member.warn(warning)
         try:
             await _all_or_none(member.obtain_image() for member in members)
+            await _all_or_none(member.choose_users(self.operator) for member in members)
             for member in members:
-                await self._volumes.provide(member.service, member.image)
+                await self._volumes.provide(member.service, member.image, member.has_many_users)
+                for warning in member.service.warnings:
+                    member.warn(warning)
             await _all_or_none(self._bring_up(member, set_up) for member in members)
         except BaseException:
             # A task of its own, so that it goes on when the caller is cancelled again.

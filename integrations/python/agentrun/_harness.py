@@ -35,8 +35,8 @@ def gpu_names(count: int) -> list[str]:
 
 
 def user_of(description: Facts) -> str | None:
-    """The USER of an image's or a service's USER[:GROUP]."""
-    return str(description.get("user", "")).partition(":")[0] or None
+    """An image's or a service's USER[:GROUP]."""
+    return str(description.get("user") or "") or None
 
 
 def add_mount(
@@ -61,7 +61,7 @@ async def conclude(sandbox: AsyncSandbox) -> Facts:
     for event in await sandbox.events() if result.get("denials") else []:
         if event.get("decision") == "deny":
             denied[event.get("target") or event["event"]] += event.get("count", 1)
-    keys = ("run", "outcome", "reason", "egress_hash", "phases", "widened", "denials")
+    keys = ("run", "outcome", "reason", "egress_hash", "phases", "widened", "denials", "users")
     return {key: result[key] for key in keys if key in result} | {
         "denied": dict(denied.most_common(DENIED_TARGETS_MAX)),
         "inference": "external",

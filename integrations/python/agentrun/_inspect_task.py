@@ -8,7 +8,7 @@ from pathlib import Path
 from . import _compose
 from ._harness import PUBLIC
 from ._images import Image
-from ._operator import Operator
+from ._operator import Operator, resolve
 from ._results import Facts
 from ._service import Service
 
@@ -20,7 +20,7 @@ PLAIN_SERVICE = {"command": "tail -f /dev/null", "network_mode": "none"}
 
 
 def default_services() -> list[Service]:
-    return [Service("default", Image(DEFAULT_IMAGE))]
+    return [Service("default", Image(DEFAULT_IMAGE), is_isolated=True)]
 
 
 def is_compose_file(path: Path) -> bool:
@@ -40,7 +40,20 @@ def read_services(
     return services
 
 
-def add_network(service: Service, operator: Operator) -> None:
+async def _keep_own_rules(service: Service, operator: Operator) -> None:
+    """The operator's policies may take from what an isolated service reaches, but add nothing."""
+    own = await resolve(service.policies)
+    both = await resolve([*service.policies, *operator.policies])
+    for key in "allow", "map", "private":
+        kept = [rule for rule in own["network"][key] if rule in both["network"][key]]
+        given = service.settings.get(f"network.{key}", [])
+        assert isinstance(given, list)
+        service.settings[f"network.{key}"] = ["", *kept, *given]
+    if not own.get("service"):
+        service.settings["network.services"] = ""
+
+
+async def add_network(service: Service, operator: Operator) -> None:
     """A service that has no rules of its own gets what Docker would give it."""
     allow = service.allow or []
     if service.is_routed and service.allow is None and not service.policies:
@@ -53,3 +66,5 @@ def add_network(service: Service, operator: Operator) -> None:
     if allow and not operator.clears_allow:
         service.settings["network.allow"] = [*allow]
     service.settings |= service.name_rules(allow, operator.policies)
+    if service.is_isolated and operator.policies:
+        await _keep_own_rules(service, operator)

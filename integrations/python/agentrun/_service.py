@@ -73,6 +73,7 @@ class Service:
     cpuset: str | None = None
 
     is_routed: bool = False  # Docker would give it the internet
+    is_isolated: bool = False  # Docker would give it no more than the other services
     allow: list[str] | None = None  # from x-agentrun
     peers: dict[str, str] = field(default_factory=dict)  # host names, each with its service
     hosts: list[tuple[str, str]] = field(default_factory=list)  # addresses, each with a name

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import fcntl
+import logging
 import os
 import subprocess
 import tempfile
@@ -14,15 +15,29 @@ from ._aio import AsyncSandbox
 from ._harness import BASE_POLICY, add_mount, root_settings
 from ._results import Error, Facts
 from ._service import Service
+from ._users import MANY_POLICY, reclaim
 
 PREFIX = "agentrun-volumes-"
 HOSTS = "127.0.0.1 localhost\n127.0.1.1 sandbox\n::1 localhost\n"
+SEED_POINT = "/.agentrun-volume"
+
+logger = logging.getLogger(__name__)
 
 
-def _remove(folder: Path) -> None:
+def _remove_own(folder: Path) -> None:
     """An agent chose the depth and modes in here. These programs take any, and follow no link."""
     for command in ["chmod", "-R", "u+rwX"], ["rm", "-rf"]:
         subprocess.run([*command, "--", folder], stderr=subprocess.DEVNULL, check=False)
+
+
+def _remove(folder: Path) -> None:
+    _remove_own(folder)
+    if folder.exists():
+        try:
+            reclaim(folder)
+        except Error as error:
+            logger.warning("agentrun: cannot remove the volumes in %s: %s", folder, error)
+        _remove_own(folder)
 
 
 def _remove_abandoned(parent: Path) -> None:
@@ -34,6 +49,37 @@ def _remove_abandoned(parent: Path) -> None:
             if os.fstat(fd).st_uid == os.geteuid() and os.listdir(fd):
                 fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 _remove(folder)
+
+
+def _is_empty(folder: Path) -> bool:
+    """One that is closed to the caller has been given an image's owner already."""
+    return os.access(folder, os.R_OK) and not any(folder.iterdir())
+
+
+async def _seed(service: Service, image: Facts, many: bool, target: str, folder: Path) -> None:
+    """As under Docker, an empty volume starts with what the image has in its place."""
+    settings = root_settings(image)
+    add_mount(settings, folder, SEED_POINT, read_only=False)
+    policies = [BASE_POLICY, MANY_POLICY] if many else [BASE_POLICY]
+    async with AsyncSandbox(policy=policies, settings=settings) as sandbox:
+        try:
+            await sandbox.read_file(target, limit=0)
+        except FileNotFoundError:
+            return
+        except IsADirectoryError:
+            pass
+        except OSError as error:
+            raise Error(f"cannot put a volume on {target}: {error.strerror}") from None
+        if many:
+            try:
+                job = await sandbox.exec(["cp", "-a", f"{target}/.", SEED_POINT], text=True)
+            except FileNotFoundError:
+                service.warnings.append(f"its image has no cp, so root owns all of {target}")
+            else:
+                if job.returncode:
+                    raise Error(f"cannot fill the volume on {target}: {job.stderr.strip()!r}")
+                return
+        await sandbox.copy_out(f"{target}/.", folder)
 
 
 class Volumes:
@@ -55,10 +101,12 @@ class Volumes:
 
     def folder(self, name: str) -> Path:
         path = self._path(f"volume {name}")
-        path.mkdir(mode=0o755, exist_ok=True)
+        if not path.exists():
+            path.mkdir()
+            path.chmod(0o755)
         return path
 
-    async def provide(self, service: Service, image: Facts) -> None:
+    async def provide(self, service: Service, image: Facts, has_many_users: bool) -> None:
         """Add the service's mounts to its settings. No service of the group may be running yet."""
         files = dict(service.files)
         if service.hosts:
@@ -66,6 +114,7 @@ class Volumes:
         for target, content in files.items():
             path = self._path(f"file {service.name} {target}")
             path.write_text(content)
+            path.chmod(0o644)  # for every user inside; the folder keeps the host's others out
             add_mount(service.settings, path, target, read_only=True)
         empty = []
         for volume in service.volumes:
@@ -73,23 +122,10 @@ class Volumes:
             add_mount(
                 service.settings, folder, volume.target, volume.read_only, not volume.read_only
             )
-            if image and volume.is_seeded and not any(folder.iterdir()):
+            if image and volume.is_seeded and _is_empty(folder):
                 empty.append((volume.target, folder))
-        if empty:
-            await self._seed(image, empty)
-
-    async def _seed(self, image: Facts, volumes: list[tuple[str, Path]]) -> None:
-        """As under Docker, an empty volume starts with what the image has in its place."""
-        async with AsyncSandbox(policy=BASE_POLICY, settings=root_settings(image)) as sandbox:
-            for target, folder in volumes:
-                try:
-                    await sandbox.read_file(target, limit=0)
-                except IsADirectoryError:
-                    await sandbox.copy_out(f"{target}/.", folder)
-                except FileNotFoundError:
-                    continue
-                except OSError as error:
-                    raise Error(f"cannot put a volume on {target}: {error.strerror}") from None
+        for target, folder in empty:
+            await _seed(service, image, has_many_users, target, folder)
 
     async def remove(self) -> None:
         if (top := self._top) is None:

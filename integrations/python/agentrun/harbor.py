@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import subprocess
 from collections.abc import Callable
@@ -27,6 +28,7 @@ from ._operator import Operator
 from ._options import StrPath
 from ._results import Error, SandboxEnded
 from ._service import Service
+from ._users import reclaim
 
 ACCOUNTS_FILE = "agentrun.json"
 OFFLINE_POLICY = Path(__file__).with_name("no-network.ini")
@@ -159,7 +161,8 @@ class Environment(BaseEnvironment):
 
     async def _set_up(self, member: Member, operator: Operator) -> None:
         # A policy's services can only be declared at the start, so they are taken away now.
-        if self._network_disabled and (member.service.policies or operator.policies):
+        is_offline = self._network_disabled or member.service.is_isolated
+        if is_offline and (member.service.policies or operator.policies):
             await self._set_mode(member, self.network_policy, operator)
         if member.service.name == MAIN:
             folders = [*self._mount_targets(writable_only=True), self.task_env_config.workdir]
@@ -167,10 +170,12 @@ class Environment(BaseEnvironment):
             mounted = {mount["target"] for mount in self._host_mounts}
             wanted = [folder for folder in folders if folder and folder not in mounted]
             await member.sandbox.exec(["mkdir", "-p", "--", *wanted], check=True)
+            if logs := [folder for folder in wanted if folder.startswith("/logs/")]:
+                await member.sandbox.exec(["chmod", "777", "--", *logs], check=True)
 
     async def _set_mode(self, member: Member, network: NetworkPolicy, operator: Operator) -> None:
         policies: list[StrPath] = [*member.service.policies, *operator.policies]
-        if network.network_mode == NetworkMode.NO_NETWORK:
+        if network.network_mode == NetworkMode.NO_NETWORK or member.service.is_isolated:
             policies = [*operator.policies, OFFLINE_POLICY] if operator.policies else []
         await member.sandbox.set_policies(
             policies, self._network(member.service, network, operator)
@@ -188,6 +193,14 @@ class Environment(BaseEnvironment):
     async def stop_service(self, service: str) -> None:
         await self._member(service).stop()
 
+    async def prepare_logs_for_host(self) -> None:
+        """Harbor reads its folders on the host, where another user's files may be closed to it."""
+        if self._group is None or not self._member().has_many_users:
+            return
+        for mount in self._host_mounts:
+            if not mount.get("read_only"):
+                await asyncio.to_thread(reclaim, Path(mount["source"]).absolute())
+
     async def stop(self, delete: bool) -> None:
         """A trial may have several environments, so the file holds each under its session."""
         if self._group is None:
@@ -198,6 +211,7 @@ class Environment(BaseEnvironment):
         sessions = json.loads(path.read_bytes())["sessions"] if path.exists() else {}
         document = {"format": 1, "sessions": sessions | {self.session_id: account}}
         path.write_text(json.dumps(document, indent=2) + "\n")
+        await self.prepare_logs_for_host()
 
     async def exec(
         self,

@@ -133,8 +133,10 @@ def _log_accounts(accounts: dict[str, Facts]) -> None:
             f"the model is offered {', '.join(hosted)}, which can reach the web from outside the "
             "sandbox. The policy, the egress hash and the record do not cover that."
         )
+    default = next(iter(accounts.values()))
     summary = {
-        "egress_hash": next(iter(accounts.values())).get("egress_hash"),
+        "egress_hash": default.get("egress_hash"),
+        "users": default.get("users"),
         "denials": sum(account.get("denials", 0) for account in accounts.values()),
         "inference": "external",
         "hosted_tools": hosted,
@@ -160,6 +162,7 @@ class AgentrunSandboxEnvironment(SandboxEnvironment):
         super().__init__()
         self._group = group
         self._service = member.service
+        self._has_many_users = member.has_many_users
         self._tool_users = ToolUsers()
         self.sandbox = member.sandbox
 
@@ -182,7 +185,7 @@ class AgentrunSandboxEnvironment(SandboxEnvironment):
         operator = await Operator.from_environment()
         services = await _services(config, metadata, operator)
         for service in services:
-            add_network(service, operator)
+            await add_network(service, operator)
         group = Group("inspect", services, operator, _warn_once)
         await group.start()
         return {name: cls(group, member) for name, member in group.members.items()}
@@ -258,16 +261,12 @@ class AgentrunSandboxEnvironment(SandboxEnvironment):
         done.stdout = self._tool_users.answer(request, done.stdout)
         return done
 
-    async def _has_many_users(self) -> bool:
-        policies = [*self._service.policies, *self._group.operator.policies]
-        return bool((await resolve(policies))["sandbox"].get("users") == "many")
-
-    async def _file_user(self, user: str | None) -> str | None:
+    def _file_user(self, user: str | None) -> str | None:
         """Inspect wants a named user's permissions enforced, or else a refusal."""
-        if user not in (None, "root", "0") and not await self._has_many_users():
+        if user not in (None, "root", "0") and not self._has_many_users:
             raise SandboxUserUnsupportedError(
                 f"cannot use files with the permissions of {user!r}: "
-                "all users own the same files, unless a policy has `users = many`"
+                "this sandbox has one user, who owns every file. See `agentrun doctor`"
             )
         return user or self._service.user
 
@@ -275,7 +274,7 @@ class AgentrunSandboxEnvironment(SandboxEnvironment):
         self, file: str, contents: str | bytes, *, user: str | None = None
     ) -> None:
         with _while_alive():
-            await self.sandbox.write_file(file, contents, user=await self._file_user(user))
+            await self.sandbox.write_file(file, contents, user=self._file_user(user))
 
     @overload
     async def read_file(
@@ -291,8 +290,7 @@ class AgentrunSandboxEnvironment(SandboxEnvironment):
         limit = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
         try:
             with _while_alive():
-                user = await self._file_user(user)
-                data = await self.sandbox.read_file(file, limit=limit, user=user)
+                data = await self.sandbox.read_file(file, limit=limit, user=self._file_user(user))
         except OSError as error:
             if error.errno != errno.EFBIG:
                 raise

@@ -80,4 +80,5 @@ def add_network(service: Service, project: Project) -> None:
         service.peers = peers
     internal = [values.flag(project.networks.get(name, {}).get("internal")) for name in mine]
     service.is_routed = not all(internal) or spec.get("network_mode") == "bridge"
+    service.is_isolated = not service.is_routed
     _add_extra_hosts(service, spec)
