@@ -46,7 +46,8 @@ check-interop:
 	@for name in inspect harbor; do venv=$$(scripts/venv $$name) && \
 		"$$(scripts/venv lint)/bin/mypy" --python-version 3.12 --cache-dir $(BUILD)/mypy-$$name \
 		--python-executable "$$venv/bin/python" integrations/python/agentrun/$$name.py || exit; done
-	@scripts/debian-root
+	@scripts/debian-root && scripts/debian-root services
+	@scripts/unpack-packages --alone $$(dpkg --print-architecture) netcat >/dev/null
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	$(RUN_PYTEST) tests/interop
 
