@@ -1,5 +1,9 @@
 /* Gemini's Interactions. Keys are in camel case here, and the walker takes either spelling. */
+#include <string.h>
+
 #include "gateway/model/grammar.h"
+
+#define MEDIA_TYPES "image audio video document"
 
 /* clang-format off */
 
@@ -35,13 +39,29 @@ static const struct shape annotation = {
 
 static const struct shape step;
 
+/* The API's earlier form has a result's content under `items`, as a client's own object may. */
+static bool check_items(struct check *c, const struct jnode *items)
+{
+	if (jnode_type(items) != J_ARRAY)
+		return true;
+	JNODE_FOREACH(item, items) {
+		AUTO_FREE char *type = jnode_string(jnode_get(item, "type"));
+		struct jnode *uri = jnode_get(item, "uri");
+
+		if (jnode_given(uri) && type && check_names(MEDIA_TYPES, type, strlen(type)) &&
+		    !check_media(c, uri, NULL))
+			return false;
+	}
+	return true;
+}
+
 /* A function's result is content, or else any object of the client's. */
 static bool check_result(struct check *c, struct jnode *value, const void *arg)
 {
 	bool is_content = jnode_type(value) == J_ARRAY ||
 			  (jnode_get(value, "type") && jnode_get(value, "uri"));
 
-	return !is_content || check_shape(c, value, arg);
+	return is_content ? check_shape(c, value, arg) : check_items(c, jnode_get(value, "items"));
 }
 
 /* `input` takes content and steps alike, so they are one shape. With no type it is a turn. */
@@ -49,7 +69,7 @@ static const struct shape step = {
 	"step",
 	FIELDS(DATA("id callId signature isError")),
 	VARIANTS(TYPE("text", DATA("text"), OPTIONAL("annotations", annotation)),
-		 TYPE("image audio video document",
+		 TYPE(MEDIA_TYPES,
 			MEDIA("uri"), DATA("data mimeType name resolution channels sampleRate"),
 			OPTIONAL("annotations", annotation),
 			SETTINGS("processing",

@@ -6,6 +6,8 @@
 #include "gateway/model/walk.h"
 #include "policy/decide/provider_reach.h"
 
+#define OUTSIDE_REFERENCE "a server may fetch what a $ref names; put that schema under $defs"
+
 bool check_nothing(struct check *c, struct jnode *value, const void *arg)
 {
 	return true;
@@ -28,13 +30,28 @@ static const struct jnode *outside_reference(const struct jnode *schema)
 	return found;
 }
 
+/* vLLM and SGLang also take a schema as JSON text. */
+static bool check_schema_text(struct check *c, const struct jnode *value)
+{
+	AUTO_FREE char *text = jnode_string(value);
+	AUTO_JDOC struct jdoc doc = { 0 };
+
+	if (text && !strchr(text, '{'))
+		return true;
+	if (!text || jdoc_parse(text, strlen(text), &doc, NULL) < 0)
+		return check_object(c, NULL, REASON_BAD_VALUE, "a schema in JSON is expected");
+	return !outside_reference(doc.root) ||
+	       check_object(c, NULL, REASON_MEDIA_URL, OUTSIDE_REFERENCE);
+}
+
 bool check_schema(struct check *c, struct jnode *value, const void *arg)
 {
+	if (jnode_type(value) == J_STRING)
+		return check_schema_text(c, value);
+
 	const struct jnode *reference = outside_reference(value);
 
-	return !reference ||
-	       check_object(c, reference, REASON_MEDIA_URL,
-			    "a server may fetch what a $ref names; put that schema under $defs");
+	return !reference || check_object(c, reference, REASON_MEDIA_URL, OUTSIDE_REFERENCE);
 }
 
 bool check_closed(struct check *c, struct jnode *value, const void *arg)

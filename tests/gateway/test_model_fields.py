@@ -29,7 +29,15 @@ def statuses(models, cases, keys=""):
     return [reply.status for reply in models.send([call(case) for case in cases], keys)]
 
 
+def answered(result):
+    steps = [typed("text", text="t"), typed("function_result", call_id="c", result=result)]
+    return "gemini", "/v1beta/interactions", {"model": "m", "input": steps}
+
+
 SMUGGLING = [
+    answered({"items": ["t", typed("image", uri=URL)]}),
+    chat(json_schema=json.dumps({"$ref": URL})),
+    chat(structured_outputs={"json": f' {{"$ref": "#", "$ref": "{URL}"}}'}),
     chat(functions=[{"name": "f"}, {"urlContext": {"of": URL}}]),
     replied(thinking_blocks=[PICTURE]),
     replied(provider_specific_fields={"compaction_blocks": [PICTURE]}),
@@ -63,6 +71,8 @@ def test_no_object_passes_where_data_is_expected(models, mode):
 def test_harmless_fields_arrive_as_they_were_sent(models):
     schema = {"$defs": {"a": {}}, "properties": {"$ref": {"$ref": "#/$defs/a"}}}
     cases = [
+        answered({"items": [typed("issue", uri="https://example.test/"), typed("image", data="")]}),
+        chat(json_schema=json.dumps(schema)),
         responses(seed=11, stop=["four"], metadata={"repo": "https://example.test/"}),
         chat(random_seed=11, cache_prompt=True, logit_bias={"5": -1}, metadata={"tags": ["a"]}),
         chat(provider={"order": ["a"], "max_price": {"prompt": 1}}, reasoning={"effort": "low"}),
