@@ -116,16 +116,14 @@ static bool allows_beneath(const struct policy *p, const char *domain)
 	return true;
 }
 
-static bool allows_whole(const struct policy *p, const char *name, const struct strv *exceptions)
+/* Whether `allow` has the name and all beneath it, which leaves the exceptions to be asked. */
+static bool allows_whole(const struct policy *p, const char *name)
 {
 	for (size_t i = 0; i < ARRAY_LEN(web_ports); i++)
 		if (!decide(p, &(struct target){ .proto = PROTO_TCP,
 						 .name = name,
 						 .port = web_ports[i] })
 			     .allow)
-			return false;
-	for (size_t i = 0; i < exceptions->n; i++)
-		if (name_is_within(exceptions->v[i], name))
 			return false;
 	return allows_beneath(p, name);
 }
@@ -134,7 +132,12 @@ bool provider_may_have_domain(const struct policy *p, const char *name)
 {
 	AUTO_STRV struct strv exceptions = { 0 };
 
-	return list_exceptions(p, &exceptions) && allows_whole(p, name, &exceptions);
+	if (!allows_whole(p, name) || !list_exceptions(p, &exceptions))
+		return false;
+	for (size_t i = 0; i < exceptions.n; i++)
+		if (name_is_within(exceptions.v[i], name))
+			return false;
+	return true;
 }
 
 bool provider_may_go_anywhere(const struct policy *p)
@@ -144,17 +147,29 @@ bool provider_may_go_anywhere(const struct policy *p)
 	return allows_beneath(p, NULL) && list_exceptions(p, &exceptions) && exceptions.n == 0;
 }
 
+/* Each of the names and each domain above one, sorted. */
+static void list_domains_of(const struct strv *names, struct strv *out)
+{
+	for (size_t i = 0; i < names->n; i++) {
+		strv_push(out, names->v[i]);
+		for (const char *dot = names->v[i]; (dot = strchr(dot, '.'));)
+			strv_push(out, ++dot);
+	}
+	strv_sort_unique(out);
+}
+
 struct provider_reach *provider_reach(const struct policy *p)
 {
 	struct provider_reach *reach = xcalloc(1, sizeof(*reach));
-	AUTO_STRV struct strv exceptions = { 0 };
+	AUTO_STRV struct strv exceptions = { 0 }, partial = { 0 };
 
 	if (!list_exceptions(p, &exceptions))
 		return reach;
+	list_domains_of(&exceptions, &partial);
 	for (size_t i = 0; i < p->network.allow.n; i++) {
 		const char *name = p->network.allow.v[i].host.name;
 
-		if (name && allows_whole(p, name, &exceptions))
+		if (name && !strv_sorted_contains(&partial, name) && allows_whole(p, name))
 			strv_push(&reach->domains, name);
 	}
 	strv_sort_unique(&reach->domains);
