@@ -1,5 +1,6 @@
 """`agentrun fork`: set a sandbox up once, and start many from it."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -98,3 +99,14 @@ def test_what_cannot_be_forked_is_refused_with_the_reason(user):
     assert out(parent, "echo alive") == "alive\n"
     parent.stop()
     assert "has ended" in user.run("fork", parent.id, status=125).stderr
+
+
+def test_each_option_reaches_every_fork(user):
+    parent, tie = Sandbox(user), user.host_spawn("sleep", "60")
+    flags = ("-n2", "--json", "--rm", "--group", "tries", "--tie", str(tie.pid))
+    said = user.run("fork", parent.id, *flags, status=0).stdout
+    forks = {json.loads(line)["run"] for line in said.splitlines()}
+    listed = user.run("ps", "--group", "tries", status=0).stdout
+    assert len(forks) == 2 and all(run in listed for run in forks) and parent.id not in listed
+    tie.signal(9)
+    wait_until(lambda: [run.name for run in user.runs()] == [parent.id])
