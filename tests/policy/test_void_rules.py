@@ -73,7 +73,11 @@ def test_a_guard_that_cannot_hold_is_named_at_launch(user, text, warning):
         ("[policy]\nextends = offline if env:$CI", 125, "not the name of a variable"),
         ("[policy]\nextends = offline if env:CI=1", 125, "not the name of a variable"),
         ("[policy]\nextends = offline if env: CI", 125, "not the name of a variable"),
-        ("[service a]\n" + "".join(f"header = X{i}: v\n" for i in range(1025)), 125, "1024 headers"),
+        (
+            "[service a]\n" + "".join(f"header = X{i}: v\n" for i in range(1025)),
+            125,
+            "1024 headers",
+        ),
     ],
     ids=lambda value: str(value)[:50],
 )

@@ -67,7 +67,8 @@ def test_a_phase_cuts_only_the_connection_whose_name_it_claims(user, net):
     code = f"""
 import socket, ssl, time
 context = ssl._create_unverified_context()
-held = [context.wrap_socket(socket.create_connection(("{server.address}", 443)), server_hostname=name)
+address = ("{server.address}", 443)
+held = [context.wrap_socket(socket.create_connection(address), server_hostname=name)
         for name in ("a.test", "b.test")]
 print("held", flush=True)
 time.sleep(60)
