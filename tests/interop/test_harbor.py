@@ -49,11 +49,11 @@ def trial(user, harness):
 
 
 @pytest.mark.parametrize(
-    ("setup", "agent", "verifier"),
+    ("initial", "agent", "verifier"),
     [("public", "allowlist", "no-network"), ("no-network", "public", "allowlist")],
 )
 def test_a_task_to_its_reward_with_a_mode_for_each_phase(
-    trial, user, net, lab, setup, agent, verifier
+    trial, user, net, lab, initial, agent, verifier
 ):
     hosts = [net.http("listed.test"), net.http("other.test")]
     images.add(user, "team_task_1", Entrypoint=["sh", "-c", 'touch /up; exec "$@"', "-"])
@@ -67,7 +67,7 @@ def test_a_task_to_its_reward_with_a_mode_for_each_phase(
         cpus = 1
         env = {{GREETING = "hello"}}
         healthcheck = {{command = "bash setup.sh"}}
-        {MODES[setup]}
+        {MODES[initial]}
         [agent]
         {MODES[agent]}
         [verifier]
@@ -75,7 +75,7 @@ def test_a_task_to_its_reward_with_a_mode_for_each_phase(
     """)
     assert result["exception_info"] is None
     assert result["verifier_result"]["rewards"] == {"reward": 1}
-    for phase, mode in {"/setup": setup, "/agent": agent, "/verifier": verifier}.items():
+    for phase, mode in {"/setup": initial, "/agent": agent, "/verifier": verifier}.items():
         assert [h.name for h in hosts if phase in [q.path for q in h.requests]] == REACH[mode]
     written = json.loads((folder / "agentrun.json").read_text())
     fixture = json.loads((lab.source / "tests/fixtures/harbor-accounts-v1.json").read_text())

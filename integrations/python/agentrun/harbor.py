@@ -198,8 +198,11 @@ class Environment(BaseEnvironment):
         if self._group is None or not self._member().has_many_users:
             return
         for mount in self._host_mounts:
-            if not mount.get("read_only"):
-                await asyncio.to_thread(reclaim, Path(mount["source"]).absolute())
+            try:
+                if not mount.get("read_only"):
+                    await asyncio.to_thread(reclaim, Path(mount["source"]).absolute())
+            except Error as error:  # as when a file vanishes meanwhile
+                self.logger.warning(f"other users may own files in {mount['source']}: {error}")
 
     async def stop(self, delete: bool) -> None:
         """A trial may have several environments, so the file holds each under its session."""
