@@ -1,6 +1,7 @@
 #include "base/subprocess.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
@@ -33,7 +34,8 @@ int arrange_fds(int *fds, int count, int *keep)
 {
 	if ((keep && move_above(keep, count) < 0) || place_fds(fds, count) < 0)
 		return -errno;
-	return close_range((unsigned)count, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ? -errno : 0;
+	/* gVisor refuses a last descriptor of ~0U. */
+	return close_range((unsigned)count, INT_MAX, CLOSE_RANGE_CLOEXEC) < 0 ? -errno : 0;
 }
 
 /* Takes a copy, because after vfork() the original is the parent's. Sets errno on failure. */

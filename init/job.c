@@ -137,10 +137,16 @@ void job_wait_for_pids(void)
 		wait_for_pid(job);
 }
 
-void job_signal(uint32_t id, int signal, enum signal_scope scope)
+pid_t job_leader(uint32_t id)
 {
 	const struct job *job = find(id);
-	pid_t pid = job ? wait_for_pid(job) : -1;
+
+	return job ? wait_for_pid(job) : -1;
+}
+
+void job_signal(uint32_t id, int signal, enum signal_scope scope)
+{
+	pid_t pid = job_leader(id);
 
 	if (pid > 0 && (scope == SCOPE_LEADER || kill(-pid, signal) < 0 || scope == SCOPE_TREE))
 		(void)kill(pid, signal);

@@ -27,6 +27,9 @@ void job_signal(uint32_t id, int signal, enum signal_scope scope);
 /* Returns once every job that was started has a process, or has failed to get one. */
 void job_wait_for_pids(void);
 
+/* The pid of a job's first process, or -1. */
+pid_t job_leader(uint32_t id);
+
 /* Whether `pid` leads a job, and which. The pid of a job that never got a process is -1. */
 bool job_of(pid_t pid, uint32_t *id);
 

@@ -10,15 +10,17 @@
 #include <sys/syscall.h>
 
 #include "base/text.h"
+#include "init/gvisor.h"
 
 #define PASSES_MAX 32
+#define MARK (guest_is_running() ? RLIMIT_RSS : RLIMIT_LOCKS)
 
 /* Each job gets a different value below init's own limit, which the main job keeps. */
 static bool limit_of(uint32_t job, rlim_t *job_limit)
 {
 	struct rlimit own;
 
-	if (getrlimit(RLIMIT_LOCKS, &own) < 0 || own.rlim_max == 0)
+	if (getrlimit(MARK, &own) < 0 || own.rlim_max == 0)
 		return false;
 	own.rlim_max = MIN(own.rlim_max, (rlim_t)1 << 40);
 	*job_limit = own.rlim_max - 1 - job % own.rlim_max;
@@ -35,34 +37,33 @@ static bool limit_of(uint32_t job, rlim_t *job_limit)
  * Setting the limit succeeds and does nothing, which is also all that a new value would do. A call
  * that asks for the old value as well is refused, since a filter cannot give it.
  */
-static const struct sock_filter keep_limit[] = {
-	LOAD(nr, 0),
-	SKIP_IF(SYS_setrlimit, 0, 2),
-	LOAD(args[0], 0),
-	SKIP_IF(RLIMIT_LOCKS, 11, 13),
-	SKIP_IF(SYS_prlimit64, 0, 12),
-	LOAD(args[1], 0),
-	SKIP_IF(RLIMIT_LOCKS, 0, 10),
-	LOAD(args[2], 0), /* the new value */
-	SKIP_IF(0, 0, 2),
-	LOAD(args[2], 1),
-	SKIP_IF(0, 6, 0),
-	LOAD(args[3], 0), /* where to put the old one */
-	SKIP_IF(0, 0, 3),
-	LOAD(args[3], 1),
-	SKIP_IF(0, 0, 1),
-	RETURN(SECCOMP_RET_ERRNO | 0),
-	RETURN(SECCOMP_RET_ERRNO | EPERM),
-	RETURN(SECCOMP_RET_ALLOW),
-};
-
 int job_marker_set(uint32_t job)
 {
+	const struct sock_filter keep_limit[] = {
+		LOAD(nr, 0),
+		SKIP_IF(SYS_setrlimit, 0, 2),
+		LOAD(args[0], 0),
+		SKIP_IF(MARK, 11, 13),
+		SKIP_IF(SYS_prlimit64, 0, 12),
+		LOAD(args[1], 0),
+		SKIP_IF(MARK, 0, 10),
+		LOAD(args[2], 0), /* the new value */
+		SKIP_IF(0, 0, 2),
+		LOAD(args[2], 1),
+		SKIP_IF(0, 6, 0),
+		LOAD(args[3], 0), /* where to put the old one */
+		SKIP_IF(0, 0, 3),
+		LOAD(args[3], 1),
+		SKIP_IF(0, 0, 1),
+		RETURN(SECCOMP_RET_ERRNO | 0),
+		RETURN(SECCOMP_RET_ERRNO | EPERM),
+		RETURN(SECCOMP_RET_ALLOW),
+	};
 	const struct sock_fprog filter = { ARRAY_LEN(keep_limit), (void *)keep_limit };
 	rlim_t job_limit;
 
 	if (job != INIT_MAIN_JOB && limit_of(job, &job_limit) &&
-	    setrlimit(RLIMIT_LOCKS, &(struct rlimit){ job_limit, job_limit }) < 0)
+	    setrlimit(MARK, &(struct rlimit){ job_limit, job_limit }) < 0)
 		return -1;
 	return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
 }
@@ -76,8 +77,7 @@ static uint64_t kill_with_limit(DIR *proc, rlim_t job_limit)
 	rewinddir(proc);
 	for (const struct dirent *entry; (entry = readdir(proc));) {
 		if (text_to_u64(entry->d_name, INT_MAX, &pid) && pid > 1 &&
-		    prlimit((pid_t)pid, RLIMIT_LOCKS, NULL, &limit) == 0 &&
-		    limit.rlim_max == job_limit) {
+		    prlimit((pid_t)pid, MARK, NULL, &limit) == 0 && limit.rlim_max == job_limit) {
 			(void)kill((pid_t)pid, SIGKILL);
 			digest = digest * 1000003 + pid;
 		}

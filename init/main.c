@@ -22,6 +22,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/msg.h"
+#include "init/gvisor.h"
 #include "init/intercept.h"
 #include "init/job.h"
 #include "init/landlock.h"
@@ -56,6 +57,7 @@ static void report_end(uint32_t id, int status)
 {
 	struct init_ended ended = job_end(id, status);
 
+	guest_terminal_end(id);
 	send_message(INIT_ENDED, &ended, sizeof(ended), NULL, 0);
 }
 
@@ -65,6 +67,7 @@ static void reap(void)
 	int status;
 	pid_t pid;
 
+	guest_terminal_pass_hang_ups();
 	while (job_of(-1, &id))
 		report_end(id, 0);
 	while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
@@ -81,25 +84,17 @@ static void reap(void)
 	}
 	if (pid < 0 && shutting_down) {
 		copy_up_stop();
+		guest_terminal_wait_for_all();
 		send_message(INIT_EMPTY, NULL, 0, NULL, 0);
 		_exit(EXIT_SUCCESS);
 	}
-}
-
-static int open_terminal(int *master, int *slave)
-{
-	*master = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
-	if (*master < 0 || unlockpt(*master) < 0 ||
-	    (*slave = ioctl(*master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0)
-		return -errno;
-	return 0;
 }
 
 static int on_open_terminal(struct msg *msg, struct error *err)
 {
 	AUTO_CLOSE int master = -1, slave = -1;
 
-	if (open_terminal(&master, &slave) < 0)
+	if (terminal_open(&master, &slave) < 0)
 		return fail_errno(err, "cannot open a terminal in the sandbox");
 	send_message(INIT_TERMINAL, NULL, 0, (int[]){ master, slave }, 2);
 	return 0;
@@ -110,7 +105,7 @@ static int give_terminal(const struct init_start *start, int streams[static 3])
 	const struct winsize size = { .ws_row = start->rows, .ws_col = start->columns };
 	AUTO_CLOSE int master = -1;
 
-	if (open_terminal(&master, &streams[0]) < 0 || ioctl(master, TIOCSWINSZ, &size) < 0 ||
+	if (terminal_open(&master, &streams[0]) < 0 || ioctl(master, TIOCSWINSZ, &size) < 0 ||
 	    (streams[1] = fcntl(streams[0], F_DUPFD_CLOEXEC, 0)) < 0 ||
 	    (streams[2] = fcntl(streams[0], F_DUPFD_CLOEXEC, 0)) < 0) {
 		for (int i = 0; i < 3; i++)
@@ -133,6 +128,8 @@ static int start_job(const struct init_start *start, struct msg *msg)
 		r = read_all(msg->fds[msg->n_fds - 1], INIT_LIST_MAX, &description);
 	if (r == 0 && start->terminal == TERMINAL_NEW)
 		r = give_terminal(start, request.streams);
+	if (r == 0 && start->terminal == TERMINAL_GIVEN && guest_is_running())
+		r = guest_terminal_take(start->job, request.streams);
 	if (r < 0)
 		return r;
 	for (int i = 0; i < 3; i++)
@@ -156,6 +153,7 @@ static int on_start(struct msg *msg, struct error *err)
 	if (r < 0) {
 		struct init_ended ended = { start.job, 0, JOB_FAILED_SETUP, -r, 0 };
 
+		guest_terminal_end(start.job);
 		send_message(INIT_ENDED, &ended, sizeof(ended), NULL, 0);
 	}
 	return 0;
@@ -201,6 +199,18 @@ static int on_open(struct msg *msg, struct error *err)
 	return 0;
 }
 
+static int on_guest_terminal(struct msg *msg, struct error *err)
+{
+	struct guest_terminal terminal;
+
+	memcpy(&terminal, msg->data, sizeof(terminal));
+	if (msg->type == INIT_GUEST_RESIZE)
+		guest_terminal_resize(&terminal);
+	else if (msg->n_fds == 1)
+		guest_terminal_open(&terminal, take_fd(&msg->fds[0]));
+	return 0;
+}
+
 static const struct handler {
 	enum init_message type;
 	size_t len; /* at least */
@@ -212,7 +222,17 @@ static const struct handler {
 	{ INIT_BACKSTOP, sizeof(uint64_t), on_backstop },
 	{ INIT_SHUT_DOWN, sizeof(int32_t), on_shut_down },
 	{ INIT_OPEN, sizeof(uint32_t), on_open },
+	{ INIT_GUEST_TERMINAL, sizeof(struct guest_terminal), on_guest_terminal },
+	{ INIT_GUEST_RESIZE, sizeof(struct guest_terminal), on_guest_terminal },
 };
+
+static int dispatch(struct msg *msg, struct error *err)
+{
+	for (size_t i = 0; i < ARRAY_LEN(handlers); i++)
+		if (handlers[i].type == msg->type && handlers[i].len <= msg->len)
+			return handlers[i].handle(msg, err);
+	return fail(err, EBADMSG, "init got the unknown message %u", msg->type);
+}
 
 static int handle_message(struct error *err)
 {
@@ -221,14 +241,9 @@ static int handle_message(struct error *err)
 
 	if (r < 0)
 		return fail(err, -r, "init cannot hear the supervisor: %s", strerror(-r));
-	for (size_t i = 0; i < ARRAY_LEN(handlers); i++) {
-		if (handlers[i].type == msg.type && handlers[i].len <= msg.len) {
-			r = handlers[i].handle(&msg, err);
-			msg_close_fds(&msg);
-			return r;
-		}
-	}
-	return fail(err, EBADMSG, "init got the unknown message %u", msg.type);
+	r = dispatch(&msg, err);
+	msg_close_fds(&msg);
+	return r;
 }
 
 static int serve(int children, struct error *err)
@@ -272,9 +287,12 @@ static int reset_signals(void)
 	sigemptyset(&set);
 	sigaddset(&set, SIGCHLD);
 	sigaddset(&set, SIGTTOU); /* for a job that takes over the terminal */
+	if (guest_is_running())
+		sigfillset(&set); /* gVisor does not shield process 1 */
 	if (sigprocmask(SIG_SETMASK, &set, NULL) < 0)
 		return -1;
-	sigdelset(&set, SIGTTOU);
+	sigemptyset(&set);
+	sigaddset(&set, SIGCHLD);
 	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
@@ -297,52 +315,79 @@ static bool is_set(const struct buf *settings, enum init_tag tag)
 	return found.n > 0;
 }
 
-static int confine(int32_t *landlock, struct error *err)
+static int confine(const struct buf *settings, int32_t *landlock, struct error *err)
 {
-	AUTO_CLOSE int filter_fd = INIT_FILTER_FD, settings_fd = INIT_SETTINGS_FD;
 	AUTO_STRV struct strv writable = { 0 };
-	AUTO_BUF struct buf settings = { 0 };
-	struct buf code = { 0 };
 
-	if (read_all(filter_fd, BPF_MAXINSNS * sizeof(struct sock_filter), &code) < 0 ||
-	    read_all(settings_fd, INIT_LIST_MAX, &settings) < 0)
-		return fail_errno(err, "init cannot read its settings");
-	filter.len = (unsigned short)(code.len / sizeof(struct sock_filter));
-	filter.filter = (void *)code.data;
-	init_list_select(&settings, SETTING_WRITABLE, &writable);
-
-	if (is_set(&settings, SETTING_MANY_USERS) && privileges_init_many() < 0)
+	init_list_select(settings, SETTING_WRITABLE, &writable);
+	if (is_set(settings, SETTING_MANY_USERS) && privileges_init_many() < 0)
 		return fail_errno(err, "init cannot drop capabilities");
 
 	const struct landlock_request paths = { (const char *const *)writable.v, writable.n,
-						is_set(&settings, SETTING_PERMIT_MOUNTS) };
-	const struct intercept_request calls = { is_set(&settings, SETTING_OWNERSHIP),
-						 is_set(&settings, SETTING_RENAMES),
-						 is_set(&settings, SETTING_NO_SETUID),
-						 is_set(&settings, SETTING_NO_CAPABILITIES) };
+						is_set(settings, SETTING_PERMIT_MOUNTS) };
+	const struct intercept_request calls = { is_set(settings, SETTING_OWNERSHIP),
+						 is_set(settings, SETTING_RENAMES),
+						 is_set(settings, SETTING_NO_SETUID),
+						 is_set(settings, SETTING_NO_CAPABILITIES) };
 	return landlock_restrict(&paths, landlock, err) ?:
 							  intercept_install(&calls, &listener, err);
 }
 
-static int run(struct error *err)
+/* The host init has done the rest, to gVisor as a whole. */
+static int confine_guest(const struct buf *settings, struct error *err)
+{
+	const struct intercept_request calls = { .ownership = is_set(settings, SETTING_OWNERSHIP) };
+	AUTO_STRV struct strv directory = { 0 };
+
+	init_list_select(settings, SETTING_DIRECTORY, &directory);
+	if (directory.n != 1 || chdir(directory.v[0]) < 0)
+		return fail_errno(err, "cannot enter the working directory under gVisor");
+	return intercept_install(&calls, &listener, err);
+}
+
+/* Both files are left at their start, for the guest init. */
+static int apply_settings(int32_t *landlock, struct error *err)
+{
+	AUTO_BUF struct buf settings = { 0 };
+	struct buf code = { 0 };
+
+	if (read_all(INIT_FILTER_FD, BPF_MAXINSNS * sizeof(struct sock_filter), &code) < 0 ||
+	    read_all(INIT_SETTINGS_FD, INIT_LIST_MAX, &settings) < 0 ||
+	    lseek(INIT_FILTER_FD, 0, SEEK_SET) < 0 || lseek(INIT_SETTINGS_FD, 0, SEEK_SET) < 0)
+		return fail_errno(err, "init cannot read its settings");
+	filter.len = (unsigned short)(code.len / sizeof(struct sock_filter));
+	filter.filter = (void *)code.data;
+	return guest_is_running() ? confine_guest(&settings, err) :
+				    confine(&settings, landlock, err);
+}
+
+static int run(bool hosts_gvisor, struct error *err)
 {
 	int children = reset_signals(), proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	int32_t landlock;
+	int32_t landlock = 0;
 	int r;
 
 	if (children < 0 || proc < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
 	    prctl(PR_SET_NAME, "agentrun-init") < 0 || use_small_thread_stacks() < 0)
 		return fail_errno(err, "cannot set up init");
-	r = confine(&landlock, err);
+	r = apply_settings(&landlock, err);
 	if (r < 0)
 		return r;
-	send_message(INIT_READY, &landlock, sizeof(landlock), &proc, 1);
+	if (hosts_gvisor)
+		return gvisor_host_serve(
+			&(struct gvisor_host){ children, proc, landlock, &deadline_ms, dispatch },
+			err);
+	close(INIT_FILTER_FD);
+	close(INIT_SETTINGS_FD);
+	send_message(INIT_READY, &landlock, sizeof(landlock), &proc, !guest_is_running());
 	close_fd(&proc);
 	return serve(children, err);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+	const bool hosts_gvisor = getenv(INIT_GVISOR_VARIABLE);
+	const bool guest = argc == 4 && strcmp(argv[1], GVISOR_GUEST_ARGUMENT) == 0;
 	struct error err = { "" };
 
 	/* Anywhere else, kill(-1) would reach all that the user has running. */
@@ -350,7 +395,8 @@ int main(void)
 		fputs("agentrun-init is started by agentrun, not by hand\n", stderr);
 		return EXIT_FAILURE;
 	}
-	if (self_check_descriptors(&err) < 0 || run(&err) < 0)
+	if (self_check_descriptors(hosts_gvisor ? INIT_GVISOR_FDS : INIT_FDS, &err) < 0 ||
+	    (guest && guest_enter(argv[2], argv[3], &err) < 0) || run(hosts_gvisor, &err) < 0)
 		send_message(INIT_FAILED, err.text, strlen(err.text), NULL, 0);
 	return EXIT_FAILURE;
 }

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <sys/utsname.h>
 #include <sys/vfs.h>
 
 #include "base/buf.h"
@@ -189,7 +190,10 @@ static void scan(struct walk *w, int dir, const char *name, unsigned depth)
 int probe_run(const struct strv *arguments)
 {
 	struct walk w = { .arguments = arguments };
+	struct utsname kernel;
 
+	if (uname(&kernel) == 0)
+		report(PROBE_KERNEL, "", kernel.version);
 	for (char **argument = arguments->v; *argument; argument++) {
 		const char *rest = *argument + 1;
 

@@ -1,12 +1,16 @@
 #include "init/process.h"
 
+#include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
 #include "base/alloc.h"
 #include "base/subprocess.h"
 #include "base/transfer.h"
+#include "init/gvisor.h"
 #include "protocol/init_list.h"
 
 static char *select_one(const struct buf *description, enum init_tag tag)
@@ -48,6 +52,29 @@ void process_free(struct process *p)
 	free(p->operation);
 }
 
+/* gVisor lacks TIOCGPTPEER. */
+static int open_slave(int master)
+{
+	const int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+	char path[32];
+	unsigned number;
+
+	if (!guest_is_running())
+		return ioctl(master, TIOCGPTPEER, flags);
+	if (ioctl(master, TIOCGPTN, &number) < 0)
+		return -1;
+	(void)snprintf(path, sizeof(path), "/dev/pts/%u", number);
+	return open(path, flags);
+}
+
+int terminal_open(int *master, int *slave)
+{
+	*master = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
+	if (*master < 0 || unlockpt(*master) < 0 || (*slave = open_slave(*master)) < 0)
+		return -errno;
+	return 0;
+}
+
 bool process_can_share_memory(const struct process *p)
 {
 	return p->job != INIT_MAIN_JOB && !p->user && !p->operation;
@@ -76,7 +103,7 @@ static int set_up_streams(const struct process *p)
 	if (arrange_fds(fds, 3, NULL) < 0)
 		return -1;
 	/* File operations never exec, and a change of user makes us traceable before the exec. */
-	return p->user || p->operation ? close_range(3, ~0U, 0) : 0;
+	return p->user || p->operation ? close_range(3, INT_MAX, 0) : 0;
 }
 
 /* Runs a built-in operation in place of a command. The exit status is an errno. */

@@ -36,6 +36,9 @@ struct process {
 void process_parse(struct process *process, const struct buf *description);
 void process_free(struct process *process);
 
+/* Opens a new pseudo-terminal. The caller closes both ends, even after a failure. */
+MUST_CHECK int terminal_open(int *master, int *slave);
+
 /* Whether process_exec() is safe in a child that shares init's memory and has the filter. */
 bool process_can_share_memory(const struct process *process);
 
@@ -61,7 +64,8 @@ bool fork_server_start(struct process *process, _Atomic pid_t *pid);
  * job_marker.c: which job a process descends from. Process groups, sessions and parents all change
  * when a program daemonizes, and a cgroup is seldom available. So a job is marked with a hard
  * RLIMIT_LOCKS of its own: it is inherited, and has not been enforced since Linux 2.4. A seccomp
- * filter keeps the job from changing it.
+ * filter keeps the job from changing it. gVisor lets nobody set that limit, so there it is
+ * RLIMIT_RSS.
  */
 
 /* In a job's first process; the agent gets only the filter. Returns -1, with errno, on failure. */
@@ -97,6 +101,9 @@ MUST_CHECK int user_find(const char *name, struct user *user, struct strv *env);
 /* Before the seccomp filter, which forbids it. */
 MUST_CHECK int user_unshare(const struct user *user);
 
+/* In a new user namespace: makes `uid` and `gid` the names of the outer ones. */
+MUST_CHECK int user_write_maps(const struct user *user);
+
 /*
  * For every job, after the filter is on and init's descriptors are closed: the maps can only be
  * written by a process that the agent could trace. Leaves no capability that is not the user's.
@@ -105,8 +112,8 @@ MUST_CHECK int user_switch(const struct user *user);
 
 /* self_check.c: the parts of a launch's self-check that only a process inside can make. */
 
-/* Fails if init has inherited any descriptor but those of protocol/init.h. */
-MUST_CHECK int self_check_descriptors(struct error *err);
+/* Fails if init has inherited any descriptor but the first `count`. */
+MUST_CHECK int self_check_descriptors(int count, struct error *err);
 
 /* Installs the filter, and fails with errno set unless the kernel then counts one more. */
 MUST_CHECK int self_check_install_filter(const struct sock_fprog *filter);

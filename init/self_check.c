@@ -6,11 +6,11 @@
 #include <string.h>
 #include <sys/prctl.h>
 
-#include "protocol/init.h"
+#include "init/gvisor.h"
 
 #define FILTERS_KEY "\nSeccomp_filters:"
 
-int self_check_descriptors(struct error *err)
+int self_check_descriptors(int count, struct error *err)
 {
 	DIR *list = opendir("/proc/self/fd");
 	long stray = 0;
@@ -20,7 +20,7 @@ int self_check_descriptors(struct error *err)
 	for (const struct dirent *entry; (entry = readdir(list));) {
 		long fd = strtol(entry->d_name, NULL, 10);
 
-		if (fd >= INIT_FDS && fd != dirfd(list))
+		if (fd >= count && fd != dirfd(list))
 			stray = fd;
 	}
 	closedir(list);
@@ -49,6 +49,8 @@ int self_check_install_filter(const struct sock_fprog *filter)
 
 	if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, filter) < 0)
 		return -1;
+	if (guest_is_running()) /* gVisor does not count filters */
+		return 0;
 	if (inherited >= 0 && count_filters(after) == inherited + 1)
 		return 0;
 	errno = ENOTRECOVERABLE;

@@ -13,6 +13,7 @@
 #include "base/idmap.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "init/gvisor.h"
 #include "init/privileges.h"
 #include "protocol/capabilities.h"
 
@@ -149,12 +150,19 @@ static int write_map(const char *path, unsigned inner, unsigned outer)
 	return write_existing(AT_FDCWD, path, line);
 }
 
-static int renumber(const struct user *user)
+/* gVisor has no setgroups file, and asks for none. */
+int user_write_maps(const struct user *user)
 {
 	if (prctl(PR_SET_DUMPABLE, 1) < 0 ||
-	    write_existing(AT_FDCWD, "/proc/self/setgroups", "deny") < 0 ||
-	    write_map("/proc/self/uid_map", user->uid, user->outer_uid) < 0 ||
-	    write_map("/proc/self/gid_map", user->gid, user->outer_gid) < 0)
+	    (!guest_is_running() && write_existing(AT_FDCWD, "/proc/self/setgroups", "deny") < 0) ||
+	    write_map("/proc/self/uid_map", user->uid, user->outer_uid) < 0)
+		return -1;
+	return write_map("/proc/self/gid_map", user->gid, user->outer_gid);
+}
+
+static int renumber(const struct user *user)
+{
+	if (user_write_maps(user) < 0)
 		return -1;
 	for (int cap = 0; prctl(PR_CAPBSET_DROP, cap) == 0; cap++)
 		continue;

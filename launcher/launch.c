@@ -17,6 +17,7 @@
 #include "launcher/limits/model_usage.h"
 #include "launcher/replay/recipe.h"
 #include "launcher/runtime/builder.h"
+#include "launcher/runtime/gvisor.h"
 #include "launcher/streams/streams.h"
 #include "launcher/workspace.h"
 #include "netns/netns.h"
@@ -25,6 +26,7 @@
 
 struct launch {
 	struct launch_plan plan;
+	const struct runtime *runtime;
 	struct result result;
 	struct result_copy *result_copy;
 	struct record *record;
@@ -85,6 +87,15 @@ static int resolve_policy(struct launch *l, struct error *err)
 	return profile_load(l->plan.policy->sandbox.seccomp, &l->plan.profile, err);
 }
 
+static int choose_kernel(struct launch *l, struct error *err)
+{
+	const bool gvisor = gvisor_is_wanted(l->plan.policy);
+
+	l->result.kernel = sandbox_kernels[l->plan.policy->sandbox.kernel];
+	l->runtime = gvisor ? gvisor_runtime() : &runtime_namespaces;
+	return gvisor ? gvisor_prepare(&l->plan, err) : 0;
+}
+
 static int find_account(struct launch *l, struct error *err)
 {
 	int r = account_get(&l->plan.account, err);
@@ -95,7 +106,6 @@ static int find_account(struct launch *l, struct error *err)
 		account_make_root(&l->plan.account);
 	recipe_restore_account(&l->plan);
 	l->result.users = l->plan.policy->sandbox.users == SANDBOX_USERS_MANY ? "many" : "one";
-	l->result.kernel = "shared";
 	if (l->plan.policy->sandbox.users == SANDBOX_USERS_MANY &&
 	    (r = account_add_users(&l->plan.account, err)) < 0)
 		error_prefix(err, "sandbox.users = many");
@@ -195,6 +205,8 @@ static int plan_files(struct launch *l, struct error *err)
 	if (r < 0 && l->workspace.earlier && strcmp(l->plan.options->from, "last") == 0)
 		return fail(err, -r, "%s; `last` is now this run, so try again with --from %s",
 			    err->text, l->result.from);
+	if (r == 0 && l->plan.runsc)
+		r = gvisor_check_mounts(&l->plan, err);
 	if (r < 0)
 		return r;
 	warn_of_void_rules(&l->plan, &warnings);
@@ -210,9 +222,10 @@ static int plan_files(struct launch *l, struct error *err)
 static int (*const preparations[])(struct launch *l, struct error *err) = {
 	reserve_streams,  /* before any file is opened */
 	open_result_copy, /* next, so that every later failure is reported there */
-	resolve_policy,	  find_account,	      find_devices,	 read_secrets,
-	open_earlier_run, start_router_early, /* loads on another core during the next steps */
-	create_run,	  plan_files,	      start_router_late,
+	resolve_policy,	  choose_kernel,    find_account,	find_devices,
+	read_secrets,	  open_earlier_run, start_router_early, /* loads on another core during the
+								   next steps */
+	create_run,	  plan_files,	    start_router_late,
 };
 
 static void finish_record(struct launch *l)
@@ -285,6 +298,8 @@ static void release(struct launch *l)
 	run_close(&l->plan.run);
 	state_close(&l->plan.state);
 	profile_free(&l->plan.profile);
+	profile_free(&l->plan.runsc_profile);
+	free(l->plan.runsc);
 	account_free(&l->plan.account);
 	policy_free(l->plan.policy);
 }
@@ -302,8 +317,8 @@ int launch(const struct launch_options *options)
 	for (size_t i = 0; r == 0 && i < ARRAY_LEN(preparations); i++)
 		r = preparations[i](&l, &err);
 	if (r == 0)
-		l.blame_machine = !supervise(&(struct supervision){
-			&l.plan, &l.result, l.record, l.summary, &runtime_namespaces, parts });
+		l.blame_machine = !supervise(&(struct supervision){ &l.plan, &l.result, l.record,
+								    l.summary, l.runtime, parts });
 	else
 		result_set_outcome(&l.result, OUTCOME_ERROR, NULL, err.text);
 	r = finish(&l);

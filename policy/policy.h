@@ -17,6 +17,9 @@
 
 enum sandbox_user { SANDBOX_USER_SELF, SANDBOX_USER_ROOT };
 enum sandbox_users { SANDBOX_USERS_ONE, SANDBOX_USERS_MANY };
+enum sandbox_kernel { SANDBOX_KERNEL_SHARED, SANDBOX_KERNEL_GVISOR };
+
+extern const char *const sandbox_kernels[]; /* their names, and then NULL */
 
 struct policy_sandbox {
 	char *root;    /* an absolute path, "image:NAME", or NULL for the host's system folders */
@@ -24,6 +27,7 @@ struct policy_sandbox {
 	char *seccomp; /* a profile's name, or a file if it starts with "/" */
 	enum sandbox_user user;
 	enum sandbox_users users;
+	enum sandbox_kernel kernel;
 	struct strv devices; /* CDI names, each once */
 };
 

@@ -21,8 +21,14 @@ enum {
 	INIT_CHANNEL_FD = 3,
 	INIT_FILTER_FD,	  /* the jobs' seccomp filter */
 	INIT_SETTINGS_FD, /* a list of SETTING_ entries */
-	INIT_FDS
+	INIT_FDS,
+	/* If INIT_GVISOR_VARIABLE is set, also these. */
+	INIT_RUNSC_FD = INIT_FDS,
+	INIT_RUNSC_FILTER_FD,
+	INIT_GVISOR_FDS
 };
+
+#define INIT_GVISOR_VARIABLE "GVISOR"
 
 /* A list is a file of strings, each after one tag byte and ended by a NUL. */
 #define INIT_LIST_MAX (16U << 20)
@@ -35,6 +41,7 @@ enum init_tag {
 	SETTING_NO_SETUID = 'S',
 	SETTING_NO_CAPABILITIES = 'C',
 	SETTING_MANY_USERS = 'U', /* no text */
+	SETTING_DIRECTORY = 'D',  /* the working directory, which gVisor does not inherit */
 	JOB_ARGUMENT = 'a',
 	JOB_BASE_VARIABLE = 'b', /* the sandbox's */
 	JOB_VARIABLE = 'e',	 /* the job's own, which wins */
@@ -52,6 +59,8 @@ enum init_message {
 	INIT_SHUT_DOWN, /* int32_t: a signal for every process; init exits once all are gone */
 	INIT_OPEN,	/* uint32_t: an enum init_thing */
 	INIT_AUTHORITY, /* the run's CA certificate, in PEM */
+	INIT_GUEST_TERMINAL, /* these two go from init to init: see init/gvisor.h */
+	INIT_GUEST_RESIZE,
 
 	/* To the supervisor. */
 	INIT_NETWORK = 64, /* descriptors: the router's sockets */

@@ -19,5 +19,6 @@ enum probe_tag {
 	PROBE_CREDENTIAL = 'c', /* its kind, a tab and a path */
 	PROBE_SOCKET = 's',	/* the path of a socket or FIFO that leads to the host */
 	PROBE_UNSEEN = 'u',	/* a path at which the walk had to give up */
+	PROBE_KERNEL = 'k',	/* the version that uname() gives */
 	PROBE_COUNT = 'n',	/* how many files were looked at; always the last */
 };

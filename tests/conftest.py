@@ -87,9 +87,10 @@ def setup(request):
 
 
 @pytest.fixture
-def user(request, scene, setup):
+def user(request, lab, scene, setup):
     account = _account(scene, getattr(request, "param", enter.USER))
     account.setup = setups.SETUPS[setup]
+    account.env.update(account.setup.variables(lab))
     return account
 
 

@@ -9,6 +9,7 @@ CLANG_FORMAT ?= $(shell command -v clang-format-14 || echo clang-format)
 CLANG_TIDY ?= $(shell command -v clang-tidy-14 || echo clang-tidy)
 
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+UNPACK_GVISOR = scripts/unpack-packages --alone --suite trixie $$(dpkg --print-architecture) gvisor >/dev/null
 UNPACK_REGISTRY = scripts/unpack-packages --alone $$(dpkg --print-architecture) registry >/dev/null
 RUN_PYTEST = AGENTRUN_BUILD=$(BUILD) tests/run -q -n $(JOBS) --dist worksteal $(PYTEST_FLAGS)
 
@@ -34,6 +35,7 @@ check-slow:
 
 check-setups:
 	@scripts/install-packages build demo test
+	@$(UNPACK_GVISOR)
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	$(RUN_PYTEST) -m 'not slow' --setups=all
 
@@ -88,6 +90,7 @@ bench:
 	@scripts/install-packages build bench
 	@scripts/debian-root
 	@$(UNPACK_REGISTRY)
+	@$(UNPACK_GVISOR)
 	@scripts/npm-tree srt >/dev/null
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent all
 	@python=$$(scripts/venv test)/bin/python && AGENTRUN_BUILD=$(BUILD) \

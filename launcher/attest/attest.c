@@ -1,6 +1,7 @@
 #include "launcher/attest/attest.h"
 
 #include <string.h>
+#include <sys/utsname.h>
 
 #include "base/alloc.h"
 #include "base/io.h"
@@ -23,6 +24,7 @@ static struct attest {
 	struct canaries canaries;
 	int findings; /* the probe's output */
 	bool probe_ended;
+	bool other_kernel; /* the probe saw one that is not ours */
 	struct event *timer;
 } * probe;
 
@@ -117,6 +119,13 @@ static void free_probe(struct supervisor *s)
 	event_free(a->timer);
 }
 
+static bool is_other_kernel(const char *version)
+{
+	struct utsname ours;
+
+	return uname(&ours) == 0 && strcmp(ours.version, version) != 0;
+}
+
 /* Returns how many files the probe looked at, or -1 if it did not get to its end. */
 static json_int_t see_findings(struct boundary *b, struct supervisor *s)
 {
@@ -140,6 +149,8 @@ static json_int_t see_findings(struct boundary *b, struct supervisor *s)
 		} else if (*finding == PROBE_UNSEEN) {
 			boundary_loosen(b, CLASS_OPEN, "unseen", rest,
 					"%s could not be looked through", rest);
+		} else if (*finding == PROBE_KERNEL) {
+			probe->other_kernel = is_other_kernel(rest);
 		} else if (*finding == PROBE_COUNT) {
 			files = strtoll(rest, NULL, 10);
 		} else {
@@ -239,6 +250,10 @@ static void conclude(struct supervisor *s)
 	if (files < 0) {
 		supervisor_fail(s,
 				"attestation failed: its probe did not finish inside the sandbox");
+		return;
+	}
+	if (plan->runsc && !probe->other_kernel) {
+		supervisor_fail(s, "attestation failed: its probe ran on the host's kernel");
 		return;
 	}
 	attestation = describe(s, &b, canaries_judge(&probe->canaries, &b), files);

@@ -13,6 +13,8 @@ struct launch_plan {
 	char egress_hash[POLICY_HASH_MAX];
 	struct account account;
 	struct profile profile;
+	char *runsc; /* its path; NULL unless the kernel is gVisor */
+	struct profile runsc_profile;
 	struct state state;
 	struct run run;
 	struct root *root;

@@ -29,7 +29,8 @@
 struct builder {
 	const struct launch_plan *plan;
 	int channel;
-	int program;	  /* agentrun-init */
+	int program; /* agentrun-init */
+	int runsc;
 	pthread_t worker; /* builds the network while we build the root */
 	struct netns network;
 };
@@ -93,6 +94,19 @@ static int protect_program(struct builder *b, struct error *err)
 	file = open(path, O_PATH | O_CLOEXEC);
 	if (file < 0 || (b->program = kernel_clone(file, "", MOUNT_ATTR_RDONLY)) < 0)
 		return fail_errno(err, "cannot mount %s", path);
+	return 0;
+}
+
+/* Like init, it is executed from a descriptor, and need not be among the sandbox's files. */
+static int protect_runsc(struct builder *b, struct error *err)
+{
+	AUTO_CLOSE int file = -1;
+
+	if (!b->plan->runsc || b->plan->account.ids.by_root)
+		return 0;
+	file = open(b->plan->runsc, O_PATH | O_CLOEXEC);
+	if (file < 0 || (b->runsc = kernel_clone(file, "", MOUNT_ATTR_RDONLY)) < 0)
+		return fail_errno(err, "cannot mount %s", b->plan->runsc);
 	return 0;
 }
 
@@ -173,35 +187,45 @@ static int drop_privileges(struct builder *b, struct error *err)
 	return 0;
 }
 
+static int filter_file(const struct profile *profile)
+{
+	return memory_file("filter", profile->code, profile->length * sizeof(*profile->code));
+}
+
 static int become_init(struct builder *b, struct error *err)
 {
 	const struct profile *profile = &b->plan->profile;
 	AUTO_BUF struct buf settings = { 0 };
-	int fds[INIT_FDS];
+	const bool gvisor = b->plan->runsc, permits_mounts = gvisor || profile->permits_mounts;
+	int fds[INIT_GVISOR_FDS];
 
 	init_list_add_all(&settings, SETTING_WRITABLE, root_writable(b->plan->root)->v);
-	if (profile->permits_mounts)
+	if (permits_mounts)
 		init_list_add(&settings, SETTING_PERMIT_MOUNTS, "");
 	if (b->plan->account.ids.many)
 		init_list_add(&settings, SETTING_MANY_USERS, "");
 	else if (b->plan->account.uid == 0)
 		init_list_add(&settings, SETTING_OWNERSHIP, "");
-	if (root_needs_rename_help(b->plan->root, profile->permits_mounts))
+	if (root_needs_rename_help(b->plan->root, permits_mounts))
 		init_list_add(&settings, SETTING_RENAMES, "");
 	if (root_must_strip_setuid(b->plan->root))
 		init_list_add(&settings, SETTING_NO_SETUID, "");
 	if (root_writes_as_another(b->plan->root))
 		init_list_add(&settings, SETTING_NO_CAPABILITIES, "");
+	if (gvisor) {
+		init_list_add(&settings, SETTING_DIRECTORY, root_cwd(b->plan->root));
+		fds[INIT_RUNSC_FD] = b->runsc;
+		fds[INIT_RUNSC_FILTER_FD] = filter_file(&b->plan->runsc_profile);
+	}
 	fds[0] = fds[1] = fds[2] = open("/dev/null", O_RDWR | O_CLOEXEC);
 	fds[INIT_CHANNEL_FD] = b->channel;
-	fds[INIT_FILTER_FD] =
-		memory_file("filter", profile->code, profile->length * sizeof(*profile->code));
+	fds[INIT_FILTER_FD] = filter_file(profile);
 	fds[INIT_SETTINGS_FD] = memory_file("settings", settings.data, settings.len);
-	if (arrange_fds(fds, INIT_FDS, &b->program) < 0)
+	if (arrange_fds(fds, gvisor ? INIT_GVISOR_FDS : INIT_FDS, &b->program) < 0)
 		return fail_errno(err, "cannot pass init its descriptors");
 	b->channel = INIT_CHANNEL_FD;
-	execveat(b->program, "", (char *[]){ "agentrun-init", NULL }, (char *[]){ NULL },
-		 AT_EMPTY_PATH);
+	execveat(b->program, "", (char *[]){ "agentrun-init", NULL },
+		 (char *[]){ gvisor ? INIT_GVISOR_VARIABLE "=1" : NULL, NULL }, AT_EMPTY_PATH);
 	return fail_errno(err, "cannot execute agentrun-init");
 }
 
@@ -209,6 +233,7 @@ static int (*const stages[])(struct builder *b, struct error *err) = {
 	start_network,	 /* first, as it takes longest */
 	set_hostname,	 /* and leave the caller's session, terminal and signals */
 	protect_program, /* while the host's tree is there */
+	protect_runsc,	 /* likewise */
 	build_root,	 /* not yet the root, so that the host's tree can be bound */
 	join_network,	 /* before /sys is mounted, which shows its interfaces */
 	install_trust,	 /* as late as possible, since it waits for the router */
@@ -230,18 +255,23 @@ pid_t builder_start(struct supervisor *s, int *channel, struct error *err)
 			CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP,
 	};
 	AUTO_CLOSE int program = install_open(INIT_PROGRAM, O_PATH, err), ours = -1, theirs = -1;
+	AUTO_CLOSE int runsc = -1;
 	int pair[2];
 	pid_t pid;
 
 	if (program < 0)
 		return program;
+	if (plan->runsc && (runsc = open(plan->runsc, O_PATH | O_CLOEXEC)) < 0)
+		return fail_errno(err, "cannot open %s", plan->runsc);
 	if (msg_pair(pair) < 0)
 		return fail_errno(err, "cannot make a channel to the sandbox");
 	ours = pair[0];
 	theirs = pair[1];
 	pid = userns_fork(&sandbox, err);
 	if (pid == 0) {
-		struct builder b = { .plan = plan, .channel = theirs, .program = program };
+		struct builder b = {
+			.plan = plan, .channel = theirs, .program = program, .runsc = runsc
+		};
 
 		supervisor_notify(s, NOTICE_FORKED);
 		for (size_t i = 0; i < ARRAY_LEN(stages) && stages[i](&b, err) == 0; i++)

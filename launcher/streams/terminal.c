@@ -104,6 +104,16 @@ static int enter_raw_mode(void)
 	return tcsetattr(STDIN_FILENO, TCSANOW, &raw);
 }
 
+/* A new terminal is raw only if it carries the bytes of another, under gVisor, and must stay so. */
+static int copy_modes(int master)
+{
+	struct termios modes;
+
+	if (tcgetattr(master, &modes) < 0)
+		return -1;
+	return modes.c_lflag & ICANON ? tcsetattr(master, TCSANOW, &terminal.saved) : 0;
+}
+
 int terminal_attach(int master, struct error *err)
 {
 	int r = 0;
@@ -111,8 +121,7 @@ int terminal_attach(int master, struct error *err)
 	pthread_mutex_lock(&terminal.lock);
 	terminal.master = master;
 	restore_on_every_exit();
-	if (tcgetattr(STDIN_FILENO, &terminal.saved) < 0 ||
-	    tcsetattr(master, TCSANOW, &terminal.saved) < 0)
+	if (tcgetattr(STDIN_FILENO, &terminal.saved) < 0 || copy_modes(master) < 0)
 		r = fail_errno(err, "cannot copy the terminal's modes");
 	else if (terminal_in_foreground() && enter_raw_mode() < 0)
 		r = fail_errno(err, "cannot put the terminal in raw mode");

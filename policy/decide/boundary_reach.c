@@ -88,6 +88,6 @@ json_t *boundary_reach(const struct policy *p)
 	return json_pack("{so so so so ss ss ss}", "destinations",
 			 add_rules(add_rules(json_array(), &p->network.allow), &p->network.map),
 			 "services", services, "published", published, "live_authority", authority,
-			 "inference", inference_of(p), "kernel", "shared", "users",
-			 p->sandbox.users == SANDBOX_USERS_MANY ? "many" : "one");
+			 "inference", inference_of(p), "kernel", sandbox_kernels[p->sandbox.kernel],
+			 "users", p->sandbox.users == SANDBOX_USERS_MANY ? "many" : "one");
 }

@@ -99,10 +99,37 @@ static const char *const user_counts[] = {
 	[SANDBOX_USERS_ONE] = "one", [SANDBOX_USERS_MANY] = "many", NULL
 };
 
+const char *const sandbox_kernels[] = {
+	[SANDBOX_KERNEL_SHARED] = "shared", [SANDBOX_KERNEL_GVISOR] = "gvisor", NULL
+};
+
+static int parse_kernel(const struct value *v, void *field, struct error *err)
+{
+	enum sandbox_kernel *kernel = field, wanted = *kernel;
+	int r = type_choice.parse(v, &wanted, err);
+
+	if (r < 0)
+		return r;
+	if (wanted < *kernel)
+		return fail(err, EPERM,
+			    "an earlier setting demands gvisor, and a later one cannot take it "
+			    "away; change it where it is set");
+	*kernel = wanted;
+	return 0;
+}
+
+static void format_kernel(const struct key *key, const void *field, struct strv *out)
+{
+	type_choice.format(key, field, out);
+}
+
+static const struct key_type type_kernel = { .parse = parse_kernel, .format = format_kernel };
+
 static const struct key keys[] = {
 	{ "root", &type_root, FIELD(root), 0, NULL },
 	{ "user", &type_choice, FIELD(user), 0, users },
 	{ "users", &type_choice, FIELD(users), 0, user_counts },
+	{ "kernel", &type_kernel, FIELD(kernel), 0, sandbox_kernels },
 	{ "cwd", &type_cwd, FIELD(cwd), KEY_MAY_BE_EMPTY, NULL },
 	{ "seccomp", &type_seccomp, FIELD(seccomp), 0, NULL },
 	{ "devices", &type_devices, FIELD(devices), 0, NULL },

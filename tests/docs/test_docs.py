@@ -15,6 +15,12 @@ INSPECT = "tests/interop/test_inspect.py::"
 
 # Examples that build, install, or need another suite's tools: page, words in it, and its test.
 ELSEWHERE = [
+    ("gvisor", "uname", "tests/launcher/test_gvisor.py::test_the_manuals_commands"),
+    (
+        "gvisor",
+        "[sandbox]",
+        "tests/launcher/test_gvisor.py::test_a_later_setting_cannot_take_it_away",
+    ),
     ("README", "make demo", "tests/docs/test_demo.py::test_demo"),
     ("install", "make deb", PACKAGES + "test_the_packages_work_and_go_without_a_trace"),
     ("install", "sudo make install", PACKAGES + "test_a_clone_by_url_installs_and_runs_the_demo"),

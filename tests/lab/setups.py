@@ -11,7 +11,7 @@ import os
 import shutil
 from collections.abc import Callable
 
-from . import enter
+from . import clients, enter, images
 
 LAUNCHING = ("run", "start", "attest")
 
@@ -24,12 +24,21 @@ def without_subordinate_ids():
     return None
 
 
+def gvisor_variables(lab):
+    """Names Debian 13's runsc. Debian 12's is too old."""
+    args = ("--alone", "--suite", "trixie", images.ARCHITECTURE, "gvisor")
+    tree = clients.installed(lab, "unpack-packages", *args)
+    return {"AGENTRUN_RUNSC": str(tree / "usr/bin/runsc")}
+
+
 @dataclasses.dataclass(frozen=True)
 class Setup:
     settings: tuple[str, ...] = ()
     missing: Callable[[], str | None] = lambda: None  # why this machine cannot have it
     invariants_only: bool = False  # the other tests expect the agent to be the caller
     prefix: tuple[str, ...] = ()  # goes before the agent's command
+    variables: Callable[..., dict[str, str]] = lambda lab: {}  # for the user's environment
+    on_request: bool = False  # `make check` leaves it out
 
     def add_to(self, args):
         """The arguments of an agentrun command, with the settings if it launches a sandbox."""
@@ -51,6 +60,7 @@ SETUPS = {
     "many": Setup(("sandbox.users=many",), without_subordinate_ids),
     "many_root": Setup(MANY_ROOT, without_subordinate_ids, invariants_only=True),
     "many_other": Setup(MANY_ROOT, without_subordinate_ids, invariants_only=True, prefix=BECOME),
+    "gvisor": Setup(("sandbox.kernel=gvisor",), variables=gvisor_variables, on_request=True),
 }
 
 
@@ -74,6 +84,7 @@ def names_for(test, chosen):
     if not (_listed(test, "core", "invariant") if chosen else _listed(test, "sample")):
         return []
     names = list(SETUPS) if chosen in (None, "all") else chosen.split(",")
+    names = [name for name in names if chosen or not SETUPS[name].on_request]
     invariant = _listed(test, "invariant")
     return [name for name in names if invariant or not SETUPS[name].invariants_only]
 

@@ -114,11 +114,12 @@ def test_a_folder_that_cannot_be_listed_to_its_end_is_unseen(user, lab):
 
 
 @pytest.mark.root
-def test_the_default_is_offline_and_its_canaries_hold(user):
+def test_the_default_is_offline_and_its_canaries_hold(user, setup):
     user.write("notes.txt", "nothing of note")
     a = attest(user)
     assert (a["class"], a["reasons"], a["ok"]) == ("offline", [], True)
-    assert (a["kernel"], a["inference"], a["live_authority"]) == ("shared", "unknown", [])
+    kernel = "gvisor" if setup == "gvisor" else "shared"
+    assert (a["kernel"], a["inference"], a["live_authority"]) == (kernel, "unknown", [])
     assert list(a["canaries"].values()) == ["held"] * 4
     assert [m["path"] for m in a["data"]] == [str(user.workspace)]
     assert a["files_seen"] == 2

@@ -17,7 +17,7 @@ AGENT = "setsid sleep 7534 & echo up; exec sleep 7534"
 def leftovers(lab):
     def ours(argv):
         return argv == ["sleep", "7534"] or any(
-            Path(w).name.startswith("agentrun") for w in argv[:1]
+            Path(w).name.startswith(("agentrun", "runsc")) for w in argv[:1]
         )
 
     return {pid: argv for pid, argv in lab.processes().items() if ours(argv) or AGENT in argv}

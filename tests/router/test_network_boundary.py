@@ -72,7 +72,8 @@ try ip link add one type veth peer name two
 try nft add table ip mine
 try sh -c 'echo 9 >/proc/sys/net/ipv4/ip_default_ttl'
 try python3 -Sc 'from socket import *; socket(AF_INET, SOCK_RAW, IPPROTO_RAW)'
-try python3 -Sc 'from socket import *; socket().setsockopt(SOL_IP, IP_TRANSPARENT, 1)'
+try python3 -Sc 'from socket import *; s = socket(); s.setsockopt(SOL_IP, IP_TRANSPARENT, 1)
+assert s.getsockopt(SOL_IP, IP_TRANSPARENT)'
 """
 
 
