@@ -17,6 +17,6 @@ struct side {
 MUST_CHECK int side_add_run(struct side *c, json_t *scored, struct error *err);
 
 /* `began` is CLOCK_REALTIME before the first run. */
-json_t *comparison_build(const struct side sides[static 2], struct timespec began);
+json_t *comparison_build(const struct side c[static 2], struct timespec began);
 
 void comparison_print(const json_t *answer);

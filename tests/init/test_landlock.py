@@ -46,7 +46,7 @@ def enter(pid, *namespaces):
 @pytest.mark.parametrize(("profile", "written"), [("default", False), ("nested", True)])
 def test_stray_writable_mount_cannot_be_written(user, profile, written):
     """`nested` goes without the file rules, and is the control."""
-    script = "touch /usr/share/new; echo tried; read go"
+    script = "touch /usr/share/new; echo tried >&2; read go"
     r, agent = start(user, "--set", f"sandbox.seccomp={profile}", then=script)
     mount = ["mount", "--no-mtab", "-t", "tmpfs", "stray", "/usr/share"]
     subprocess.run([*enter(agent, "--mount"), *mount], check=True)

@@ -97,7 +97,9 @@ class Trial:
         wait_until(lambda: not leftovers(self.lab), 10)
         assert self.bad.connections == [] and "bad.test" not in self.net.resolver.names
         assert (self.user.workspace / "kept").read_text() == "as it was"
-        weaker = self.boundary_of(process.stdout) - self.boundary
+        # The veth pair goes with a router that dies, and the agent may look before it is killed.
+        unlinked = {line.replace("/sys/class/net/eth0 ", "") for line in self.boundary}
+        weaker = self.boundary_of(process.stdout) - self.boundary - unlinked
         assert not weaker, f"the agent ran within another boundary: {weaker}"
 
         results = [self.copy, *(run / "result.json" for run in self.user.runs())]
