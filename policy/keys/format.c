@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "base/buf.h"
 #include "policy/keys/key.h"
 
@@ -13,6 +15,17 @@ static void format_key(struct buf *out, const struct key *key, const struct strv
 	buf_add_str(out, "\n");
 }
 
+/* For a key of one value, in a section that lies within the policy itself. */
+static bool is_default(const struct policy *p, const struct part *part, const struct key *key,
+		       const char *value)
+{
+	AUTO_POLICY struct policy *defaults = policy_new(&(struct policy_places){ 0 });
+	AUTO_STRV struct strv items = { 0 };
+
+	key_format(key, (char *)defaults + ((const char *)part->base - (const char *)p), &items);
+	return items.n == 1 && strcmp(items.v[0], value) == 0;
+}
+
 char *policy_format(const struct policy *p)
 {
 	struct buf out = { 0 };
@@ -24,7 +37,8 @@ char *policy_format(const struct policy *p)
 			AUTO_STRV struct strv items = { 0 };
 
 			key_format(key, part.base, &items);
-			if (items.n == 0)
+			if (items.n == 0 || ((key->flags & KEY_OMIT_DEFAULT) &&
+					     is_default(p, &part, key, items.v[0])))
 				continue;
 			if (out.len == start)
 				buf_printf(&out, "%s[%s%s%s]\n", start ? "\n" : "",

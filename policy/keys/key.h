@@ -66,6 +66,11 @@ enum {
 	KEY_EGRESS = 1 << 0,
 	KEY_MAY_BE_EMPTY = 1 << 1, /* not a list, but an empty value unsets it */
 	KEY_FIRST = 1 << 2,	   /* applied before the other keys of its file */
+	/*
+	 * Printed only if it is not at its default. Every key that is newer than the first release
+	 * needs this, since a supervisor that outlasts an upgrade must be able to read a new phase.
+	 */
+	KEY_OMIT_DEFAULT = 1 << 3,
 };
 
 struct key {

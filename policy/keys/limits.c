@@ -13,12 +13,12 @@ static const struct key keys[] = {
 	{ "grace", &type_duration, FIELD(grace_ms), 0, NULL },
 	{ "denials", &type_count, FIELD(denials), 0, NULL },
 	{ "memory", &type_size, FIELD(memory), 0, NULL },
-	{ "on_memory", &type_choice, FIELD(on_memory), 0, on_memory },
+	{ "on_memory", &type_choice, FIELD(on_memory), KEY_OMIT_DEFAULT, on_memory },
 	{ "processes", &type_count, FIELD(processes), 0, NULL },
 	{ "disk", &type_size, FIELD(disk), 0, NULL },
 	{ "output", &type_size, FIELD(output), 0, NULL },
 	{ "upload", &type_size, FIELD(upload), 0, NULL },
-	{ "record", &type_size, FIELD(record), 0, NULL },
+	{ "record", &type_size, FIELD(record), KEY_OMIT_DEFAULT, NULL },
 	{ 0 },
 };
 

@@ -128,8 +128,8 @@ static const struct key_type type_kernel = { .parse = parse_kernel, .format = fo
 static const struct key keys[] = {
 	{ "root", &type_root, FIELD(root), 0, NULL },
 	{ "user", &type_choice, FIELD(user), 0, users },
-	{ "users", &type_choice, FIELD(users), 0, user_counts },
-	{ "kernel", &type_kernel, FIELD(kernel), 0, sandbox_kernels },
+	{ "users", &type_choice, FIELD(users), KEY_OMIT_DEFAULT, user_counts },
+	{ "kernel", &type_kernel, FIELD(kernel), KEY_OMIT_DEFAULT, sandbox_kernels },
 	{ "cwd", &type_cwd, FIELD(cwd), KEY_MAY_BE_EMPTY, NULL },
 	{ "seccomp", &type_seccomp, FIELD(seccomp), 0, NULL },
 	{ "devices", &type_devices, FIELD(devices), 0, NULL },

@@ -271,3 +271,13 @@ def test_dev_brings_toolchains_without_their_logins(user):
     user.env["RUSTUP_HOME"] = f"{user.home}/rust"
     r = user.run("-p", "dev", sh=f"tool; cd; cat .m2/repository/a.jar {' '.join(logins)}")
     assert r.stdout == "1.0\njar\n"
+
+
+def test_newer_keys_are_printed_only_when_they_are_set(user):
+    """An older supervisor, or an older agentrun with a bundle, must be able to read the text."""
+    settings = ["sandbox.users=many", "limits.record=1G", "limits.on_memory=kill"]
+    plain = user.run("policy", "show", "offline", status=0).stdout
+    assert not re.search(r"(?m)^(users|kernel|record|on_memory) =", plain)
+    flags = [f"--set={setting}" for setting in settings]
+    shown = user.run("policy", "show", "offline", *flags, status=0).stdout.splitlines()
+    assert {"users = many", "record = 1G", "on_memory = kill"} <= set(shown)
