@@ -233,7 +233,7 @@ def test_mirrors_come_first_and_get_no_login_of_the_registrys(user, net):
         location = '{mirror.host}/cache'
         insecure = true
         [[registry]]
-        prefix = "docker.io/banned"
+        prefix = "Docker.IO/banned"
         blocked=true
     """
     file = user.write(

@@ -106,13 +106,16 @@ static int read_registries(json_t *registries, struct error *err)
 static size_t prefix_length(const json_t *table, const char *name)
 {
 	const char *prefix = json_get_text(table, "prefix", "");
-	AUTO_FREE char *host = xstrndup(name, strcspn(name, "/"));
-	const char *rest;
+	const char *start = *prefix ? prefix : json_get_text(table, "location", "");
+	const size_t host = strcspn(name, "/"), len = strlen(start);
 
+	/* Host names have no case, and repositories are all in lower case. */
 	if (text_after(prefix, "*."))
-		return text_ends_with(host, prefix + 1) ? strlen(host) : 0;
-	rest = text_after(name, *prefix ? prefix : json_get_text(table, "location", ""));
-	return rest && strchr("/", *rest) ? (size_t)(rest - name) : 0;
+		return host >= len && strncasecmp(name + host - (len - 1), prefix + 1, len - 1) ==
+					       0 ?
+			       host :
+			       0;
+	return strncasecmp(name, start, len) == 0 && strchr("/", name[len]) ? len : 0;
 }
 
 static bool is_set(const json_t *table, const char *key)
