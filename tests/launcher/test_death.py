@@ -42,7 +42,7 @@ def kill_at_random(lab, user, times):
     control = user.spawn(sh=AGENT)
     control.wait_for("up")
     start_up = time.monotonic() - begun
-    assert len(leftovers(lab)) >= 4
+    wait_until(lambda: len(leftovers(lab)) >= 4)  # one that is amid an exec has no arguments
     control.signal(signal.SIGKILL)
 
     moments = random.Random(2)
