@@ -1,7 +1,5 @@
 """A fork of a sandbox that has changed 100 files, beside a plain start, for two sizes of image."""
 
-import time
-
 from lab import images
 
 from .harness import Figure
@@ -15,18 +13,12 @@ def compare(bench, files):
     flags = images.add(user, f"fork{files}", *entries)
     parent = user.run("start", *flags, status=0).stdout.strip()
     user.run("exec", parent, sh=CHANGE, status=0)
-
-    def timed(*command):
-        began = time.perf_counter()
-        run = user.run(*command, "--rm", status=0).stdout.strip()
-        took = (time.perf_counter() - began) * 1000
-        user.run("stop", run)
-        return took
-
-    ours, theirs = bench.alternate(
-        bench.size(30, quick=2), lambda: timed("fork", parent), lambda: timed("start", *flags)
+    ours, theirs = bench.time_commands(
+        bench.size(50, quick=2),
+        [bench.lab.agentrun, "fork", parent],
+        [bench.lab.agentrun, "start", *flags],
     )
-    user.run("stop", parent, status=0)
+    user.run("stop", *(run.name for run in user.runs()), status=0)
     return Figure(f"fork, image of {files:,} files", "ms", ours, "start", theirs, ("<=", 3))
 
 

@@ -63,7 +63,8 @@ class Bench:
         stopwatch = self.lab.compile("tests/bench/stopwatch.c")
         words = [word for command in commands for word in (*command, ";")]
         done = self.user.host(stopwatch, rounds, *words, status=0, timeout=600)
-        rows = [line.split() for line in done.stdout.splitlines()]
+        # A command may print a word of its own, such as the id of a run.
+        rows = [line.split() for line in done.stdout.splitlines() if " " in line]
         return [
             [float(ms) for command, ms in rows if int(command) == i] for i in range(len(commands))
         ]
