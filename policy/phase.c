@@ -23,7 +23,7 @@ static bool same_value(const struct key *key, const void *a, const void *b)
 
 int phase_check(const struct policy *current, const struct policy *next, struct error *err)
 {
-	static const struct policy_network unset;
+	static const struct policy_network unset = { .ask_timeout_ms = ASK_TIMEOUT_MS };
 
 	for (const struct key *key = section_network.keys; key->name; key++)
 		if (key->type != &type_rules && strcmp(key->name, "widen") != 0 &&
@@ -44,7 +44,7 @@ struct policy phase_preview(const struct policy *current, const struct policy *n
 		if (key->type == &type_rules)
 			memcpy((char *)&view.network + key->offset,
 			       (const char *)&next->network + key->offset, sizeof(struct rules));
-	view.network.widen = next->network.widen;
+	view.network.widen = current->network.ask ? WIDEN_YES : next->network.widen;
 	view.services = next->services;
 	view.service_hosts = next->service_hosts;
 	return view;

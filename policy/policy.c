@@ -44,6 +44,7 @@ struct policy *policy_new(const struct policy_places *places)
 
 	*p = (struct policy){ .sandbox.seccomp = xstrdup("default"),
 			      .monitor.timeout_ms = MONITOR_TIMEOUT_MS,
+			      .network.ask_timeout_ms = ASK_TIMEOUT_MS,
 			      .limits = default_limits };
 	p->cwd = places ? copy_or_null(places->cwd) : getcwd(NULL, 0);
 	p->home = copy_or_null(places ? places->home : caller_home());

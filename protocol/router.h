@@ -52,6 +52,8 @@ enum router_message {
 	ROUTER_CUT,	      /* let no connection last; answered by a `cut` event */
 	ROUTER_RESTORE,	      /* undoes CUT */
 	ROUTER_APPROVAL,      /* struct router_approval */
+	ROUTER_ASK,	      /* from now on, network.ask applies */
+	ROUTER_ANSWER,	      /* an enum router_answer as one byte, then an `ask` event's target */
 
 	/* To the supervisor. */
 	ROUTER_READY = 64, /* locked down and listening */
@@ -76,6 +78,8 @@ struct router_approval {
 	uint64_t request;
 	uint64_t allow;
 };
+
+enum router_answer { ROUTER_ANSWER_NO, ROUTER_ANSWER_ONCE };
 
 /* How many joins may await their answer. Each has a slot below this. */
 #define ROUTER_JOINS_MAX 32

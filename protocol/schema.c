@@ -71,6 +71,7 @@ const struct schema_event schema_events[] = {
 		F(arguments_bytes, OPT | NUMBER), F(arguments_sha256, OPT | TEXT)) } },
 	{ "approval", FROM_ROUTER, { request, FIELDS(
 		F(target, TEXT), F(rule, TEXT), F(length, NUMBER), F(body, OPT | TEXT)) } },
+	{ "ask", FROM_ROUTER, { FIELDS(F(target, TEXT), F(timeout_ms, NUMBER)) } },
 	{ "cut", FROM_ROUTER, { FIELDS(F(connections, NUMBER)) } },
 	{ "unrecorded", FROM_ROUTER, { FIELDS(F(target, TEXT), F(kind, TEXT)) } },
 	{ "divergence", FROM_ROUTER, { FIELDS(
@@ -106,7 +107,9 @@ const struct schema_event schema_events[] = {
 		F(errno, OPT | NUMBER)) } },
 	{ "faked_user", FROM_SUPERVISOR, { FIELDS(F(by, TEXT), F(user, TEXT)) } },
 	{ "policy", FROM_SUPERVISOR, { FIELDS(
-		F(previous_hash, TEXT), F(egress_hash, TEXT), F(change, TEXT), F(file, TEXT)) } },
+		F(previous_hash, TEXT), F(egress_hash, TEXT), F(change, TEXT), F(file, TEXT),
+		F(answer, OPT | TEXT), F(destinations, OPT | LIST)) } },
+	{ "extend", FROM_SUPERVISOR, { FIELDS(F(added_ms, NUMBER), F(limit_ms, NUMBER)) } },
 	{ "quarantine", FROM_SUPERVISOR, { FIELDS(
 		F(by, TEXT), F(message, OPT | TEXT), F(tasks, NUMBER), F(connections, NUMBER),
 		F(took_ms, NUMBER)) } },

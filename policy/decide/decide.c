@@ -143,8 +143,10 @@ static enum claims_check claims_check_for(const struct policy *p, const struct v
 	return CLAIMS_UNCHECKED;
 }
 
-static struct verdict judge_target(const struct policy *p, const struct target *t,
-				   const struct host_addresses *local)
+/* `fallback`, unless NULL, allows what no rule matches. */
+static struct verdict judge_target_or(const struct policy *p, const struct target *t,
+				      const struct host_addresses *local,
+				      const struct rule *fallback)
 {
 	const struct policy_network *net = &p->network;
 	struct verdict v = forbidden(net, t);
@@ -165,7 +167,7 @@ static struct verdict judge_target(const struct policy *p, const struct target *
 	r = rules_match_host(&net->map, t);
 	if (r)
 		return refuse(REASON_CLAIMED, r);
-	r = rules_match(&net->allow, t);
+	r = rules_match(&net->allow, t) ?: fallback;
 	if (!r)
 		return refuse(REASON_NOT_ALLOWED, NULL);
 
@@ -180,6 +182,12 @@ static struct verdict judge_target(const struct policy *p, const struct target *
 	return v;
 }
 
+static struct verdict judge_target(const struct policy *p, const struct target *t,
+				   const struct host_addresses *local)
+{
+	return judge_target_or(p, t, local, NULL);
+}
+
 struct verdict decide_connect(const struct policy *p, const struct target *t,
 			      const struct host_addresses *local)
 {
@@ -187,6 +195,24 @@ struct verdict decide_connect(const struct policy *p, const struct target *t,
 
 	if (v.allow && !v.service)
 		v.check_claims = claims_check_for(p, &v);
+	return v;
+}
+
+/* Stands for the user's yes to one host, on any TCP port. */
+static const struct rule by_answer = { .proto = PROTO_TCP,
+				       .ports = { 1, UINT16_MAX },
+				       .text = (char *)"ask = yes" };
+
+struct verdict decide_granted(const struct policy *p, const struct target *t,
+			      const struct host_addresses *local)
+{
+	bool may_ask = p->network.ask && t->proto == PROTO_TCP && t->port;
+	struct verdict v = judge_target_or(p, t, local, may_ask ? &by_answer : NULL);
+
+	if (v.allow && !v.service)
+		v.check_claims = claims_check_for(p, &v);
+	if (v.rule == by_answer.text)
+		v.reason = REASON_ASK;
 	return v;
 }
 
@@ -302,6 +328,19 @@ struct verdict decide_lookup(const struct policy *p, const char *name)
 		return refuse(REASON_TRIPWIRE, r);
 	r = rules_match_host(&net->deny, &t);
 	return refuse(r ? REASON_DENIED : REASON_NOT_ALLOWED, r);
+}
+
+bool decide_may_ask_about(const struct policy *p, const char *name)
+{
+	const struct policy_network *net = &p->network;
+	const struct target t = { .name = name };
+	struct closed_ports closed = { 0 };
+
+	if (!net->ask || is_localhost(name) || rules_match_host(&net->tripwire, &t) ||
+	    rules_match_host(&p->service_hosts, &t) || rules_match_host(&net->map, &t))
+		return false;
+	rules_find(&net->deny, &t, close_ports, &closed);
+	return has_open_port(&by_answer, &closed);
 }
 
 struct verdict decide_request(const struct service *service, const char *method,

@@ -12,6 +12,7 @@
 
 #define REASON_ALLOWED "allowed"	 /* by an allow rule */
 #define REASON_MAPPED "mapped"		 /* by a map rule */
+#define REASON_ASK "ask"		 /* left to the user, under network.ask */
 #define REASON_SERVICE "service"	 /* each request is judged by decide_request() */
 #define REASON_TRIPWIRE "tripwire"	 /* the run must be aborted */
 #define REASON_DENIED "denied"		 /* by a deny rule */
@@ -62,6 +63,13 @@ struct verdict {
 struct verdict decide_lookup(const struct policy *p, const char *name);
 
 struct verdict decide_connect(const struct policy *p, const struct target *t,
+			      const struct host_addresses *local);
+
+/* Under network.ask: whether a name that decide_lookup() refuses has a port to ask about. */
+bool decide_may_ask_about(const struct policy *p, const char *name);
+
+/* Under network.ask: the verdict once the user has said yes. If it refuses, nobody is asked. */
+struct verdict decide_granted(const struct policy *p, const struct target *t,
 			      const struct host_addresses *local);
 
 /*

@@ -287,6 +287,8 @@ static const struct rule_kind closes = { read_wide, true }, ranges = { read_priv
 
 static const char *const widenings[] = { [WIDEN_NO] = "no", [WIDEN_YES] = "yes", NULL };
 
+static const char *const askings[] = { [ASK_NO] = "no", [ASK_YES] = "yes", NULL };
+
 static int parse_services(const struct value *v, void *field, struct error *err)
 {
 	return fail(err, EINVAL,
@@ -316,6 +318,8 @@ static const struct key keys[] = {
 	{ "resolver", &type_resolvers, 0, KEY_MAY_BE_EMPTY, NULL },
 	{ "ca", &type_paths, FIELD(ca), 0, NULL },
 	{ "widen", &type_choice, FIELD(widen), KEY_EGRESS, widenings },
+	{ "ask", &type_choice, FIELD(ask), KEY_OMIT_DEFAULT, askings },
+	{ "ask_timeout", &type_timeout, FIELD(ask_timeout_ms), KEY_OMIT_DEFAULT, NULL },
 	{ "publish", &type_publish, FIELD(publish), KEY_EGRESS, NULL },
 	{ "proxy", &type_proxy, FIELD(proxy), KEY_MAY_BE_EMPTY, NULL },
 	{ "proxy_secret", &type_secret, FIELD(proxy_secret), KEY_MAY_BE_EMPTY, NULL },
@@ -329,6 +333,12 @@ static int finish(struct policy *p, struct error *err)
 	for (const struct key *key = keys; key->name; key++)
 		if (key->type == &type_rules)
 			rules_finish((void *)((char *)&p->network + key->offset));
+	if (p->network.ask)
+		p->network.widen = WIDEN_YES;
+	if (p->network.ask_timeout_ms > ASK_TIMEOUT_MAX_MS)
+		return fail(
+			err, EINVAL,
+			"network.ask_timeout can be 2m at most, since no connection waits longer");
 	if (p->network.proxy_secret.kind != SECRET_NONE && p->network.proxy.port &&
 	    !p->network.proxy.user)
 		return fail(err, EINVAL,

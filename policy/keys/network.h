@@ -70,10 +70,16 @@ struct publications {
 };
 
 enum widen { WIDEN_NO, WIDEN_YES };
+enum ask { ASK_NO, ASK_YES };
+
+#define ASK_TIMEOUT_MS 60000
+#define ASK_TIMEOUT_MAX_MS 120000 /* the sandbox's kernel gives up on a connect() soon after */
 
 struct policy_network {
 	struct rules tripwire, deny, map, allow, private;
-	enum widen widen;
+	enum widen widen; /* `ask` implies it */
+	enum ask ask;
+	uint64_t ask_timeout_ms;
 	struct publications publish;
 	struct endpoint *resolvers; /* none: those of the host */
 	size_t n_resolvers;
