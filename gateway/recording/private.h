@@ -7,6 +7,7 @@
 #include "base/buf.h"
 #include "base/error.h"
 #include "base/sha256.h"
+#include "base/volatile.h"
 #include "gateway/exchange/decompress.h"
 #include "gateway/exchange/exchange.h"
 
@@ -40,21 +41,6 @@ ssize_t body_read(struct body_reader *r, size_t max, struct buf *out);
 
 /* Adds the body to @out, and returns whether that was all of it and at most @max bytes. */
 bool body_read_all(int fd, const json_t *body, size_t max, struct buf *out);
-
-/* volatile.c: replaces what changes on each run, such as dates and request ids, with "#". Pure, and
- * linear. */
-#define VOLATILE_WORD_MAX 160
-
-/* Starts as { 0 }. */
-struct volatile_filter {
-	bool keep_digests; /* long hexadecimal numbers name content here */
-	char word[VOLATILE_WORD_MAX + 1];
-	size_t len;
-	enum { AFTER_OTHER, AFTER_KEY, AFTER_KEY_AND_SIGN, AFTER_DATE, AFTER_LABEL } after;
-};
-
-/* Adds to @out all but a word that may go on. A call with @len 0 ends the text. */
-void volatile_filter_feed(struct volatile_filter *f, const char *data, size_t len, struct buf *out);
 
 /* fingerprint.c: a request's fingerprints, taken as its body streams past. */
 

@@ -1,4 +1,4 @@
-#include "gateway/recording/private.h"
+#include "base/volatile.h"
 
 #include <string.h>
 #include <strings.h>
