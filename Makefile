@@ -29,6 +29,7 @@ TOOLS_PACKAGES = $(KEYS_PACKAGES) libmd libgit2 libarchive zlib
 KEYS_PACKAGES = jansson inih libsodium libcrypto libcap
 SECCOMP_PACKAGES = libseccomp
 CDI_PACKAGES = yaml-0.1 jansson
+DOCKER_PACKAGES = jansson inih libsodium libcap libmd libarchive zlib $(if $(LLHTTP_SOURCES),,libllhttp)
 FETCH_PACKAGES = libcurl jansson libsodium libcap
 PACKAGES = $(sort $(CDI_PACKAGES) $(LAUNCHER_PACKAGES) $(TOOLS_PACKAGES) $(GATEWAY_PACKAGES) $(SECCOMP_PACKAGES) \
 	$(FETCH_PACKAGES))
@@ -64,7 +65,8 @@ objects = $(patsubst %.c,$(OBJ)/%.o,$(filter-out %main.c,$(filter $(1)/%,$(C_SOU
 PROGRAMS = $(BUILD)/bin/agentrun $(LIBEXEC)/agentrun-tools $(LIBEXEC)/agentrun-keys \
 	$(LIBEXEC)/agentrun-init $(LIBEXEC)/agentrun-helper $(LIBEXEC)/agentrun-cdi \
 	$(LIBEXEC)/agentrun-router $(LIBEXEC)/agentrun-gateway \
-	$(LIBEXEC)/agentrun-seccomp $(LIBEXEC)/agentrun-fetch $(LIBEXEC)/agentrun-task-list
+	$(LIBEXEC)/agentrun-seccomp $(LIBEXEC)/agentrun-fetch $(LIBEXEC)/agentrun-task-list \
+	$(LIBEXEC)/agentrun-docker
 DATA = $(patsubst configs/%,$(SHARE)/%,$(wildcard configs/*/*)) \
 	$(patsubst configs/%.profile,$(SHARE)/%.bpf,$(wildcard configs/seccomp/*.profile))
 
@@ -135,10 +137,14 @@ $(OBJ)/llhttp/%.o: $(SYSROOT)/usr/share/llhttp/%.c
 	@mkdir -p $(@D)
 	@$(CC) $(LLHTTP_CPPFLAGS) $(ALL_CFLAGS) $(SANITIZERS) -w -c -o $@ $<
 
-$(OBJ)/gateway.a: $(patsubst $(SYSROOT)/usr/share/%.c,$(OBJ)/%.o,$(LLHTTP_SOURCES))
+$(OBJ)/gateway.a $(OBJ)/docker.a: $(patsubst $(SYSROOT)/usr/share/%.c,$(OBJ)/%.o,$(LLHTTP_SOURCES))
 
 $(LIBEXEC)/agentrun-gateway: $(OBJ)/gateway/main.o $(call archives,gateway router policy protocol base)
 	$(call link,$(SANITIZERS) $(call embedded,$(GATEWAY_PACKAGES)))
+
+$(LIBEXEC)/agentrun-docker: $(OBJ)/docker/main.o $(call archives,docker library evidence store policy \
+		protocol base)
+	$(call link,$(SANITIZERS) -pthread $(call libs,$(DOCKER_PACKAGES)))
 
 $(LIBEXEC)/agentrun-seccomp: $(OBJ)/seccomp/main.o $(call archives,seccomp base)
 	$(call link,$(SANITIZERS) $(call libs,$(SECCOMP_PACKAGES)))

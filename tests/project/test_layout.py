@@ -39,7 +39,7 @@ PRIVILEGED = ("evidence/keys", "launcher/", "netns/", "overlay/mount/", "init/")
 # Our parsers of hostile bytes, and the prefixes of the symbols of other people's.
 PARSERS = ("router/", "gateway/", "cli/replay/bundle_read")
 PARSERS += ("store/image/import/", "store/image/pull/", "store/image/build/")
-FUTURE_PARSERS = ("docker/",)
+PARSERS += ("docker/",)
 PARSING_LIBRARIES = (
     *("ares_", "SSL_", "llhttp_", "nghttp2_", "curl_"),
     *("archive_read_", "git_libgit2_", "inflate", "ZSTD_decompress"),
@@ -118,7 +118,7 @@ class Tree:
         names = {name for side in symbols(program) for name in side[program]}
         owners = [self.owners.get(name, ()) for name in names]
         linked = {module for modules in owners if len(modules) == 1 for module in modules}
-        parsers = {module for module in linked if module.startswith(PARSERS + FUTURE_PARSERS)}
+        parsers = {module for module in linked if module.startswith(PARSERS)}
         parsers |= {lib for lib in PARSING_LIBRARIES if any(n.startswith(lib) for n in names)}
         return {module for module in linked if module.startswith(PRIVILEGED)}, parsers
 

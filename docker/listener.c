@@ -1,0 +1,133 @@
+#include "docker/listener.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "base/alloc.h"
+#include "base/tree.h"
+#include "docker/engine.h"
+#include "docker/resource.h"
+
+#define FOLDER_PREFIX "/agentrun-docker-"
+#define TEMPORARY_PATH_MAX 64 /* leaves room in a socket's address */
+#define CONNECTIONS_MAX 4096
+#define RETRY_ACCEPT_US 10000
+
+static size_t n_connections;
+
+/* A server locks its folder before it writes the policy there, and until it dies. */
+static void sweep(const char *parent)
+{
+	AUTO_FREE char *pattern = xasprintf("%s" FOLDER_PREFIX "??????", parent);
+	glob_t found;
+
+	if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
+		return;
+	for (char **path = found.gl_pathv; *path; path++) {
+		AUTO_CLOSE int fd = open(*path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+		struct stat st;
+
+		if (fd >= 0 && fstat(fd, &st) == 0 && st.st_uid == geteuid() &&
+		    faccessat(fd, "policy.ini", F_OK, 0) == 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
+			(void)!tree_remove(AT_FDCWD, *path, NULL);
+	}
+	globfree(&found);
+}
+
+int folder_make(struct error *err)
+{
+	AUTO_FREE char *real = realpath(getenv("TMPDIR") ?: "/tmp", NULL), *path = NULL;
+	const char *parent = real && strlen(real) <= TEMPORARY_PATH_MAX ? real : "/tmp";
+	int lock;
+
+	sweep(parent);
+	if (!mkdtemp(path = xasprintf("%s" FOLDER_PREFIX "XXXXXX", parent)))
+		return fail_errno(err, "cannot make a folder in %s", parent);
+	engine.folder = take_ptr(path);
+	lock = open(engine.folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (lock < 0 || flock(lock, LOCK_EX) < 0)
+		return fail_errno(err, "cannot lock %s", engine.folder);
+	return 0;
+}
+
+void folder_remove(void)
+{
+	struct error err;
+
+	if (engine.folder && tree_remove(AT_FDCWD, engine.folder, &err) < 0)
+		engine_warn("%s", err.text);
+}
+
+static bool is_abandoned(const struct sockaddr_un *address)
+{
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	struct stat st;
+
+	return lstat(address->sun_path, &st) == 0 && S_ISSOCK(st.st_mode) &&
+	       st.st_uid == geteuid() &&
+	       connect(fd, (const struct sockaddr *)address, sizeof(*address)) < 0 &&
+	       errno == ECONNREFUSED;
+}
+
+int listener_open(struct error *err)
+{
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+	if (strlen(engine.socket) >= sizeof(address.sun_path))
+		return fail(err, ENAMETOOLONG, "%s is too long for a socket: the most is %zu bytes",
+			    engine.socket, sizeof(address.sun_path) - 1);
+	memcpy(address.sun_path, engine.socket, strlen(engine.socket));
+	if (is_abandoned(&address))
+		(void)unlink(engine.socket);
+	if (fd < 0 || fchmod(fd, 0600) < 0 ||
+	    bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    listen(fd, SOMAXCONN) < 0)
+		return fail_errno(err, "cannot listen on %s", engine.socket);
+	return take_fd(&fd);
+}
+
+/* A sandbox has our uid too, so the peer must also share our user namespace. */
+static bool is_caller(int fd)
+{
+	struct ucred peer;
+	socklen_t len = sizeof(peer);
+	struct stat ours, theirs;
+	char path[64];
+
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) < 0 || peer.uid != geteuid())
+		return false;
+	(void)snprintf(path, sizeof(path), "/proc/%d/ns/user", (int)peer.pid);
+	return stat("/proc/self/ns/user", &ours) == 0 && stat(path, &theirs) == 0 &&
+	       ours.st_ino == theirs.st_ino;
+}
+
+static void serve(void *fd)
+{
+	resources_serve((int)(intptr_t)fd);
+	n_connections--;
+}
+
+void listener_accept(int listener)
+{
+	const int fd =
+		n_connections < CONNECTIONS_MAX ? accept4(listener, NULL, NULL, SOCK_CLOEXEC) : -1;
+
+	if (fd < 0)
+		(void)UNLOCKED(usleep(RETRY_ACCEPT_US));
+	else if (is_caller(fd) && engine_thread(serve, (void *)(intptr_t)fd, NULL) == 0)
+		n_connections++;
+	else
+		close(fd);
+}
+
+void listener_close(int *listener)
+{
+	(void)unlink(engine.socket);
+	close_fd(listener);
+}

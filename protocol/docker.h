@@ -1,0 +1,15 @@
+/*
+ * `agentrun docker` executes the server as: PROGRAM DESCRIPTOR [COMMAND...]. The descriptor is of a
+ * file that holds a JSON object, whose texts are from json_from_exact():
+ *
+ *	policy	the text of the resolved policy
+ *	flags	options of `agentrun start`, for every container
+ *	socket	an absolute path; optional
+ *	group	optional
+ *	result	the file for the summary; optional
+ *	quiet
+ *	has_policy	whether the operator gave any
+ */
+#pragma once
+
+#define DOCKER_PROGRAM "agentrun-docker"
