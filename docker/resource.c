@@ -53,7 +53,7 @@ static int take_version(struct request *request, struct error *err)
 	return 0;
 }
 
-static bool matches(const struct endpoint *route, struct request *request)
+static bool matches(const struct api_route *route, struct request *request)
 {
 	const char *star = strchr(route->path, '*');
 	const size_t len = strlen(request->path), fixed = strlen(route->path) - 1;
@@ -71,7 +71,7 @@ static bool matches(const struct endpoint *route, struct request *request)
 static int dispatch(struct request *request, struct error *err)
 {
 	FOR_RESOURCES_WITH(routes, each)
-	for (const struct endpoint *route = (*each)->routes; route->method; route++)
+	for (const struct api_route *route = (*each)->routes; route->method; route++)
 		if (matches(route, request))
 			return (route->streams ? 0 : request_read_json(request, err)) ?:
 				       route->handle(request, err);

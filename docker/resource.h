@@ -13,7 +13,7 @@ struct container;
  * EPERM 403, ENOENT 404, EEXIST and EBUSY 409, EFBIG 413, ENOSYS 501, and any other 500. A failure
  * after the reply has begun breaks the connection.
  */
-struct endpoint {
+struct api_route {
 	const char *method;
 	const char *path; /* one "*" may stand for any text, even with slashes */
 	int (*handle)(struct request *request, struct error *err);
@@ -22,7 +22,7 @@ struct endpoint {
 
 /* Any member may be empty. They are called in the order of resources.def, and may wait. */
 struct resource {
-	const struct endpoint *routes; /* ends with an empty row */
+	const struct api_route *routes; /* ends with an empty row */
 
 	/* Checks and notes what `body` asks for. If anything fails, every `remove` follows. */
 	int (*create)(struct container *c, const json_t *body, json_t *warnings, struct error *err);

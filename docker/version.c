@@ -35,7 +35,7 @@ static int version(struct request *request, struct error *err)
 	return reply_json(request, 200, all);
 }
 
-static const struct endpoint routes[] = {
+static const struct api_route routes[] = {
 	{ "GET", "/_ping", .handle = ping },
 	{ "HEAD", "/_ping", .handle = ping },
 	{ "GET", "/version", .handle = version },
