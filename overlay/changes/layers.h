@@ -7,6 +7,8 @@
 #include "base/strv.h"
 #include "store/run_manifest.h"
 
+#define LIVE_SCRATCH "/run/agentrun-live" /* inside, for the guard of a live workspace */
+
 struct layer {
 	char *name;	 /* of its folder in RUN/files */
 	char *source;	 /* its base on the host */
@@ -26,6 +28,7 @@ struct layers {
 	struct timespec started; /* what the host changed after this, the run may not have seen */
 	struct strv policies;	 /* the host's files that the policy came from */
 	bool workspace;
+	bool live; /* under files.live: the agent wrote to the sources, and there are no folders */
 	struct open_layer *open; /* for layer_top() */
 };
 #define LAYERS_INIT                                                                                \

@@ -76,7 +76,7 @@ void git_setup_plan(struct root *root)
 	AUTO_GIT_PLACE struct git_place place = { 0 };
 
 	FOR_EACH_MOUNT(m, root)
-		if (m->access == ACCESS_WRITE && S_ISDIR(m->st.st_mode))
+		if (m->access == ACCESS_WRITE && !m->live && S_ISDIR(m->st.st_mode))
 			warn_of_hooks(root, m);
 	if (!workspace)
 		return;

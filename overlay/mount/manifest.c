@@ -58,6 +58,16 @@ static json_t *describe_layer(const struct root *root, const struct mount *m)
 			 "repository", m->repository ? json_true() : NULL);
 }
 
+static json_t *describe_live(const struct root *root)
+{
+	json_t *live = json_array();
+
+	FOR_EACH_MOUNT(m, root)
+		if (m->live)
+			json_array_append_new(live, describe_layer(root, m));
+	return live;
+}
+
 int manifest_write(const struct root *root, int layers, struct error *err)
 {
 	const struct strv *sources = &root->request.policy->sources;
@@ -74,6 +84,8 @@ int manifest_write(const struct root *root, int layers, struct error *err)
 		if (mount_is_layered(m))
 			json_array_append_new(m->access == ACCESS_CACHE ? caches : workspace,
 					      describe_layer(root, m));
+	if (root->request.policy->files.live)
+		json_object_set_new(manifest, "live", describe_live(root));
 	for (size_t i = 0; i < sources->n; i++)
 		json_array_append_new(policies, json_from_exact(sources->v[i]));
 	if (profile && *profile == '/')

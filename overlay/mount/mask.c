@@ -57,6 +57,11 @@ static bool any_above(const struct strv *paths, const char *path)
 	return false;
 }
 
+static bool will_be_live(const struct root *root, const struct mount *m)
+{
+	return m->access == ACCESS_WORKSPACE && root->request.policy->files.live;
+}
+
 static int protect(struct root *root, const char *path, const char *what, bool secret,
 		   struct error *err)
 {
@@ -79,6 +84,12 @@ static int protect(struct root *root, const char *path, const char *what, bool s
 				    "write %s: the agent could replace %s %s; "
 				    "move that elsewhere, or give write access to less",
 				    m->source, what, path);
+		if (secret && will_be_live(root, m) &&
+		    (any_overlap(&places, m->source) || any_overlap(&links, m->source)))
+			return fail(err, EPERM,
+				    "files.live cannot be combined with %s %s in the workspace; "
+				    "move that elsewhere",
+				    what, path);
 	}
 	for (size_t i = 0; secret && i < places.n; i++)
 		strv_push(&root->hidden, places.v[i]);
@@ -109,7 +120,7 @@ int mask_protect(struct root *root, struct error *err)
 	if (r == 0 && policy->sandbox.seccomp && policy->sandbox.seccomp[0] == '/')
 		r = protect(root, policy->sandbox.seccomp, "the seccomp profile", false, err);
 	FOR_EACH_MOUNT(m, root)
-		if (m->access == ACCESS_WRITE)
+		if (m->access == ACCESS_WRITE || will_be_live(root, m))
 			hide_kernel_trees(root, m);
 	return r;
 }

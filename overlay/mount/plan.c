@@ -216,6 +216,8 @@ int plan_mounts(struct root *root, struct error *err)
 		r = mask_hide(root, err);
 	if (r == 0)
 		r = prune(root, err);
+	if (r == 0 && root->request.policy->files.live)
+		r = live_plan(root, err);
 	if (r == 0 && root_has_many_users(root))
 		r = users_plan(root, err);
 	if (r == 0 && root->request.account->ids.by_root)

@@ -39,6 +39,7 @@ struct mount {
 	const char *tree;   /* for a part of a split mount, the path of that mount */
 	const char *digest; /* of the stored tree that the source is in; NULL for a live folder */
 	bool repository;    /* the git folder of a linked worktree or a submodule */
+	bool live;	    /* a `write` mount that is the workspace, under files.live */
 	bool create;	    /* a bind in which mount points may be made */
 	struct stat st;	    /* of the source; without one, only the mode to give the folder */
 	enum access access;
@@ -162,6 +163,9 @@ int plan_open_source(const struct mount *m, struct error *err);
 
 /* idmapped.c, only when started by root: makes the named sources and RUN/files reachable. */
 MUST_CHECK int idmap_sources(struct root *root, struct error *err);
+
+/* live.c, only under files.live: refuses what cannot work, and makes the workspace a bind. */
+MUST_CHECK int live_plan(struct root *root, struct error *err);
 
 /* users.c, only with many users: refuses what cannot work, and prepares the image's owners. */
 MUST_CHECK int users_plan(struct root *root, struct error *err);

@@ -275,6 +275,8 @@ static const char *const renames[] = {
 	NULL,
 };
 
+static const char *const lives[] = { [LIVE_NO] = "no", [LIVE_YES] = "yes", NULL };
+
 static const struct key keys[] = {
 	{ "workspace", &type_workspace, 0, 0, NULL },
 	{ "cache", &type_mounts, FIELD(cache), 0, NULL },
@@ -283,6 +285,7 @@ static const struct key keys[] = {
 	{ "hide", &type_hide, FIELD(hide), 0, NULL },
 	{ "mode", &type_choice, FIELD(mode), 0, modes },
 	{ "rename_folders", &type_choice, FIELD(rename_folders), 0, renames },
+	{ "live", &type_choice, FIELD(live), KEY_OMIT_DEFAULT, lives },
 	{ 0 },
 };
 

@@ -32,6 +32,7 @@ struct policy_mounts {
 };
 
 enum files_mode { FILES_AUTO, FILES_OVERLAY, FILES_COPY };
+enum files_live { LIVE_NO, LIVE_YES };
 enum files_rename { RENAME_FOLDERS_AUTO, RENAME_FOLDERS_YES, RENAME_FOLDERS_NO };
 
 struct policy_files {
@@ -41,6 +42,7 @@ struct policy_files {
 	struct policy_hides hide;
 	enum files_mode mode;
 	enum files_rename rename_folders;
+	enum files_live live;
 };
 
 struct error;
