@@ -316,6 +316,8 @@ int launch(const struct launch_options *options)
 	l.summary = summary_new();
 	for (size_t i = 0; r == 0 && i < ARRAY_LEN(preparations); i++)
 		r = preparations[i](&l, &err);
+	if (r == 0 && !l.plan.policy->network.proxy.port)
+		summary_note_unused_proxy(l.summary, proxy_variable());
 	if (r == 0)
 		l.blame_machine = !supervise(&(struct supervision){ &l.plan, &l.result, l.record,
 								    l.summary, l.runtime, parts });

@@ -91,12 +91,14 @@ static void check_rules(struct strv *warnings, const struct policy *p, const str
 	for (size_t i = 0; i < rules->n; i++) {
 		const struct rule *r = &rules->v[i];
 
-		if (is_loopback(&r->host))
+		if (is_loopback(&r->host) &&
+		    !(rules == &p->network.map && rule_listens_on_loopback(r)))
 			strv_take(
 				warnings,
-				xasprintf("%s: loopback inside is the sandbox's own; to reach the "
-					  "host's, write map = NAME:PORT -> 127.0.0.1:PORT",
-					  r->text));
+				xasprintf(
+					"%s: loopback inside is the sandbox's own; to reach the "
+					"host's, write map = NAME:PORT -> 127.0.0.1:PORT, where NAME may be localhost for up to %d TCP ports",
+					r->text, LOOPBACK_PORTS_MAX));
 		if (is_loopback(&r->host) || r->host.kind != HOST_NAME)
 			continue;
 		if (strcmp(judged, r->host.name) != 0) { /* a host's rules stand together */

@@ -54,6 +54,9 @@ enum router_message {
 	ROUTER_APPROVAL,      /* struct router_approval */
 	ROUTER_ASK,	      /* from now on, network.ask applies */
 	ROUTER_ANSWER,	      /* an enum router_answer as one byte, then an `ask` event's target */
+	ROUTER_LOOPBACK,      /* struct router_loopback; descriptor: a listener in the sandbox */
+	ROUTER_NEW_RESOLV_CONF, /* descriptor: the file as it is now */
+	ROUTER_NEW_HOSTS,	/* the same */
 
 	/* To the supervisor. */
 	ROUTER_READY = 64, /* locked down and listening */
@@ -73,6 +76,15 @@ struct router_inbound {
 	uint64_t flow;
 	uint64_t port;
 };
+
+struct router_loopback {
+	uint8_t addr[16];
+	uint16_t port;
+	char name[254]; /* as the map has it; empty for an address */
+};
+
+#define ROUTER_RESOLV_CONF "/etc/resolv.conf"
+#define ROUTER_HOSTS "/etc/hosts"
 
 struct router_approval {
 	uint64_t request;

@@ -55,7 +55,9 @@ const struct schema_event schema_events[] = {
 		F(address, OPT | TEXT), F(name, OPT | TEXT), F(error, OPT | TEXT)) } },
 	{ "close", FROM_EITHER, { FIELDS(
 		F(target, TEXT), F(flow, NUMBER), F(address, OPT | TEXT), F(bytes_up, NUMBER),
-		F(bytes_down, NUMBER), F(error, OPT | TEXT)) } },
+		F(bytes_down, NUMBER), F(error, OPT | TEXT),
+		/* Why, if the upstream was dialled and not reached. */
+		F(unreached, OPT | TEXT)) } },
 	{ "lost", FROM_ROUTER, { FIELDS(F(count, COUNT)) } },
 	{ "http", FROM_ROUTER, { decision, request } },
 	{ "response", FROM_ROUTER, { response } },

@@ -137,6 +137,11 @@ static int on_inbound(struct msg *msg, struct error *err)
 	return 0;
 }
 
+static int on_loopback(struct msg *msg, struct error *err)
+{
+	return phase == SERVING ? loopback_listen(msg, err) : 0;
+}
+
 static int on_policy(struct msg *msg, struct error *err)
 {
 	struct policy *previous = router.policy;
@@ -145,6 +150,7 @@ static int on_policy(struct msg *msg, struct error *err)
 	if (r < 0 || phase == FINISHED)
 		return r;
 	credential_expire_all();
+	resolve_forget_all();
 	rejudge_flows(previous);
 	denial_flush();
 	audit_flush();
@@ -190,6 +196,7 @@ static int on_finish(struct msg *msg, struct error *err)
 	if (phase == SERVING) {
 		dns_stop();
 		intake_stop();
+		loopback_stop();
 		flow_wind_down_all();
 		router_timer_set(router_timer(on_wind_down_over, NULL), COMMANDS_WIND_DOWN_MS);
 	}
@@ -214,6 +221,9 @@ static const struct command {
 	{ ROUTER_CUT, SERVING | WINDING_DOWN | FINISHED, 0, on_cut },
 	{ ROUTER_RESTORE, SERVING | WINDING_DOWN | FINISHED, 0, on_restore },
 	{ ROUTER_APPROVAL, SERVING | WINDING_DOWN | FINISHED, 0, approval_take_answer },
+	{ ROUTER_LOOPBACK, SERVING | WINDING_DOWN | FINISHED, 1, on_loopback },
+	{ ROUTER_NEW_RESOLV_CONF, SERVING | WINDING_DOWN | FINISHED, 1, resolve_take_file },
+	{ ROUTER_NEW_HOSTS, SERVING | WINDING_DOWN | FINISHED, 1, resolve_take_file },
 	{ ROUTER_FINISH, LOCKED_DOWN | SERVING, 0, on_finish },
 };
 

@@ -13,6 +13,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "launcher/core/unreached.h"
 #include "policy/decide/decide.h"
 
 #define DENIALS_SHOWN 5
@@ -32,6 +33,7 @@ struct summary {
 	size_t used;
 	uint64_t total;
 	char faked_user[FIELD_MAX];
+	struct unreached unreached;
 };
 
 struct summary *summary_new(void)
@@ -42,6 +44,11 @@ struct summary *summary_new(void)
 void summary_free(struct summary *summary)
 {
 	free(summary);
+}
+
+void summary_note_unused_proxy(struct summary *summary, const char *variable)
+{
+	summary->unreached.unused_proxy = variable;
 }
 
 uint64_t summary_denials(const struct summary *summary)
@@ -76,6 +83,7 @@ static struct denial *find_slot(struct summary *summary, const char *target, con
 
 void summary_add(struct summary *summary, const json_t *event)
 {
+	unreached_add(&summary->unreached, event);
 	if (strcmp(json_get_text(event, "event", ""), "faked_user") == 0)
 		(void)snprintf(summary->faked_user, FIELD_MAX, "%s",
 			       json_get_text(event, "user", ""));
@@ -254,11 +262,21 @@ static void print_denials(const struct summary *summary, const char *run, FILE *
 		     run ? run : "last");
 }
 
+static void print_unreached(const struct summary *summary, const char *run, FILE *out)
+{
+	AUTO_STRV struct strv lines = { 0 };
+
+	unreached_describe(&summary->unreached, run ?: "last", &lines);
+	for (size_t i = 0; i < lines.n; i++)
+		line(out, "%s", lines.v[i]);
+}
+
 void summary_print(const struct summary *summary, const struct result *result,
 		   int64_t changed_files, FILE *out)
 {
 	print_ending(result, out);
 	print_denials(summary, result->run, out);
+	print_unreached(summary, result->run, out);
 	if (summary->faked_user[0])
 		line(out,
 		     "a change to user %s was faked, as the sandbox has one user; for real ones, add "

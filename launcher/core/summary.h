@@ -17,6 +17,9 @@ void summary_free(struct summary *summary);
 /* Takes note of any event. Memory and time per event are bounded, whatever the agent does. */
 void summary_add(struct summary *summary, const json_t *event);
 
+/* `variable`, a literal or NULL, names a proxy of the caller's that the run does not use. */
+void summary_note_unused_proxy(struct summary *summary, const char *variable);
+
 /* The denials so far, with folded events counted in full. */
 uint64_t summary_denials(const struct summary *summary);
 

@@ -89,14 +89,6 @@ static struct verdict follow_map(const struct rule *r, const struct target *t)
 	return v;
 }
 
-/* These names mean loopback whatever a resolver says (RFC 6761), so no look-up is needed. */
-static bool is_localhost(const char *name)
-{
-	const char *dot = strrchr(name, '.');
-
-	return strcmp(dot ? dot + 1 : name, "localhost") == 0;
-}
-
 static struct verdict enter_service(const struct rule *r, const struct target *t)
 {
 	const struct service_upstream *to = &r->service->upstream;
@@ -107,7 +99,7 @@ static struct verdict enter_service(const struct rule *r, const struct target *t
 	if (to->url)
 		v.upstream =
 			(struct target){ t->proto, to->host.name, to->host.range.addr, to->port };
-	if (to->host.name && is_localhost(to->host.name))
+	if (to->host.name && name_is_localhost(to->host.name))
 		v.upstream = (struct target){ t->proto, NULL, addr_from_v4(0x7f000001), to->port };
 	return v;
 }
@@ -171,7 +163,7 @@ static struct verdict judge_target_or(const struct policy *p, const struct targe
 	if (!r)
 		return refuse(REASON_NOT_ALLOWED, NULL);
 
-	if (t->name && is_localhost(t->name))
+	if (t->name && name_is_localhost(t->name))
 		address = (struct target){ t->proto, NULL, addr_from_v4(0x7f000001), t->port };
 	if (!address.name && off_limits(net, &address, local))
 		return refuse(REASON_PRIVATE, NULL);
@@ -336,7 +328,7 @@ bool decide_may_ask_about(const struct policy *p, const char *name)
 	const struct target t = { .name = name };
 	struct closed_ports closed = { 0 };
 
-	if (!net->ask || is_localhost(name) || rules_match_host(&net->tripwire, &t) ||
+	if (!net->ask || name_is_localhost(name) || rules_match_host(&net->tripwire, &t) ||
 	    rules_match_host(&p->service_hosts, &t) || rules_match_host(&net->map, &t))
 		return false;
 	rules_find(&net->deny, &t, close_ports, &closed);
@@ -359,6 +351,12 @@ struct verdict decide_request(const struct service *service, const char *method,
 		v.rule = r->text;
 	v.service = service;
 	return v;
+}
+
+bool decide_uses_proxy(const struct policy *p, const struct target *upstream)
+{
+	return p->network.proxy.port && upstream->proto != PROTO_UDP &&
+	       !rules_match(&p->network.no_proxy, upstream);
 }
 
 static bool any_rule(const struct rules *rules, bool (*test)(const struct rule *r))

@@ -92,6 +92,24 @@ struct verdict decide_resolved(const struct policy *p, const struct target *upst
 struct verdict decide_request(const struct service *service, const char *method,
 			      const struct url_path *path);
 
+/* Whether `upstream` is reached by way of the proxy, unless its address turns out to be private. */
+bool decide_uses_proxy(const struct policy *p, const struct target *upstream);
+
+/* lookup.c */
+
+/* Whether a tripwire, a deny, a map or a service is about `name`, other than by "*". */
+bool decide_is_spoken_for(const struct policy *p, const char *name);
+
+/* Whether `name` is under "localhost" and in no rule, and so means the sandbox's own loopback. */
+bool decide_is_own_loopback(const struct policy *p, const char *name);
+
+/* Whether connections to an allowed `name` go to that name's own addresses. */
+bool decide_leads_to_itself(const struct policy *p, const char *name);
+
+/* May the agent be told that a name has `addr`? Only if it is public, and no rule is about it. */
+bool decide_may_show(const struct policy *p, const struct addr *addr,
+		     const struct host_addresses *local);
+
 /* Whether some rule needs the sandbox's link to carry UDP, or IPv6. These take linear time. */
 bool decide_may_use_udp(const struct policy *p);
 bool decide_may_use_ipv6(const struct policy *p);

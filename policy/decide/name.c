@@ -38,3 +38,10 @@ bool name_normalise(const char *text, size_t len, char out[static NAME_TEXT_MAX]
 	memcpy(out, name, len + 1);
 	return true;
 }
+
+bool name_is_localhost(const char *name)
+{
+	const char *dot = strrchr(name, '.');
+
+	return strcmp(dot ? dot + 1 : name, "localhost") == 0;
+}

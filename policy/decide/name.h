@@ -12,3 +12,6 @@
  * a resolver would read as an address: try addr_parse() first where an address may stand.
  */
 bool name_normalise(const char *text, size_t len, char out[static NAME_TEXT_MAX]);
+
+/* These names mean loopback whatever a resolver says (RFC 6761), so no look-up is needed. */
+bool name_is_localhost(const char *name);

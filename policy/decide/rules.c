@@ -24,6 +24,15 @@ static bool ports_hold(struct ports ports, uint16_t port)
 	return port >= ports.first && port <= ports.last;
 }
 
+bool rule_listens_on_loopback(const struct rule *map)
+{
+	const struct host *host = &map->host;
+
+	return host_is_one(host) && map->proto == PROTO_TCP &&
+	       map->ports.last - map->ports.first < LOOPBACK_PORTS_MAX &&
+	       (host->name ? name_is_localhost(host->name) : addr_is_loopback(&host->range.addr));
+}
+
 void rule_clear(struct rule *r)
 {
 	free(r->host.name);

@@ -289,6 +289,10 @@ static const char *const widenings[] = { [WIDEN_NO] = "no", [WIDEN_YES] = "yes",
 
 static const char *const askings[] = { [ASK_NO] = "no", [ASK_YES] = "yes", NULL };
 
+static const char *const address_kinds[] = {
+	[ADDRESSES_STAND_IN] = "stand-in", [ADDRESSES_REAL] = "real", NULL
+};
+
 static int parse_services(const struct value *v, void *field, struct error *err)
 {
 	return fail(err, EINVAL,
@@ -316,12 +320,14 @@ static const struct key keys[] = {
 	{ "private", &type_rules, FIELD(private), KEY_EGRESS, &ranges },
 	{ "services", &type_services, 0, 0, NULL },
 	{ "resolver", &type_resolvers, 0, KEY_MAY_BE_EMPTY, NULL },
+	{ "addresses", &type_choice, FIELD(addresses), KEY_OMIT_DEFAULT, address_kinds },
 	{ "ca", &type_paths, FIELD(ca), 0, NULL },
 	{ "widen", &type_choice, FIELD(widen), KEY_EGRESS, widenings },
 	{ "ask", &type_choice, FIELD(ask), KEY_OMIT_DEFAULT, askings },
 	{ "ask_timeout", &type_timeout, FIELD(ask_timeout_ms), KEY_OMIT_DEFAULT, NULL },
 	{ "publish", &type_publish, FIELD(publish), KEY_EGRESS, NULL },
 	{ "proxy", &type_proxy, FIELD(proxy), KEY_MAY_BE_EMPTY, NULL },
+	{ "no_proxy", &type_no_proxy, FIELD(no_proxy), KEY_OMIT_DEFAULT, NULL },
 	{ "proxy_secret", &type_secret, FIELD(proxy_secret), KEY_MAY_BE_EMPTY, NULL },
 	{ 0 },
 };
@@ -331,7 +337,7 @@ static int finish(struct policy *p, struct error *err)
 	const struct rule *pair[2];
 
 	for (const struct key *key = keys; key->name; key++)
-		if (key->type == &type_rules)
+		if (key->type == &type_rules || key->type == &type_no_proxy)
 			rules_finish((void *)((char *)&p->network + key->offset));
 	if (p->network.ask)
 		p->network.widen = WIDEN_YES;

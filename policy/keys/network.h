@@ -75,6 +75,8 @@ enum ask { ASK_NO, ASK_YES };
 #define ASK_TIMEOUT_MS 60000
 #define ASK_TIMEOUT_MAX_MS 120000 /* the sandbox's kernel gives up on a connect() soon after */
 
+enum addresses { ADDRESSES_STAND_IN, ADDRESSES_REAL };
+
 struct policy_network {
 	struct rules tripwire, deny, map, allow, private;
 	enum widen widen; /* `ask` implies it */
@@ -83,7 +85,9 @@ struct policy_network {
 	struct publications publish;
 	struct endpoint *resolvers; /* none: those of the host */
 	size_t n_resolvers;
+	enum addresses addresses;
 	struct strv ca; /* absolute paths of PEM files, trusted beside the system's */
 	struct policy_proxy proxy;
+	struct rules no_proxy;
 	struct service_secret proxy_secret; /* the password of its user */
 };

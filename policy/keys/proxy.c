@@ -41,9 +41,8 @@ static int parse_login(const struct value *v, char *login, struct policy_proxy *
 	return 0;
 }
 
-static int parse_proxy(const struct value *v, void *field, struct error *err)
+static int parse_url(const struct value *v, struct policy_proxy *proxy, struct error *err)
 {
-	struct policy_proxy *proxy = field;
 	AUTO_FREE char *rest = xstrdup(text_after(v->text, "http://") ?: v->text);
 	char *at = strrchr(rest, '@');
 	struct dest d = { 0 };
@@ -60,6 +59,48 @@ static int parse_proxy(const struct value *v, void *field, struct error *err)
 		return 0;
 	*at = '\0';
 	return parse_login(v, rest, proxy, err);
+}
+
+static const char *first_set(const char *const *names)
+{
+	while (*names && !*(getenv(*names) ?: ""))
+		names++;
+	return *names;
+}
+
+const char *proxy_variable(void)
+{
+	return first_set((const char *[]){ "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY",
+					   "http_proxy", "HTTP_PROXY", NULL });
+}
+
+/* Programs disagree on what the list may hold, and each passes over what it cannot read. */
+static void read_callers_exceptions(struct rules *no_proxy)
+{
+	const char *variable = first_set((const char *[]){ "no_proxy", "NO_PROXY", NULL });
+	AUTO_FREE char *list = xstrdup(variable ? getenv(variable) : "");
+
+	for (char *rest = list, *item; (item = strsep(&rest, ", \t"));)
+		if (*item)
+			(void)!no_proxy_add(no_proxy, item, NULL);
+}
+
+static int parse_proxy(const struct value *v, void *field, struct error *err)
+{
+	const char *variable;
+	int r;
+
+	if (strcmp(v->text, "env") != 0 || v->source->resolved)
+		return parse_url(v, field, err);
+	variable = proxy_variable();
+	if (!variable)
+		return 0;
+	r = parse_url(&(struct value){ getenv(variable), .source = &(struct source){ 0 } }, field,
+		      err);
+	if (r < 0)
+		error_prefix(err, "%s", variable);
+	read_callers_exceptions(&v->source->policy->network.no_proxy);
+	return r;
 }
 
 static void format_proxy(const struct key *key, const void *field, struct strv *out)

@@ -1,6 +1,7 @@
 /* `network.proxy`: a CONNECT proxy, through which the router reaches public hosts. */
 #pragma once
 
+#include "base/error.h"
 #include "policy/decide/addr.h"
 
 struct policy_proxy {
@@ -15,3 +16,11 @@ struct policy_proxy {
 };
 
 extern const struct key_type type_proxy; /* struct policy_proxy */
+
+/* The name of the caller's variable that `proxy = env` reads; NULL if none is set. */
+const char *proxy_variable(void);
+
+/* no_proxy.c: the hosts that are dialled direct. A name there stands for those beneath it too. */
+struct rules;
+extern const struct key_type type_no_proxy; /* struct rules */
+MUST_CHECK int no_proxy_add(struct rules *rules, const char *text, struct error *err);

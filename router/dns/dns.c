@@ -13,34 +13,53 @@
 
 /* Replies that a TCP client has not taken. Past this, its queries are left unread. */
 #define UNSENT_MAX 16384
+#define UNANSWERED_MAX 16
 
 struct client {
 	struct bufferevent *stream;
+	uint64_t number;
+	size_t unanswered;
 	bool ended; /* it has sent its last query */
 	TAILQ_ENTRY(client) link;
 };
 
-static void on_accept(int fd, const struct endpoint *from);
+static void on_accept(struct listener *l, int fd, const struct endpoint *from);
 
 static struct event *udp_event;
 static struct listener listener = { .accepted = on_accept };
 static TAILQ_HEAD(, client) clients = TAILQ_HEAD_INITIALIZER(clients);
 static size_t client_count;
+static uint64_t last_number;
+
+void dns_send(const struct dns_asker *asker, const struct dns_reply *reply)
+{
+	const uint16_t prefix = htons((uint16_t)reply->len);
+	struct client *client;
+
+	if (!asker->client && udp_event)
+		sendto(event_get_fd(udp_event), reply->bytes, reply->len, 0,
+		       (const struct sockaddr *)&asker->from, sizeof(asker->from));
+	TAILQ_FOREACH(client, &clients, link) {
+		if (client->number != asker->client)
+			continue;
+		client->unanswered--;
+		if (bufferevent_write(client->stream, &prefix, sizeof(prefix)) < 0 ||
+		    bufferevent_write(client->stream, reply->bytes, reply->len) < 0)
+			out_of_memory();
+	}
+}
 
 static void answer_datagrams(int fd, int max)
 {
 	for (int i = 0; i < max; i++) {
 		uint8_t query[DNS_QUERY_MAX];
-		struct dns_reply reply;
-		struct sockaddr_in from;
-		socklen_t from_len = sizeof(from);
-		ssize_t n =
-			recvfrom(fd, query, sizeof(query), 0, (struct sockaddr *)&from, &from_len);
+		struct dns_asker asker = { 0 };
+		ssize_t n = recvfrom(fd, query, sizeof(query), 0, (struct sockaddr *)&asker.from,
+				     &(socklen_t){ sizeof(asker.from) });
 
 		if (n < 0)
 			return;
-		if (dns_answer(query, (size_t)n, &reply))
-			sendto(fd, reply.bytes, reply.len, 0, (struct sockaddr *)&from, from_len);
+		dns_answer(query, (size_t)n, &asker);
 	}
 }
 
@@ -58,10 +77,10 @@ static void drop(struct client *client)
 }
 
 /* Each message follows its length. Returns 1 for one answered, 0 for none yet, -1 to hang up. */
-static int answer_next(struct evbuffer *in, struct evbuffer *out)
+static int answer_next(struct client *client)
 {
+	struct evbuffer *in = bufferevent_get_input(client->stream);
 	uint8_t query[DNS_QUERY_MAX];
-	struct dns_reply reply;
 	uint16_t prefix;
 	size_t len;
 
@@ -74,13 +93,8 @@ static int answer_next(struct evbuffer *in, struct evbuffer *out)
 		return 0;
 	evbuffer_drain(in, sizeof(prefix));
 	evbuffer_remove(in, query, len);
-	if (!dns_answer(query, len, &reply))
-		return -1;
-	prefix = htons((uint16_t)reply.len);
-	if (evbuffer_add(out, &prefix, sizeof(prefix)) < 0 ||
-	    evbuffer_add(out, reply.bytes, reply.len) < 0)
-		return -1;
-	return 1;
+	client->unanswered++;
+	return dns_answer(query, len, &(struct dns_asker){ .client = client->number }) ? 1 : -1;
 }
 
 /* Called when there is more to read, and when all has been written. */
@@ -90,9 +104,10 @@ static void serve(struct bufferevent *stream, void *arg)
 	struct evbuffer *out = bufferevent_get_output(stream);
 	int r = 1;
 
-	while (r > 0 && evbuffer_get_length(out) < UNSENT_MAX)
-		r = answer_next(bufferevent_get_input(stream), out);
-	if (r < 0 || (client->ended && evbuffer_get_length(out) == 0))
+	while (r > 0 && evbuffer_get_length(out) < UNSENT_MAX &&
+	       client->unanswered < UNANSWERED_MAX)
+		r = answer_next(client);
+	if (r < 0 || (client->ended && client->unanswered == 0 && evbuffer_get_length(out) == 0))
 		drop(client);
 	else if (r > 0)
 		bufferevent_disable(stream, EV_READ);
@@ -111,7 +126,7 @@ static void on_client_event(struct bufferevent *stream, short what, void *arg)
 		drop(client);
 }
 
-static void on_accept(int fd, const struct endpoint *from)
+static void on_accept(struct listener *l, int fd, const struct endpoint *from)
 {
 	static const struct timeval idle = { .tv_sec = DNS_TCP_IDLE_S };
 	static const int on = 1;
@@ -125,7 +140,7 @@ static void on_accept(int fd, const struct endpoint *from)
 	if (client_count == DNS_TCP_MAX)
 		drop(TAILQ_FIRST(&clients));
 	client = xmalloc(sizeof(*client));
-	*client = (struct client){ .stream = stream };
+	*client = (struct client){ .stream = stream, .number = ++last_number };
 	TAILQ_INSERT_TAIL(&clients, client, link);
 	client_count++;
 
@@ -138,6 +153,9 @@ static void on_accept(int fd, const struct endpoint *from)
 
 void dns_start(int udp_fd, int tcp_fd)
 {
+	if (router.policy->network.addresses == ADDRESSES_REAL &&
+	    record_mode.mode == RECORDING_REPLAY)
+		stand_ins_start_at(STAND_IN_FIRST_PUBLIC);
 	udp_event = router_watch(udp_fd, EV_READ | EV_PERSIST, on_datagram, NULL);
 	listener_start(&listener, tcp_fd);
 }

@@ -10,10 +10,13 @@
 #define FLAG_REPLY 0x8000
 #define FLAG_OPCODE 0x7800
 #define FLAG_AUTHORITATIVE 0x0400
+#define FLAG_TRUNCATED 0x0200
 #define FLAG_RECURSION_DESIRED 0x0100
 #define FLAG_RECURSION_AVAILABLE 0x0080
 
 #define LABEL_MAX 63
+#define ANSWER_COUNT_AT 6
+#define RECORD_HEAD_LEN 12
 #define POINTER_TO_QUESTION 0xc00c
 #define REVERSE_ZONE ".in-addr.arpa"
 
@@ -113,53 +116,81 @@ static void put_be16(struct dns_reply *reply, size_t value)
 	put(reply, (uint8_t[]){ (uint8_t)(value >> 8), (uint8_t)value }, 2);
 }
 
-static void put_head(struct dns_reply *reply, const struct dns_query *query, enum dns_code code,
-		     size_t answers)
+static void put_head(struct dns_reply *reply, const struct dns_query *query, unsigned flags)
 {
 	reply->len = 0;
 	put_be16(reply, query->id);
-	put_be16(reply, FLAG_REPLY | FLAG_AUTHORITATIVE | FLAG_RECURSION_AVAILABLE | code |
+	put_be16(reply, FLAG_REPLY | FLAG_AUTHORITATIVE | FLAG_RECURSION_AVAILABLE | flags |
 				(query->flags & (FLAG_OPCODE | FLAG_RECURSION_DESIRED)));
 	put_be16(reply, query->question_len > 0);
-	put_be16(reply, answers);
+	put_be16(reply, 0);
 	put_be16(reply, 0);
 	put_be16(reply, 0);
 	put(reply, query->question, query->question_len);
 }
 
-/* All of a reply with one record, but for the @len bytes of its value. */
-static void put_answer(struct dns_reply *reply, const struct dns_query *query, uint16_t type,
-		       size_t len)
+bool dns_reply_add(struct dns_reply *reply, uint16_t type, const void *value, size_t len)
 {
-	put_head(reply, query, DNS_NOERROR, 1);
+	uint8_t *count = reply->bytes + ANSWER_COUNT_AT;
+
+	if (RECORD_HEAD_LEN + len > sizeof(reply->bytes) - reply->len)
+		return false;
 	put_be16(reply, POINTER_TO_QUESTION);
 	put_be16(reply, type);
 	put_be16(reply, DNS_CLASS_IN);
 	put_be16(reply, 0);
 	put_be16(reply, DNS_TTL_S);
 	put_be16(reply, len);
+	put(reply, value, len);
+	if (++count[1] == 0)
+		count[0]++;
+	return true;
+}
+
+bool dns_reply_add_addr(struct dns_reply *reply, const struct addr *addr)
+{
+	const size_t len = addr_is_v4(addr) ? 4 : sizeof(addr->bytes);
+
+	return dns_reply_add(reply, len == 4 ? DNS_TYPE_A : DNS_TYPE_AAAA,
+			     addr->bytes + sizeof(addr->bytes) - len, len);
+}
+
+size_t dns_encode_name(const char *name, uint8_t out[static DNS_NAME_MAX])
+{
+	size_t len = 0;
+
+	while (*name) {
+		size_t label = strcspn(name, ".");
+
+		out[len++] = (uint8_t)label;
+		memcpy(out + len, name, label);
+		len += label;
+		name += label + (name[label] == '.');
+	}
+	out[len++] = 0;
+	return len;
 }
 
 void dns_reply_empty(const struct dns_query *query, enum dns_code code, struct dns_reply *out)
 {
-	put_head(out, query, code, 0);
+	put_head(out, query, code);
 }
 
-void dns_reply_addr(const struct dns_query *query, const struct addr *v4, struct dns_reply *out)
+void dns_reply_truncated(const struct dns_query *query, struct dns_reply *out)
 {
-	put_answer(out, query, DNS_TYPE_A, 4);
-	put(out, v4->bytes + sizeof(v4->bytes) - 4, 4);
+	put_head(out, query, FLAG_TRUNCATED);
+}
+
+void dns_reply_addr(const struct dns_query *query, const struct addr *addr, struct dns_reply *out)
+{
+	put_head(out, query, DNS_NOERROR);
+	dns_reply_add_addr(out, addr);
 }
 
 void dns_reply_name(const struct dns_query *query, const char *name, struct dns_reply *out)
 {
-	put_answer(out, query, DNS_TYPE_PTR, strlen(name) + 2);
-	while (*name) {
-		uint8_t label = (uint8_t)strcspn(name, ".");
+	uint8_t wire[DNS_NAME_MAX];
 
-		put(out, &label, 1);
-		put(out, name, label);
-		name += label + (name[label] == '.');
-	}
-	put(out, "", 1);
+	put_head(out, query, DNS_NOERROR);
+	dns_reply_add(out, DNS_TYPE_PTR, wire, dns_encode_name(name, wire));
 }

@@ -9,11 +9,18 @@
 #include "policy/decide/name.h"
 
 #define DNS_NAME_MAX 255 /* on the wire */
-/* A header, the question, and one record that holds a name. */
-#define DNS_REPLY_MAX (12 + DNS_NAME_MAX + 4 + 12 + DNS_NAME_MAX)
+#define DNS_REPLY_MAX 16384
+#define DNS_DATAGRAM_MAX 512 /* what any client takes over UDP */
 #define DNS_TTL_S 60
 
-enum { DNS_TYPE_A = 1, DNS_TYPE_PTR = 12, DNS_TYPE_ANY = 255 };
+enum {
+	DNS_TYPE_A = 1,
+	DNS_TYPE_PTR = 12,
+	DNS_TYPE_TXT = 16,
+	DNS_TYPE_AAAA = 28,
+	DNS_TYPE_SRV = 33,
+	DNS_TYPE_ANY = 255
+};
 enum { DNS_CLASS_IN = 1 };
 
 enum dns_code {
@@ -51,6 +58,15 @@ struct dns_reply {
 };
 
 void dns_reply_empty(const struct dns_query *query, enum dns_code code, struct dns_reply *out);
-void dns_reply_addr(const struct dns_query *query, const struct addr *v4, struct dns_reply *out);
+void dns_reply_addr(const struct dns_query *query, const struct addr *addr, struct dns_reply *out);
 /* @name is normalised. */
 void dns_reply_name(const struct dns_query *query, const char *name, struct dns_reply *out);
+/* Tells the client to ask again over TCP. */
+void dns_reply_truncated(const struct dns_query *query, struct dns_reply *out);
+
+/* These add a record for the question's name to one of those. False if there is no room. */
+bool dns_reply_add(struct dns_reply *reply, uint16_t type, const void *value, size_t len);
+bool dns_reply_add_addr(struct dns_reply *reply, const struct addr *addr);
+
+/* Writes a normalised @name, or "" for the root, as labels. Returns the length. */
+size_t dns_encode_name(const char *name, uint8_t out[static DNS_NAME_MAX]);

@@ -15,7 +15,12 @@ struct named {
 /* A balanced tree: the agent picks the keys, and could pick them to collide in a hash table. */
 static void *by_name;
 static struct named *by_index[STAND_INS_MAX];
-static uint32_t count;
+static uint32_t count, first = STAND_IN_FIRST;
+
+void stand_ins_start_at(uint32_t addr)
+{
+	first = addr;
+}
 
 static int compare(const void *a, const void *b)
 {
@@ -28,7 +33,7 @@ int stand_in_assign(const char *name, struct addr *out)
 	struct named *entry;
 
 	if (known) {
-		*out = addr_from_v4(STAND_IN_FIRST + (*known)->index);
+		*out = addr_from_v4(first + (*known)->index);
 		return 0;
 	}
 	if (count == STAND_INS_MAX)
@@ -39,13 +44,13 @@ int stand_in_assign(const char *name, struct addr *out)
 	if (!tsearch(entry, &by_name, compare))
 		abort();
 	by_index[count++] = entry;
-	*out = addr_from_v4(STAND_IN_FIRST + entry->index);
+	*out = addr_from_v4(first + entry->index);
 	return 1;
 }
 
 const char *stand_in_find(const struct addr *addr)
 {
-	if (!addr_is_v4(addr) || addr_to_v4(addr) - STAND_IN_FIRST >= count)
+	if (!addr_is_v4(addr) || addr_to_v4(addr) - first >= count)
 		return NULL;
-	return by_index[addr_to_v4(addr) - STAND_IN_FIRST]->name;
+	return by_index[addr_to_v4(addr) - first]->name;
 }

@@ -17,22 +17,31 @@ static int capture = -1;
 static struct event *capture_event, *loss_timer;
 static struct listener listener = { .accepted = flow_accept };
 
-static struct target target_of(const struct capture_packet *packet)
-{
-	struct target target = {
-		.proto = packet->kind == CAPTURE_TCP ? PROTO_TCP : PROTO_UDP,
-		.addr = packet->dst,
-		.port = packet->dst_port,
-	};
-
-	target.name = stand_in_find(&target.addr);
-	return target;
-}
-
 static struct verdict decide(const struct target *target)
 {
 	return decide_connect(router.policy, target,
 			      target->name ? NULL : host_addresses_near(&target->addr));
+}
+
+/* A real address stands for a name that may reach the port; else for itself, if a rule has it. */
+static struct target target_of(const struct capture_packet *packet, bool *shared)
+{
+	struct target target = {
+		.proto = packet->kind == CAPTURE_TCP ? PROTO_TCP : PROTO_UDP,
+		.name = stand_in_find(&packet->dst),
+		.addr = packet->dst,
+		.port = packet->dst_port,
+	};
+	size_t n = 0;
+
+	if (target.name || !real_address_name(&target.addr, 0))
+		return target;
+	target.name = shared_address_next(&target, &n);
+	if (target.name)
+		*shared = packet->kind == CAPTURE_TCP && shared_address_next(&target, &n);
+	else if (strcmp(decide(&target).reason, REASON_NOT_ALLOWED) == 0)
+		target.name = real_address_name(&target.addr, 0);
+	return target;
 }
 
 static void refuse(const struct capture_packet *packet, const char *target,
@@ -47,14 +56,16 @@ static void refuse(const struct capture_packet *packet, const char *target,
 /* A SYN or a datagram. */
 static void judge_flow(const struct capture_packet *packet)
 {
-	struct target target = target_of(packet);
+	bool shared = false;
+	struct target target = target_of(packet, &shared);
 	char text[AUDIT_TARGET_MAX];
 	struct verdict verdict;
 
 	if (flow_repeated(packet))
 		return;
 	verdict = decide(&target);
-	if (verdict.allow && !flow_start(packet, &target, &verdict))
+	if (verdict.allow && !(shared ? flow_start_unjudged(packet, &target) :
+					flow_start(packet, &target, &verdict)))
 		verdict = router_refusal(REASON_OVERLOAD);
 	if (!verdict.allow)
 		refuse(packet, audit_target(&target, text), &verdict);
@@ -63,7 +74,7 @@ static void judge_flow(const struct capture_packet *packet)
 /* No rule allows these, but they are attempts on a host, and so can trip a tripwire. */
 static void judge_other(const struct capture_packet *packet)
 {
-	struct target target = target_of(packet);
+	struct target target = target_of(packet, &(bool){ false });
 	struct verdict verdict = decide(&target);
 	char text[AUDIT_TARGET_MAX], address[ADDR_TEXT_MAX];
 	const char *host = target.name ? target.name : addr_format(&target.addr, address);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "protocol/network.h"
 #include "router/relay/datagrams.h"
 #include "router/relay/relay.h"
@@ -57,35 +58,6 @@ static void unindex(struct flow *flow)
 	flow->indexed = false;
 }
 
-static void count_bytes(const struct flow *flow, json_t *event)
-{
-	uint64_t up = flow->bytes_up, down = flow->bytes_down;
-
-	if (flow->relay) {
-		up = relay_bytes_up(flow->relay);
-		down = relay_bytes_down(flow->relay);
-	} else if (flow->datagrams) {
-		up = datagrams_bytes_up(flow->datagrams);
-		down = datagrams_bytes_down(flow->datagrams);
-	}
-	audit_set_number(event, "bytes_up", up);
-	audit_set_number(event, "bytes_down", down);
-}
-
-static void record_close(const struct flow *flow, const char *error)
-{
-	json_t *event = audit_event("close");
-	char text[AUDIT_TARGET_MAX];
-
-	audit_set_text(event, "target", audit_target(&flow->target, text));
-	audit_set_number(event, "flow", flow->id);
-	if (!addr_equal(&flow->peer, &(struct addr){ 0 }) && !join_serves(&flow->upstream))
-		audit_set_text(event, "address", addr_format(&flow->peer, text));
-	count_bytes(flow, event);
-	audit_set_text(event, "error", error);
-	audit_record(event, NULL);
-}
-
 /* Returns the agent's socket. */
 static int stop_listening(struct flow *flow)
 {
@@ -102,7 +74,8 @@ static void end(struct flow *flow, const char *error)
 		relay_reset_socket(stop_listening(flow));
 	if (flow->client)
 		router.gateway->free(flow->client, error);
-	record_close(flow, error);
+	if (!flow->unjudged)
+		flow_record_close(flow, error);
 	router_note_waiting(&flow->waiting, false);
 	audit_cancel(&flow->record);
 	dial_cancel(flow->dial);
@@ -110,6 +83,8 @@ static void end(struct flow *flow, const char *error)
 	router_unwatch(&flow->handshake_timer);
 	if (flow->upstream_fd >= 0)
 		relay_reset_socket(flow->upstream_fd);
+	if (flow->accepted_fd >= 0)
+		relay_reset_socket(flow->accepted_fd);
 	relay_free(flow->relay);
 	datagrams_free(flow->datagrams);
 	unindex(flow);
@@ -123,7 +98,8 @@ static void end(struct flow *flow, const char *error)
 /* If the answer cannot be sent, the agent's kernel repeats the SYN, which is judged afresh. */
 static void answer(int (*how)(int, const struct capture_packet *), const struct flow *flow)
 {
-	how(flow_injector(&flow->syn), &flow->syn);
+	if (flow->has_syn)
+		how(flow_injector(&flow->syn), &flow->syn);
 }
 
 void flow_cut(struct flow *flow, const char *why)
@@ -133,13 +109,6 @@ void flow_cut(struct flow *flow, const char *why)
 	end(flow, why);
 }
 
-static json_t *denial_of(const struct flow *flow, const struct verdict *verdict)
-{
-	char target[AUDIT_TARGET_MAX];
-
-	return audit_decision("connect", audit_target(&flow->target, target), verdict);
-}
-
 static void on_relay_done(const char *error, const struct name_check *refusal, void *arg)
 {
 	struct flow *flow = arg;
@@ -147,7 +116,7 @@ static void on_relay_done(const char *error, const struct name_check *refusal, v
 	if (refusal) {
 		struct verdict verdict =
 			name_check_verdict(&flow->target, refusal->sniff.name, refusal->reason);
-		json_t *event = denial_of(flow, &verdict);
+		json_t *event = flow_denial(&flow->target, &verdict);
 
 		if (refusal->sniff.status == SNIFF_NAME)
 			audit_set_text(event, "name", refusal->sniff.name);
@@ -165,7 +134,7 @@ static void serve(struct flow *flow, int fd)
 	if (flow->client)
 		return;
 	relay_reset_socket(fd);
-	denial_record(denial_of(flow, &verdict));
+	denial_record(flow_denial(&flow->target, &verdict));
 	end(flow, "too many connections");
 }
 
@@ -205,7 +174,21 @@ static void on_first_bytes(int speaker, short what, void *arg)
 	serve(flow, fd);
 }
 
-void flow_accept(int fd, const struct endpoint *from)
+static void take_agent(struct flow *flow, int fd)
+{
+	flow->state = FLOW_RELAYING;
+	if (flow->served) {
+		serve(flow, fd);
+	} else if (record_mode.mode == RECORDING_RECORD && !join_serves(&flow->upstream)) {
+		flow->first_bytes[0] = router_watch(fd, EV_READ, on_first_bytes, flow);
+		flow->first_bytes[1] =
+			router_watch(flow->upstream_fd, EV_READ, on_first_bytes, flow);
+	} else {
+		relay(flow, fd);
+	}
+}
+
+void flow_accept(struct listener *listener, int fd, const struct endpoint *from)
 {
 	struct sockaddr_storage local;
 	socklen_t len = sizeof(local);
@@ -223,15 +206,13 @@ void flow_accept(int fd, const struct endpoint *from)
 		return;
 	}
 	router_unwatch(&flow->handshake_timer);
-	flow->state = FLOW_RELAYING;
-	if (flow->served) {
-		serve(flow, fd);
-	} else if (record_mode.mode == RECORDING_RECORD && !join_serves(&flow->upstream)) {
-		flow->first_bytes[0] = router_watch(fd, EV_READ, on_first_bytes, flow);
-		flow->first_bytes[1] =
-			router_watch(flow->upstream_fd, EV_READ, on_first_bytes, flow);
+	if (flow->unjudged) {
+		const struct target likeliest = flow->target;
+
+		end(flow, NULL);
+		shared_address_accept(fd, &likeliest);
 	} else {
-		relay(flow, fd);
+		take_agent(flow, fd);
 	}
 }
 
@@ -245,9 +226,13 @@ static void admit(struct flow *flow, const struct dial_result *result)
 	flow->state = FLOW_ADMITTED;
 	flow->upstream_fd = result->fd;
 	flow->peer = result->addr;
+	router_note_waiting(&flow->waiting, false);
+	if (!flow->has_syn) {
+		take_agent(flow, take_fd(&flow->accepted_fd));
+		return;
+	}
 	flow->handshake_timer = router_timer(on_handshake_timeout, flow);
 	router_timer_set(flow->handshake_timer, FLOW_HANDSHAKE_MS);
-	router_note_waiting(&flow->waiting, false);
 	answer(capture_admit, flow);
 }
 
@@ -276,11 +261,12 @@ static void on_dialled(const struct dial_result *result, void *arg)
 		return;
 	}
 	if (result->outcome == DIAL_DENIED) {
-		json_t *event = denial_of(flow, &result->denial);
+		json_t *event = flow_denial(&flow->target, &result->denial);
 		char address[ADDR_TEXT_MAX];
 
 		audit_set_text(event, "address", addr_format(&result->addr, address));
 		denial_record(event);
+		flow->address_denied = true;
 	}
 	answer(result->outcome == DIAL_UNREACHABLE ? capture_unreachable : capture_refuse, flow);
 	end(flow, result->error);
@@ -291,6 +277,7 @@ static void on_recorded(void *arg)
 	struct flow *flow = arg;
 
 	flow->state = FLOW_DIALLING;
+	flow->dialled_ms = clock_now_ms();
 	if (flow->served && !router.gateway)
 		flow_cut(flow, "the run was started without a service");
 	else if (flow->served)
@@ -327,15 +314,35 @@ bool flow_repeated(const struct capture_packet *syn)
 	return false;
 }
 
-static void record_start(struct flow *flow, const struct verdict *verdict)
+/* @syn may be NULL. */
+static struct flow *flow_new(const struct capture_packet *syn, const struct target *target)
 {
-	char target[AUDIT_TARGET_MAX], upstream[AUDIT_TARGET_MAX];
-	json_t *event = audit_decision("connect", audit_target(&flow->target, target), verdict);
+	struct flow *flow = xmalloc(sizeof(*flow));
 
-	audit_set_number(event, "flow", flow->id);
-	if (strcmp(audit_target(&flow->upstream, upstream), target) != 0)
-		audit_set_text(event, "upstream", upstream);
-	audit_record(event, &flow->record);
+	*flow = (struct flow){ .target = *target, .accepted_fd = -1, .upstream_fd = -1 };
+	if (syn) {
+		flow->syn = *syn;
+		flow->has_syn = flow->indexed = true;
+		if (!tsearch(flow, &by_tuple, compare))
+			abort();
+	}
+	LIST_INSERT_HEAD(&flows, flow, link);
+	flow_count++;
+	return flow;
+}
+
+static void follow(struct flow *flow, const struct verdict *verdict)
+{
+	flow->id = ++last_id;
+	flow->upstream = verdict->upstream;
+	if (flow->upstream.name)
+		flow->upstream.name = xstrdup(flow->upstream.name);
+	flow->served = verdict->service || record_mode_expects_http(&flow->target, verdict);
+	flow->check_name = verdict->check_name;
+	flow->may_reach_service = verdict->may_reach_service;
+	flow->record = (struct audit_wait){ .recorded = on_recorded, .arg = flow };
+	router_note_waiting(&flow->waiting, true);
+	flow_record_start(flow, verdict);
 }
 
 bool flow_start(const struct capture_packet *syn, const struct target *target,
@@ -345,46 +352,52 @@ bool flow_start(const struct capture_packet *syn, const struct target *target,
 
 	if (flow_count >= flow_max || (syn->kind == CAPTURE_UDP && !syn->payload.at))
 		return false;
-	flow = xmalloc(sizeof(*flow));
-	*flow = (struct flow){
-		.id = ++last_id,
-		.target = *target,
-		.upstream = verdict->upstream,
-		.syn = *syn,
-		.served = verdict->service || record_mode_expects_http(target, verdict),
-		.check_name = verdict->check_name,
-		.may_reach_service = verdict->may_reach_service,
-		.indexed = true,
-		.record = { .recorded = on_recorded, .arg = flow },
-		.upstream_fd = -1,
-	};
-	if (flow->upstream.name)
-		flow->upstream.name = xstrdup(flow->upstream.name);
+	flow = flow_new(syn, target);
 	if (syn->kind == CAPTURE_UDP)
 		flow->datagrams = datagrams_new(flow_injector(syn), syn, on_datagrams_done, flow);
-	if (!tsearch(flow, &by_tuple, compare))
-		abort();
-	LIST_INSERT_HEAD(&flows, flow, link);
-	flow_count++;
-	router_note_waiting(&flow->waiting, true);
-	record_start(flow, verdict);
+	follow(flow, verdict);
 	return true;
+}
+
+bool flow_start_unjudged(const struct capture_packet *syn, const struct target *likeliest)
+{
+	struct flow *flow;
+
+	if (flow_count >= flow_max)
+		return false;
+	flow = flow_new(syn, likeliest);
+	flow->unjudged = true;
+	admit(flow, &(struct dial_result){ .fd = -1 });
+	return true;
+}
+
+void flow_start_accepted(int fd, const struct target *target)
+{
+	struct verdict verdict = decide_connect(router.policy, target, NULL);
+	struct flow *flow;
+
+	if (verdict.allow && flow_count >= flow_max)
+		verdict = router_refusal(REASON_OVERLOAD);
+	if (!verdict.allow) {
+		denial_record(flow_denial(target, &verdict));
+		relay_reset_socket(fd);
+		return;
+	}
+	flow = flow_new(NULL, target);
+	flow->accepted_fd = fd;
+	follow(flow, &verdict);
 }
 
 void flow_adopt(uint64_t id, uint16_t port, int inner, int outer)
 {
-	struct flow *flow = xmalloc(sizeof(*flow));
+	const struct target target = { PROTO_TCP, NULL, addr_from_v4(NETNS_SANDBOX_ADDR), port };
+	struct flow *flow = flow_new(NULL, &target);
 
-	*flow = (struct flow){
-		.id = id,
-		.state = FLOW_RELAYING,
-		.target = { PROTO_TCP, NULL, addr_from_v4(NETNS_SANDBOX_ADDR), port },
-		.inbound = true,
-		.upstream_fd = -1,
-		.relay = relay_start(inner, outer, NULL, on_relay_done, flow),
-	};
-	LIST_INSERT_HEAD(&flows, flow, link);
-	if (++flow_count > flow_max)
+	flow->id = id;
+	flow->state = FLOW_RELAYING;
+	flow->inbound = true;
+	flow->relay = relay_start(inner, outer, NULL, on_relay_done, flow);
+	if (flow_count > flow_max)
 		end(flow, "too many connections");
 }
 

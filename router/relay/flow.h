@@ -9,6 +9,8 @@
  * The agent's connect() succeeds only after the router's has, so a closed port looks closed. A
  * connection to a service is admitted undialled: the gateway connects once a request is allowed.
  *
+ * A flow that had to be accepted before it could be judged has no SYN, and skips ADMITTED.
+ *
  * The datagrams between one pair of UDP ports are a flow too. The first stands for the SYN, and
  * there is no handshake.
  */
@@ -16,6 +18,7 @@
 
 #include <sys/queue.h>
 
+#include "base/msg.h"
 #include "policy/decide/addr.h"
 #include "policy/decide/decide.h"
 #include "policy/policy.h"
@@ -40,7 +43,8 @@ struct flow {
 	struct target upstream; /* from the verdict; owns its name */
 	struct addr peer;	/* what the upstream resolved to, once admitted */
 	bool inbound;		/* it came from outside, and no verdict applies to it */
-	bool served;		/* by the gateway, which keeps `peer` and the two counts */
+	bool unjudged; /* it is only being admitted, to be started anew once it has a name */
+	bool served;   /* by the gateway, which keeps `peer` and the two counts */
 	uint64_t bytes_up, bytes_down;
 	LIST_ENTRY(flow) link;
 
@@ -52,7 +56,10 @@ struct flow {
 	struct audit_wait record;
 	struct dial *dial;
 	struct join *join; /* in place of `dial`, for a map to another run */
-	int upstream_fd;   /* while admitted */
+	bool has_syn, address_denied;
+	uint64_t dialled_ms;
+	int accepted_fd; /* the agent's, if it has none, until it is relayed */
+	int upstream_fd; /* while admitted */
 	struct event *handshake_timer;
 	struct event *first_bytes[2]; /* while recording: waits for either side to send */
 	struct relay *relay;
@@ -80,8 +87,15 @@ bool flow_repeated(const struct capture_packet *syn);
 bool flow_start(const struct capture_packet *syn, const struct target *target,
 		const struct verdict *verdict);
 
+/* Admits a SYN to an address of several allowed names, for shared_address_accept(). */
+bool flow_start_unjudged(const struct capture_packet *syn, const struct target *likeliest);
+
+/* Judges a connection that is accepted already, and takes it. The name must outlive the flow. */
+void flow_start_accepted(int fd, const struct target *target);
+
 /* Takes a connection from the NETNS_LISTENER socket. One that no flow admitted is reset. */
-void flow_accept(int fd, const struct endpoint *from);
+struct listener;
+void flow_accept(struct listener *listener, int fd, const struct endpoint *from);
 
 /* Takes the two sockets of an inbound connection, which the supervisor has made and recorded. */
 void flow_adopt(uint64_t id, uint16_t port, int inner, int outer);
@@ -92,6 +106,26 @@ void flow_cut(struct flow *flow, const char *why);
 /* The agent is gone: cuts each flow but those that still have its last bytes to deliver. */
 void flow_wind_down_all(void);
 
+/* flow_events.c: a flow's lines in the record. */
+void flow_record_start(struct flow *flow, const struct verdict *verdict);
+void flow_record_close(const struct flow *flow, const char *error);
+json_t *flow_denial(const struct target *target, const struct verdict *verdict);
+
+/*
+ * shared_address.c: under `network.addresses = real`, several names may have one address. The
+ * client's SNI or Host then tells which it means; failing that, it is the last that was looked up.
+ */
+
+/* The next name, from the @n-th on, that has @target's address and may reach its port; or NULL. */
+const char *shared_address_next(const struct target *target, size_t *n);
+
+/* Takes @fd, and starts a flow for it once its name is known. */
+void shared_address_accept(int fd, const struct target *likeliest);
+
+/* loopback.c: accepts connections on the sandbox's own loopback, for maps from there. */
+MUST_CHECK int loopback_listen(struct msg *msg, struct error *err);
+void loopback_stop(void);
+
 /* rejudge.c: judges the open connections again when the policy changes. */
 
 /* Cuts each flow that router.policy would refuse, or would treat otherwise than @previous did. */
@@ -100,7 +134,7 @@ void rejudge_flows(const struct policy *previous);
 /* listener.c: accepts connections from the sandbox. */
 struct listener {
 	/* Takes a non-blocking socket. */
-	void (*accepted)(int fd, const struct endpoint *from);
+	void (*accepted)(struct listener *listener, int fd, const struct endpoint *from);
 
 	/* Private. */
 	struct event *event, *pause;

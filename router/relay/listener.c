@@ -19,7 +19,7 @@ static void accept_some(struct listener *listener, int max)
 
 		if (fd >= 0) {
 			(void)endpoint_from_sockaddr((struct sockaddr *)&peer, &from);
-			listener->accepted(fd, &from);
+			listener->accepted(listener, fd, &from);
 		} else if (errno == EAGAIN) {
 			return;
 		} else if (errno != ECONNABORTED) {

@@ -53,7 +53,7 @@ void rejudge_flows(const struct policy *previous)
 
 	for (struct flow *flow = LIST_FIRST(&flows), *next; flow; flow = next) {
 		next = LIST_NEXT(flow, link);
-		if (!flow->inbound && !stands(flow, previous, same_addresses))
+		if (!flow->inbound && !flow->unjudged && !stands(flow, previous, same_addresses))
 			flow_cut(flow, "the policy changed");
 	}
 }

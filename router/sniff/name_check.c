@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "router/router.h"
+#include "router/upstream/resolve.h"
 
 static size_t unjudged_total;
 
@@ -81,14 +82,14 @@ static void decide(struct name_check *name_check, const char *reason)
 
 static bool may_ask_for(const struct name_check *name_check, const char *text)
 {
-	char asked[NAME_TEXT_MAX];
+	char asked[NAME_TEXT_MAX], full[NAME_TEXT_MAX];
 	struct addr addr;
 
 	/* A server may take what is neither a name nor an address for a name that is claimed. */
 	if (!name_normalise(text, strlen(text), asked))
 		return !name_check->name && (name_check->lenient || addr_parse(text, &addr));
 	if (name_check->name)
-		return strcmp(asked, name_check->name) == 0;
+		return strcmp(search_complete(asked, full) ? full : asked, name_check->name) == 0;
 	if (!decide_asked(router.policy, name_check->target, asked).allow)
 		return false;
 	free(*name_check->asked);

@@ -305,7 +305,7 @@ struct dial *dial_start(const struct target *upstream, bool avoid_services, dial
 		.avoids_services = avoid_services,
 		.done = done,
 		.arg = arg,
-		.may_tunnel = upstream->proto != PROTO_UDP && router.policy->network.proxy.port,
+		.may_tunnel = decide_uses_proxy(router.policy, upstream),
 		.lookup = { .answered = on_resolved, .arg = dial },
 		.timer = router_timer(on_timer, dial),
 	};

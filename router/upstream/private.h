@@ -8,10 +8,37 @@
 #include "router/upstream/dial.h"
 #include "router/upstream/resolve.h"
 
-/* hosts.c: the text of /etc/hosts, which c-ares cannot open once the root is empty. Pure. */
+/*
+ * resolver_files.c: the text of /etc/hosts and /etc/resolv.conf, which c-ares cannot open once the
+ * root is empty. Pure.
+ */
+#define RESOLV_CONF_SERVERS_MAX 8
+#define RESOLV_CONF_DOMAINS_MAX 32
+
+struct resolv_conf {
+	struct endpoint servers[RESOLV_CONF_SERVERS_MAX];
+	char domains[RESOLV_CONF_DOMAINS_MAX][NAME_TEXT_MAX];
+	size_t n_servers, n_domains, ndots;
+};
+
+/* As in the C library, what is not understood is passed over. */
+void resolv_conf_parse(const char *text, size_t len, struct resolv_conf *out);
 
 /* Stores the first @max addresses that @text gives a normalised @name, and returns how many. */
 size_t hosts_find(const char *text, size_t len, const char *name, struct addr *out, size_t max);
+
+/* resolve.c: the host's file, as it was last seen. */
+const struct resolv_conf *resolve_conf(void);
+
+/*
+ * search.c: gives the names to ask for in turn, as the host's search domains have it, but for those
+ * that a rule sets apart. @step starts at 0. False when there are no more.
+ */
+bool search_next(const char *name, size_t *step, char out[static NAME_TEXT_MAX]);
+
+/* records.c: reads the records of @type out of a server's reply. Returns c-ares's status. */
+int records_parse(uint16_t type, const unsigned char *reply, int len, struct resolved_records *out);
+void records_free(struct resolved_records *records);
 
 /* resolve_ares.c: c-ares on the router's loop, for resolve.c. */
 typedef void resolve_ares_done(const struct resolved *answer, uint64_t ttl_ms, void *arg);
@@ -22,6 +49,9 @@ typedef void resolve_ares_done(const struct resolved *answer, uint64_t ttl_ms, v
  * quietly uses ids that anyone can predict.
  */
 MUST_CHECK int resolve_ares_open(const struct endpoint *servers, size_t count, struct error *err);
+
+/* The questions that are open go to the new servers too. */
+void resolve_ares_set_servers(const struct endpoint *servers, size_t count);
 
 /* Asks for A and AAAA records. Calls @done once, perhaps before returning. */
 void resolve_ares_ask(const char *name, resolve_ares_done *done, void *arg);

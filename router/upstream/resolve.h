@@ -1,14 +1,16 @@
 /*
- * Looks names up on the host: in /etc/hosts, then at the policy's resolvers or the host's. A name
- * is asked for exactly as given, with no search domain. It is called only with the upstream of
- * an allowed connection, or with a service's host that could be one.
+ * Looks names up on the host: in /etc/hosts, then at the policy's resolvers or the host's. It is
+ * called only with a name that the policy allows, or with a service's host that could be one.
  */
 #pragma once
 
 #include <sys/queue.h>
 
+#include "base/buf.h"
 #include "base/error.h"
+#include "base/msg.h"
 #include "policy/decide/addr.h"
+#include "policy/decide/name.h"
 
 #define RESOLVE_ADDRS_MAX 16
 #define RESOLVE_PENDING_MAX 1024 /* different names being asked for at once */
@@ -20,6 +22,7 @@ struct resolved {
 	struct addr addrs[RESOLVE_ADDRS_MAX]; /* best first, with the families taking turns */
 	size_t count;
 	const char *error; /* static text, if there are none */
+	bool absent;	   /* and a server said so */
 };
 
 /* Lives in whatever waits for an answer. Set the first two fields; zero the rest. */
@@ -39,3 +42,23 @@ void resolve_start(const char *name, struct resolve_wait *wait);
 
 /* Harmless when not waiting. */
 void resolve_cancel(struct resolve_wait *wait);
+
+/* For ROUTER_NEW_RESOLV_CONF and ROUTER_NEW_HOSTS. */
+MUST_CHECK int resolve_take_file(struct msg *msg, struct error *err);
+
+/* Empties the cache. */
+void resolve_forget_all(void);
+
+struct resolved_records {
+	struct buf *v; /* the value of each, as on the wire */
+	size_t count;
+	bool failed;
+};
+
+typedef void resolve_records_done(const struct resolved_records *answer, void *arg);
+
+/* Asks for SRV or TXT records, with no cache or search. Calls @done once, perhaps at once. */
+void resolve_records(const char *name, uint16_t type, resolve_records_done *done, void *arg);
+
+/* search.c: the allowed name that one label, which no rule matches, is short for on this host. */
+bool search_complete(const char *name, char out[static NAME_TEXT_MAX]);

@@ -1,10 +1,12 @@
 #include "router/upstream/private.h"
 
 #include <ares.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "router/dns/message.h"
 #include "router/router.h"
 
 struct watched {
@@ -13,13 +15,18 @@ struct watched {
 };
 
 struct question {
+	uint16_t type; /* 0: the addresses */
 	resolve_ares_done *done;
+	resolve_records_done *records_done;
 	void *arg;
+	char name[NAME_TEXT_MAX + 1]; /* with a final dot */
+	LIST_ENTRY(question) link;
 };
 
 static ares_channel channel;
 static struct event *timer;
 static LIST_HEAD(, watched) sockets;
+static LIST_HEAD(, question) cancelled;
 
 /* The timer runs only while a question is open. */
 static void set_timer(void)
@@ -84,7 +91,7 @@ int resolve_ares_open(const struct endpoint *servers, size_t count, struct error
 		.flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES,
 		.timeout = RESOLVE_TRY_MS,
 		.tries = 2,
-		.ndomains = 0, /* with a search domain, it would be a name that nobody judged */
+		.ndomains = 0, /* search.c has them, since it heeds the policy */
 		.lookups = dns_only,
 		.sock_state_cb = on_socket_state,
 	};
@@ -133,29 +140,100 @@ static uint64_t collect(const struct ares_addrinfo_node *nodes, struct resolved 
 	return ttl_ms;
 }
 
+static bool is_absence(int status)
+{
+	return status == ARES_SUCCESS || status == ARES_ENOTFOUND || status == ARES_ENODATA;
+}
+
+/* True if the question is kept, to be asked again. */
+static bool put_off(struct question *question, int status)
+{
+	if (status == ARES_ECANCELLED)
+		LIST_INSERT_HEAD(&cancelled, question, link);
+	return status == ARES_ECANCELLED;
+}
+
 static void on_addrinfo(void *arg, int status, int timeouts, struct ares_addrinfo *info)
 {
-	AUTO_FREE struct question *question = arg;
+	struct question *question = arg;
 	struct resolved answer = { 0 };
 	uint64_t ttl_ms = 0;
 
 	if (status == ARES_SUCCESS && info->nodes)
 		ttl_ms = collect(info->nodes, &answer);
-	if (answer.count == 0)
+	if (answer.count == 0) {
 		answer.error = ares_strerror(status == ARES_SUCCESS ? ARES_ENODATA : status);
+		answer.absent = is_absence(status);
+	}
 	if (info)
 		ares_freeaddrinfo(info);
+	if (put_off(question, status))
+		return;
 	question->done(&answer, ttl_ms, question->arg);
+	free(question);
+}
+
+static void on_reply(void *arg, int status, int timeouts, unsigned char *reply, int len)
+{
+	struct question *question = arg;
+	struct resolved_records answer = { 0 };
+
+	if (put_off(question, status))
+		return;
+	if (status == ARES_SUCCESS)
+		status = records_parse(question->type, reply, len, &answer);
+	answer.failed = !is_absence(status);
+	question->records_done(&answer, question->arg);
+	records_free(&answer);
+	free(question);
+}
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations" /* c-ares 1.18 has only ares_query() */
+
+static void send_question(struct question *question)
+{
+	const struct ares_addrinfo_hints hints = { .ai_family = AF_UNSPEC,
+						   .ai_socktype = SOCK_STREAM };
+
+	if (question->type)
+		ares_query(channel, question->name, DNS_CLASS_IN, question->type, on_reply,
+			   question);
+	else
+		ares_getaddrinfo(channel, question->name, NULL, &hints, on_addrinfo, question);
+	set_timer();
+}
+
+static void ask(const char *name, struct question question)
+{
+	struct question *kept = xmalloc(sizeof(*kept));
+
+	*kept = question;
+	snprintf(kept->name, sizeof(kept->name), "%s.", name);
+	send_question(kept);
 }
 
 void resolve_ares_ask(const char *name, resolve_ares_done *done, void *arg)
 {
-	const struct ares_addrinfo_hints hints = { .ai_family = AF_UNSPEC,
-						   .ai_socktype = SOCK_STREAM };
-	AUTO_FREE char *absolute = xasprintf("%s.", name);
-	struct question *question = xmalloc(sizeof(*question));
+	ask(name, (struct question){ .done = done, .arg = arg });
+}
 
-	*question = (struct question){ done, arg };
-	ares_getaddrinfo(channel, absolute, NULL, &hints, on_addrinfo, question);
-	set_timer();
+void resolve_records(const char *name, uint16_t type, resolve_records_done *done, void *arg)
+{
+	ask(name, (struct question){ .type = type, .records_done = done, .arg = arg });
+}
+
+/* c-ares keeps its servers for as long as a question is open. */
+void resolve_ares_set_servers(const struct endpoint *servers, size_t count)
+{
+	struct question *question;
+	int status;
+
+	ares_cancel(channel);
+	status = set_servers(servers, count);
+	if (status != ARES_SUCCESS)
+		channel_fail("cannot change the resolver: %s", ares_strerror(status));
+	while ((question = LIST_FIRST(&cancelled))) {
+		LIST_REMOVE(question, link);
+		send_question(question);
+	}
 }

@@ -4,6 +4,7 @@
 
 #include "router/dns/message.h"
 #include "router/packet/packet.h"
+#include "router/upstream/private.h"
 #include "tests/fuzz/fuzz.h"
 
 static uint32_t sum_of(const uint8_t *bytes, size_t len)
@@ -93,12 +94,45 @@ static void require_readable(const struct dns_query *query)
 	ares_free_string(name);
 }
 
+/* What the host's resolver answers is written anew, and must read the same. */
+static void try_records(const char *data, size_t len, uint16_t type)
+{
+	struct resolved_records first = { 0 }, second = { 0 };
+	struct dns_query query = { .question = { 1, 'a', 0, 0, (uint8_t)type, 0, 1 },
+				   .question_len = 7 };
+	struct dns_reply reply;
+	bool whole = records_parse(type, (const uint8_t *)data, (int)len, &first) == ARES_SUCCESS;
+
+	dns_reply_empty(&query, DNS_NOERROR, &reply);
+	for (size_t i = 0; whole && i < first.count; i++)
+		whole = dns_reply_add(&reply, type, first.v[i].data, first.v[i].len);
+	if (whole && first.count > 0) {
+		require(records_parse(type, reply.bytes, (int)reply.len, &second) == ARES_SUCCESS);
+		require(second.count == first.count);
+	}
+	records_free(&first);
+	records_free(&second);
+}
+
+static void try_resolv_conf(const char *data, size_t len)
+{
+	static struct resolv_conf conf;
+	char name[NAME_TEXT_MAX];
+
+	resolv_conf_parse(data, len, &conf);
+	for (size_t i = 0; i < conf.n_domains; i++)
+		require(name_normalise(conf.domains[i], strlen(conf.domains[i]), name));
+}
+
 static void try_dns(const char *data, size_t len)
 {
 	struct dns_query query, echo;
 	struct dns_reply reply;
 	struct addr addr;
 
+	try_records(data, len, DNS_TYPE_SRV);
+	try_records(data, len, DNS_TYPE_TXT);
+	try_resolv_conf(data, len);
 	if (!dns_parse(data, len, &query))
 		return;
 	dns_reply_empty(&query, query.fault, &reply);

@@ -25,7 +25,7 @@ class Resolver:
         self.address, self.port = self._udp.address, self._udp.port
 
     def add(self, name, *addresses):
-        """Make these the name's addresses, in place of any that it had."""
+        """Make these the name's addresses, or dnslib's records, in place of any that it had."""
         self.records[name.lower()] = list(addresses)
 
     @property
@@ -55,10 +55,10 @@ class Resolver:
         reply = request.reply()
         if name not in self.records:
             reply.header.rcode = RCODE.NXDOMAIN
-        for address in self.records.get(name, ()):
-            kind, data = (QTYPE.AAAA, AAAA) if ":" in address else (QTYPE.A, A)
-            if kind == question.qtype:
-                reply.add_answer(RR(question.qname, kind, rdata=data(address), ttl=self.ttl))
+        for record in self.records.get(name, ()):
+            data = (AAAA if ":" in record else A)(record) if isinstance(record, str) else record
+            if getattr(QTYPE, type(data).__name__) == question.qtype:
+                reply.add_answer(RR(question.qname, question.qtype, rdata=data, ttl=self.ttl))
         return reply
 
     def _answer_datagram(self, packet):

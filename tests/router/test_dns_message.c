@@ -110,7 +110,7 @@ static void test_longest_name(void **state)
 	parse_long_name(61, &query);
 	assert_int_equal(strlen(query.name), 253);
 	dns_reply_name(&query, query.name, &reply);
-	assert_int_equal(reply.len, DNS_REPLY_MAX);
+	assert_int_equal(reply.len, 12 + DNS_NAME_MAX + 4 + 12 + DNS_NAME_MAX);
 	assert_memory_equal(reply.bytes + reply.len - DNS_NAME_MAX, query.question, DNS_NAME_MAX);
 	parse_long_name(62, &query);
 	assert_int_equal(query.fault, DNS_FORMERR);

@@ -48,9 +48,10 @@ def test_refused_name_is_never_looked_up(user, net):
 
 def test_other_record_types_are_empty_and_stay_local(user, net):
     net.host("a.test", ipv6=True)
-    questions = f"[ask_udp(question('a.test', kind)) for kind in {list(TYPES.values())}]"
+    kinds = [kind for name, kind in TYPES.items() if name not in ("SRV", "TXT")]
+    questions = f"[ask_udp(question('a.test', kind)) for kind in {kinds}]"
     got, _ = evaluate(user, "allow = a.test", questions)
-    assert got == [[NOERROR, None]] * len(TYPES)
+    assert got == [[NOERROR, None]] * len(kinds)
     assert net.resolver.names == set()
 
 

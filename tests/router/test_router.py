@@ -3,27 +3,14 @@
 import resource
 import socket
 import struct
-import subprocess
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from lab import wait_until
-from network_agent import denials, evaluate, remote_control, start
+from network_agent import denials, evaluate, host_file, remote_control, start
 from network_probe import PATIENCE, read_all
-
-
-@contextmanager
-def host_file(path, text, tmp_path):
-    stand_in = tmp_path / "stand-in"
-    stand_in.write_text(text)
-    subprocess.run(["mount", "--bind", stand_in, path], check=True)
-    try:
-        yield
-    finally:
-        subprocess.run(["umount", "--lazy", path], check=True)
 
 
 def test_hosts_file_and_localhost_need_no_resolver(user, net, tmp_path):
@@ -32,15 +19,6 @@ def test_hosts_file_and_localhost_need_no_resolver(user, net, tmp_path):
     with host_file("/etc/hosts", f"{far.address} Listed.Test\n", tmp_path):
         got, _ = evaluate(user, rules, "echo('listed.test', 7), echo('local.test', 7)")
     assert got == ["ok", "ok"] and net.resolver.names == set()
-
-
-def test_search_domains_are_not_used(user, net, tmp_path):
-    other = net.tcp("intranet.corp.test", 7)
-    conf = f"nameserver {net.resolver.address}\nsearch corp.test\noptions ndots:5\n"
-    with host_file("/etc/resolv.conf", conf, tmp_path):
-        got, _ = evaluate(user, "allow = intranet:7", "echo('intranet', 7)")
-    assert got == "EHOSTUNREACH"
-    assert net.resolver.names == {"intranet"} and other.connections == []
 
 
 def test_silent_and_private_addresses_are_passed_over(user, net):

@@ -2,6 +2,7 @@
 
 import json
 import queue
+import subprocess
 import textwrap
 import threading
 from contextlib import contextmanager
@@ -57,3 +58,14 @@ def remote_control(user, net, rules):
             yield run, ask
     finally:
         done.set()
+
+
+@contextmanager
+def host_file(path, text, tmp_path):
+    stand_in = tmp_path / "stand-in"
+    stand_in.write_text(text)
+    subprocess.run(["mount", "--bind", stand_in, path], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--lazy", path], check=True)

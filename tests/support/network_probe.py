@@ -108,6 +108,13 @@ def ask_tcp(*packets):
         return [summary(reader.read(int.from_bytes(reader.read(2), "big"))) for _ in packets]
 
 
+def ask_raw(packet):
+    with connect(*resolver()) as sock, sock.makefile("rb") as reader:
+        sock.sendall(struct.pack("!H", len(packet)) + packet)
+        sock.shutdown(socket.SHUT_WR)
+        return reader.read()[2:]
+
+
 def each_byte(data):
     return [data[i : i + 1] for i in range(len(data))]
 
