@@ -42,7 +42,7 @@ static int write_file(const struct original *o, const struct state *state, const
 
 static void report(const struct original *o, const char *file, json_t *findings)
 {
-	const json_t *withheld = json_object_get(o->recipe, "withheld");
+	AUTO_STRV struct strv withheld = { 0 };
 	struct stat st;
 	AUTO_JSON json_t *facts = json_pack(
 		"{ss so sI sO}", "run", o->run.id, "file", json_from_text(file), "bytes",
@@ -55,10 +55,11 @@ static void report(const struct original *o, const char *file, json_t *findings)
 	if (json_array_size(findings) > WARNINGS_MAX)
 		say("warning: and %zu more; --json lists them",
 		    json_array_size(findings) - WARNINGS_MAX);
-	for (size_t i = 0; i < json_array_size(withheld); i++)
+	original_list_withheld(o, &withheld);
+	for (size_t i = 0; i < withheld.n; i++)
 		say("warning: the agent could read %s, so the bundle has its value wherever the agent "
 		    "printed or sent it",
-		    json_string_value(json_array_get(withheld, i)) ?: "");
+		    withheld.v[i]);
 	if (settings.json)
 		command_print_json(facts);
 	else

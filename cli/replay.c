@@ -15,15 +15,17 @@
 #include "evidence/event.h"
 #include "evidence/result.h"
 #include "overlay/changes/run_files.h"
+#include "policy/parse/quantity.h"
 #include "store/image/image.h"
 
 static char *shell[] = { "/bin/sh", "-c", "test -x /bin/bash && exec /bin/bash; exec /bin/sh",
 			 NULL };
 
 static struct {
-	enum { SHELL_NO, SHELL_FIRST, SHELL_LAST } shell;
+	enum { SHELL_NO, SHELL_FIRST, SHELL_LAST, SHELL_AT_JOB } shell;
+	uint64_t shell_job, pause_max_ms;
 	bool live, json, quiet;
-} settings;
+} settings = { .pause_max_ms = 2000 };
 
 struct replay {
 	char **command; /* or NULL */
@@ -66,7 +68,7 @@ static void say_what_is_lacking(const struct replay *r, const struct policy *pol
 {
 	const struct original *o = &r->original;
 	const json_t *mounts = json_object_get(o->recipe, "mounts");
-	const json_t *withheld = json_object_get(o->recipe, "withheld");
+	AUTO_STRV struct strv withheld = { 0 };
 
 	for (size_t i = 0; i < json_array_size(mounts); i++) {
 		AUTO_FREE char *path =
@@ -80,9 +82,11 @@ static void say_what_is_lacking(const struct replay *r, const struct policy *pol
 		say("the run's root was %s on its host, and this machine's system folders take its "
 		    "place; --set sandbox.root=DIR names another",
 		    json_get_text(o->recipe, "root", ""));
-	for (size_t i = 0; settings.live && i < json_array_size(withheld); i++)
+	if (settings.live)
+		original_list_withheld(o, &withheld);
+	for (size_t i = 0; i < withheld.n; i++)
 		say("%s looked like a credential, and was not kept; --env passes it",
-		    json_string_value(json_array_get(withheld, i)) ?: "");
+		    withheld.v[i]);
 	if (o->from_bundle && settings.live && policy_flags_given.n == 0)
 		say("a bundle's network rules do not apply live; give yours with -p or --allow");
 	if (!original_is_recorded(o))
@@ -106,8 +110,19 @@ static int check_image(const struct replay *r, const struct policy *policy, stru
 }
 
 /* Returns the launch's exit status. The recorded input is the agent's, unless @interactive. */
-static int start(struct replay *r, char **command, bool interactive, struct error *err)
+static int start(struct replay *r, char **command, bool interactive, bool with_jobs,
+		 struct error *err)
 {
+	struct driver_settings driver = {
+		.state = r->state,
+		.original = &r->original,
+		.flags = &policy_flags_given,
+		.pause_max_ms = settings.pause_max_ms,
+		.live = settings.live,
+		.quiet = settings.quiet,
+		.shell = settings.shell == SHELL_AT_JOB ? r->command ?: shell : NULL,
+		.shell_job = settings.shell_job,
+	};
 	AUTO_POLICY struct policy *policy = NULL;
 	int status =
 		original_policy(&r->original, settings.live, &policy_flags_given, &policy, err);
@@ -117,12 +132,14 @@ static int start(struct replay *r, char **command, bool interactive, struct erro
 		return status;
 	if (!settings.quiet)
 		say_what_is_lacking(r, policy);
+	driver.policy = policy;
 	return handover_send(&(struct handover){ .original = &r->original,
 						 .policy = policy,
 						 .command = command,
 						 .live = settings.live,
 						 .interactive = interactive,
 						 .quiet = settings.quiet,
+						 .driver = with_jobs ? &driver : NULL,
 						 .output = settings.json && !settings.shell ?
 								   STDERR_FILENO :
 								   STDOUT_FILENO },
@@ -136,16 +153,17 @@ static int repeat(struct replay *r, char **command, struct error *err)
 	AUTO_STRV struct strv own = { 0 };
 
 	json_to_strv(json_object_get(o->recipe, "command"), &own);
-	if (!command && own.n == 0)
+	if (!command && own.n == 0 && o->steps.n == 0)
 		return fail(err, EINVAL,
-			    "that sandbox had no command, and its exec jobs are not replayed; "
+			    "that sandbox had no command, and no job of it was recorded; "
 			    "put a command after --, or use --shell");
 	json_object_set_new(o->recipe, "joined",
 			    json_boolean(json_is_true(json_object_get(streams, "joined"))));
 	/* What is piped to this command is not meant for the agent. */
 	return start(r, command ?: own.v,
-		     json_is_true(json_object_get(streams, "terminal")) && isatty(STDIN_FILENO),
-		     err);
+		     json_is_true(json_object_get(streams, "terminal")) && isatty(STDIN_FILENO) &&
+			     settings.shell != SHELL_AT_JOB,
+		     !command && o->steps.n > 0, err);
 }
 
 /* Makes the workspace what the run with this id left of it. */
@@ -181,12 +199,23 @@ static int open_shell(struct replay *r, struct error *err)
 	const bool replays = o->from_bundle || json_object_get(o->recipe, "inherited");
 	int code = 0;
 
+	if (settings.shell == SHELL_AT_JOB && settings.shell_job > o->steps.n_jobs)
+		return fail(err, EINVAL, "there is no job %ju: %zu were recorded",
+			    (uintmax_t)settings.shell_job, o->steps.n_jobs);
+	/* A harness's sandbox keeps its work all over its root, and often has no workspace. */
+	if (settings.shell == SHELL_LAST && o->steps.n && !original_has_command(o) &&
+	    (replays || !original_workspace(o))) {
+		settings.shell = SHELL_AT_JOB;
+		settings.shell_job = o->steps.n_jobs + 1;
+	}
+	if (settings.shell == SHELL_AT_JOB)
+		return repeat(r, NULL, err);
 	if (settings.shell == SHELL_LAST && replays)
 		code = repeat(r, NULL, err);
 	if (settings.shell == SHELL_LAST && code >= 0)
 		code = replays && !r->id[0] ? fail(err, ECANCELED, "the replay did not start") :
 					      advance(r, replays ? r->id : o->run.id, err);
-	return code < 0 ? code : start(r, r->command ?: shell, true, err);
+	return code < 0 ? code : start(r, r->command ?: shell, true, false, err);
 }
 
 static int repeat_and_compare(struct replay *r, struct error *err)
@@ -202,7 +231,7 @@ static int repeat_and_compare(struct replay *r, struct error *err)
 	if (code == 0 && event_is(result, "outcome", "error") &&
 	    event_number(result, "exit_code") == STATUS_FAILED)
 		return STATUS_FAILED;
-	code = code ?: verdict_build(&r->original, &run, &verdict, err);
+	code = code ?: verdict_build(&r->original, &run, !r->command, &verdict, err);
 	if (code < 0)
 		return code;
 	if (settings.json)
@@ -243,15 +272,25 @@ static int replay(struct invocation *call, struct error *err)
 static int set_shell(const struct command_option *option, const char *value, struct error *err)
 {
 	settings.shell = value && strcmp(value, "last") == 0 ? SHELL_LAST : SHELL_FIRST;
+	if (value && text_to_u64(value, UINT32_MAX, &settings.shell_job) && settings.shell_job)
+		settings.shell = SHELL_AT_JOB;
 	if (value && settings.shell == SHELL_FIRST && strcmp(value, "first") != 0)
-		return command_misuse(err, "--shell takes first or last");
+		return command_misuse(err, "--shell takes first or last, or a job's number");
+	return 0;
+}
+
+static int set_pause(const struct command_option *option, const char *value, struct error *err)
+{
+	if (quantity_parse_duration(value, &settings.pause_max_ms, err) < 0)
+		return command_misuse(err, "--pause: %s", err->text);
 	return 0;
 }
 
 static const struct command_option options[] = {
 	{ "live", NULL, "use the real network", .flag = &settings.live },
-	{ "shell", "[=first|last]", "open a shell on the files as the run found or left them",
+	{ "shell", "[=first|last|JOB]", "open a shell at the start, at the end or before a job",
 	  .set = set_shell },
+	{ "pause", "DURATION", "the longest pause between jobs (default: 2s)", .set = set_pause },
 	{ "json", NULL, "print the comparison; the agent's output goes to stderr",
 	  .flag = &settings.json },
 	{ "quiet", NULL, "print only the comparison", 'q', .flag = &settings.quiet },

@@ -71,6 +71,11 @@ json_t *recording_digests(const struct run *run)
 			json_object_set_new(digests, path,
 					    digest_of_file(run, path) ?: json_null());
 	}
+	if (faccessat(run->fd, JOB_STEPS_PATH, F_OK, 0) == 0)
+		json_object_update_new(digests,
+				       json_pack("{so? so?}", JOB_STEPS_PATH,
+						 digest_of_file(run, JOB_STEPS_PATH), JOB_DATA_PATH,
+						 digest_of_file(run, JOB_DATA_PATH)));
 	return digests;
 }
 

@@ -9,6 +9,11 @@
 #define RECIPE_NAME "recipe.json"
 #define RECORDING_NAME "recording"
 
+/* These two exist only if the run had a job or a later phase. */
+#define JOB_STEPS_FORMAT 1
+#define JOB_STEPS_PATH RECORDING_NAME "/jobs.jsonl"
+#define JOB_DATA_PATH RECORDING_NAME "/jobs.data"
+
 /* The files in RECORDING_NAME. The first three go by the agent's descriptors. */
 enum recording_file {
 	RECORDING_STDIN,

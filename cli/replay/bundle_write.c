@@ -174,20 +174,41 @@ static int add_tree(struct writer *w, const char *state, const char *digest, con
 	return r;
 }
 
+static int add_policy(struct writer *w, const struct original *o, const char *name)
+{
+	AUTO_FREE char *policy = NULL;
+
+	return original_portable_policy(o, &policy, w->err) ?: add_text(w, name, policy);
+}
+
+static int add_steps(struct writer *w, const struct original *o)
+{
+	int r = add_file(w, JOB_STEPS_PATH, JOB_STEPS_PATH, o->steps.files[0]);
+
+	r = r ?: add_file(w, JOB_DATA_PATH, JOB_DATA_PATH, o->steps.files[1]);
+	for (size_t number = 1; r == 0 && number <= o->n_phases; number++) {
+		const struct original phase = original_in_phase(o, number);
+		AUTO_FREE char *name = xasprintf("policy.%zu.ini", number);
+
+		r = add_policy(w, &phase, name);
+	}
+	return r;
+}
+
 static int add_all(struct writer *w, const struct original *o, const char *state, bool with_image)
 {
 	const json_t *mounts = json_object_get(o->recipe, "mounts");
-	AUTO_FREE char *policy = NULL;
-	int r = original_portable_policy(o, &policy, w->err);
+	int r = add_json(w, RECIPE_NAME, o->recipe);
 
-	r = r ?: add_json(w, RECIPE_NAME, o->recipe);
-	r = r ?: add_text(w, BUNDLE_POLICY, policy);
+	r = r ?: add_policy(w, o, BUNDLE_POLICY);
 	r = r ?: add_json(w, BUNDLE_SUMMARY, o->summary);
 	for (size_t i = 0; r == 0 && i < RECORDING_FILES; i++) {
 		AUTO_FREE char *name = path_join(RECORDING_NAME, recording_names[i]);
 
 		r = add_file(w, name, name, o->files[i]);
 	}
+	if (r == 0 && o->steps.n)
+		r = add_steps(w, o);
 	for (size_t i = 0; r == 0 && i < json_array_size(mounts); i++)
 		r = add_tree(w, state, json_get_text(json_array_get(mounts, i), "digest", NULL),
 			     json_get_text(json_array_get(mounts, i), "path", ""));

@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "cli/replay/original.h"
+#include "cli/replay/driver.h"
 
 #define HANDOVER_OPTION "--launch-replay"
 
@@ -20,10 +20,12 @@ struct handover {
 	const struct policy *policy;
 	char **command;
 	bool live, interactive, quiet;
-	int output; /* the agent's standard output */
+	int output;			      /* the agent's standard output */
+	const struct driver_settings *driver; /* NULL: no job or phase is repeated */
 };
 
-/* Returns the launch's exit status. `id` is the new run's, or "" if there is none. */
+/* Returns the exit status of the launch, or of the driver's shell. `id` is the new run's, or "" if
+ * there is none. */
 MUST_CHECK int handover_send(const struct handover *h, char id[static RUN_ID_LEN + 1],
 			     struct error *err);
 

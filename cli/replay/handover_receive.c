@@ -26,14 +26,13 @@ static int launch_request(const json_t *request, struct error *err)
 	AUTO_CLOSE int reply = take_descriptor(json_object_get(request, "reply"));
 	AUTO_POLICY struct policy *policy = NULL;
 	AUTO_STRV struct strv command = { 0 };
-	char id[RUN_ID_LEN + 1] = "";
 	int files[RECORDING_FILES], r = policy_from_text(text, strlen(text), &policy, err);
 
 	if (r < 0)
 		return r;
 	json_to_strv(json_object_get(request, "sources"), &policy->sources);
 	json_to_strv(json_object_get(request, "command"), &command);
-	if (reply < 0 || command.n == 0)
+	if (reply < 0)
 		return fail(err, EINVAL, "the request for a replay is damaged");
 	for (size_t i = 0; i < RECORDING_FILES; i++)
 		files[i] = take_descriptor(json_array_get(numbers, i));
@@ -44,16 +43,15 @@ static int launch_request(const json_t *request, struct error *err)
 		.of = json_get_text(request, "of", NULL),
 		.files = numbers ? files : NULL,
 		.same_streams = json_is_true(json_object_get(request, "same_streams")),
-		.id = id,
+		.reply = reply,
 	};
-	r = launch(&(struct launch_options){
-		.command = command.v,
+	return launch(&(struct launch_options){
+		.command = command.v ?: (char *[]){ NULL },
 		.from = json_get_text(request, "from", NULL),
 		.record = json_is_true(json_object_get(request, "record")),
 		.quiet = json_is_true(json_object_get(request, "quiet")),
 		.replay_request = &replay,
 	});
-	return write_all(reply, id, strlen(id)) < 0 ? fail_errno(err, "cannot report the run") : r;
 }
 
 int handover_receive(const char *fd_text)

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -89,13 +90,51 @@ static int wait_and_forward(pid_t child, const sigset_t *signals)
 	}
 }
 
+/* A thread that takes the new run's id, and then drives that run. */
+struct follower {
+	const struct driver_settings *driver;
+	int reply[2];
+	char *id;
+	pid_t child;
+	int status;
+	struct error err;
+};
+
+static void *follow(void *arg)
+{
+	struct follower *f = arg;
+	sigset_t all;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, NULL);
+	if (read(f->reply[0], f->id, RUN_ID_LEN) != RUN_ID_LEN || !f->driver)
+		return NULL;
+	f->status = driver_run(f->driver, f->id, &f->err);
+	return NULL;
+}
+
+static int follow_and_wait(struct follower *f, const sigset_t *signals, struct error *err)
+{
+	pthread_t thread;
+	int r = pthread_create(&thread, NULL, follow, f);
+
+	if (r != 0) {
+		subprocess_kill(f->child);
+		return fail(err, r, "cannot follow the replay: %s", strerror(r));
+	}
+	r = wait_and_forward(f->child, signals);
+	pthread_join(thread, NULL);
+	if (f->status < 0)
+		*err = f->err;
+	return f->status < 0 || (f->driver && f->driver->shell && f->id[0]) ? f->status : r;
+}
+
 /* A signal that is sent to us reaches the agent, as it would under agentrun run. */
-static int run_child(const struct subprocess *how, struct error *err)
+static int run_child(const struct subprocess *how, struct follower *f, struct error *err)
 {
 	static const int watched[] = { SIGCHLD, SIGHUP,	 SIGINT,   SIGQUIT, SIGTERM, SIGUSR1,
 				       SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP, SIGCONT };
 	sigset_t signals, before;
-	pid_t child;
 	int r;
 
 	sigemptyset(&signals);
@@ -103,39 +142,50 @@ static int run_child(const struct subprocess *how, struct error *err)
 		sigaddset(&signals, watched[i]);
 	(void)signal(SIGCHLD, SIG_DFL);
 	sigprocmask(SIG_BLOCK, &signals, &before);
-	child = subprocess_start(how, err);
-	r = child < 0 ? child : wait_and_forward(child, &signals);
+	f->child = subprocess_start(how, err);
+	close_fd(&f->reply[1]);
+	r = f->child < 0 ? f->child : follow_and_wait(f, &signals, err);
 	while (sigtimedwait(&signals, NULL, &(struct timespec){ 0 }) > 0)
 		continue;
 	sigprocmask(SIG_SETMASK, &before, NULL);
 	return r;
 }
 
-int handover_send(const struct handover *h, char id[static RUN_ID_LEN + 1], struct error *err)
+static int send_request(const struct handover *h, struct follower *f, struct error *err)
 {
 	const bool same_streams = original_is_recorded(h->original) && !h->interactive;
 	const int input = same_streams ? h->original->files[RECORDING_STDIN] : STDIN_FILENO;
-	AUTO_CLOSE int reply = memory_file("reply", "", 0);
-	AUTO_FREE char *text = format_request(h, same_streams, reply), *program = NULL;
+	AUTO_FREE char *text = format_request(h, same_streams, f->reply[1]), *program = NULL;
 	AUTO_CLOSE int request = memory_file("request", text, strlen(text));
 	AUTO_FREE char *number = xasprintf("%d", request);
 	int r;
 
-	memset(id, 0, RUN_ID_LEN + 1);
-	if (reply < 0 || request < 0 || fcntl(request, F_SETFD, 0) < 0)
+	if (request < 0 || fcntl(request, F_SETFD, 0) < 0)
 		return fail_errno(err, "cannot prepare the replay");
 	r = install_path("bin/agentrun", &program, err);
-	r = r	  ?:
-		    run_child(&(struct subprocess){ .argv = (char *[]){ program, HANDOVER_OPTION,
-									number, NULL },
-						    SUBPROCESS_FDS(input, h->output, STDERR_FILENO),
-						    .death_signal = SIGKILL,
-						    .keep_fds = true,
-						    .keep_ignored = true },
-			      err);
+	if (r < 0)
+		return r;
+	return run_child(
+		&(struct subprocess){ .argv = (char *[]){ program, HANDOVER_OPTION, number, NULL },
+				      SUBPROCESS_FDS(input, h->output, STDERR_FILENO),
+				      .death_signal = SIGKILL,
+				      .keep_fds = true,
+				      .keep_ignored = true },
+		f, err);
+}
+
+int handover_send(const struct handover *h, char id[static RUN_ID_LEN + 1], struct error *err)
+{
+	struct follower f = { .driver = h->driver, .id = id };
+	int r;
+
+	memset(id, 0, RUN_ID_LEN + 1);
+	if (pipe2(f.reply, O_CLOEXEC) < 0)
+		return fail_errno(err, "cannot make a pipe");
+	r = send_request(h, &f, err);
+	close_fd(&f.reply[0]);
+	close_fd(&f.reply[1]);
 	for (size_t i = 0; i < RECORDING_FILES; i++)
 		(void)fcntl(h->original->files[i], F_SETFD, FD_CLOEXEC);
-	if (r >= 0 && pread(reply, id, RUN_ID_LEN, 0) < 0)
-		return fail_errno(err, "cannot read the replay's id");
 	return r;
 }

@@ -11,10 +11,11 @@
 #include "store/digest.h"
 
 #define MOUNTS_MAX 1024
+#define PHASES_BYTES_MAX (64U << 20) /* of all together */
 
 void original_init(struct original *o)
 {
-	*o = (struct original){ .run = RUN_INIT };
+	*o = (struct original){ .run = RUN_INIT, .steps = STEPS_INIT };
 	memset(o->files, -1, sizeof(o->files));
 }
 
@@ -29,6 +30,10 @@ void original_close(struct original *o)
 	for (size_t i = 0; i < o->n_trees; i++)
 		snapshot_close(&o->trees[i]);
 	free(o->trees);
+	steps_close(&o->steps);
+	for (size_t i = 0; i < o->n_phases; i++)
+		policy_free(o->phases[i]);
+	free(o->phases);
 	original_init(o);
 }
 
@@ -77,6 +82,27 @@ int original_check_recipe(const json_t *recipe, struct error *err)
 	return good ? 0 : fail(err, EBADMSG, RECIPE_NAME " is damaged");
 }
 
+static int open_phases(struct original *o, int dir, struct error *err)
+{
+	for (size_t left = PHASES_BYTES_MAX; o->n_phases < o->steps.n_phases;) {
+		AUTO_FREE char *name = xasprintf("policy.%zu.ini", o->n_phases + 1);
+		AUTO_ENTRY struct node file = ENTRY_INIT;
+		AUTO_BUF struct buf text = { 0 };
+		struct policy *policy;
+
+		if (entry_find(&file, dir, name, false) < 0 || !S_ISREG(file.st.st_mode) ||
+		    entry_read(&file, left, &text) < 0)
+			return fail(err, EBADMSG, "%s is missing, or too large", name);
+		if (policy_from_text(buf_str(&text), text.len, &policy, err) < 0) {
+			error_prefix(err, "%s", name);
+			return -EBADMSG;
+		}
+		ARRAY_PUSH(o->phases, o->n_phases, policy);
+		left -= text.len;
+	}
+	return 0;
+}
+
 int original_open_recording(struct original *o, int dir, struct error *err)
 {
 	for (size_t i = 0; i < RECORDING_FILES; i++) {
@@ -90,7 +116,18 @@ int original_open_recording(struct original *o, int dir, struct error *err)
 		if (o->files[i] < 0)
 			return fail(err, EBADMSG, "%s is missing", path);
 	}
-	return 0;
+	return steps_open(&o->steps, dir, err) ?: open_phases(o, dir, err);
+}
+
+void original_list_withheld(const struct original *o, struct strv *names)
+{
+	json_to_strv(json_object_get(o->recipe, "withheld"), names);
+	for (size_t i = 0; i < o->steps.n_jobs; i++) {
+		AUTO_JSON json_t *start = step_fields(&o->steps.v[o->steps.jobs[i].first]);
+
+		json_to_strv(json_object_get(start, "withheld"), names);
+	}
+	strv_sort_unique(names);
 }
 
 json_t *original_workspace(const struct original *o)

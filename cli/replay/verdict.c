@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "cli/replay/job_verdict.h"
 #include "evidence/event.h"
 #include "overlay/changes/run_summary.h"
 
@@ -91,7 +92,38 @@ static bool differs(const json_t *verdict, const char *part)
 	return json_is_false(json_object_get(json_object_get(verdict, part), "same"));
 }
 
-int verdict_build(const struct original *o, const struct run *run, json_t **verdict,
+/* The replay stops a sandbox after its last job, where its client or the clock had ended it. */
+static int add_jobs(json_t *verdict, const struct original *o, const struct run *run,
+		    const json_t *now, struct error *err)
+{
+	AUTO_STEPS struct steps replayed = STEPS_INIT;
+	AUTO_JSON json_t *end = steps_end(&o->steps);
+	int r = steps_open(&replayed, run->fd, err);
+
+	if (r < 0)
+		return r;
+	json_object_set_new(verdict, "jobs", job_verdict_build(&o->steps, &replayed));
+	if (steps_end_was_timed(end) && event_is(now, "outcome", "stopped"))
+		json_object_set_new(json_object_get(verdict, "status"), "same", json_true());
+	return 0;
+}
+
+static json_t *list_unreplayable(const struct original *o, bool with_jobs)
+{
+	json_t *list = json_array();
+
+	json_array_extend(
+		list, json_object_get(json_object_get(o->summary, "recording"), "unreplayable"));
+	if (!with_jobs && o->steps.n_jobs)
+		json_array_append_new(
+			list, json_string("the jobs of exec and cp, beside another command"));
+	if (!with_jobs && o->n_phases)
+		json_array_append_new(list,
+				      json_string("the later phases, beside another command"));
+	return list;
+}
+
+int verdict_build(const struct original *o, const struct run *run, bool with_jobs, json_t **verdict,
 		  struct error *err)
 {
 	const json_t *recording = json_object_get(o->summary, "recording");
@@ -111,13 +143,13 @@ int verdict_build(const struct original *o, const struct run *run, json_t **verd
 	if (original_is_recorded(o) && !json_is_true(json_object_get(recording, "terminal")))
 		for (size_t i = RECORDING_STDOUT; i <= RECORDING_STDERR; i++)
 			json_object_set_new(v, recording_names[i], compare_output(o, run, i));
-	json_object_set_new(v, "unreplayable",
-			    json_incref(json_object_get(recording, "unreplayable")) ?:
-										      json_array());
+	json_object_set_new(v, "unreplayable", list_unreplayable(o, with_jobs));
+	if (with_jobs && o->steps.n && (r = add_jobs(v, o, run, now, err)) < 0)
+		return r;
 	/* Standard error is where programs put session ids, timings and progress bars. */
 	json_object_set_new(v, "same",
 			    json_boolean(!differs(v, "status") && !differs(v, "files") &&
-					 !differs(v, "stdout") &&
+					 !differs(v, "stdout") && !differs(v, "jobs") &&
 					 json_array_size(divergences) == 0));
 	return 0;
 }
@@ -155,6 +187,27 @@ static void print_list(const json_t *list, const char *label)
 		say("%s%zu more", label, json_array_size(list) - SHOWN_MAX);
 }
 
+static void print_jobs(const json_t *jobs)
+{
+	const json_t *first = json_object_get(jobs, "first");
+	const uintmax_t count = event_number(jobs, "count"), number = event_number(first, "job");
+
+	if (!first) {
+		say("jobs: same (%ju)", count);
+		return;
+	}
+	say("jobs: %zu of %ju differ, first job %ju: %s",
+	    json_array_size(json_object_get(jobs, "differ")), count, number,
+	    json_get_text(first, "command", ""));
+	if (event_number(first, "line"))
+		say("  output, from line %ju", (uintmax_t)event_number(first, "line"));
+	else
+		say("  %s", json_get_text(first, "what", ""));
+	say("  recorded: %s", json_get_text(first, "recorded", ""));
+	say("  replayed: %s", json_get_text(first, "replayed", ""));
+	say("  --shell=%ju stops before it", number);
+}
+
 void verdict_print(const json_t *verdict)
 {
 	const json_t *divergences = json_object_get(verdict, "divergences");
@@ -166,6 +219,8 @@ void verdict_print(const json_t *verdict)
 	if (json_array_size(divergences) > SHOWN_MAX)
 		say("more requests diverged: see agentrun log %s",
 		    json_get_text(verdict, "run", ""));
+	if (json_object_get(verdict, "jobs"))
+		print_jobs(json_object_get(verdict, "jobs"));
 	if (differs(verdict, "status"))
 		say("exit status: differs (was %ju, now %ju)",
 		    (uintmax_t)event_number(status, "recorded"),

@@ -4,8 +4,8 @@
 #include "cli/replay/original.h"
 
 /* Gives a new object. `run` has finished. */
-MUST_CHECK int verdict_build(const struct original *o, const struct run *run, json_t **verdict,
-			     struct error *err);
+MUST_CHECK int verdict_build(const struct original *o, const struct run *run, bool with_jobs,
+			     json_t **verdict, struct error *err);
 
 /* Says it on standard error. */
 void verdict_print(const json_t *verdict);

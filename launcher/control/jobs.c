@@ -12,6 +12,7 @@
 #include "launcher/agent/agent.h"
 #include "launcher/control/control.h"
 #include "launcher/control/job_list.h"
+#include "launcher/replay/job_tap.h"
 #include "policy/parse/quantity.h"
 #include "protocol/init_list.h"
 
@@ -24,6 +25,8 @@ struct job {
 	struct job_list list;
 	uint64_t started_ms, timeout_ms;
 	struct event *timer;
+	struct job_tap *tap;	 /* NULL unless the run records or replays */
+	struct init_ended ended; /* while the tap drains */
 	LIST_ENTRY(job) link;
 };
 
@@ -74,13 +77,20 @@ static void on_timeout(int fd, short what, void *arg)
 	supervisor_runtime(job->s)->signal(job->id, SIGKILL, SCOPE_TREE);
 }
 
+static void send_signal(const struct job *job, int signal)
+{
+	job_tap_signal(job->tap, signal);
+	supervisor_runtime(job->s)->signal(job->id, signal,
+					   signal == SIGKILL ? SCOPE_TREE : SCOPE_GROUP);
+}
+
 static void abandon(void *pending)
 {
 	struct job *job = pending;
 
 	job->client = NULL;
 	if (supervisor_phase(job->s) == PHASE_RUNNING)
-		supervisor_runtime(job->s)->signal(job->id, SIGKILL, SCOPE_TREE);
+		send_signal(job, SIGKILL);
 }
 
 /* Through /proc/self/fd, the job could reopen anything else with more access than it was given. */
@@ -180,6 +190,12 @@ static int on_exec(const struct request *request, struct error *err)
 		r = fail(err, EBUSY, "the run is in quarantine; agentrun release lets it go on");
 	if (r == 0 && last_id == INIT_PROBE_JOB - 1)
 		r = fail(err, EOVERFLOW, "this sandbox has run all the jobs that it can number");
+	if (r == 0)
+		r = job_tap_open(request->s,
+				 &(struct job_tap_request){ last_id + 1, &start, &job->list.bytes,
+							    operation, job->timeout_ms,
+							    request->msg->fds + 1 },
+				 &job->tap, err);
 	if (r < 0) {
 		release(job);
 		return r;
@@ -208,8 +224,7 @@ static int on_signal(const struct request *request, struct error *err)
 
 	/* The job's result may have crossed this request. */
 	if (r == 0 && request->client->abandon == abandon)
-		supervisor_runtime(job->s)->signal(job->id, (int)signal,
-						   signal == SIGKILL ? SCOPE_TREE : SCOPE_GROUP);
+		send_signal(job, (int)signal);
 	return r;
 }
 
@@ -287,12 +302,28 @@ static void end(struct job *job, const struct init_ended *ended)
 	json_object_set_new(result, "wall_ms",
 			    json_integer((json_int_t)(last_ended_ms - job->started_ms)));
 	json_object_update(event, result);
+	job_tap_close(job->tap, result);
 	if (supervisor_record(job->s, event) && ended && job->client)
 		control_answer(job->client, json_incref(result));
 	else if (job->client)
 		job->client->abandon = NULL;
 	LIST_REMOVE(job, link);
 	release(job);
+}
+
+static void on_drained(void *arg)
+{
+	struct job *job = arg;
+
+	end(job, &job->ended);
+}
+
+/* A client that has the result expects all of the output in its pipes. */
+static void end_once_drained(struct job *job, const struct init_ended *ended)
+{
+	job->ended = *ended;
+	supervisor_unwatch(&job->timer);
+	job_tap_drain(job->tap, on_drained, job);
 }
 
 static void on_job(struct supervisor *s, const struct job_report *report)
@@ -304,6 +335,9 @@ static void on_job(struct supervisor *s, const struct job_report *report)
 		on_timeout(-1, 0, job);
 	if (job && report->kind == JOB_HAS_TERMINAL && job->client)
 		control_send(job->client, json_pack("{sb}", "terminal", true), report->terminal, 1);
+	else if (job && report->kind == JOB_ENDED && job->tap &&
+		 supervisor_phase(s) == PHASE_RUNNING)
+		end_once_drained(job, report->ended);
 	else if (job && report->kind == JOB_ENDED)
 		end(job, supervisor_phase(s) == PHASE_RUNNING ? report->ended : NULL);
 }
@@ -315,6 +349,7 @@ static void stop(struct supervisor *s)
 		next = LIST_NEXT(job, link);
 		end(job, NULL);
 	}
+	job_taps_stop();
 }
 
 static const struct request_kind requests[] = {

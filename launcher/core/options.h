@@ -14,7 +14,7 @@ struct replay_request {
 	const char *of;	      /* the id of a run here; NULL for a bundle's */
 	const int *files;     /* the recording to answer from; NULL for the real network */
 	bool same_streams;    /* no terminal, and the outputs joined as they were */
-	char *id;	      /* gets the new run's: RUN_ID_LEN + 1 bytes */
+	int reply;	      /* gets the new run's id, before the sandbox is built */
 };
 
 /* What a launch is given when it forks a live run. */

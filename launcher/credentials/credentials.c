@@ -132,7 +132,7 @@ const struct strv *credentials_files(void)
 	return &all.files;
 }
 
-static bool holds_secret(const char *variable)
+bool credentials_are_in(const char *variable)
 {
 	for (size_t i = 0; i < all.n; i++) {
 		const struct secret *secret = &all.v[i]->secret;
@@ -162,7 +162,8 @@ void credentials_clean_environment(const struct launch_plan *plan, struct strv *
 	for (size_t i = 0; i < env->n; i++) {
 		const char *value = strchr(env->v[i], '=');
 
-		if (strcmp(value + 1, CREDENTIALS_PLACEHOLDER) == 0 || !holds_secret(env->v[i]))
+		if (strcmp(value + 1, CREDENTIALS_PLACEHOLDER) == 0 ||
+		    !credentials_are_in(env->v[i]))
 			strv_push(&clean, env->v[i]);
 		else if (!plan->options->quiet)
 			say("%.*s holds a secret, so it stays outside", (int)(value - env->v[i]),
@@ -339,7 +340,7 @@ static void wipe_in_fork(struct supervisor *s)
 	char *password = supervisor_plan(s)->policy->network.proxy.password;
 
 	for (char **entry = environ; all.n && entry && *entry; entry++)
-		if (strchr(*entry, '=') && holds_secret(*entry))
+		if (strchr(*entry, '=') && credentials_are_in(*entry))
 			explicit_bzero(strchr(*entry, '=') + 1, strlen(strchr(*entry, '=') + 1));
 	for (size_t i = 0; i < all.n; i++)
 		secret_wipe(&all.v[i]->secret.value);

@@ -14,6 +14,9 @@ MUST_CHECK int credentials_open(const struct launch_plan *plan, struct error *er
 /* The host's files that hold secrets. */
 const struct strv *credentials_files(void);
 
+/* Whether one of the secrets is in `text`. */
+bool credentials_are_in(const char *text);
+
 /* Takes every variable that holds a secret out of `env`, and sets the placeholders. */
 void credentials_clean_environment(const struct launch_plan *plan, struct strv *env);
 

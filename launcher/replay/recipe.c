@@ -13,6 +13,7 @@
 #include "evidence/event.h"
 #include "launcher/core/supervisor.h"
 #include "launcher/credentials/credentials.h"
+#include "launcher/replay/job_log.h"
 #include "launcher/streams/streams.h"
 #include "overlay/changes/run_summary.h"
 
@@ -69,16 +70,22 @@ void recipe_restore_environment(struct launch_plan *plan)
 	plan->env = env;
 }
 
+char *recipe_withhold(const char *variable, json_t *withheld)
+{
+	AUTO_FREE char *name = xstrndup(variable, strcspn(variable, "="));
+
+	if (text_ends_with(variable, "=" CREDENTIALS_PLACEHOLDER) ||
+	    !(credential_in_variable(variable) || credentials_are_in(variable)))
+		return NULL;
+	json_array_append_new(withheld, json_from_text(name));
+	return xasprintf("%s=" CREDENTIALS_PLACEHOLDER, name);
+}
+
 static void keep_environment(const struct strv *env, json_t *kept, json_t *withheld)
 {
 	for (size_t i = 0; i < env->n; i++) {
-		AUTO_FREE char *name = xstrndup(env->v[i], strcspn(env->v[i], "=")), *masked = NULL;
+		AUTO_FREE char *masked = recipe_withhold(env->v[i], withheld);
 
-		if (!text_ends_with(env->v[i], "=" CREDENTIALS_PLACEHOLDER) &&
-		    credential_in_variable(env->v[i])) {
-			masked = xasprintf("%s=" CREDENTIALS_PLACEHOLDER, name);
-			json_array_append_new(withheld, json_from_text(name));
-		}
 		json_array_append_new(kept, json_from_exact(masked ?: env->v[i]));
 	}
 }
@@ -149,8 +156,8 @@ int recipe_write(const struct launch_plan *plan, struct changes *earlier, const 
 		json_array_append_new(command, json_from_exact(*word));
 	keep_environment(&plan->env, env, withheld);
 	keep_origins(plan, earlier, from, recipe);
-	if (replay_request)
-		memcpy(replay_request->id, plan->run.id, sizeof(plan->run.id));
+	if (replay_request && write_all(replay_request->reply, plan->run.id, RUN_ID_LEN) < 0)
+		return fail_errno(err, "cannot report the run");
 	if (replay_request && replay_request->files)
 		json_object_set_new(recipe, "replays", json_string(replay_request->of ?: "bundle"));
 	text = json_dumps(recipe, JSON_COMPACT);
@@ -206,10 +213,10 @@ static void on_event(struct supervisor *s, const json_t *event)
 		     target);
 	else if (event_is(event, "event", "inbound"))
 		miss("connections from outside to ", target);
-	else if (event_is(event, "event", "exec"))
-		miss("the jobs of exec and cp", "");
+	else if (event_is(event, "event", "exec") && json_object_get(event, "terminal"))
+		miss("what was typed at a job's terminal", "");
 	else if (event_is(event, "event", "policy"))
-		miss("the phases after the first", "");
+		job_log_step(s, json_pack("{ss}", "step", "policy"), NULL, 0);
 }
 
 static void finish(struct supervisor *s, struct result *result)
@@ -217,6 +224,7 @@ static void finish(struct supervisor *s, struct result *result)
 	const char *text;
 	json_t *value;
 
+	job_log_finish(s, result);
 	if (!result->recording.made)
 		return;
 	result->recording.unreplayable = json_array();

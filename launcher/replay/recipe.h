@@ -19,3 +19,6 @@ void recording_prepare_streams(const struct launch_plan *plan, struct streams_op
 void recording_see_streams(struct result *result, bool terminal, bool joined);
 void recording_advise(const struct launch_plan *plan);
 void recording_free(void);
+
+/* If "NAME=VALUE" holds a credential: adds NAME to the array, and returns what to keep instead. */
+char *recipe_withhold(const char *variable, json_t *withheld);

@@ -302,13 +302,13 @@ def test_a_shell_in_the_first_or_last_state(user):
         assert shell.stdout == f"{note}\nkept\n"
 
 
-def test_the_jobs_of_a_long_lived_sandbox_are_not_replayed(user, net):
+def test_another_command_takes_the_place_of_the_jobs(user, net):
     net.http("web.test", counter())
     box = user.run("start", "--record", "--allow", "web.test", status=0).stdout.strip()
     user.run("exec", box, sh="curl -s web.test", status=0)
     assert "still running" in user.run("replay", box, status=125).stderr
     user.run("stop", box, status=0)
-    assert "exec jobs are not replayed" in user.run("replay", box, status=125).stderr
+    assert "jobs: same (1)" in user.run("replay", box, status=0).stderr
     by_hand = user.run("replay", box, sh="curl -s web.test")
     assert by_hand.stdout == "/ 1\n" and "cannot be replayed: the jobs of exec" in by_hand.stderr
 

@@ -112,6 +112,7 @@ class Member:
             settings=operator.overrule(service.settings),
             name=service.name,
             group=group,
+            record=operator.records,
         )
         if service.cpuset:
             self.sandbox.pin(service.cpuset)

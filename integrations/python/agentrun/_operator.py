@@ -23,6 +23,13 @@ async def resolve(policies: list[StrPath]) -> Facts:
     return resolved
 
 
+def _asks_to_record() -> bool:
+    word = os.environ.get("AGENTRUN_RECORD", "").strip().lower()
+    if word not in ("", "0", "no", "false", "1", "yes", "true"):
+        raise Error(f"AGENTRUN_RECORD is {word!r}; set it to yes or no")
+    return word in ("1", "yes", "true")
+
+
 @dataclass
 class Operator:
     policies: list[StrPath] = field(default_factory=list)
@@ -30,6 +37,7 @@ class Operator:
     """What a task gets that asks for the whole internet: the operator's `allow`, if it has one."""
     clears_allow: bool = False
     limits: frozenset[str] = frozenset()
+    records: bool = field(default_factory=_asks_to_record)
 
     @classmethod
     async def from_environment(cls) -> Operator:

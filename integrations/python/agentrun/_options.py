@@ -29,6 +29,7 @@ class Options(Rules, total=False):
     env: Mapping[str, str | None]
     name: str
     group: str
+    record: bool
     flags: Sequence[str]
     cwd: StrPath
     environ: Mapping[str, str]
@@ -87,6 +88,7 @@ def flags_of(options: Options) -> list[str]:
     flags += [f"--env={variable(*item)}" for item in (options.get("env") or {}).items()]
     for key, values in (options.get("settings") or {}).items():
         flags += [f"--set={key}={_spell(value)}" for value in _many(values) or [""]]
+    flags += ["--record"] if options.get("record") else []
     return [*flags, *_many(options.get("flags"))]
 
 
