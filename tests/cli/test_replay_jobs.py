@@ -200,3 +200,10 @@ def test_damaged_steps_are_refused_before_anything_runs(user, line):
     said = user.run("replay", box, status=125).stderr
     assert "is damaged at line" in said or "policy.1.ini is missing" in said
     assert len(user.runs()) == 1
+
+
+def test_format_1_still_replays(user, lab):
+    bundle = user.write("b", (lab.source / "tests/fixtures/bundle-jobs-v1.tar.zst").read_bytes())
+    assert verdict(user, bundle)["jobs"] == {"same": True, "count": 2, "differ": []}
+    last = user.run("replay", "--shell=last", bundle, sh="cat answer", status=0)
+    assert last.stdout == "piped\nfrozen\ncopied\n"
