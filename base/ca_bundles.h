@@ -10,4 +10,7 @@ __attribute__((unused)) static const char *const bundles[] = {
 	"/etc/pki/tls/certs/ca-bundle.crt",
 	"/etc/ssl/ca-bundle.pem",
 	"/etc/ssl/cert.pem",
+	"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+	"/etc/pki/ca-trust/extracted/openssl/ca-bundle.trust.crt",
+	"/var/lib/ca-certificates/ca-bundle.pem",
 };

@@ -1,5 +1,6 @@
 #include "launcher/workspace.h"
 
+#include <signal.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -72,6 +73,23 @@ int64_t workspace_finish(struct workspace *w, const struct launch_plan *plan, st
 	return written && !count ? -1 : (int64_t)count;
 }
 
+/* A shell reports a child that a signal has killed as 128 and the signal. */
+static void explain_failure(const struct launch_plan *plan, const struct result *result)
+{
+	const bool failed = result->outcome == OUTCOME_EXITED && result->exit_code != 0;
+	AUTO_FREE char *missed = NULL;
+
+	if ((result->outcome == OUTCOME_SIGNALED && result->signal == SIGSYS) ||
+	    (failed && result->exit_code == 128 + SIGSYS))
+		say("a system call was refused with SIGSYS (\"Bad system call\"): 32-bit programs do "
+		    "not run in a sandbox, so use a 64-bit build; or your seccomp profile has a kill rule");
+	else if (failed && plan->root && plan->options->command)
+		missed = root_explain_failure(plan->root, plan->options->command, result->exit_code,
+					      strv_getenv(&plan->env, "PATH"));
+	if (missed)
+		say("%s", missed);
+}
+
 void workspace_advise(const struct workspace *w, const struct launch_plan *plan,
 		      const struct result *result)
 {
@@ -80,6 +98,7 @@ void workspace_advise(const struct workspace *w, const struct launch_plan *plan,
 	bool whole;
 	const char *written = plan->root ? root_written_workspace(plan->root, &whole) : NULL;
 
+	explain_failure(plan, result);
 	if (written)
 		say("what the run wrote in %.400s is on the host already, and was not counted",
 		    written);

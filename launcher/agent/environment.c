@@ -14,7 +14,7 @@ static bool is_named(const struct policy_env *env, const char *entry)
 	for (size_t i = 0; i < env->pass.n; i++)
 		if (text_glob(env->pass.v[i], name))
 			return true;
-	return strcmp(name, "TERM") == 0;
+	return strcmp(name, "TERM") == 0 || strcmp(name, "COLORTERM") == 0;
 }
 
 /* The caller's PATH and locale mean nothing in an image, so there they pass only if named. */

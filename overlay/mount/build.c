@@ -96,6 +96,20 @@ static int new_folder(const struct builder *b, const struct mount *m, struct err
 	return tree < 0 ? fail_errno(err, "cannot make %s", m->inside) : tree;
 }
 
+static bool is_shared_etc(const struct root *root, const struct mount *m)
+{
+	return m->method == METHOD_LIST && m->parent && root->system.tree;
+}
+
+static int new_shared_etc(const struct root *root, struct error *err)
+{
+	const struct system_files *files = &root->system;
+	int tree = files->idmapped < 0 ? kernel_clone(AT_FDCWD, files->tree, 0) :
+					 kernel_clone(root->idmapped[files->idmapped].tree, "", 0);
+
+	return tree < 0 ? fail_errno(err, "cannot bind %s", files->tree) : tree;
+}
+
 static int new_bind(const struct mount *m, int source, struct error *err)
 {
 	int tree = kernel_clone(
@@ -140,6 +154,8 @@ static int new_overlay(const struct builder *b, struct mount *m, int source, str
 
 static int new_tree(const struct builder *b, struct mount *m, int source, struct error *err)
 {
+	if (is_shared_etc(b->root, m))
+		return new_shared_etc(b->root, err);
 	if (m->method == METHOD_BIND)
 		return new_bind(m, source, err);
 	if (m->method == METHOD_OVERLAY)
@@ -225,18 +241,20 @@ static int mask_hidden(const struct builder *b, const struct mount *m, int tree,
 static int fill(const struct builder *b, const struct mount *m, int source, int tree,
 		struct error *err)
 {
-	bool ours = m->method != METHOD_BIND && m->method != METHOD_OVERLAY;
+	bool ours =
+		m->method != METHOD_BIND && m->method != METHOD_OVERLAY && m->method != METHOD_LIST;
 	int r = 0;
 
 	if (m->method == METHOD_DEVICES)
 		r = system_fill_dev(b->root, tree, err);
 	else if (m->method == METHOD_LIST)
-		r = system_fill_list(m, source, tree, err);
+		r = system_fill_list(b->root, m, source, tree, err);
 	else if (m->method == METHOD_SPLIT && !mount_is_layered(m))
 		r = fill_split(b->root, m, source, tree, err);
 	else if (m->method == METHOD_TMPFS && strcmp(m->inside, b->root->home) == 0 &&
-		 git_setup_write_home(b->root, tree) < 0)
-		return fail_errno(err, "cannot write git's settings in %s", m->inside);
+		 (git_setup_write_home(b->root, tree) < 0 ||
+		  home_write_terminfo(b->root, tree) < 0))
+		return fail_errno(err, "cannot write your settings in %s", m->inside);
 	if (r == 0 && ours && strcmp(m->inside, "/etc") == 0 &&
 	    etc_write(b->root, m, m->method == METHOD_COPY ? tree : source, tree) < 0)
 		return fail_errno(err, "cannot write to /etc");
@@ -248,7 +266,7 @@ static int fill(const struct builder *b, const struct mount *m, int source, int 
 }
 
 /* Stops at a symlink or a mount, and leaves it to attach() to find the place or to complain. */
-static int make_point(int tree, const char *path, mode_t type)
+int build_make_point(int tree, const char *path, mode_t type)
 {
 	AUTO_FREE char *names = xstrdup(path);
 	AUTO_CLOSE int dir = -1;
@@ -270,15 +288,32 @@ static int make_point(int tree, const char *path, mode_t type)
 	return 0;
 }
 
+int build_open_parent(int tree, const char *path, const char **name)
+{
+	const char *slash = strrchr(path, '/');
+	AUTO_FREE char *folder = xstrndup(path, slash ? (size_t)(slash - path) : 0);
+	int fd = kernel_open(tree, folder, O_PATH, STRICTLY);
+
+	*name = slash ? slash + 1 : path;
+	if (fd != -ENOENT)
+		return fd;
+	return build_make_point(tree, folder, S_IFDIR) ?:
+							 kernel_open(tree, folder, O_PATH, STRICTLY);
+}
+
 static int make_points(const struct root *root, const struct mount *m, int tree, struct error *err)
 {
 	/* An overlay's skeleton has the mount points, and a bind must not be written to. */
-	if (m->method == METHOD_OVERLAY || (m->method == METHOD_BIND && !m->create))
+	if (m->method == METHOD_OVERLAY || (m->method == METHOD_BIND && !m->create) ||
+	    is_shared_etc(root, m))
 		return 0;
 	FOR_EACH_MOUNT(child, root)
 		if (child->parent == m &&
-		    make_point(tree, path_below(child->inside, m->inside), child->st.st_mode) < 0)
+		    build_make_point(tree, path_below(child->inside, m->inside),
+				     child->st.st_mode) < 0)
 			return fail_errno(err, "cannot make the mount point %s", child->inside);
+	if ((m->method == METHOD_LIST || m->method == METHOD_TMPFS) && home_link(root, m, tree) < 0)
+		return fail_errno(err, "cannot link %s to %s", root->home_name, root->home);
 	return 0;
 }
 

@@ -17,13 +17,12 @@
 #define APT_FILE APT_SETTINGS "/00agentrun"
 #define STRICTLY (RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS)
 #define TABLE_MAX (1 << 20)
-#define NOBODY 65534 /* the kernel shows every id but the agent's own as this */
 
 static char *passwd_text(const struct root *root)
 {
 	const struct account *a = root->request.account;
 
-	return xasprintf("%s:x:%u:%u::%s:/bin/sh\n%s%s", a->name, a->uid, a->gid, root->home,
+	return xasprintf("%s:x:%u:%u::%s:/bin/sh\n%s%s", a->name, a->uid, a->gid, root->home_name,
 			 a->uid == 0 ? "" : "root:x:0:0::/root:/bin/sh\n",
 			 a->uid == NOBODY ? "" : "nobody:x:65534:65534::/nonexistent:/bin/false\n");
 }
@@ -62,7 +61,7 @@ static char *nsswitch_text(const struct root *root)
 static const struct etc_file {
 	const char *name;
 	char *(*text)(const struct root *root);
-	bool table; /* a root directory's own entries follow ours */
+	bool table; /* a root directory's own entries follow ours, or the host's system accounts */
 } files[] = {
 	{ "passwd", passwd_text, true },	 { "group", group_text, true },
 	{ "hosts", hosts_text, false },		 { "hostname", hostname_text, false },
@@ -75,6 +74,23 @@ bool etc_is_written(const char *name)
 		if (strcmp(files[i].name, name) == 0)
 			return true;
 	return strcmp(name, "mtab") == 0;
+}
+
+static bool is_hidden(const struct root *root, const char *folder, const struct etc_file *file)
+{
+	AUTO_FREE char *path = path_join(folder, file->name);
+
+	return mask_is_hidden(root, path);
+}
+
+void etc_describe(const struct root *root, struct buf *out)
+{
+	for (size_t i = 0; i < ARRAY_LEN(files); i++) {
+		AUTO_FREE char *text = files[i].text(root);
+
+		buf_printf(out, "%s%d", text, files[i].table && is_hidden(root, "/etc", &files[i]));
+	}
+	buf_add_char(out, trust_is_wanted(root->request.policy));
 }
 
 /* The text of a regular file, or NULL. */
@@ -99,18 +115,25 @@ static int clear(int dir, const char *name)
 	return unlinkat(dir, name, 0) < 0 && errno != ENOENT ? -errno : 0;
 }
 
+static char *system_entries(const struct root *root, int source, const char *name)
+{
+	AUTO_FREE char *users = read_table(source, "passwd"), *groups = NULL;
+
+	if (users && strcmp(name, "passwd") == 0)
+		return accounts_system_users(root->request.account, users);
+	groups = users ? read_table(source, name) : NULL;
+	return groups ? accounts_system_groups(root->request.account, users, groups) : NULL;
+}
+
 static int write_etc_file(const struct root *root, const struct mount *m,
 			  const struct etc_file *file, int source, int dir)
 {
 	AUTO_FREE char *ours = file->text(root), *theirs = NULL;
 	AUTO_CLOSE int fd = -1;
 
-	if (file->table && source >= 0 && m->access != ACCESS_SYSTEM) {
-		AUTO_FREE char *path = path_join(m->source, file->name);
-
-		if (!mask_is_hidden(root, path))
-			theirs = read_table(source, file->name);
-	}
+	if (file->table && source >= 0 && !is_hidden(root, m->source, file))
+		theirs = m->access == ACCESS_SYSTEM ? system_entries(root, source, file->name) :
+						      read_table(source, file->name);
 	if (theirs && root->request.account->uid == 0 && mount_is_layered(m))
 		return 0; /* root is there, and adduser refuses a table that has it twice */
 	if (clear(dir, file->name) < 0)
@@ -127,7 +150,9 @@ int etc_write(const struct root *root, const struct mount *m, int source, int di
 		r = write_etc_file(root, m, &files[i], source, dir);
 	if (r == 0 && (clear(dir, "mtab") < 0 || symlinkat("../proc/self/mounts", dir, "mtab") < 0))
 		return -errno;
-	return r ?: trust_link_browsers(root->request.policy, dir);
+	return r     ?:
+		       trust_link(root->request.policy, m->access == ACCESS_SYSTEM ? dir : source,
+				  dir);
 }
 
 /* apt switches to another user to download, which fails in a sandbox with one uid. */

@@ -240,15 +240,21 @@ static int idmap_source(struct root *root, struct mount *m, struct error *err)
 	return copy_for_agent(root, m, source, err);
 }
 
-static int bind_owners(struct root *root, struct error *err)
+/* A folder in the state directory. Sets *index to its place in root->idmapped. */
+static int bind_state(struct root *root, const char *path, int *index, struct error *err)
 {
-	AUTO_CLOSE int dir = kernel_open(AT_FDCWD, root->owners_path, O_PATH | O_DIRECTORY, 0);
+	AUTO_CLOSE int dir = kernel_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, 0);
 	int tree = dir < 0 ? dir : clone_folder(dir);
 
 	if (tree < 0)
-		return fail(err, -tree, "cannot bind %s: %s", root->owners_path, strerror(-tree));
-	root->owners_idmapped = add_idmapped(root, root->owners_path, tree);
+		return fail(err, -tree, "cannot bind %s: %s", path, strerror(-tree));
+	*index = add_idmapped(root, path, tree);
 	return 0;
+}
+
+int idmap_system_tree(struct root *root, struct error *err)
+{
+	return bind_state(root, root->system.tree, &root->system.idmapped, err);
 }
 
 int idmap_sources(struct root *root, struct error *err)
@@ -267,5 +273,7 @@ int idmap_sources(struct root *root, struct error *err)
 	if (tree < 0)
 		return fail(err, -tree, "cannot bind %s: %s", root->layers_path, strerror(-tree));
 	root->layers_idmapped = add_idmapped(root, root->layers_path, tree);
-	return root->owners_path ? bind_owners(root, err) : 0;
+	return root->owners_path ?
+		       bind_state(root, root->owners_path, &root->owners_idmapped, err) :
+		       0;
 }

@@ -140,10 +140,11 @@ static int hide_in(struct root *root, const char *base, const char *name, struct
 /* An absolute path may be meant as the host's or as the agent's, so it counts as both. */
 static int hide_absolute(struct root *root, const char *path, struct error *err)
 {
+	AUTO_FREE char *inside = home_resolve(root, path);
 	int r = hide_in(root, "/", path + 1, err);
 
 	FOR_EACH_MOUNT(m, root) {
-		const char *rest = path_below(path, m->inside);
+		const char *rest = path_below(inside, m->inside);
 
 		if (r == 0 && rest && m->source && strcmp(m->source, m->inside) != 0)
 			r = hide_in(root, m->source, rest, err);

@@ -13,6 +13,7 @@
 #include "overlay/mount/plan.h"
 
 #define HOPS_MAX 16
+#define STORE_HASH_LEN 32
 #define SHEBANG_MAX 256 /* as in the kernel */
 
 static bool is_program(const char *path)
@@ -56,23 +57,21 @@ static char *find_program(const char *command, const char *search_path)
 	return NULL;
 }
 
-/* Whether the agent finds the host's file under the same path. */
-static bool is_shown(const struct root *root, const char *path)
+bool plan_shows_as_is(const struct root *root, const char *path)
 {
-	static const char *const listed[] = {
-		"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives",
-	};
+	static const char *const listed[] = { "/usr", "/bin", "/sbin", "/lib", "/lib64" };
+	AUTO_FREE char *place = home_resolve(root, path);
 	const struct mount *nearest = root->mounts;
 
 	FOR_EACH_MOUNT(m, root)
-		if (path_below(path, m->inside))
+		if (path_below(place, m->inside))
 			nearest = m;
 	if (nearest->method != METHOD_LIST)
 		return nearest->source && strcmp(nearest->source, nearest->inside) == 0;
 	for (size_t i = 0; i < ARRAY_LEN(listed); i++)
 		if (path_below(path, listed[i]))
 			return true;
-	return false;
+	return system_files_show(&root->system, path);
 }
 
 static char *folder_of(const char *path)
@@ -85,21 +84,36 @@ static char *folder_of(const char *path)
 /* Too much to suggest: it would cover one of the sandbox's own folders, or show personal data. */
 static bool is_too_wide(const struct root *root, const char *folder)
 {
-	const char *in_home = path_below(folder, root->home);
+	AUTO_FREE char *place = home_resolve(root, folder);
+	const char *in_home = path_below(place, root->home);
 
 	FOR_EACH_MOUNT(m, root)
-		if (m->access <= ACCESS_SYSTEM && path_below(m->inside, folder))
+		if (m->access <= ACCESS_SYSTEM && path_below(m->inside, place))
 			return true;
 	return in_home && strcmp(in_home, ".local") == 0;
 }
 
-/* A program in PREFIX/bin usually needs PREFIX/lib. */
+/* In Nix and Guix, a program in /NAME/store needs many others there. */
+static char *store_of(const char *path)
+{
+	const char *slash = strchr(path + 1, '/');
+
+	return slash && text_after(slash, "/store/") &&
+			       strcspn(slash + strlen("/store/"), "-/") == STORE_HASH_LEN ?
+		       xstrndup(path, (size_t)(slash - path) + strlen("/store")) :
+		       NULL;
+}
+
+/* A program in PREFIX/bin usually needs PREFIX/lib, and one in PREFIX/shims all of PREFIX. */
 static char *what_to_read(const struct root *root, const char *path)
 {
 	AUTO_FREE char *folder = folder_of(path), *prefix = folder_of(folder);
-	AUTO_FREE char *lib = path_join(prefix, "lib");
+	AUTO_FREE char *lib = path_join(prefix, "lib"), *store = store_of(path);
 
-	if (strcmp(strrchr(folder, '/'), "/bin") == 0 && access(lib, F_OK) == 0 &&
+	if (store)
+		return take_ptr(store);
+	if (((text_ends_with(folder, "/bin") && access(lib, F_OK) == 0) ||
+	     text_ends_with(folder, "/shims")) &&
 	    !is_too_wide(root, prefix))
 		return take_ptr(prefix);
 	return is_too_wide(root, folder) ? xstrdup(path) : take_ptr(folder);
@@ -109,7 +123,7 @@ static void need(const struct root *root, const char *path, struct strv *reads)
 {
 	AUTO_FREE char *wanted = NULL;
 
-	if (is_shown(root, path) || mask_is_hidden(root, path))
+	if (plan_shows_as_is(root, path) || mask_is_hidden(root, path))
 		return;
 	for (size_t i = 0; i < reads->n; i++)
 		if (path_below(path, reads->v[i]))

@@ -27,8 +27,10 @@ const char *layer_name(char out[static LAYER_NAME_MAX], const struct mount *m, c
 
 struct mount *plan_find(const struct root *root, const char *inside)
 {
+	AUTO_FREE char *place = home_resolve(root, inside);
+
 	FOR_EACH_MOUNT(m, root)
-		if (strcmp(m->inside, inside) == 0)
+		if (strcmp(m->inside, place) == 0)
 			return m;
 	return NULL;
 }
@@ -44,9 +46,10 @@ const struct mount *plan_workspace(const struct root *root, bool repository)
 const struct mount *plan_work_folder(const struct root *root)
 {
 	const struct policy_mount *named = &root->request.policy->files.workspace;
+	AUTO_FREE char *place = named->source ? home_resolve(root, named->inside) : NULL;
 
 	FOR_EACH_MOUNT(m, root)
-		if (named->source && m->access == ACCESS_WRITE && !strcmp(m->inside, named->inside))
+		if (place && m->access == ACCESS_WRITE && strcmp(m->inside, place) == 0)
 			return m;
 	return plan_workspace(root, false);
 }
@@ -86,7 +89,7 @@ struct mount *plan_add(struct root *root, const char *source, const char *inside
 {
 	struct mount m = {
 		.source = source ? xstrdup(source) : NULL,
-		.inside = xstrdup(inside),
+		.inside = home_resolve(root, inside),
 		.st.st_mode = S_IFDIR | 0755,
 		.access = access,
 		.method = method,

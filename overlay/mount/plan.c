@@ -13,7 +13,6 @@
 #include "overlay/mount/mask.h"
 
 #define MOUNTS_MAX 4096
-#define SPARE_HOME "/home/agent"
 
 static const struct {
 	const char *inside;
@@ -104,21 +103,6 @@ static int prune(struct root *root, struct error *err)
 	}
 	root->n_mounts = kept;
 	return 0;
-}
-
-/* System accounts have homes such as / and /usr/sbin, which an empty folder must not cover. */
-static const char *choose_home(const char *home)
-{
-	static const char *const taken[] = {
-		"/bin", "/dev", "/etc", "/lib", "/proc", "/sbin", "/sys", "/usr",
-	};
-
-	if (!home || home[0] != '/' || !home[1])
-		return SPARE_HOME;
-	for (size_t i = 0; i < ARRAY_LEN(taken); i++)
-		if (path_below(home, taken[i]))
-			return SPARE_HOME;
-	return home;
 }
 
 static void add_defaults(struct root *root)
@@ -225,7 +209,6 @@ int plan_mounts(struct root *root, struct error *err)
 	if (r < 0)
 		return r;
 
-	root->home = choose_home(root->request.account->home);
 	add_defaults(root);
 	r = split_all(root, err);
 	if (r < 0)

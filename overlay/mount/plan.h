@@ -10,6 +10,7 @@
 #include "base/host_paths.h"
 #include "overlay/mount/git.h"
 #include "overlay/mount/root.h"
+#include "overlay/mount/system_files.h"
 #include "store/snapshot.h"
 
 /* If two mounts have the same path inside, the one later in this list wins. */
@@ -79,6 +80,10 @@ struct root {
 	struct strv hidden; /* real paths on the host that no mount shows */
 	struct strv writable;
 	const char *cwd, *home;
+	const char *home_name;	   /* HOME: the same pointer, or a path that is a link to `home` */
+	const char *terminfo_path; /* in the home, for `terminfo`; or NULL */
+	struct buf terminfo;
+	struct system_files system;
 	struct git_setup git;
 	struct buf certificates; /* PEM, to trust beside the system's */
 
@@ -167,6 +172,18 @@ MUST_CHECK int idmap_sources(struct root *root, struct error *err);
 /* live.c, only under files.live: refuses what cannot work, and makes the workspace a bind. */
 MUST_CHECK int live_plan(struct root *root, struct error *err);
 
+/* The same for the tree that is to be /etc. */
+MUST_CHECK int idmap_system_tree(struct root *root, struct error *err);
+
+/* home.c: chooses the home, before any mount is planned. */
+void home_plan(struct root *root);
+
+/* A path inside, by way of the real home if it is in HOME. To be freed. */
+char *home_resolve(const struct root *root, const char *inside);
+
+/* Looks for a description of the caller's terminal that the system's folders lack. */
+void home_find_terminfo(struct root *root);
+
 /* users.c, only with many users: refuses what cannot work, and prepares the image's owners. */
 MUST_CHECK int users_plan(struct root *root, struct error *err);
 
@@ -201,6 +218,9 @@ MUST_CHECK int resume_write(const struct root *root, const struct mount *m, int 
 
 /* fork.c: copies the layers of the run in request.parent_dir. */
 MUST_CHECK int fork_plan(struct root *root, struct error *err);
+
+/* missing_command.c: whether the agent finds the host's file under the same path. */
+bool plan_shows_as_is(const struct root *root, const char *path);
 
 /* unmapped_group.c: whether a file of the caller's has a group that the sandbox lacks. */
 bool unmapped_group_at(const struct root *root, const struct stat *st);

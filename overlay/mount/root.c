@@ -34,7 +34,7 @@ static void choose_paths(struct root *root)
 	const struct policy *policy = root->request.policy;
 	const char *workspace = policy->files.workspace.inside;
 
-	root->cwd = root->home;
+	root->cwd = root->home_name;
 	if (policy->sandbox.cwd)
 		root->cwd = policy->sandbox.cwd;
 	else if (policy->files.workspace.source && plan_find(root, workspace))
@@ -58,11 +58,16 @@ static int make_plan(struct root *root, struct error *err)
 	if (mkdir(root->layers_path, 0700) < 0 ||
 	    (root->layers = kernel_open(AT_FDCWD, root->layers_path, O_PATH | O_DIRECTORY, 0)) < 0)
 		return fail_errno(err, "cannot make %s", root->layers_path);
+	home_plan(root);
 	r = host_mounts_read(&root->host, err);
 	if (r == 0)
 		r = trust_read(root->request.policy, &root->certificates, err);
 	if (r == 0)
 		r = plan_mounts(root, err);
+	if (r == 0)
+		r = system_files_plan(root, err);
+	if (r == 0 && root->system.tree && root->request.account->ids.by_root)
+		r = idmap_system_tree(root, err);
 	if (r == 0 && root->request.from)
 		r = resume_plan(root, err);
 	if (r == 0 && root->request.parent_dir)
@@ -73,6 +78,7 @@ static int make_plan(struct root *root, struct error *err)
 	}
 	choose_paths(root);
 	git_setup_plan(root);
+	home_find_terminfo(root);
 	return share_build_result(root, err);
 }
 
@@ -86,6 +92,7 @@ int root_plan(const struct root_request *request, struct root **out, struct erro
 			       .layers_idmapped = -1,
 			       .owners_pin = -1,
 			       .owners_idmapped = -1,
+			       .system = { .pin = -1, .idmapped = -1 },
 			       .top = -1 };
 	r = make_plan(root, err);
 	if (r < 0) {
@@ -124,7 +131,7 @@ const char *root_certificates(const struct root *root)
 
 const char *root_home(const struct root *root)
 {
-	return root->home;
+	return root->home_name;
 }
 
 const struct strv *root_writable(const struct root *root)
@@ -272,6 +279,8 @@ void root_free(struct root *root)
 	host_mounts_free(&root->host);
 	git_setup_free(&root->git);
 	buf_free(&root->certificates);
+	buf_free(&root->terminfo);
+	system_files_free(&root->system);
 	strv_free(&root->hidden);
 	strv_free(&root->writable);
 	for (size_t i = 0; i < root->n_bases; i++)

@@ -116,6 +116,14 @@ MUST_CHECK int root_finish(struct root *root, struct root_changes *changes, stru
  */
 char *root_explain_missing(const struct root *root, const char *command, const char *search_path);
 
+/*
+ * After a command has failed: a sentence, to be freed, on something that the host has and the
+ * sandbox lacked, with the flag that brings it in; or NULL. It looks at the words of the command,
+ * and at the workspace's links.
+ */
+char *root_explain_failure(const struct root *root, char *const *command, int status,
+			   const char *search_path);
+
 /* A workspace file that its group makes unwritable, to be freed; or NULL. The search is cut short.
  */
 char *root_find_unmapped_group(const struct root *root);

@@ -7,45 +7,18 @@
 #include <unistd.h>
 
 #include "base/fs.h"
-#include "base/tree.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "base/sha256.h"
 #include "overlay/mount/build.h"
 
 #define TTY_GROUP "5" /* in every distribution */
+#define MACHINE_ID_HEX 32
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
 
-/* Some entries of one folder. A name that ends in "*" stands for all that start so. */
-struct allowed_entries {
-	const char *folder;
-	const char *const *names;
+static const char *const top_entries[] = {
+	"usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32"
 };
-
-#define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
-
-/* clang-format off */
-static const struct allowed_entries top_entries[] = {
-	{ "", NAMES("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32") },
-	{ 0 },
-};
-
-/*
- * Nothing here tells of the host's users or network, and nothing may hold a credential, as
- * pip.conf, npmrc, gitconfig, maven/settings.xml and ssl/private may. A folder comes before those
- * in it.
- */
-static const struct allowed_entries etc_entries[] = {
-	{ "", NAMES("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "ld-musl-*",
-		    "os-release", "debian_version", "localtime", "timezone", "locale.alias",
-		    "protocols", "services", "mime.types", "terminfo", "inputrc", "fonts",
-		    "ca-certificates", "crypto-policies", "java*", "python*", "perl", "php", "R",
-		    "ocaml", "mono", "texmf", "groff", "ImageMagick-*") },
-	{ "ssl", NAMES("certs", "cert.pem", "ca-bundle.pem", "openssl.cnf") },
-	{ "pki", NAMES("ca-trust", "java") },
-	{ "pki/tls", NAMES("certs", "cert.pem", "openssl.cnf") },
-	{ "maven", NAMES("m2.conf", "logging") },
-	{ "chromium.d", NAMES("README") }, /* Debian's start script fails if the folder is empty */
-	{ 0 },
-};
-/* clang-format on */
 
 static const char *const devices[] = { "null", "zero", "full", "random", "urandom", "tty" };
 
@@ -92,53 +65,53 @@ int system_show(int from, int dir, const char *name)
 	return symlinkat(target, dir, name) < 0 ? -errno : 0;
 }
 
-/* `entries` keeps the folder's names from one call to the next. */
-static int show_matches(int from, int dir, const char *pattern, struct strv *entries)
+/* A mount in /var/run needs a folder there, and then gets one in place of the link. */
+static bool needs_var_run(const struct root *root)
 {
-	size_t len = strlen(pattern) - 1;
-	int r = 0;
-
-	if (pattern[len] != '*')
-		return system_show(from, dir, pattern);
-	if (entries->n == 0)
-		r = tree_list(from, entries);
-	for (size_t i = 0; r == 0 && i < entries->n; i++)
-		if (strncmp(entries->v[i], pattern, len) == 0)
-			r = system_show(from, dir, entries->v[i]);
-	return r;
+	FOR_EACH_MOUNT(m, root)
+		if (path_below(m->inside, "/var/run"))
+			return true;
+	return false;
 }
 
-static int show_listing(const struct allowed_entries *allowed_entries, int source, int top)
+static int make_var(const struct root *root, int top)
 {
-	AUTO_CLOSE int from = kernel_open(source, allowed_entries->folder, O_PATH | O_DIRECTORY,
-					  RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
-	AUTO_STRV struct strv entries = { 0 };
-	AUTO_CLOSE int dir = -1;
-	int r = 0;
+	static const char *const folders[] = { "var", "var/cache", "var/lib", "var/lib/dbus",
+					       "var/log" };
+	char id[SHA256_HEX + 1];
 
-	if (from < 0)
-		return from == -ENOENT || from == -EACCES || from == -ELOOP ? 0 : from;
-	if (*allowed_entries->folder && mkdirat(top, allowed_entries->folder, 0755) < 0)
+	for (size_t i = 0; i < ARRAY_LEN(folders); i++)
+		if (mkdirat(top, folders[i], 0755) < 0)
+			return -errno;
+	if (!needs_var_run(root) && symlinkat("/run", top, "var/run") < 0)
 		return -errno;
-	dir = kernel_open(top, allowed_entries->folder, O_PATH, 0);
-	if (dir < 0)
-		return dir;
-	for (const char *const *name = allowed_entries->names; r == 0 && *name; name++)
-		r = show_matches(from, dir, *name, &entries);
-	return r;
+	sha256_hex(root->request.run_dir, strlen(root->request.run_dir), id);
+	id[MACHINE_ID_HEX] = '\n';
+	return write_new(top, &MACHINE_ID_PATH[1], 0444, id, MACHINE_ID_HEX + 1);
 }
 
-int system_fill_list(const struct mount *m, int source, int dir, struct error *err)
+static int fill_top(const struct root *root, int source, int top)
 {
-	for (const struct allowed_entries *l = m->parent ? etc_entries : top_entries; l->folder;
-	     l++) {
-		int r = show_listing(l, source, dir);
+	int r = 0;
 
-		if (r < 0)
-			return fail(err, -r, "cannot bind the system's files in %s: %s", m->source,
-				    strerror(-r));
-	}
-	return 0;
+	for (size_t i = 0; r == 0 && i < ARRAY_LEN(top_entries); i++)
+		r = system_show(source, top, top_entries[i]);
+	return r ?: make_var(root, top);
+}
+
+int system_fill_list(const struct root *root, const struct mount *m, int source, int dir,
+		     struct error *err)
+{
+	int r = 0;
+
+	if (!m->parent)
+		r = fill_top(root, source, dir);
+	else if (!root->system.tree)
+		r = system_tree_write(root, dir);
+	if (r < 0)
+		return fail(err, -r, "cannot show the system's files in %s: %s", m->source,
+			    strerror(-r));
+	return system_tree_bind(root, m->parent != NULL, dir, err);
 }
 
 /* The queues of the sandbox's ipc namespace. Landlock refuses mq_open() without a rule for them. */
@@ -178,18 +151,27 @@ int system_fill_dev(const struct root *root, int dir, struct error *err)
 	return mount_queues(dir, err);
 }
 
-/* Among many users, whoever opens a terminal for another must be able to give it to them. */
+static int unseal(int mount)
+{
+	return kernel_set_mount(mount, &(struct mount_attr){ .attr_clr = MOUNT_ATTR_RDONLY });
+}
+
+/*
+ * On a writable mount of /dev/null, anyone may set its time to now, as `touch` does. Only its owner
+ * may do more. Among many users, whoever opens a terminal for another must be able to give it away.
+ */
 int system_seal_dev(const struct root *root, int dir)
 {
-	AUTO_CLOSE int pts = -1;
+	AUTO_CLOSE int null = kernel_open(dir, "null", O_PATH, 0), pts = -1;
 	int r = kernel_set_mount(dir, &(struct mount_attr){ .attr_set = MOUNT_ATTR_RDONLY });
+	struct stat st;
 
+	if (r == 0 && fstat(null, &st) == 0 && st.st_uid == NOBODY && geteuid() != NOBODY)
+		(void)!unseal(null); /* the host's own mount may be read-only */
 	if (r < 0 || !root_has_many_users(root))
 		return r;
 	pts = kernel_open(dir, "pts", O_PATH, 0);
-	return pts < 0 ?
-		       pts :
-		       kernel_set_mount(pts, &(struct mount_attr){ .attr_clr = MOUNT_ATTR_RDONLY });
+	return pts < 0 ? pts : unseal(pts);
 }
 
 /* A user namespace gets a new /proc or /sys only with the access-time setting of the host's. */

@@ -6,6 +6,15 @@
 
 #include "base/buf.h"
 
+/* In TRUST_DIR. */
+#define ADDED "ca.pem"	    /* our certificates */
+#define ALL "ca-bundle.pem" /* and the system's with them */
+#define CHROMIUM_POLICY "chromium.json"
+#define FIREFOX_POLICY "firefox.json"
+
+/* browsers.c: writes both policies into `dir`, for the certificates in `pem`. */
+MUST_CHECK int browsers_write_policies(int dir, const char *pem);
+
 /* pem.c: certificates in PEM text. */
 #define PEM_BEGIN "-----BEGIN CERTIFICATE-----"
 #define PEM_END "-----END CERTIFICATE-----"

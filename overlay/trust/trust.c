@@ -12,21 +12,13 @@
 #include "base/tree.h"
 #include "overlay/trust/private.h"
 
-#define BROWSER_POLICY "chromium.json"
 #define STORE_MAX (16 << 20)
-#define ADDED "ca.pem"	    /* in TRUST_DIR: our certificates */
-#define ALL "ca-bundle.pem" /* and the system's with them */
 
 /* Folders of Java installations, and the places of the store in one. */
 static const char *const java_parents[] = { "/usr/lib/jvm", "/usr/lib64/jvm", "/usr/java",
 					    "/opt/java", "/opt" };
 static const char *const java_stores[] = { "lib/security/cacerts", "jre/lib/security/cacerts",
 					   "lib/jvm/lib/security/cacerts" };
-
-/* Below /etc. */
-static const char *const browser_folders[] = { "chromium/policies/managed",
-					       "opt/chrome/policies/managed",
-					       "opt/chrome_for_testing/policies/managed" };
 
 static const struct {
 	const char *name, *value;
@@ -42,6 +34,7 @@ static const struct {
 	{ "npm_config_cafile", TRUST_DIR "/" ALL }, /* beats an npmrc, which beats the next */
 	{ "NODE_EXTRA_CA_CERTS", TRUST_DIR "/" ADDED },
 	{ "DENO_CERT", TRUST_DIR "/" ADDED },
+	{ "PLAYWRIGHT_FIREFOX_POLICIES_JSON", TRUST_DIR "/" FIREFOX_POLICY },
 };
 
 struct trust {
@@ -52,51 +45,16 @@ struct trust {
 	struct buf all;
 };
 
-static bool is_wanted(const struct policy *policy)
+bool trust_is_wanted(const struct policy *policy)
 {
 	return policy->network.ca.n > 0 || policy_opens_tls(policy);
 }
 
 void trust_set_variables(const struct policy *policy, struct strv *env)
 {
-	for (size_t i = 0; is_wanted(policy) && i < ARRAY_LEN(variables); i++)
+	for (size_t i = 0; trust_is_wanted(policy) && i < ARRAY_LEN(variables); i++)
 		if (!strv_getenv(&policy->env.set, variables[i].name))
 			strv_setenv(env, variables[i].name, variables[i].value);
-}
-
-/* Creates missing folders. Follows no symlink, since `top` may be a copy of an untrusted root. */
-static int open_folders(int top, const char *path)
-{
-	AUTO_FREE char *names = xstrdup(path);
-	AUTO_CLOSE int dir = -1;
-
-	for (char *rest = names, *name; (name = strsep(&rest, "/"));) {
-		AUTO_CLOSE int above = take_fd(&dir);
-		int parent = above < 0 ? top : above;
-
-		if (mkdirat(parent, name, 0755) < 0 && errno != EEXIST)
-			return -errno;
-		dir = kernel_open(parent, name, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
-		if (dir < 0)
-			return dir;
-	}
-	return take_fd(&dir);
-}
-
-int trust_link_browsers(const struct policy *policy, int etc)
-{
-	for (size_t i = 0; is_wanted(policy) && i < ARRAY_LEN(browser_folders); i++) {
-		AUTO_CLOSE int dir = open_folders(etc, browser_folders[i]);
-
-		if (dir == -ELOOP || dir == -ENOTDIR)
-			continue; /* the root has something else there */
-		if (dir < 0)
-			return dir;
-		if (symlinkat(TRUST_DIR "/" BROWSER_POLICY, dir, "agentrun.json") < 0 &&
-		    errno != EEXIST)
-			return -errno;
-	}
-	return 0;
 }
 
 /* Only certificates go inside: a PEM file may hold the key too. Returns how many there were. */
@@ -281,24 +239,6 @@ static void add_to_local_certificates(const struct trust *t)
 		(void)!write_new(dir, "agentrun.crt", 0644, added->data, added->len);
 }
 
-static int write_browser_policy(const struct trust *t)
-{
-	const char *text = buf_str(t->root->certificates), *comma = "";
-	AUTO_BUF struct buf json = { 0 };
-	size_t len;
-
-	buf_add_str(&json, "{\"CACertificates\": [");
-	for (const char *body; (body = pem_next(&text, &len)); comma = ", ") {
-		buf_printf(&json, "%s\"", comma);
-		for (size_t i = 0; i < len; i++)
-			if (body[i] > ' ')
-				buf_add(&json, &body[i], 1);
-		buf_add_str(&json, "\"");
-	}
-	buf_add_str(&json, "]}\n");
-	return write_new(t->dir, BROWSER_POLICY, 0444, json.data, json.len);
-}
-
 static int install(struct trust *t, const struct strv *env, struct error *err)
 {
 	const struct buf *added = t->root->certificates;
@@ -315,7 +255,7 @@ static int install(struct trust *t, const struct strv *env, struct error *err)
 		r = extend_java(t, homes.v[i], err);
 	if (r == 0 &&
 	    (write_new(t->dir, ADDED, 0444, added->data, added->len) < 0 ||
-	     write_browser_policy(t) < 0 ||
+	     browsers_write_policies(t->dir, buf_str(added)) < 0 ||
 	     kernel_set_mount(t->dir, &(struct mount_attr){ .attr_set = MOUNT_ATTR_RDONLY }) < 0))
 		return fail_errno(err, "cannot write to " TRUST_DIR);
 	return r;
@@ -328,7 +268,7 @@ int trust_install(const struct trust_target *root, const char *authority, const 
 	mode_t mask;
 	int r;
 
-	if (!is_wanted(root->policy))
+	if (!trust_is_wanted(root->policy))
 		return 0;
 	add_certificates(root->certificates, authority);
 	mask = umask(0);

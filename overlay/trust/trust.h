@@ -1,7 +1,7 @@
 /*
  * Makes clients inside trust the policy's `ca` files and the run's own CA, beside what they trusted
- * before. Some read the system's bundle, some a variable, Java a store of its own, and
- * Chromium a policy file.
+ * before. Some read the system's bundle, some a variable, Java a store of its own,
+ * p11-kit a folder of anchors, and browsers a policy file.
  */
 #pragma once
 
@@ -10,8 +10,13 @@
 
 #define TRUST_DIR "/run/agentrun"
 
-/* Links Chromium's policy folders in `etc`, while that can be written, to a file in TRUST_DIR. */
-MUST_CHECK int trust_link_browsers(const struct policy *policy, int etc);
+bool trust_is_wanted(const struct policy *policy);
+
+/*
+ * Puts links to files in TRUST_DIR in `etc`, while that can be written. `shown` is what the agent
+ * will see there otherwise, and may be the same folder, or -1.
+ */
+MUST_CHECK int trust_link(const struct policy *policy, int shown, int etc);
 
 /* Sets the variables that clients look at, but for those that the policy sets. */
 void trust_set_variables(const struct policy *policy, struct strv *env);

@@ -11,7 +11,8 @@
 #define FIELD(name) offsetof(struct policy_env, name)
 #define VARIABLES_MAX 4096
 
-static const char *const passed_unasked[] = { "PATH", "TERM", "LANG", "LANGUAGE", "LC_*" };
+static const char *const passed_unasked[] = { "PATH", "TERM",	  "COLORTERM",
+					      "LANG", "LANGUAGE", "LC_*" };
 
 /* Whether `pattern`, a name or "PREFIX*", matches the name in "NAME=VALUE". */
 static bool matches(const char *pattern, const char *entry)

@@ -27,12 +27,12 @@ def test_system_folders_are_read_only_and_the_rest_is_private(user):
         for folder in home, "/tmp", "/var/tmp", "/run", "/dev/shm":
             assert os.listdir(folder) == [], folder
             open(folder + "/left-behind", "w").close()
-        for path in "{user.tmp}", "/etc/shadow", "/etc/ssl/private", "/etc/machine-id", "/opt":
+        for path in "{user.tmp}", "/etc/shadow", "/etc/ssl/private", "/opt":
             assert not os.path.lexists(path), path
 
         assert pwd.getpwuid(os.getuid()).pw_dir == home
         assert grp.getgrgid(os.getgid())
-        assert len(pwd.getpwall()) <= 3
+        assert {{p.pw_uid for p in pwd.getpwall() if p.pw_uid >= 1000}} == {{os.getuid(), 65534}}
         assert socket.gethostbyname("localhost") == "127.0.0.1"
         assert socket.gethostbyname(socket.gethostname()).startswith("127.")
         assert os.listdir("/dev/pts") == ["ptmx"]
