@@ -172,7 +172,7 @@ static int execute(const struct build_sandboxes *all, struct agentrun_sandbox *s
 }
 
 /* Ends the sandbox. `r` is how its job went, to which this adds what the sandbox knows. */
-static int stop(struct agentrun_sandbox *sandbox, int r, struct error *err)
+static int stop(struct build_sandboxes *all, struct agentrun_sandbox *sandbox, int r, struct error *err)
 {
 	struct agentrun_result result = { 0 };
 	struct error problem;
@@ -181,6 +181,7 @@ static int stop(struct agentrun_sandbox *sandbox, int r, struct error *err)
 	AUTO_JSON json_t *facts = ended == 0 ? json_loads(result.json, 0, NULL) : NULL;
 	const int denials = answer_number(facts, "denials");
 
+	all->denials += MAX(denials, 0);
 	if (ended < 0)
 		return r ?: fail(err, -ended, "%s", problem.text);
 	if (result.outcome == AGENTRUN_ABORTED)
@@ -214,7 +215,7 @@ static int run(struct build_sandboxes *all, const struct build_job *job, int sig
 
 	if (r != 0)
 		return r;
-	r = stop(sandbox, execute(all, sandbox, job, signals, err), err);
+	r = stop(all, sandbox, execute(all, sandbox, job, signals, err), err);
 	if (r == 0 && job->collect)
 		r = collect(sandbox, job, err);
 	removed = userns_remove_tree(sandbox->directory, "files", r < 0 ? NULL : err);

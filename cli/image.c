@@ -134,6 +134,39 @@ static int import(struct invocation *call, struct error *err)
 	return r;
 }
 
+static int load(struct invocation *call, struct error *err)
+{
+	AUTO_JSON json_t *loaded = json_array();
+	AUTO_FREE char *stored = NULL;
+	int r = pull_name ? name_to_store(pull_name, &stored, err) : 0;
+
+	if (isatty(STDIN_FILENO))
+		return fail(err, EINVAL, "it reads a tar file from standard input; pipe one in");
+	r = r ?: image_continue_in_child(call->state.path, err);
+	r = r ?: image_load(call->state.path, STDIN_FILENO, stored, loaded, err);
+	for (size_t i = 0; i < json_array_size(loaded); i++) {
+		json_t *row = json_array_get(loaded, i);
+
+		if (store_prints_json())
+			command_print_json_line(json_incref(row));
+		else
+			puts(json_get_text(row, "name", ""));
+	}
+	return r;
+}
+
+static int save(struct invocation *call, struct error *err)
+{
+	AUTO_STRV struct strv names = { 0 };
+
+	if (isatty(STDOUT_FILENO))
+		return fail(err, EINVAL, "it writes a tar file to standard output; redirect that");
+	for (size_t i = 0; i < call->n_operands; i++)
+		strv_push(&names, call->operands[i]);
+	return image_continue_in_child(call->state.path, err) ?:
+		       image_save(call->state.path, names.v, STDOUT_FILENO, err);
+}
+
 static int tag(struct invocation *call, struct error *err)
 {
 	const char *state = call->state.path, *reference = call->operands[1];
@@ -198,6 +231,8 @@ static const struct command subcommands[] = {
 	{ "pull", "REF...", "fetch images from a registry", pull, .operands = { 1, MANY } },
 	{ "import", "NAME SOURCE", "store an image from a file or folder", import,
 	  .operands = { 2, 2 } },
+	{ "load", "", "store those of a `docker save` archive on standard input", load, .operands = { 0, 0 } },
+	{ "save", "NAME...", "write such an archive to standard output", save, .operands = { 1, MANY } },
 	{ "build", "DIR", "build one from a Dockerfile", image_build_command,
 	  .operands = { 1, 1 } },
 	{ "commit", "RUN NAME", "store a run's root as one", image_commit_command,
@@ -220,7 +255,7 @@ static int set_timeout(const struct command_option *option, const char *value, s
 }
 
 static const struct command_option options[] = {
-	{ "name", "NAME", "store it under this name", .text = &pull_name, .only = "pull" },
+	{ "name", "NAME", "store it under this name", .text = &pull_name, .only = "pull load" },
 	{ "platform", "P", "such as linux/amd64/v3; by default, this machine's",
 	  .text = &request.platform, .only = "pull" },
 	{ "plain-http", NULL, "talk to the registry without TLS", .flag = &request.plain_http,

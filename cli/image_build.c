@@ -17,6 +17,7 @@
 #include "cli/store.h"
 #include "store/image/build/dockerfile.h"
 #include "store/image/reference.h"
+#include "store/image/registry_check.h"
 
 #define DEFAULT_POLICY "build"
 #define SECRET_MAX (1U << 20)
@@ -25,7 +26,9 @@ static struct build_request request;
 static struct build_sandboxes sandboxes;
 static struct strv tags;
 static json_t *args, *labels, *secrets;
-static bool default_policy = true;
+static bool default_policy = true, guard_pulls;
+static const char *account_file;
+static struct strv pulls;
 static struct error no_users; /* why this machine cannot give a sandbox real users */
 
 static void put(json_t **object, const char *name, json_t *value)
@@ -120,6 +123,8 @@ const struct command_option image_build_options[] = {
 	  .set = add_secret },
 	{ "no-cache", NULL, "run every step again", .flag = &request.no_cache },
 	{ "pull", NULL, "pull the base images even if they are stored", .flag = &request.pull },
+	{ "guard-pulls", NULL, "pull from no registry that the policy denies", .flag = &guard_pulls },
+	{ "account", "FILE", "write what it ran and pulled there, even if it fails", .text = &account_file },
 	{ .include = policy_options },
 	{ 0 },
 };
@@ -207,21 +212,46 @@ static int run_job(const struct build_job *job, struct error *err)
 	return build_sandbox_run(&sandboxes, job, err);
 }
 
-static void print_built(const struct snapshot *image, const struct policy *policy)
+static int admit_pull(const char *reference, struct error *err)
 {
-	AUTO_FREE char *name = image_stored_name(tags.v[0]);
+	int r = guard_pulls ? registry_check(reference, sandboxes.policy, err) : 0;
+
+	if (r == 0)
+		strv_push(&pulls, reference);
+	return r;
+}
+
+static json_t *account(const struct policy *policy)
+{
 	char hash[POLICY_HASH_MAX];
 
 	policy_egress_hash(policy, hash);
+	return json_pack("{ss? so si so sI ss}", "group", sandboxes.runs.n ? sandboxes.group : NULL,
+			 "runs", sandboxes.runs.n ? json_from_argv(sandboxes.runs.v) : json_array(),
+			 "denials", sandboxes.denials, "pulls",
+			 pulls.n ? json_from_argv(pulls.v) : json_array(), "cached",
+			 (json_int_t)request.n_cached, "egress_hash", hash);
+}
+
+static void print_built(const struct snapshot *image, const struct policy *policy)
+{
+	AUTO_FREE char *name = image_stored_name(tags.v[0]);
+	json_t *facts;
+
 	if (!store_prints_json()) {
 		puts(image->digest);
 		return;
 	}
-	command_print_json_line(
-		json_pack("{ss ss ss? so sI ss}", "name", text_after(name, POLICY_IMAGE), "digest",
-			  image->digest, "group", sandboxes.runs.n ? sandboxes.group : NULL, "runs",
-			  sandboxes.runs.n ? json_from_argv(sandboxes.runs.v) : json_array(),
-			  "cached", (json_int_t)request.n_cached, "egress_hash", hash));
+	facts = json_pack("{ss ss}", "name", text_after(name, POLICY_IMAGE), "digest", image->digest);
+	json_object_update_new(facts, account(policy));
+	command_print_json_line(facts);
+}
+
+static int write_account(int file, const struct policy *policy, struct error *err)
+{
+	AUTO_JSON json_t *facts = account(policy);
+
+	return json_dumpfd(facts, file, 0) < 0 ? fail_errno(err, "cannot write %s", account_file) : 0;
 }
 
 int image_build_command(struct invocation *call, struct error *err)
@@ -229,11 +259,15 @@ int image_build_command(struct invocation *call, struct error *err)
 	AUTO_SNAPSHOT struct snapshot image = SNAPSHOT_INIT;
 	AUTO_POLICY struct policy *policy = NULL;
 	AUTO_FREE char *conditions = NULL;
+	AUTO_CLOSE int file = -1;
 	int r;
 
 	if (!tags.n)
 		return command_misuse(err, "the image needs a name: pass -t NAME");
 	r = reserve_standard_fds(err) ?: resolve_policy(&policy, err);
+	if (r == 0 && account_file &&
+	    (file = open(account_file, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) < 0)
+		return fail_errno(err, "cannot write %s", account_file);
 	r = r ?: image_continue_in_child(call->state.path, err);
 	if (r != 0)
 		return r;
@@ -244,6 +278,7 @@ int image_build_command(struct invocation *call, struct error *err)
 	request.secrets = secrets;
 	request.conditions = conditions = describe_conditions(policy);
 	request.run = run_job;
+	request.admit_pull = admit_pull;
 	request.quiet = sandboxes.quiet = progress_is_muted();
 	sandboxes.policy = policy;
 	r = image_build(&image, &request, err);
@@ -254,6 +289,8 @@ int image_build_command(struct invocation *call, struct error *err)
 	}
 	if (sandboxes.runs.n && !request.quiet)
 		say("`agentrun ps -a --group %s` lists the records of the steps", sandboxes.group);
+	if (file >= 0 && write_account(file, policy, r < 0 ? NULL : err) < 0)
+		return r ?: -EIO;
 	if (r == 0)
 		print_built(&image, policy);
 	return r;

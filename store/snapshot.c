@@ -318,7 +318,7 @@ int snapshot_list(const char *state, json_t **list, struct error *err)
 	return 0;
 }
 
-int snapshot_remove(const char *state, const char *name, struct error *err)
+static int remove_name(const char *state, const char *name, bool in_use_too, struct error *err)
 {
 	AUTO_CLOSE int store = store_lock(state, LOCK_EX, err);
 	AUTO_FREE char *link = path_join("names", name);
@@ -328,7 +328,17 @@ int snapshot_remove(const char *state, const char *name, struct error *err)
 		return store;
 	if (!is_name(name) || !store_follow(store, name, hex))
 		return no_such(name, err);
-	if (store_is_in_use(store, hex))
+	if (!in_use_too && store_is_in_use(store, hex))
 		return fail(err, EBUSY, "'%s' is in use by a live run; stop that first", name);
 	return unlinkat(store, link, 0) < 0 ? fail_errno(err, "cannot remove '%s'", name) : 0;
+}
+
+int snapshot_remove(const char *state, const char *name, struct error *err)
+{
+	return remove_name(state, name, false, err);
+}
+
+int snapshot_unname(const char *state, const char *name, struct error *err)
+{
+	return remove_name(state, name, true, err);
 }

@@ -84,6 +84,9 @@ MUST_CHECK int snapshot_list(const char *state, json_t **list, struct error *err
 /* Removes the name; snapshot_sweep() frees the files. -EBUSY while a live run uses it. */
 MUST_CHECK int snapshot_remove(const char *state, const char *name, struct error *err);
 
+/* The same while it is in use too, for a tree that has another name. */
+MUST_CHECK int snapshot_unname(const char *state, const char *name, struct error *err);
+
 /*
  * Frees what a crash left half made, and each tree that has no name, is not open and is not the
  * base of a run's layer. Adds their number to *freed.

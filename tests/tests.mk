@@ -44,6 +44,8 @@ check-interop:
 	@$(UNPACK_REGISTRY)
 	@scripts/venv mcp >/dev/null && scripts/task-sets census >/dev/null
 	@scripts/venv litellm >/dev/null
+	@scripts/venv docker >/dev/null && scripts/docker-clients docker-clients >/dev/null
+	@scripts/unpack-packages --alone $$(dpkg --print-architecture) busybox >/dev/null
 	@scripts/venv model-clients >/dev/null && scripts/npm-tree agents >/dev/null
 	@for name in inspect harbor; do venv=$$(scripts/venv $$name) && \
 		"$$(scripts/venv lint)/bin/mypy" --python-version 3.12 --cache-dir $(BUILD)/mypy-$$name \

@@ -54,6 +54,8 @@ static int pull_base(const struct builder *b, struct snapshot *image, const char
 		if (!b->request->pull && snapshot_open(image, state, cached, NULL) == 0)
 			return 0;
 	}
+	if (b->request->admit_pull && (r = b->request->admit_pull(reference, err)) < 0)
+		return r;
 	if (!b->request->quiet)
 		say("pulling %s", text);
 	return image_pull(image, state,

@@ -8,6 +8,14 @@
 #include "base/path.h"
 #include "store/image/build/builder.h"
 #include "store/image/build/paths.h"
+#include "store/image/import/unpack.h"
+
+#define UNPACKED "context" /* in the builder's scratch folder */
+
+static bool comes_as_archive(const struct builder *b)
+{
+	return strcmp(b->request->context, "-") == 0;
+}
 
 /* A path in the context is opened so that no symlink leads out. `top` is the context's real path.
  */
@@ -26,6 +34,8 @@ static int read_input(const struct builder *b, const char *top, const char *path
 	if (inside && target && !path_below(target, top))
 		return fail(err, EXDEV, "%s is a symlink to %s, which is outside the context", path,
 			    target);
+	if (!inside && comes_as_archive(b))
+		return fail(err, ENOENT, "the context has no %s", path);
 	if (inside)
 		fd = kernel_open(b->context.top, path_below(target ?: whole, top),
 				 O_RDONLY | O_NONBLOCK | O_NOCTTY,
@@ -46,7 +56,7 @@ static char *in_context(const struct builder *b, const char *name)
 {
 	const char *context = b->request->context;
 
-	return strcmp(context, ".") == 0 ? xstrdup(name) : path_join(context, name);
+	return strcmp(context, ".") == 0 || comes_as_archive(b) ? xstrdup(name) : path_join(context, name);
 }
 
 static int read_dockerfile(struct builder *b, const char *top, struct buf *text, struct error *err)
@@ -70,7 +80,7 @@ static int read_dockerfile(struct builder *b, const char *top, struct buf *text,
 		r = read_input(b, top, b->file, DOCKERFILE_MAX, text, err);
 	}
 	if (r == -ENOENT)
-		return fail(err, ENOENT, "there is no Dockerfile in %s; name one with -f", top);
+		return fail(err, ENOENT, "there is no Dockerfile in %s; name one with -f", comes_as_archive(b) ? "the context" : top);
 	return r;
 }
 
@@ -92,19 +102,47 @@ static int read_ignore(struct builder *b, const char *top, struct error *err)
 	return r;
 }
 
-int context_open(struct builder *b, struct error *err)
+/* It becomes the working directory, since the Dockerfile's name then starts from the context. */
+static int unpack_context(struct builder *b, char **top, struct error *err)
 {
-	const char *context = b->request->context;
-	AUTO_FREE char *top = realpath(context, NULL);
-	AUTO_BUF struct buf text = { 0 };
 	int r;
 
-	b->context.name = "the context";
-	if (!top && paths_is_url(context))
+	if (b->request->file && strcmp(b->request->file, "-") == 0)
+		return fail(err, EINVAL, "standard input cannot be both the context and -f");
+	if (isatty(STDIN_FILENO))
+		return fail(err, EINVAL, "'-' reads a tar file from standard input; pipe one in");
+	b->scratch = snapshot_draft(b->request->state, &b->scratch_path, err);
+	if (b->scratch < 0)
+		return b->scratch;
+	*top = path_join(b->scratch_path, UNPACKED);
+	if (mkdir(*top, 0755) < 0 || chdir(*top) < 0 ||
+	    (b->context.top = kernel_open(AT_FDCWD, *top, O_PATH | O_DIRECTORY, 0)) < 0)
+		return fail_errno(err, "cannot make a folder for the context");
+	r = unpack_into(b->context.top, STDIN_FILENO, NULL, err);
+	if (r < 0)
+		error_prefix(err, "cannot unpack the context");
+	return r;
+}
+
+static int open_folder(struct builder *b, char **top, struct error *err)
+{
+	const char *context = b->request->context;
+
+	*top = realpath(context, NULL);
+	if (!*top && paths_is_url(context))
 		return fail(err, EINVAL, "the context must be a folder; fetch %s first", context);
-	if (!top || (b->context.top = kernel_open(AT_FDCWD, top, O_PATH | O_DIRECTORY, 0)) < 0)
+	if (!*top || (b->context.top = kernel_open(AT_FDCWD, *top, O_PATH | O_DIRECTORY, 0)) < 0)
 		return fail_errno(err, "cannot open the context %s", context);
-	r = snapshot_omissions(top, b->request->state, &b->context.omit, err);
+	return snapshot_omissions(*top, b->request->state, &b->context.omit, err);
+}
+
+int context_open(struct builder *b, struct error *err)
+{
+	AUTO_BUF struct buf text = { 0 };
+	AUTO_FREE char *top = NULL;
+	int r = (comes_as_archive(b) ? unpack_context : open_folder)(b, &top, err);
+
+	b->context.name = "the context";
 	r = r ?: read_dockerfile(b, top, &text, err) ?: read_ignore(b, top, err);
 	if (r < 0)
 		return r;

@@ -10,3 +10,13 @@
  */
 MUST_CHECK int image_import(struct snapshot *snapshot, const char *state, const char *name,
 			    const char *source, const char *ref, struct error *err);
+
+/*
+ * Stores each image of a `docker save` archive under the references that it has there, or else its
+ * one image as `unnamed`. Appends a {reference, name, digest} for each to `loaded`.
+ */
+MUST_CHECK int image_load(const char *state, int archive, const char *unnamed, json_t *loaded,
+			  struct error *err);
+
+/* Writes such an archive. Each image has one layer in it. `names` lack "image:". */
+MUST_CHECK int image_save(const char *state, char *const *names, int out, struct error *err);

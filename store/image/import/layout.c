@@ -228,6 +228,25 @@ int layout_choose(int dir, const char *ref, struct layout_image *image, struct e
 					err);
 }
 
+int layout_tags(int dir, struct strv *tags, struct error *err)
+{
+	AUTO_JSON json_t *images = NULL;
+	struct platform platform;
+	int r = oci_parse_platform(&platform, NULL, err);
+
+	r = r ?: list_images(dir, &platform, &images, err);
+	for (size_t i = 0; r == 0 && i < json_array_size(images); i++) {
+		const json_t *own = json_object_get(json_array_get(images, i), "RepoTags");
+
+		/* An OCI layout may have a bare tag, which names no repository. */
+		for (size_t k = 0; k < json_array_size(own); k++)
+			if (strchr(json_string_value(json_array_get(own, k)) ?: "", ':'))
+				strv_push(tags, json_string_value(json_array_get(own, k)));
+	}
+	strv_drop_repeats(tags);
+	return r;
+}
+
 void layout_image_free(struct layout_image *image)
 {
 	buf_free(&image->text);

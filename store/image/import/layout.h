@@ -17,6 +17,9 @@ struct layout_image {
 /* Finds the one image for this machine, or the one that `ref` names. */
 MUST_CHECK int layout_choose(int dir, const char *ref, struct layout_image *image,
 			     struct error *err);
+/* Appends the references that the images have. */
+MUST_CHECK int layout_tags(int dir, struct strv *tags, struct error *err);
+
 void layout_image_free(struct layout_image *image);
 
 /* Opens a regular file in the folder. If its name is a digest, checks the content against it. */
