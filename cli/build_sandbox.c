@@ -172,7 +172,8 @@ static int execute(const struct build_sandboxes *all, struct agentrun_sandbox *s
 }
 
 /* Ends the sandbox. `r` is how its job went, to which this adds what the sandbox knows. */
-static int stop(struct build_sandboxes *all, struct agentrun_sandbox *sandbox, int r, struct error *err)
+static int stop(struct build_sandboxes *all, struct agentrun_sandbox *sandbox, int r,
+		struct error *err)
 {
 	struct agentrun_result result = { 0 };
 	struct error problem;

@@ -11,7 +11,7 @@ struct build_sandboxes {
 
 	char group[RUN_NAME_MAX]; /* of the runs; "" until there is one */
 	struct strv runs;	  /* their ids */
-	int denials; /* in all of them */
+	int denials;		  /* in all of them */
 };
 
 /*

@@ -13,11 +13,13 @@
 #include "policy/warnings.h"
 #include "protocol/docker.h"
 
-static const char *socket_path, *group, *result_file;
+static const char *socket_path, *group, *result_file, *build_policy;
 static bool record, remove_runs, quiet;
 
 static const struct command_option options[] = {
 	{ .include = policy_options },
+	{ "build-policy", "POLICY", "run the steps of builds under this one, such as `build`",
+	  .text = &build_policy },
 	{ "socket", "PATH", "listen there; with no COMMAND, until a signal comes",
 	  .text = &socket_path },
 	{ "group", "NAME", "name the containers' group", .text = &group },
@@ -101,6 +103,23 @@ static json_t *absolute(const char *path)
 	return path ? json_from_exact(path) : NULL;
 }
 
+static int add_build_policy(json_t *settings, const struct policy *containers, struct error *err)
+{
+	AUTO_POLICY struct policy *policy = policy_new(NULL);
+	AUTO_FREE char *text = NULL;
+	int r = policy_set(policy, "sandbox.user=root", err) ?:
+			policy_set(policy, "files.workspace=none", err);
+
+	policy->sandbox.users = containers->sandbox.users;
+	r = r ?: policy_load(policy, build_policy, err) ?: policy_finish(policy, err);
+	if (r < 0)
+		error_prefix(err, "--build-policy");
+	else
+		json_object_set_new(settings, "build_policy",
+				    json_from_exact(text = policy_format(policy)));
+	return r;
+}
+
 static int execute_server(const struct policy *policy, char **command, struct error *err)
 {
 	AUTO_FREE char *text = policy_format(policy), *program = NULL;
@@ -109,12 +128,12 @@ static int execute_server(const struct policy *policy, char **command, struct er
 		record ? "--record" : NULL, remove_runs ? "--rm" : NULL, "socket",
 		absolute(socket_path), "group", group, "result", absolute(result_file), "quiet",
 		quiet, "has_policy", policy_flags_given.n || getenv("AGENTRUN_POLICY"));
+	int r = build_policy ? add_build_policy(settings, policy, err) : 0;
 	AUTO_FREE char *dump = allocated(json_dumps(settings, JSON_COMPACT));
 	AUTO_CLOSE int fd = memory_file("settings", dump, strlen(dump));
 	AUTO_STRV struct strv argv = { 0 };
-	int r = install_path(INSTALL_LIBEXEC DOCKER_PROGRAM, &program, err);
 
-	if (r < 0)
+	if ((r = r ?: install_path(INSTALL_LIBEXEC DOCKER_PROGRAM, &program, err)) < 0)
 		return r;
 	strv_push(&argv, program);
 	strv_take(&argv, xasprintf("%d", fd));

@@ -123,8 +123,10 @@ const struct command_option image_build_options[] = {
 	  .set = add_secret },
 	{ "no-cache", NULL, "run every step again", .flag = &request.no_cache },
 	{ "pull", NULL, "pull the base images even if they are stored", .flag = &request.pull },
-	{ "guard-pulls", NULL, "pull from no registry that the policy denies", .flag = &guard_pulls },
-	{ "account", "FILE", "write what it ran and pulled there, even if it fails", .text = &account_file },
+	{ "guard-pulls", NULL, "pull from no registry that the policy denies",
+	  .flag = &guard_pulls },
+	{ "account", "FILE", "write what it ran and pulled there, even if it fails",
+	  .text = &account_file },
 	{ .include = policy_options },
 	{ 0 },
 };
@@ -242,7 +244,8 @@ static void print_built(const struct snapshot *image, const struct policy *polic
 		puts(image->digest);
 		return;
 	}
-	facts = json_pack("{ss ss}", "name", text_after(name, POLICY_IMAGE), "digest", image->digest);
+	facts = json_pack("{ss ss}", "name", text_after(name, POLICY_IMAGE), "digest",
+			  image->digest);
 	json_object_update_new(facts, account(policy));
 	command_print_json_line(facts);
 }
@@ -251,7 +254,8 @@ static int write_account(int file, const struct policy *policy, struct error *er
 {
 	AUTO_JSON json_t *facts = account(policy);
 
-	return json_dumpfd(facts, file, 0) < 0 ? fail_errno(err, "cannot write %s", account_file) : 0;
+	return json_dumpfd(facts, file, 0) < 0 ? fail_errno(err, "cannot write %s", account_file) :
+						 0;
 }
 
 int image_build_command(struct invocation *call, struct error *err)

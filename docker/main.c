@@ -22,6 +22,18 @@
 #include "protocol/docker.h"
 #include "protocol/run.h"
 
+static int take_build_policy(const json_t *given, struct error *err)
+{
+	AUTO_FREE char *text = given ? json_to_exact(given) : NULL;
+
+	engine.has_build_policy = given;
+	engine.build_policy_file =
+		text ? path_join(engine.folder, "build.ini") : engine.policy_file;
+	if (text && write_new(AT_FDCWD, engine.build_policy_file, 0400, text, strlen(text)) < 0)
+		return fail_errno(err, "cannot write %s", engine.build_policy_file);
+	return 0;
+}
+
 static int take_settings(const json_t *settings, struct error *err)
 {
 	AUTO_FREE char *policy = json_to_exact(json_object_get(settings, "policy"));
@@ -45,7 +57,7 @@ static int take_settings(const json_t *settings, struct error *err)
 	engine.policy_file = path_join(engine.folder, "policy.ini");
 	if (write_new(AT_FDCWD, engine.policy_file, 0400, policy, strlen(policy)) < 0)
 		return fail_errno(err, "cannot write %s", engine.policy_file);
-	return 0;
+	return take_build_policy(json_object_get(settings, "build_policy"), err);
 }
 
 /* These would lead a client to another engine, or have it expect TLS. */

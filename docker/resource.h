@@ -6,6 +6,9 @@
 #define API_VERSION 47 /* 1.47 */
 #define API_VERSION_MIN 24
 
+/* The release of Docker that has API_VERSION. Some clients choose their features by it. */
+#define ENGINE_VERSION "27.5.1"
+
 struct container;
 
 /*

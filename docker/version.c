@@ -4,9 +4,6 @@
 
 #include "docker/resource.h"
 
-/* The release of Docker that has API_VERSION. Some clients choose their features by it. */
-#define ENGINE_VERSION "27.5.1"
-
 static int ping(struct request *request, struct error *err)
 {
 	reply_header(request, "Builder-Version", "1");

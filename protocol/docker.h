@@ -3,6 +3,7 @@
  * file that holds a JSON object, whose texts are from json_from_exact():
  *
  *	policy	the text of the resolved policy
+ *	build_policy	the same for the steps of builds; optional
  *	flags	options of `agentrun start`, for every container
  *	socket	an absolute path; optional
  *	group	optional

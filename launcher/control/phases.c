@@ -1,4 +1,5 @@
 #include "launcher/control/phases.h"
+#include "base/text.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -10,6 +11,7 @@
 #include "launcher/control/control.h"
 #include "launcher/links/router_channel.h"
 #include "policy/compare/compare.h"
+#include "policy/decide/rules.h"
 #include "policy/phase.h"
 
 #define POLICY_TEXT_MAX (64U << 20)
@@ -60,7 +62,7 @@ static bool has_secret_of(const struct service *known, const struct service *ser
 static int check_supported(const struct policy *launched, const struct policy *next,
 			   struct error *err)
 {
-	if (!launched->network.widen &&
+	if (launched->network.widen != WIDEN_YES &&
 	    ((decide_may_use_udp(next) && !decide_may_use_udp(launched)) ||
 	     (decide_may_use_ipv6(next) && !decide_may_use_ipv6(launched))))
 		return fail(err, EPERM,
@@ -79,6 +81,34 @@ static int check_supported(const struct policy *launched, const struct policy *n
 				    service->name);
 	}
 	return 0;
+}
+
+/* A view that borrows all but network.map.v, which is to be freed. */
+static struct policy without_runs(struct policy view)
+{
+	const struct rules all = view.network.map;
+
+	view.network.widen = WIDEN_NO;
+	view.network.map = (struct rules){ 0 };
+	for (size_t i = 0; i < all.n; i++)
+		if (!text_after(all.v[i].to.name ?: "", HOST_RUN_PREFIX))
+			ARRAY_PUSH(view.network.map.v, view.network.map.n, all.v[i]);
+	rules_sort(&view.network.map);
+	return view;
+}
+
+static bool may_widen_to(const struct policy *launched, const struct policy *next)
+{
+	if (launched->network.widen != WIDEN_RUNS)
+		return launched->network.widen;
+
+	const struct policy before = without_runs(phase_preview(next, launched)),
+			    after = without_runs(*next);
+	AUTO_COMPARISON struct comparison c = policy_compare(&before, &after, NULL);
+
+	free(before.network.map.v);
+	free(after.network.map.v);
+	return next->network.widen != WIDEN_YES && !(c.relation & RELATION_WIDER);
 }
 
 /* Returns the enum relation. Whether a run may widen is settled at its start. */
@@ -156,7 +186,7 @@ static int on_request(const struct request *request, struct error *err)
 	if (r < 0)
 		return r;
 	preview = phase_preview(plan->policy, next);
-	relation = judge(plan->policy, preview, launched->network.widen, err);
+	relation = judge(plan->policy, preview, may_widen_to(launched, &preview), err);
 	r = relation < 0 ? relation : check_supported(launched, next, err);
 	r = r ?: attest_admit_policy(request->s, &preview, err);
 	if (r < 0)

@@ -51,7 +51,7 @@ static int set_hostname(struct builder *b, struct error *err)
 
 static unsigned network_features(const struct policy *policy)
 {
-	if (policy->network.widen) /* the link cannot change with the policy */
+	if (policy->network.widen == WIDEN_YES) /* the link cannot change with the policy */
 		return NETNS_UDP | NETNS_IPV6;
 	return (decide_may_use_udp(policy) ? NETNS_UDP : 0U) |
 	       (decide_may_use_ipv6(policy) ? NETNS_IPV6 : 0U);

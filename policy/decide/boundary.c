@@ -231,7 +231,11 @@ void boundary_see_policy(struct boundary *b, const struct policy *p)
 	see_unguarded_models(b, p);
 	see_publications(b, &p->network.publish);
 	see_shared_servers(b, p);
-	if (p->network.widen)
+	if (p->network.widen == WIDEN_RUNS)
+		boundary_loosen(
+			b, MAX(CLASS_SCOPED, p->attest.expect), "widen", "widen = runs",
+			"'widen = runs' lets a later policy lead to other runs of the group");
+	if (p->network.widen == WIDEN_YES)
 		boundary_loosen(
 			b, p->attest.expect, "widen", "widen = yes",
 			"'widen = yes' lets a later policy allow whatever policy.expect does");

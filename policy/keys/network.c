@@ -285,7 +285,9 @@ const struct rule_kind rules_that_open = { read_narrow, false };
 static const struct rule_kind maps = { read_map, false };
 static const struct rule_kind closes = { read_wide, true }, ranges = { read_private, true };
 
-static const char *const widenings[] = { [WIDEN_NO] = "no", [WIDEN_YES] = "yes", NULL };
+static const char *const widenings[] = {
+	[WIDEN_NO] = "no", [WIDEN_YES] = "yes", [WIDEN_RUNS] = "runs", NULL
+};
 
 static const char *const askings[] = { [ASK_NO] = "no", [ASK_YES] = "yes", NULL };
 

@@ -69,7 +69,7 @@ struct publications {
 	size_t n;
 };
 
-enum widen { WIDEN_NO, WIDEN_YES };
+enum widen { WIDEN_NO, WIDEN_YES, WIDEN_RUNS };
 enum ask { ASK_NO, ASK_YES };
 
 #define ASK_TIMEOUT_MS 60000

@@ -32,13 +32,14 @@ struct build_job {
 struct build_request {
 	const char *state;
 	const char *context; /* a folder, or "-" for a tar file on standard input */
-	const char *file; /* NULL for the context's Dockerfile; "-" for standard input */
+	const char *file;    /* NULL for the context's Dockerfile; "-" for standard input */
 	const char *target;
 	const json_t *args, *labels, *secrets; /* objects of strings */
 	bool no_cache, pull, quiet;
 	const char *conditions; /* all else that can change a RUN's result, such as the policy */
 	int (*run)(const struct build_job *job, struct error *err);
-	int (*admit_pull)(const char *reference, struct error *err); /* before each pull of a base */
+	int (*admit_pull)(const char *reference,
+			  struct error *err); /* before each pull of a base */
 
 	size_t n_cached; /* is set to the number of RUN steps that the cache had */
 };

@@ -48,7 +48,8 @@ struct builder {
 	struct files stages[PLAN_STAGES_MAX];
 	struct copy **copies;
 	size_t n_copies;
-	char *scratch_path; /* a folder for downloads and an unpacked context, made when it is first needed */
+	char *scratch_path; /* a folder for downloads and an unpacked context, made when it is first
+			       needed */
 	int scratch;
 	size_t n_downloads;
 	unsigned int line; /* of the step at fault */

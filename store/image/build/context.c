@@ -56,7 +56,8 @@ static char *in_context(const struct builder *b, const char *name)
 {
 	const char *context = b->request->context;
 
-	return strcmp(context, ".") == 0 || comes_as_archive(b) ? xstrdup(name) : path_join(context, name);
+	return strcmp(context, ".") == 0 || comes_as_archive(b) ? xstrdup(name) :
+								  path_join(context, name);
 }
 
 static int read_dockerfile(struct builder *b, const char *top, struct buf *text, struct error *err)
@@ -80,7 +81,8 @@ static int read_dockerfile(struct builder *b, const char *top, struct buf *text,
 		r = read_input(b, top, b->file, DOCKERFILE_MAX, text, err);
 	}
 	if (r == -ENOENT)
-		return fail(err, ENOENT, "there is no Dockerfile in %s; name one with -f", comes_as_archive(b) ? "the context" : top);
+		return fail(err, ENOENT, "there is no Dockerfile in %s; name one with -f",
+			    comes_as_archive(b) ? "the context" : top);
 	return r;
 }
 

@@ -27,9 +27,9 @@ static int load_one(const char *state, const char *folder, const char *tag, cons
 		return r;
 	if (reference)
 		image_note_origin(&image, name, reference, NULL);
-	json_array_append_new(loaded, json_pack("{ss? ss ss}", "reference", reference, "name",
-						text_after(name, POLICY_IMAGE), "digest",
-						image.digest));
+	json_array_append_new(loaded,
+			      json_pack("{ss? ss ss}", "reference", reference, "name",
+					text_after(name, POLICY_IMAGE), "digest", image.digest));
 	return 0;
 }
 

@@ -1,4 +1,5 @@
-/* `docker save`. The store keeps an image flat, so it goes out as one layer, with its true owners. */
+/* `docker save`. The store keeps an image flat, so it goes out as one layer, with its true owners.
+ */
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
@@ -109,8 +110,8 @@ static int write_layer(const struct snapshot *image, int fd, struct error *err)
 	int r = writer_open(&w, fd, err) ?: owners_load(&w.owners, image, err);
 
 	r = r	  ?:
-		    tree_walk(AT_FDCWD, root, -1, &(struct tree_visitor){ .visit = add_to_layer }, &w,
-			      err);
+		    tree_walk(AT_FDCWD, root, -1, &(struct tree_visitor){ .visit = add_to_layer },
+			      &w, err);
 	return r ?: writer_close(&w);
 }
 
@@ -154,7 +155,8 @@ static int add_image(const struct writer *w, const struct snapshot *image, int s
 	AUTO_FREE char *layer = NULL, *text = NULL, *path = NULL;
 	AUTO_JSON json_t *config = NULL;
 	char digest[DIGEST_SIZE];
-	int r = image_config(image, &config, w->err) ?: add_layer(w, image, scratch, digest, &layer);
+	int r = image_config(image, &config, w->err) ?:
+						       add_layer(w, image, scratch, digest, &layer);
 
 	if (r < 0)
 		return r;

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "docker/engine.h"
+
+/*
+ * Decides whether a container may have this path of the host's, and gives its real path, to be
+ * freed. With `create`, a folder is made if nothing is there.
+ */
+MUST_CHECK int bind_admit(const char *source, bool writable, bool create, char **real,
+			  struct error *err);

@@ -1,0 +1,11 @@
+/* What the server fetches and builds, outside any container. */
+#pragma once
+
+#include "docker/engine.h"
+
+/* Applies lines of a Dockerfile, such as CMD, to an image, and moves its name. Waits. */
+MUST_CHECK int build_changes(const char *reference, const char *lines, char **id,
+			     struct error *err);
+
+/* For the summary. */
+void builds_note_pull(const char *reference);

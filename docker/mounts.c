@@ -1,0 +1,317 @@
+/* A container's volumes, binds and tmpfs mounts. Each becomes a `read` or `write` of its policy. */
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "docker/binds.h"
+#include "docker/fields.h"
+#include "docker/resource.h"
+#include "docker/volume_files.h"
+#include "docker/volumes.h"
+
+#define MOUNTS_MAX 256
+#define PRIVATE "agentrun" /* in a mount: its real `path`, and whether to `seed` it */
+
+/* One mount, whichever field asked for it. */
+struct wish {
+	const char *type, *source, *target, *mode, *propagation;
+	bool read_only, no_copy, create;
+	const json_t *volume_options;
+};
+
+static json_t *mounts_of(const struct container *c)
+{
+	return json_object_get(c->notes, "mounts");
+}
+
+static bool is_type(const json_t *mount, const char *type)
+{
+	return strcmp(field_text(mount, "Type"), type) == 0;
+}
+
+/* To be freed. Docker starts a relative one from "/". */
+static char *clean_target(const char *target)
+{
+	AUTO_FREE char *copy = xstrdup(target);
+	struct buf clean = { 0 };
+
+	for (char *rest = copy, *name; (name = strsep(&rest, "/"));) {
+		if (strcmp(name, "..") == 0 && clean.len)
+			buf_truncate(&clean, (size_t)(strrchr(clean.data, '/') - clean.data));
+		else if (*name && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
+			buf_printf(&clean, "/%s", name);
+	}
+	return buf_take(&clean);
+}
+
+static bool is_taken(const struct container *c, const char *target)
+{
+	AUTO_FREE char *clean = clean_target(target);
+	const json_t *mount;
+	size_t i;
+
+	json_array_foreach(mounts_of(c), i, mount)
+		if (strcmp(field_text(mount, "Destination"), clean) == 0)
+			return true;
+	return false;
+}
+
+/* Fills in Source, and gives the real path. */
+static int provide(const struct wish *wish, json_t *mount, char **path, struct error *err)
+{
+	const json_t *options = wish->volume_options, *driver = field(options, "DriverConfig");
+	json_t *volume = NULL;
+	int r;
+
+	if (strcmp(wish->type, "bind") == 0)
+		return bind_admit(wish->source, !wish->read_only, wish->create, path, err);
+	if (strcmp(wish->type, "tmpfs") == 0)
+		return volume_files_make(01777, path, err);
+	if (strcmp(wish->type, "volume") != 0 || field_is_set(options, "Subpath"))
+		return fail(err, ENOSYS,
+			    "agentrun has mounts of type bind, volume and tmpfs, with no subpath");
+	r = volume_get(wish->source, field(options, "Labels"), field_text(driver, "Name"),
+		       field(driver, "Options"), &volume, err);
+	if (r < 0)
+		return r;
+	*path = xstrdup(field_text(volume, "Mountpoint"));
+	json_object_update_new(mount,
+			       json_pack("{sO sO ss}", "Name", field(volume, "Name"), "Source",
+					 field(volume, "Mountpoint"), "Driver", "local"));
+	return 0;
+}
+
+static int add(struct container *c, const struct wish *wish, struct error *err)
+{
+	AUTO_FREE char *target = clean_target(wish->target), *path = NULL;
+	const bool is_bind = strcmp(wish->type, "bind") == 0;
+	AUTO_JSON json_t *mount = NULL;
+	int r;
+
+	if (!*target)
+		return fail(err, EINVAL, "invalid mount config: destination can't be '/'");
+	if (is_taken(c, target))
+		return fail(err, EINVAL, "Duplicate mount point: %s", target);
+	if (json_array_size(mounts_of(c)) == MOUNTS_MAX)
+		return fail(err, EINVAL, "a container may have %d mounts", MOUNTS_MAX);
+	if (strcmp(wish->type, "tmpfs") == 0 && strcmp(target, "/dev/shm") == 0)
+		return 0; /* it is one already */
+	mount = json_pack("{ss ss ss ss sb ss}", "Type", wish->type, "Source", wish->source,
+			  "Destination", target, "Mode", wish->mode ?: "", "RW", !wish->read_only,
+			  "Propagation",
+			  !is_bind				  ? "" :
+			  wish->propagation && *wish->propagation ? wish->propagation :
+								    "rprivate");
+	if ((r = provide(wish, mount, &path, err)) < 0)
+		return r;
+	json_object_set_new(mount, PRIVATE,
+			    json_pack("{so sb}", "path", json_from_exact(path), "seed",
+				      is_type(mount, "volume") && !wish->no_copy));
+	json_array_append(mounts_of(c), mount);
+	/* A policy would expand or split such a path. */
+	if (strstr(target, "${") || strstr(path, "${") || strstr(target, "->") ||
+	    strstr(path, "->"))
+		return fail(err, EINVAL, "the paths of a mount may hold neither ${ nor ->");
+	return 0;
+}
+
+static bool is_among(const char *word, const char *const *words)
+{
+	while (*words && strcmp(*words, word) != 0)
+		words++;
+	return *words;
+}
+
+/* It borrows from `options`, and cuts that up. */
+static int read_options(char *options, struct wish *wish, struct error *err)
+{
+	static const char *const idle[] = { "",		  "rw",	    "z",	 "Z",
+					    "consistent", "cached", "delegated", NULL };
+	static const char *const spreads[] = { "private", "rprivate", "shared", "rshared",
+					       "slave",	  "rslave",   NULL };
+
+	for (char *word; (word = strsep(&options, ","));) {
+		if (strcmp(word, "ro") == 0)
+			wish->read_only = true;
+		else if (strcmp(word, "nocopy") == 0)
+			wish->no_copy = true;
+		else if (is_among(word, spreads))
+			wish->propagation = word;
+		else if (!is_among(word, idle))
+			return fail(err, EINVAL, "invalid mode: %s", word);
+	}
+	return 0;
+}
+
+/* [SOURCE:]TARGET[:OPTIONS] */
+static int add_bind(struct container *c, char *text, struct error *err)
+{
+	const char *first = strsep(&text, ":"), *second = strsep(&text, ":");
+	AUTO_FREE char *mode = xstrdup(text ?: "");
+	struct wish wish = { second && *first == '/' ? "bind" : "volume", second ? first : "",
+			     second ?: first, mode, .create = true };
+
+	if (*wish.target != '/')
+		return fail(err, EINVAL, "invalid mount path: '%s' mount path must be absolute",
+			    wish.target);
+	return read_options(text, &wish, err) ?: add(c, &wish, err);
+}
+
+static int add_described(struct container *c, const json_t *given, struct error *err)
+{
+	const json_t *bind = field(given, "BindOptions"), *volume = field(given, "VolumeOptions");
+
+	return add(c,
+		   &(struct wish){ field_text(given, "Type"), field_text(given, "Source"),
+				   field_text(given, "Target"), "", field_text(bind, "Propagation"),
+				   field_flag(given, "ReadOnly"), field_flag(volume, "NoCopy"),
+				   field_flag(bind, "CreateMountpoint"), volume },
+		   err);
+}
+
+/* CONTAINER[:ro] */
+static int add_those_of(struct container *c, char *text, struct error *err)
+{
+	AUTO_CONTAINER struct container *other = NULL;
+	struct wish options = { 0 };
+	int r = container_find(strsep(&text, ":"), &other, err) ?:
+								  read_options(text, &options, err);
+	const json_t *mount;
+	size_t i;
+
+	json_array_foreach(r == 0 && other != c ? mounts_of(other) : NULL, i, mount) {
+		json_t *copy;
+
+		if (is_type(mount, "tmpfs") || is_taken(c, field_text(mount, "Destination")))
+			continue;
+		copy = json_deep_copy(mount);
+		if (options.read_only)
+			json_object_set_new(copy, "RW", json_false());
+		json_array_append_new(mounts_of(c), copy);
+	}
+	return r;
+}
+
+static int add_each(struct container *c, const char *key,
+		    int (*add_one)(struct container *c, char *text, struct error *err),
+		    struct error *err)
+{
+	AUTO_STRV struct strv texts = { 0 };
+	int r = field_texts(c->host_config, key, &texts, err);
+
+	for (size_t i = 0; r == 0 && i < texts.n; i++)
+		r = add_one(c, texts.v[i], err);
+	return r;
+}
+
+static int on_create(struct container *c, const json_t *body, json_t *warnings, struct error *err)
+{
+	const json_t *value;
+	const char *target;
+	size_t i;
+	int r;
+
+	json_object_set_new(c->notes, "mounts", json_array());
+	r = add_each(c, "Binds", add_bind, err);
+	json_array_foreach(field(c->host_config, "Mounts"), i, value)
+		r = r ?: add_described(c, value, err);
+	json_object_foreach(field(c->host_config, "Tmpfs"), target, value)
+		r = r ?: add(c, &(struct wish){ "tmpfs", "", .target = target }, err);
+	r = r ?: add_each(c, "VolumesFrom", add_those_of, err);
+	json_object_foreach(field(c->config, "Volumes"), target, value)
+		if (r == 0 && !is_taken(c, target))
+			r = add(c, &(struct wish){ "volume", "", .target = target }, err);
+	return r;
+}
+
+static void add_quoted(struct buf *text, const char *path)
+{
+	buf_add_char(text, '"');
+	for (const unsigned char *c = (const unsigned char *)path; *c; c++)
+		buf_printf(text, *c < ' ' || *c > '~' || strchr("\"\\", *c) ? "\\x%02x" : "%c", *c);
+	buf_add_char(text, '"');
+}
+
+/* In a folder that the container may write, the points of other mounts can be made. */
+static char *flag_for(const json_t *mount, const char *path)
+{
+	struct buf text = { 0 };
+	struct stat st = { 0 };
+
+	(void)stat(path, &st);
+	buf_printf(&text, "--set=files.%s",
+		   S_ISCHR(st.st_mode)	    ? "write=" :
+		   !field_flag(mount, "RW") ? "read=" :
+		   S_ISDIR(st.st_mode)	    ? "write=create:" :
+					      "write=");
+	add_quoted(&text, path);
+	buf_add_str(&text, " -> ");
+	add_quoted(&text, field_text(mount, "Destination"));
+	return buf_take(&text);
+}
+
+static int on_launch(struct container *c, struct strv *flags, struct error *err)
+{
+	const json_t *mount;
+	size_t i;
+	int r = 0;
+
+	json_array_foreach(mounts_of(c), i, mount) {
+		AUTO_FREE char *path = json_to_exact(field(field(mount, PRIVATE), "path")),
+			       *real = NULL;
+
+		/* Another container may have put a symlink in the way since. */
+		if (r == 0 && is_type(mount, "bind"))
+			r = bind_admit(path, field_flag(mount, "RW"), false, &real, err);
+		if (r == 0 && field_flag(field(mount, PRIVATE), "seed"))
+			r = volume_files_seed(path, c->image, field_text(mount, "Destination"),
+					      err);
+		strv_take(flags, flag_for(mount, path));
+	}
+	return r;
+}
+
+static void on_stop(struct container *c)
+{
+	const json_t *mount;
+	size_t i;
+
+	json_array_foreach(mounts_of(c), i, mount) {
+		AUTO_FREE char *path = json_to_exact(field(field(mount, PRIVATE), "path"));
+
+		if (is_type(mount, "tmpfs"))
+			volume_files_empty(path);
+	}
+}
+
+static void on_describe(const struct container *c, json_t *out, bool brief)
+{
+	json_t *shown = json_deep_copy(mounts_of(c)), *mount;
+	size_t i;
+
+	json_array_foreach(shown, i, mount)
+		json_object_del(mount, PRIVATE);
+	json_object_set_new(out, "Mounts", shown);
+}
+
+static void on_remove(struct container *c, bool with_volumes)
+{
+	const json_t *mount;
+	size_t i;
+
+	json_array_foreach(mounts_of(c), i, mount) {
+		AUTO_FREE char *path = json_to_exact(field(field(mount, PRIVATE), "path"));
+
+		if (is_type(mount, "tmpfs"))
+			volume_files_remove(path);
+		else if (with_volumes && is_type(mount, "volume"))
+			volume_abandon(field_text(mount, "Name"), c);
+	}
+}
+
+const struct resource mounts_resource = { .create = on_create,
+					  .launch = on_launch,
+					  .stop = on_stop,
+					  .describe = on_describe,
+					  .remove = on_remove };

@@ -1,0 +1,47 @@
+#include "docker/prune.h"
+
+#include <string.h>
+#include <time.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "policy/parse/quantity.h"
+
+int64_t time_parse(const char *text)
+{
+	struct tm parts = { 0 }, zone = { 0 };
+	const char *rest = strptime(text, "%Y-%m-%d", &parts);
+
+	if (rest && *rest && (rest = strptime(rest, "T%H:%M:%S", &parts)))
+		(void)strptime(rest + strspn(rest, ".0123456789"), "%z", &zone);
+	return rest ? timegm(&parts) - zone.tm_gmtoff : 0;
+}
+
+int filters_until(const json_t *filters, int64_t *until, struct error *err)
+{
+	const char *text = json_string_value(json_array_get(json_object_get(filters, "until"), 0));
+	AUTO_FREE char *whole = text ? xstrndup(text, strcspn(text, ".")) : NULL;
+	uint64_t number;
+
+	if (!text)
+		*until = INT64_MAX;
+	else if (!text[strspn(text, ".0123456789")] && text_to_u64(whole, INT64_MAX, &number))
+		*until = (int64_t)number;
+	else if (quantity_parse_duration(text, &number, NULL) == 0)
+		*until = time(NULL) - (int64_t)(number / 1000);
+	else if (!(*until = time_parse(text)))
+		return fail(err, EINVAL, "invalid filter 'until=%s': give a time or a duration",
+			    text);
+	return 0;
+}
+
+static bool asks_for(const char *wanted, const void *value)
+{
+	return (strcmp(wanted, "1") == 0 || strcasecmp(wanted, "true") == 0) ==
+	       *(const bool *)value;
+}
+
+bool filters_flag(const json_t *filters, const char *name, bool value)
+{
+	return filters_any(filters, name, asks_for, &value);
+}
