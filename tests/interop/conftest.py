@@ -4,6 +4,7 @@ import shutil
 import pytest
 import tomllib
 
+from docker_clients import Docker
 from inspect_tasks import TASK
 from lab import clients, images, oci_registry
 
@@ -60,3 +61,8 @@ def image_calls(user, hub):
     calls = user.write(f"{program}.calls", "")
     user.env["AGENTRUN_PROGRAM"] = str(program)
     return lambda: sorted(calls.read_text().splitlines())
+
+
+@pytest.fixture
+def docker(lab, user, net, hub):
+    return Docker(lab, user, net, hub)
