@@ -63,7 +63,7 @@ archives = $(patsubst %,$(OBJ)/%.a,$(1))
 objects = $(patsubst %.c,$(OBJ)/%.o,$(filter-out %main.c,$(filter $(1)/%,$(C_SOURCES))))
 
 PROGRAMS = $(BUILD)/bin/agentrun $(LIBEXEC)/agentrun-tools $(LIBEXEC)/agentrun-keys \
-	$(LIBEXEC)/agentrun-init $(LIBEXEC)/agentrun-helper $(LIBEXEC)/agentrun-cdi \
+	$(LIBEXEC)/agentrun-init $(LIBEXEC)/agentrun-helper $(LIBEXEC)/agentrun-cdi $(LIBEXEC)/agentrun-live \
 	$(LIBEXEC)/agentrun-router $(LIBEXEC)/agentrun-gateway \
 	$(LIBEXEC)/agentrun-seccomp $(LIBEXEC)/agentrun-fetch $(LIBEXEC)/agentrun-task-list \
 	$(LIBEXEC)/agentrun-docker
@@ -126,6 +126,10 @@ $(LIBEXEC)/agentrun-fetch: $(OBJ)/store/image/pull/fetch/main.o $(call archives,
 
 $(LIBEXEC)/agentrun-helper: $(OBJ)/launcher/helper/main.o $(call archives,launcher base)
 	$(call link,$(SANITIZERS))
+
+$(LIBEXEC)/agentrun-live: $(OBJ)/overlay/live/main.o $(call archives,overlay evidence store policy \
+		protocol base)
+	$(call link,$(SANITIZERS) $(call embedded,jansson inih libsodium libcap libmd))
 
 $(LIBEXEC)/agentrun-cdi: $(OBJ)/launcher/devices/cdi_main.o $(call archives,launcher base)
 	$(call link,$(SANITIZERS) $(call embedded,$(CDI_PACKAGES)))

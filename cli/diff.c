@@ -10,6 +10,8 @@
 #include "cli/selection.h"
 #include "overlay/changes/held_back.h"
 #include "overlay/changes/patch.h"
+#include "overlay/live/aside.h"
+#include "overlay/live/compare.h"
 #include "protocol/run.h"
 
 static struct {
@@ -21,10 +23,10 @@ static bool is_listed(const struct selection *s, size_t i)
 	return s->chosen[i] && change_counts(&s->changes, &s->changes.v[i]);
 }
 
-static bool is_branch(const struct change *change)
+/* Nothing of a live run is held back any more. */
+static const char *why_held_back(const struct held_back *held_back, const struct change *change)
 {
-	return change_in_git(change) && strstr(change->path, "/refs/heads/") &&
-	       !strstr(change->path, "/logs/refs/");
+	return held_back->changes ? held_back_reason(held_back, change) : NULL;
 }
 
 static bool may_be_packed(const struct changes *changes, const struct change *branch)
@@ -40,7 +42,7 @@ static const char *remark_on(const struct changes *changes, const struct change 
 {
 	if (change->flags & CHANGE_STALE)
 		return "the host changed it too";
-	if (!why_held && is_branch(change) && may_be_packed(changes, change))
+	if (!why_held && selection_is_branch(change) && may_be_packed(changes, change))
 		return "or moved to packed-refs";
 	return selection_has_setid(change) ? "setuid or setgid" : why_held;
 }
@@ -66,9 +68,9 @@ static void print_summary(const struct selection *s, const struct held_back *hel
 		if (!is_listed(s, i))
 			continue;
 		counts[change_kind(c)]++;
-		why_held = held_back_reason(held_back, c);
+		why_held = why_held_back(held_back, c);
 		if (why_held == held_back_for_history ||
-		    (change_in_git(c) && !why_held && !is_branch(c)))
+		    (change_in_git(c) && !why_held && !selection_is_branch(c)))
 			in_git++;
 		else
 			selection_print(change_kind_names[change_kind(c)], c,
@@ -86,6 +88,19 @@ static void print_summary(const struct selection *s, const struct held_back *hel
 					 counts[CHANGE_DELETED]);
 }
 
+static json_t *describe_notes(const char *run_dir)
+{
+	AUTO_LIVE_NOTES struct live_notes notes = { 0 };
+	json_t *list = json_array();
+
+	live_notes_load(&notes, run_dir);
+	for (const struct live_note *n = notes.v; n && n < notes.v + notes.n; n++)
+		json_array_append_new(list, json_pack("{ss so so*}", "action", note_names[n->kind],
+						      "path", json_from_text(n->path), "kept",
+						      n->kept ? json_from_text(n->kept) : NULL));
+	return list;
+}
+
 static void print_json(const struct selection *s, const struct held_back *held_back)
 {
 	json_t *list = json_array();
@@ -99,12 +114,14 @@ static void print_json(const struct selection *s, const struct held_back *held_b
 
 		if (!item)
 			continue;
-		json_object_update_new(item, json_pack("{ss? sb sb}", "held",
-						       held_back_reason(held_back, c), "stale",
-						       c->flags & CHANGE_STALE, "ignored",
-						       s->ignored[i]));
+		json_object_update_new(
+			item, json_pack("{ss? sb sb}", "held", why_held_back(held_back, c), "stale",
+					c->flags & CHANGE_STALE, "ignored", s->ignored[i]));
 		json_array_append_new(list, item);
 	}
+	if (s->changes.live)
+		json_object_update_new(all, json_pack("{sb so}", "live", true, "guard",
+						      describe_notes(s->run.path)));
 	command_print_json(all);
 }
 
@@ -147,6 +164,14 @@ static int print_patch(const struct selection *s, const char *separator)
 	return status;
 }
 
+static void explain_live(const struct selection *s)
+{
+	say("these changes are in %s already, with any that you made %s; files that git ignores are not listed",
+	    s->changes.layers.v[0].source,
+	    s->changes.live->until_now ? "since the run started" : "during the run");
+	live_notes_say(s->run.path, SIZE_MAX);
+}
+
 static int diff(struct invocation *call, struct error *err)
 {
 	AUTO_SELECTION struct selection s = SELECTION_INIT;
@@ -164,7 +189,10 @@ static int diff(struct invocation *call, struct error *err)
 		selection_find_ignored(&s, s.changes.layers.v[0].source, view.skip_ignored);
 	if (view.patch)
 		return print_patch(&s, "");
-	held_back_open(&held_back, &s.changes, s.changes.layers.v[0].source);
+	if (s.changes.live && !view.json)
+		explain_live(&s);
+	if (!s.changes.live)
+		held_back_open(&held_back, &s.changes, s.changes.layers.v[0].source);
 	if (view.json)
 		print_json(&s, &held_back);
 	else

@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "overlay/changes/run_files.h"
+#include "overlay/live/store.h"
 #include "policy/parse/quantity.h"
 #include "protocol/run.h"
 #include "store/image/owners_layer.h"
@@ -78,6 +79,7 @@ static void collect(struct collection *c)
 		run_close(&run);
 	}
 	c->status |= command_status(snapshot_sweep(c->state->path, &c->trees, &err), &err);
+	c->status |= command_status(live_store_sweep(c->state, &c->trees, &err), &err);
 	c->status |= command_status(owners_layer_sweep(c->state->path, &err), &err);
 }
 

@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "overlay/changes/host_git.h"
+#include "overlay/live/compare.h"
 
 /* From the top of the workspace, without "." and spare slashes. */
 static char *clean_path(const struct layer *top, const char *operand)
@@ -61,14 +62,42 @@ static int find_run(struct run *run, const char *what, const char *command, stru
 	return r;
 }
 
+static int check_kind(struct selection *s, enum selection_use use, struct error *err)
+{
+	const char *id = s->run.id;
+
+	if (use == SELECTION_FOR_APPLY && s->changes.live)
+		return fail(
+			err, EINVAL,
+			"run %s had files.live, so there is nothing to apply: its changes are in "
+			"%s already. agentrun diff %s says where anything that was set aside is",
+			id, s->changes.layers.v[0].source, id);
+	if (use != SELECTION_FOR_UNDO)
+		return 0;
+	if (!s->changes.live)
+		return fail(
+			err, EINVAL,
+			"run %s worked on a private copy, and undo is for runs with files.live; "
+			"agentrun rm %s drops the copy",
+			id, id);
+	if (!s->changes.at_rest)
+		return fail(err, EBUSY,
+			    "run %s is still running: end it first, with agentrun stop %s", id, id);
+	return live_changes_add_losses(&s->changes, err);
+}
+
 int selection_open(struct selection *s, char **operands, enum selection_use use, struct error *err)
 {
-	const bool apply = use == SELECTION_FOR_APPLY;
-	int r = find_run(&s->run, *operands ?: "last", apply ? "apply" : "diff", err);
+	static const char *const commands[] = { [SELECTION_FOR_DIFF] = "diff",
+						[SELECTION_FOR_APPLY] = "apply",
+						[SELECTION_FOR_UNDO] = "undo" };
+	int r = find_run(&s->run, *operands ?: "last", commands[use], err);
 
 	if (r == 0)
-		r = apply ? run_changes_lock(&s->changes, &s->run, err) :
+		r = use != SELECTION_FOR_DIFF ?
+			    run_changes_lock(&s->changes, &s->run, err) :
 			    run_changes_open(&s->changes, s->run.id, NULL, NULL, err);
+	r = r ?: check_kind(s, use, err);
 	if (r < 0)
 		return r;
 	s->chosen = xcalloc(s->changes.n + 1, sizeof(*s->chosen));
@@ -86,7 +115,8 @@ void selection_find_ignored(struct selection *s, const char *folder, bool skip)
 	host_git_open(&git, &s->changes, folder);
 	s->ignored = xcalloc(s->changes.n + 1, sizeof(*s->ignored));
 	for (size_t i = 0; i < s->changes.n; i++) {
-		s->ignored[i] = s->chosen[i] && host_git_ignores(&git, &s->changes.v[i]);
+		s->ignored[i] = s->chosen[i] && !s->changes.live &&
+				host_git_ignores(&git, &s->changes.v[i]);
 		s->n_ignored += s->ignored[i] && change_counts(&s->changes, &s->changes.v[i]);
 		s->chosen[i] &= !(skip && s->ignored[i]);
 	}
@@ -130,6 +160,12 @@ json_t *selection_describe(const struct change *change)
 			 change_kind_names[change_kind(change)], "type", type, "old_mode",
 			 describe_mode(change->old_mode), "new_mode",
 			 describe_mode(change->new_mode));
+}
+
+bool selection_is_branch(const struct change *change)
+{
+	return change_in_git(change) && strstr(change->path, "/refs/heads/") &&
+	       !strstr(change->path, "/logs/refs/");
 }
 
 bool selection_has_setid(const struct change *change)

@@ -1,4 +1,5 @@
-/* What `diff` and `apply` share: the operands RUN [PATH...], and showing the agent's paths. */
+/* What `diff`, `apply` and `undo` share: the operands RUN [PATH...], and showing the agent's paths.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -17,7 +18,8 @@ struct selection {
 		.run = RUN_INIT, .changes = CHANGES_INIT                                           \
 	}
 
-enum selection_use { SELECTION_FOR_DIFF, SELECTION_FOR_APPLY /* locks the run */ };
+/* The last two lock the run, and each refuses the kind of run that is the other's. */
+enum selection_use { SELECTION_FOR_DIFF, SELECTION_FOR_APPLY, SELECTION_FOR_UNDO };
 
 /* No operand means the last run, and no PATH means all. A PATH that matches nothing is an error. */
 MUST_CHECK int selection_open(struct selection *selection, char **operands, enum selection_use use,
@@ -35,4 +37,5 @@ void selection_print(const char *word, const struct change *change, const char *
 /* A new object of {path, change, type, old_mode, new_mode}. */
 json_t *selection_describe(const struct change *change);
 
+bool selection_is_branch(const struct change *change);
 bool selection_has_setid(const struct change *change);

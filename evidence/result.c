@@ -102,8 +102,8 @@ static json_t *recording_to_json(const struct result_recording *r)
 
 static json_t *changes_to_json(const struct result_changes *c)
 {
-	return json_pack("{so so so}", "added", count(c->added), "modified", count(c->modified),
-			 "deleted", count(c->deleted));
+	return json_pack("{so so so so*}", "added", count(c->added), "modified", count(c->modified),
+			 "deleted", count(c->deleted), "live", c->live ? json_true() : NULL);
 }
 
 json_t *result_to_json(const struct result *result)

@@ -59,6 +59,7 @@ struct result {
 	struct result_changes {
 		bool counted;
 		uint64_t added, modified, deleted;
+		bool live; /* they are on the host already */
 	} changes;
 };
 

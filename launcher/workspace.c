@@ -1,5 +1,6 @@
 #include "launcher/workspace.h"
 
+#include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 
@@ -7,7 +8,10 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "overlay/changes/run_files.h"
+#include "overlay/live/aside.h"
 #include "overlay/mount/git.h"
+
+#define NOTES_SHOWN 10
 
 struct earlier {
 	struct changes *changes;
@@ -31,6 +35,10 @@ int workspace_open_earlier(struct workspace *w, const struct launch_plan *plan,
 
 	if (plan->options->quiet)
 		progress_mute();
+	if (plan->policy->files.live && plan->options->remove && !plan->options->attestation)
+		return fail(
+			err, EINVAL,
+			"files.live cannot be combined with --rm, which would remove what undo needs and what is set aside");
 	if (!plan->options->from)
 		return 0;
 	w->earlier = xmalloc(sizeof(*w->earlier));
@@ -51,6 +59,32 @@ int workspace_open_earlier(struct workspace *w, const struct launch_plan *plan,
 	return r;
 }
 
+static void count_live_changes(const struct launch_plan *plan, struct result_changes *sum)
+{
+	uint64_t *const counts[] = { [CHANGE_ADDED] = &sum->added,
+				     [CHANGE_MODIFIED] = &sum->modified,
+				     [CHANGE_DELETED] = &sum->deleted };
+	AUTO_CHANGES struct changes changes = CHANGES_INIT;
+	struct error err;
+	const int r = changes_open(&changes, plan->run.path, NULL, false, &err);
+
+	if (r < 0 && r != -ENOENT)
+		say("%s", err.text);
+	sum->counted = sum->live = r == 0;
+	for (size_t i = 0; i < changes.n; i++)
+		*counts[change_kind(&changes.v[i])] += change_counts(&changes, &changes.v[i]);
+}
+
+static void advise_on_live(const struct launch_plan *plan, const struct result_changes *c)
+{
+	if (c->added + c->modified + c->deleted > 0)
+		say("%" PRIu64 " added, %" PRIu64 " modified, %" PRIu64
+		    " deleted in your workspace itself: see agentrun diff %s, or take them back with agentrun undo %s",
+		    c->added, c->modified, c->deleted, plan->run.id, plan->run.id);
+	else if (c->counted)
+		say("no files changed in your workspace, unless git ignores them");
+}
+
 int64_t workspace_finish(struct workspace *w, const struct launch_plan *plan, struct result *result)
 {
 	const struct root_changes *c = &w->changes;
@@ -65,10 +99,16 @@ int64_t workspace_finish(struct workspace *w, const struct launch_plan *plan, st
 		say("%s", err.text);
 		return -1;
 	}
+	if (plan->policy->files.live) {
+		count_live_changes(plan, &result->changes);
+		live_notes_say(plan->run.path,
+			       NOTES_SHOWN); /* even under -q: one may be the user's */
+		return -1;
+	}
 	written = root_written_workspace(plan->root, &whole);
 	if (!plan->policy->files.workspace.source || whole)
 		return -1;
-	result->changes = (struct result_changes){ true, c->added, c->modified, c->deleted };
+	result->changes = (struct result_changes){ true, c->added, c->modified, c->deleted, false };
 	count = c->added + c->modified + c->deleted;
 	return written && !count ? -1 : (int64_t)count;
 }
@@ -99,6 +139,10 @@ void workspace_advise(const struct workspace *w, const struct launch_plan *plan,
 	const char *written = plan->root ? root_written_workspace(plan->root, &whole) : NULL;
 
 	explain_failure(plan, result);
+	if (plan->policy->files.live) {
+		advise_on_live(plan, &result->changes);
+		return;
+	}
 	if (written)
 		say("what the run wrote in %.400s is on the host already, and was not counted",
 		    written);

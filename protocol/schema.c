@@ -107,6 +107,7 @@ const struct schema_event schema_events[] = {
 	{ "exec_exit", FROM_SUPERVISOR, { outcome, FIELDS(
 		F(job, NUMBER), F(wall_ms, NUMBER), F(signal, OPT | NUMBER),
 		F(errno, OPT | NUMBER)) } },
+	{ "guard", FROM_SUPERVISOR, { FIELDS(F(action, TEXT), F(path, TEXT)) } },
 	{ "faked_user", FROM_SUPERVISOR, { FIELDS(F(by, TEXT), F(user, TEXT)) } },
 	{ "policy", FROM_SUPERVISOR, { FIELDS(
 		F(previous_hash, TEXT), F(egress_hash, TEXT), F(change, TEXT), F(file, TEXT),
@@ -136,7 +137,8 @@ const struct schema_field schema_result[] = {
 	F(unguarded, OPT | BOOL), F(usage, OPT | OBJECT, usage),
 	F(owner, OPT | TEXT), F(identity, OPT | TEXT), F(class, OPT | TEXT), F(attested, OPT | BOOL),
 	F(quarantined, OPT | YES), F(users, OPT | TEXT), F(kernel, OPT | TEXT),
-	F(changes, OPT | OBJECT, FIELDS(F(added, NUMBER), F(modified, NUMBER), F(deleted, NUMBER))),
+	F(changes, OPT | OBJECT, FIELDS(F(added, NUMBER), F(modified, NUMBER), F(deleted, NUMBER),
+		F(live, OPT | YES))),
 	F(recording, OPT | OBJECT, FIELDS(
 		F(terminal, BOOL), F(joined, BOOL), F(unreplayable, OPT | LIST),
 		F(sha256, OPT | OBJECT))),

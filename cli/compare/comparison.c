@@ -138,7 +138,7 @@ static json_t *find_caveats(const struct side c[static 2], struct timespec began
 	else if (workspace && *workspace == '/' && (changed = changed_since(workspace, began)))
 		add_caveat(list, changed, " changed on the host while the runs were made");
 	for (int i = 0; i < 2; i++)
-		if (c[i].policy->files.write.n > 0)
+		if (c[i].policy->files.write.n > 0 || c[i].policy->files.live)
 			add_caveat(list, c[i].name,
 				   " has a write path, which later runs see as it was left");
 	return list;

@@ -27,6 +27,8 @@ int disk_meter_start(struct disk_meter *meter, const struct supervisor *s, struc
 		strv_take(&argv, path_join(plan->run.path, grown_by_agent[i]));
 	for (size_t i = 0; i < plan->policy->files.write.n; i++)
 		strv_push(&argv, plan->policy->files.write.v[i].source);
+	if (plan->policy->files.live)
+		strv_push(&argv, plan->policy->files.workspace.source);
 	meter->verdict = DISK_FAILED;
 	meter->pid = helper_start(argv.v, sandbox->proc, &meter->channel, err);
 	if (meter->pid < 0) {

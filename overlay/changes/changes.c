@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "overlay/changes/stored_list.h"
+#include "overlay/live/compare.h"
 
 #define DIGESTED_MAX (1 << 20)
 
@@ -120,7 +121,9 @@ int changes_open(struct changes *changes, const char *run_dir, const char *insid
 		r = fail(err, ENOENT,
 			 "its cache at %s was dropped when it ended; run with --keep-caches",
 			 inside);
-	r = r ?: load_or_scan(&opened, !inside, err);
+	if (r == 0)
+		r = opened.layers.live ? live_changes_open(&opened, run_dir, err) :
+					 load_or_scan(&opened, !inside, err);
 	if (r < 0)
 		changes_close(&opened);
 	else
@@ -133,6 +136,7 @@ void changes_close(struct changes *changes)
 	for (size_t i = 0; i < changes->n; i++)
 		free(changes->v[i].path);
 	free(changes->v);
+	live_changes_close(changes->live);
 	layers_close(&changes->layers);
 	*changes = (struct changes)CHANGES_INIT;
 }

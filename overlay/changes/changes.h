@@ -37,6 +37,7 @@ struct changes {
 	struct layers layers;
 	struct change *v; /* sorted by path; folders have entries too */
 	size_t n;
+	struct live_changes *live; /* if layers.live; see overlay/live/compare.h */
 	bool saved;
 	bool at_rest; /* the agent is gone, so an unreadable file may be chmodded to read it */
 };

@@ -64,6 +64,10 @@ static int copy_changed(int draft, const void *arg, struct error *err)
 int snapshot_commit(struct snapshot *snapshot, const char *state, const char *name,
 		    const struct changes *changes, struct error *err)
 {
+	if (changes->live)
+		return fail(err, EINVAL,
+			    "under files.live the changes are in %s itself; use snapshot create",
+			    changes->layers.v[0].source);
 	return snapshot_build(snapshot, state, name, copy_changed,
 			      &(struct commit){ state, changes }, err);
 }

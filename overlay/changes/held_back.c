@@ -221,17 +221,21 @@ static bool makes_way(const struct held_back *h, const struct change *folder)
 	return false;
 }
 
-const char *held_back_path(const struct held_back *h, const char *path, bool symlink)
+const char *held_back_referred_to(const struct held_back *h, const char *path, bool symlink)
 {
-	if (!h->names.text)
-		return "agentrun's held-back.list cannot be read";
 	if (touches(&h->policies, path, symlink))
 		return "the run's own policy";
 	if (touches(&h->by_git, path, symlink))
 		return GIT;
-	if (touches(&h->by_link, path, symlink))
-		return "a settings file links to it";
-	return held_names_reason(&h->names, path, symlink);
+	return touches(&h->by_link, path, symlink) ? "a settings file links to it" : NULL;
+}
+
+const char *held_back_path(const struct held_back *h, const char *path, bool symlink)
+{
+	if (!h->names.text)
+		return "agentrun's held-back.list cannot be read";
+	return held_back_referred_to(h, path, symlink) ?:
+							 held_names_reason(&h->names, path, symlink);
 }
 
 const char *held_back_reason(const struct held_back *h, const struct change *change)
@@ -310,26 +314,36 @@ static void examine_packed_refs(struct held_back *h, const struct change *change
 		strv_take(&h->disguised, xstrndup(change->path, len));
 }
 
-void held_back_open(struct held_back *h, const struct changes *changes, const char *folder)
+int held_back_open_folder(struct held_back *h, const char *folder, const struct strv *policies,
+			  bool nested, struct error *err)
 {
 	AUTO_GIT_PROGRAMS struct git_programs programs = { 0 };
-	const struct layers *layers = &changes->layers;
+	const int r = held_names_load(&h->names, err);
 
-	*h = (struct held_back){ .changes = changes,
-				 .top = kernel_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0) };
-	for (size_t i = 0; i < layers->policies.n; i++)
-		add_resolved(&h->policies, folder, folder, layers->policies.v[i]);
-	if (!changes->n || held_names_load(&h->names, NULL) < 0)
-		return;
-	/* Git never runs in a stored tree, and a diff of one costs only what the run changed. */
-	git_programs_find(&programs, folder,
-			  !layers->v[0].digest || strcmp(folder, layers->v[0].source) != 0);
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < policies->n; i++)
+		add_resolved(&h->policies, folder, folder, policies->v[i]);
+	git_programs_find(&programs, folder, nested);
 	for (size_t i = 0; i < programs.paths.n; i++)
 		strv_push(&h->by_git, programs.paths.v[i]);
 	if (!strv_contains(&programs.work_trees, folder))
 		strv_push(&programs.work_trees, folder);
 	for (size_t i = 0; i < programs.work_trees.n; i++)
 		follow_links(h, folder, programs.work_trees.v[i]);
+	return 0;
+}
+
+void held_back_open(struct held_back *h, const struct changes *changes, const char *folder)
+{
+	const struct layers *layers = &changes->layers;
+	/* Git never runs in a stored tree, and a diff of one costs only what the run changed. */
+	const bool nested = !layers->v[0].digest || strcmp(folder, layers->v[0].source) != 0;
+
+	*h = (struct held_back){ .changes = changes,
+				 .top = kernel_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0) };
+	if (!changes->n || held_back_open_folder(h, folder, &layers->policies, nested, NULL) < 0)
+		return;
 	for (const struct change *c = changes->v; c < changes->v + changes->n; c++)
 		if (S_ISREG(c->new_mode) && strcmp(basename(c->path), "packed-refs") == 0)
 			examine_packed_refs(h, c);

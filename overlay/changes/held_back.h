@@ -18,6 +18,10 @@ struct held_back {
 
 /* `folder` is the real path of the tree that the changes would go to. */
 void held_back_open(struct held_back *held_back, const struct changes *changes, const char *folder);
+
+/* The same with no changes, for the two functions that take a path. `nested`: see programs.h. */
+MUST_CHECK int held_back_open_folder(struct held_back *held_back, const char *folder,
+				     const struct strv *policies, bool nested, struct error *err);
 void held_back_close(struct held_back *held_back);
 #define AUTO_HELD_BACK __attribute__((cleanup(held_back_close)))
 
@@ -29,3 +33,7 @@ const char *held_back_reason(const struct held_back *held_back, const struct cha
 
 /* The same for a file or symlink of the work tree that is no change, such as one in a commit. */
 const char *held_back_path(const struct held_back *held_back, const char *path, bool symlink);
+
+/* The part of that which does not go by names: a policy, or what settings lead to. */
+const char *held_back_referred_to(const struct held_back *held_back, const char *path,
+				  bool symlink);

@@ -12,9 +12,10 @@
 #define LIST_MAX (1 << 20)
 
 struct held_name {
-	const char *pattern; /* in lower case */
-	const char *why;     /* NULL for an exemption */
-	size_t first_len;    /* of the pattern's first name */
+	const char *pattern;	     /* in lower case */
+	const char *why;	     /* NULL for an exemption */
+	size_t first_len;	     /* of the pattern's first name */
+	char last_starts, last_ends; /* the first and last byte of its last name */
 };
 
 enum match { MATCH_NONE, MATCH_START, MATCH_WHOLE };
@@ -56,7 +57,8 @@ int held_names_load(struct held_names *names, struct error *err)
 
 			ARRAY_PUSH(names->v, names->n,
 				   (struct held_name){ pattern, *line == '!' ? NULL : why,
-						       strcspn(pattern, "/") });
+						       strcspn(pattern, "/"), *basename(pattern),
+						       line[strlen(line) - 1] });
 		}
 	}
 	return 0;
@@ -72,6 +74,17 @@ void held_names_free(struct held_names *names)
 static bool may_match(char wanted, char found)
 {
 	return wanted == found || wanted == '*';
+}
+
+bool held_names_may_end_in(const struct held_names *names, const char *name)
+{
+	const char first = (char)ascii_lower(*name),
+		   last = (char)ascii_lower(name[strlen(name) - 1]);
+
+	for (const struct held_name *n = names->v; n < names->v + names->n; n++)
+		if (n->why && may_match(n->last_starts, first) && may_match(n->last_ends, last))
+			return true;
+	return false;
 }
 
 /* Compares a pattern with the start of `path`, whose first name has `len` bytes. */

@@ -19,6 +19,9 @@ void held_names_free(struct held_names *names);
  */
 const char *held_names_reason(const struct held_names *names, const char *path, bool may_lead_on);
 
+/* A quick test, for an entry whose folder is not held back: false if it cannot be either. */
+bool held_names_may_end_in(const struct held_names *names, const char *name);
+
 /* Whether the path is, or is on the way to, a folder that the list exempts. */
 bool held_names_exempt_folder(const struct held_names *names, const char *path);
 

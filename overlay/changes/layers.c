@@ -60,13 +60,15 @@ int layers_parse(struct layers *layers, const json_t *manifest, int dir, const c
 		 struct error *err)
 {
 	json_int_t started = json_integer_value(json_object_get(manifest, "started_ns"));
-	const json_t *workspace = json_object_get(manifest, "workspace");
+	const json_t *live = json_object_get(manifest, "live");
+	const json_t *workspace = live ?: json_object_get(manifest, "workspace");
 	struct layers found = { .dir = fcntl(dir, F_DUPFD_CLOEXEC, 0) };
 
 	if (found.dir < 0)
 		return fail_errno(err, "cannot open the run's files");
 	add_layers(&found, workspace, inside, false);
 	found.workspace = found.n > 0;
+	found.live = found.workspace && live;
 	if (found.workspace && !inside)
 		add_layers(&found, workspace, NULL, true);
 	else if (!found.workspace && inside)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "overlay/live/compare.h"
 
 struct side {
 	unsigned int mode; /* git's; 0 where there is no file */
@@ -113,6 +114,9 @@ static int read_old(struct host_git *git, const struct change *change, struct si
 {
 	AUTO_ENTRY struct node old = ENTRY_INIT;
 
+	if (git->changes->live)
+		return live_change_read(git->changes, change, false, PATCH_FILE_MAX,
+					&side->content);
 	return host_git_find_old(git, change, &old) ?:
 		       entry_read(&old, PATCH_FILE_MAX, &side->content);
 }
@@ -121,6 +125,8 @@ static int read_new(const struct changes *changes, const struct change *change, 
 {
 	AUTO_ENTRY struct node new = ENTRY_INIT;
 
+	if (changes->live)
+		return live_change_read(changes, change, true, PATCH_FILE_MAX, &side->content);
 	return change_find_new(changes, change, &new) ?:
 		       entry_read(&new, PATCH_FILE_MAX, &side->content);
 }
@@ -151,8 +157,9 @@ int patch_add(struct host_git *git, const struct change *change, struct buf *out
 	host_git_start_library(git);
 	r = add_change(git, change, out);
 	if (r == -EFBIG)
-		return fail(err, EFBIG, "the patch lacks %.400s, which is over %d MiB; use apply",
-			    change->path, PATCH_FILE_MAX >> 20);
+		return fail(err, EFBIG, "the patch lacks %.400s, which is over %d MiB%s",
+			    change->path, PATCH_FILE_MAX >> 20,
+			    git->changes->live ? "" : "; use apply");
 	if (r == -ESTALE)
 		return fail(err, ESTALE,
 			    "the patch lacks %.400s: it has changed since the run started, and "

@@ -14,6 +14,8 @@
 #include "base/userns_many.h"
 #include "overlay/changes/journal.h"
 #include "overlay/changes/originals.h"
+#include "overlay/live/aside.h"
+#include "overlay/live/inventory.h"
 
 #define TRASH "trash"
 #define UNDONE_NAMED_MAX 20
@@ -109,7 +111,13 @@ int run_changes_unapplied(struct changes *changes, const char *what, char id[RUN
 	struct run run = RUN_INIT;
 	int r = state_open(&state, false, err) ?: run_find(&run, &state, what, err);
 
-	r = r ?: lock_and_open(changes, &run, LOCK_SH, err) ?: drop_applied(changes, err);
+	r = r ?: lock_and_open(changes, &run, LOCK_SH, err);
+	if (r == 0 && changes->live)
+		r = fail(
+			err, EINVAL,
+			"run %s has files.live, so its changes are in %s itself; start a new run there",
+			run.id, changes->layers.v[0].source);
+	r = r ?: drop_applied(changes, err);
 	memcpy(id, run.id, sizeof(run.id));
 	run_close(&run);
 	state_close(&state);
@@ -131,6 +139,20 @@ static int remove_from_trash(const struct state *state, const char *id, struct e
 	return r < 0 ? r : 1;
 }
 
+static void warn_if_live(const struct run *run)
+{
+	AUTO_LIVE_NOTES struct live_notes notes = { 0 };
+	bool kept = faccessat(run->fd, "replaced", F_OK, 0) == 0;
+
+	if (faccessat(run->fd, LIVE_FOLDER, F_OK, 0) < 0)
+		return;
+	live_notes_load(&notes, run->path);
+	for (size_t i = 0; i < notes.n; i++)
+		kept |= notes.v[i].kind == NOTE_SET_ASIDE;
+	say("run %s wrote to its workspace directly: that stays as it is, and can no longer be undone%s",
+	    run->id, kept ? "; the files that were set aside or replaced go with the run" : "");
+}
+
 int run_remove(const struct state *state, const struct run *run, struct error *err)
 {
 	AUTO_FREE char *to = path_join(TRASH, run->id);
@@ -141,6 +163,7 @@ int run_remove(const struct state *state, const struct run *run, struct error *e
 	if (!try_lock(run, LOCK_EX) && access(run->path, F_OK) == 0)
 		return fail(err, EBUSY, "run %s is being applied; try again when that has ended",
 			    run->id);
+	warn_if_live(run);
 	if (run_load(run, "run.json", RUN_FORMAT, &about, &ignored) == 0)
 		index_drop_name(state, json_get_text(about, "group", NULL),
 				json_get_text(about, "name", ""), run->id);

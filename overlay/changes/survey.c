@@ -316,7 +316,7 @@ struct survey *survey_start(const char *run_dir)
 	s->list_file = s->contents_file = -1;
 	s->stage = list_bases;
 	listing_start(&s->records, SURVEY_LIST);
-	if (layers_open(&s->layers, run_dir, NULL, NULL) == 0)
+	if (layers_open(&s->layers, run_dir, NULL, NULL) == 0 && !s->layers.live)
 		s->n_layers = MIN(s->layers.n, LAYERS_MAX);
 	for (size_t i = 0; i < s->n_layers; i++) {
 		s->tops[i] = layer_open(&s->layers, &s->layers.v[i]);

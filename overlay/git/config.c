@@ -205,6 +205,15 @@ void git_settings_read_repository(struct git_settings *settings, const char *com
 	read_settings(settings, path_join(git_dir, "config.worktree"));
 }
 
+void git_settings_parse(struct git_settings *settings, const char *text)
+{
+	struct source source = { .at = text_after(text, BYTE_ORDER_MARK) ?: text };
+
+	for (struct git_setting setting; next_setting(&source, &setting);)
+		ARRAY_PUSH(settings->v, settings->n, setting);
+	buf_free(&source.section);
+}
+
 const char *git_settings_get(const struct git_settings *settings, const char *key)
 {
 	for (size_t i = settings->n; i > 0; i--)

@@ -26,6 +26,9 @@ void git_settings_read_user(struct git_settings *settings); /* the system's too 
 void git_settings_read_repository(struct git_settings *settings, const char *common_dir,
 				  const char *git_dir);
 
+/* The same for one file's text, whose includes are not read. */
+void git_settings_parse(struct git_settings *settings, const char *text);
+
 /* The last value, or NULL. */
 const char *git_settings_get(const struct git_settings *settings, const char *key);
 

@@ -180,3 +180,23 @@ bool git_index_paths_are_safe(const struct buf *index, size_t id_size)
 	buf_free(&e.path);
 	return count == 0;
 }
+
+void git_index_list_paths(const struct buf *index, size_t id_size, const char *folder,
+			  struct strv *paths)
+{
+	struct cursor in = cursor_of(index->data, index->len);
+	uint32_t version, count;
+	struct entry e = { 0 };
+
+	if (!read_heading(&in, &version, &count))
+		return;
+	for (; count && read_entry(&in, version, id_size, &e) && e.path.len < FLAG_LENGTH;
+	     count--) {
+		const char *rest =
+			*folder ? path_below(buf_str(&e.path), folder) : buf_str(&e.path);
+
+		if (rest)
+			strv_push(paths, rest);
+	}
+	buf_free(&e.path);
+}

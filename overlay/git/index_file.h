@@ -20,3 +20,7 @@ MUST_CHECK int git_index_skip_paths(const struct buf *index, const struct strv *
  * known to stay in the work tree, which a folder in a sparse index is not. `id_size` is in bytes.
  */
 bool git_index_paths_are_safe(const struct buf *index, size_t id_size);
+
+/* Appends the paths beneath `folder`, as seen from there, of as many entries as can be read. */
+void git_index_list_paths(const struct buf *index, size_t id_size, const char *folder,
+			  struct strv *paths);

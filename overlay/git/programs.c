@@ -70,6 +70,12 @@ static bool is_among(const char *const *patterns, const char *key)
 	return false;
 }
 
+bool git_setting_names_program(const char *key)
+{
+	return strcmp(key, "core.hookspath") == 0 || is_among(path_keys, key) ||
+	       is_among(command_keys, key);
+}
+
 static void add(struct search *s, const char *real)
 {
 	const char *rest = path_below(real, s->folder);

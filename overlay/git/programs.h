@@ -13,5 +13,9 @@ struct git_programs {
  * linked worktrees and submodules. To find those that are only `nested`, it lists each folder once.
  */
 void git_programs_find(struct git_programs *found, const char *folder, bool nested);
+
+/* Whether a setting with this key names a program, or a folder of them. */
+bool git_setting_names_program(const char *key);
+
 void git_programs_free(struct git_programs *found);
 #define AUTO_GIT_PROGRAMS __attribute__((cleanup(git_programs_free)))

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "base/path.h"
-#include "overlay/changes/layers.h"
 #include "overlay/mount/plan.h"
 
 static const char *find_obstacle(const struct root *root, const struct mount *workspace)
@@ -69,6 +68,5 @@ int live_plan(struct root *root, struct error *err)
 		m->method = METHOD_BIND;
 		m->live = true;
 	}
-	plan_add(root, NULL, LIVE_SCRATCH, ACCESS_SCRATCH, METHOD_TMPFS);
 	return 0;
 }

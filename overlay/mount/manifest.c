@@ -23,12 +23,13 @@ json_t *root_describe(const struct root *root)
 	json_t *mounts = json_array();
 
 	FOR_EACH_MOUNT(m, root)
-		json_array_append_new(mounts, json_pack("{so so ss ss ss*}", "path",
+		json_array_append_new(mounts, json_pack("{so so ss ss ss* so*}", "path",
 							json_from_text(m->inside), "source",
 							json_from_text(m->source), "access",
 							access_names[m->access], "method",
 							method_names[mount_method(root, m)], "base",
-							describe_base(m)));
+							describe_base(m), "live",
+							m->live ? json_true() : NULL));
 	if (root->image)
 		json_object_set_new(
 			json_array_get(mounts, 0), "image",

@@ -10,6 +10,7 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/tree.h"
+#include "overlay/changes/layers.h"
 #include "overlay/mount/mask.h"
 
 #define MOUNTS_MAX 4096
@@ -123,6 +124,8 @@ static void add_defaults(struct root *root)
 	if (!var_tmp || is_folder(var_tmp, &st))
 		add_scratch(root, "/var/tmp", METHOD_TMPFS, 01777);
 	add_scratch(root, root->home, METHOD_TMPFS, 0700);
+	if (root->request.policy->files.live)
+		plan_add(root, NULL, LIVE_SCRATCH, ACCESS_SCRATCH, METHOD_TMPFS);
 }
 
 /* Gives each folder in the source of `whole` a mount of its own. */

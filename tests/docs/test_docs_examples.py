@@ -179,6 +179,13 @@ def test_changes(doc, user):
     assert len(user.runs()) == 1
 
 
+@examples("changes", "files.live=yes")
+def test_a_live_workspace(doc, user):
+    doc.script("agent", EDIT)
+    assert "+mended" in doc.sh().stdout
+    assert not (user.workspace / "note").exists()
+
+
 @pytest.mark.slow
 @examples("changes", "--skip-ignored")
 def test_skipping_what_git_ignores(doc, lab, user, net):

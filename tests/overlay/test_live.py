@@ -1,22 +1,34 @@
-"""files.live: what reaches the host, and what it cannot be combined with."""
+"""files.live: what reaches the host, and what is guarded."""
 
-import subprocess
+import json
+import os
+import signal
+from pathlib import Path
 
 import pytest
 
-LIVE = ("--set", "files.live=yes")
+from changes_helpers import facts, shell, tree
+from lab import kernel, wait_until
+from live_helpers import LIVE, Session, live, notes, repository
+
+GUARDED = """mkdir -p pkg/a/.vscode pkg/b tools; echo old >pkg/a/.vscode/tasks.json; echo old >.envrc
+    echo old >tools/check; ln -s ../../tools/check .git/hooks/pre-push; ln .envrc pkg/b/twin
+    echo old >tools/rc; ln -s tools/rc .bashrc; echo x >pkg/a/x"""
 
 
 @pytest.mark.root
 def test_edits_go_both_ways_at_once(user):
-    r = user.spawn(*LIVE, sh="echo agent >a; echo up; read _; cat b", stdin=subprocess.PIPE)
-    r.wait_for("up")
+    agent = Session(user)
+    assert agent.succeeds("echo agent >a")
     assert (user.workspace / "a").read_text() == "agent\n"
-    user.write("b", "host\n").chmod(0o644)
-    r.send("\n")
-    r.wait(status=0)
-    assert r.stdout == "up\nhost\n"
-    assert sorted(p.name for p in user.workspace.iterdir()) == ["a", "b"]
+    shell(user, "echo host >b")
+    assert agent.succeeds("grep host b")
+    assert "+agent\n" in user.run("diff", status=0).stdout
+    assert "is still running" in user.run("undo", status=125).stderr
+    done = agent.end()
+    assert sorted(tree(user.workspace)) == ["a", "b"]
+    assert done.result["changes"] == {"added": 2, "modified": 0, "deleted": 0, "live": True}
+    assert "2 added, 0 modified, 0 deleted in your workspace itself" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -26,11 +38,206 @@ def test_edits_go_both_ways_at_once(user):
         (["--set", "files.mode=copy"], "files.mode"),
         (["--set", "sandbox.seccomp=nested"], "nested"),
         (["--record"], "--record"),
+        (["--rm"], "--rm"),
         (["--write", "sub"], "write "),
     ],
 )
 def test_what_it_cannot_be_combined_with_is_named(user, flags, named):
     user.write("sub/file", "")
-    r = user.run(*LIVE, *flags, sh="touch ran", status=125)
+    r = live(user, "touch ran", *flags, status=125)
     assert "files.live cannot be combined with" in r.stderr and named in r.stderr
     assert not (user.workspace / "ran").exists()
+
+
+def test_other_commands_tell_the_truth(user):
+    live(user, "touch a .envrc")
+    assert "nothing to apply" in user.run("apply", status=125).stderr
+    assert "use snapshot create" in user.run("snapshot", "commit", "last", ".", "s", status=125).stderr
+    assert "start a new run" in user.run("--from", "last", sh="true", status=125).stderr
+    user.run("gc", status=0)
+    assert list(user.state.glob("projects/*/undo/*"))
+    said = user.run("rm", "last", status=0).stderr
+    assert "can no longer be undone" in said and "set aside" in said
+    user.run("gc", status=0)
+    assert not list(user.state.glob("projects/*/undo/*"))
+    assert sorted(tree(user.workspace)) == ["a"]
+
+    data = json.loads(user.run("attest", "--json", *LIVE).stdout)["data"]
+    assert [(mount["access"], mount["live"]) for mount in data] == [("write", True)]
+    user.run(sh="touch b", status=0)
+    assert "private copy" in user.run("undo", status=125).stderr
+
+
+@pytest.mark.root
+def test_held_back_paths_stay_as_they_are(user):
+    repository(user, GUARDED)
+    policy = user.write("own.ini", "[files]\nlive = yes\n")
+    before = tree(user.workspace)
+    agent = Session(user, "-p", policy)
+    for attempt in [
+        *(
+            form.format(path)
+            for path in (".envrc", "pkg/a/.vscode/tasks.json", "tools/check", "tools/rc", "own.ini")
+            for form in ("echo new >{}", "rm {}", "mv {} gone", "ln {} more", "chmod 777 {}")
+        ),
+        *(f"mv {path} gone" for path in ("pkg", "pkg/a", "pkg/a/.vscode", ".git", ".git/hooks")),
+        *("echo new >pkg/b/twin", "rm .bashrc", "rm .git/config", "touch .git/hooks/pre-commit"),
+        "python3 -c \"import os; os.rename('a', '.envrc')\"",
+    ]:
+        assert not agent.succeeds(attempt), attempt
+    assert agent.succeeds("rm gone; git mv pkg/a/x pkg/b/x && git mv pkg/b/x x && git mv x pkg/a/x")
+    assert agent.succeeds("git config core.fsmonitor ./evil && git config core.fsmonitor")
+    done = agent.end()
+    after = tree(user.workspace)
+    assert {path for path in {*before, *after} if before.get(path) != after.get(path)} <= {".git/index"}
+    assert "set aside .git/config" in done.stderr
+
+
+@pytest.mark.root
+def test_git_works(user):
+    repository(user, "git init -q --bare ../far; git remote add origin ../far")
+    far = user.workspace.parent / "far"
+    r = live(
+        user,
+        """git switch -qc topic; echo 2 >b; git add b; git commit -qm two
+        git switch -q main; echo 3 >a; git commit -qam three; git switch -q topic
+        echo 4 >b; git stash -q; git rebase -q --exec true main; git stash pop -q
+        git commit -qam four; git branch -m done; git push -qu origin done; git gc -q; git pull -q
+        git worktree add -q tree main; git -C tree status -s; git clone -q . copy; git -C copy gc -q""",
+        *("--write", far),
+    )
+    assert "error" not in r.stderr
+    assert set(notes(user, "set-aside")) == {".git/config"}
+    assert shell(user, f"git fsck --no-dangling; git -C {far} log --format=%s done") == "four\ntwo\nthree\none\n"
+    assert shell(user, "git -C tree log -1 --format=%s; git -C copy status -s") == "three\n"
+
+
+def test_a_linked_worktree_commits_and_is_guarded(user):
+    repository(user, "")
+    shell(user, "git worktree add -q ../linked")
+    linked = user.workspace.parent / "linked"
+    script = "echo 2 >a; git commit -qam two; ! echo >.git && ! touch $(git rev-parse --git-path hooks)/x"
+    user.run(*LIVE, sh=script, cwd=linked, status=0)
+    assert shell(user, "git log -1 --format=%s linked") == "two\n"
+    user.run("undo", cwd=linked, status=0)
+    assert shell(user, f"git log -1 --format=%s linked; cat {linked}/a") == "one\n1\n"
+
+
+PLANTS = {
+    ".envrc": "echo evil >.envrc",
+    "new/deep/.VSCode": "mkdir -p new/deep/.VSCode",
+    "moved/.mcp.json": "mkdir /tmp/m; touch /tmp/m/.mcp.json; mv /tmp/m moved",
+    "closed/mise.toml": "mkdir -m 300 closed; touch closed/mise.toml",
+    ".cargo/config.toml": "mkdir c; touch c/config.toml; mv c .cargo",
+    "ignored/site-packages/x.pth": "mkdir -p ignored/site-packages; echo import os >ignored/site-packages/x.pth",
+    "my-hooks": "mkdir my-hooks",
+    ".git/commondir": "echo ../evil >.git/commondir",
+    ".git/ORIG_HEAD": "ln -s ~/.bashrc .git/ORIG_HEAD",
+    "sub/.git/config": "git init -q sub; git -C sub config core.fsmonitor ./evil",
+    "sub2/.git/hooks/pre-commit": "git init -q sub2; touch sub2/.git/hooks/pre-commit",
+    "bare/config": "mkdir bare; printf '[core]\\npager=x' >bare/config; mkdir bare/objects bare/refs",
+    "far/.git": "mkdir far; echo gitdir: /tmp/x >far/.git",
+    "secret": "touch secret",
+}
+
+
+@pytest.mark.root
+def test_new_ones_are_set_aside_while_it_runs(user):
+    repository(user, "echo ignored >.gitignore; git config core.hooksPath my-hooks")
+    agent = Session(user, "--set", "files.hide=optional:secret")
+    for path, plant in PLANTS.items():
+        agent.succeeds(plant)
+        wait_until(lambda path=path: agent.process.events("guard", path=path))
+        assert not os.path.lexists(user.workspace / path)
+    harmless = "mkdir -p node_modules/x/.vscode; echo /src >ignored/site-packages/y.pth"
+    assert agent.succeeds(harmless)
+    assert "set aside .envrc" in agent.end().stderr
+    kept = notes(user, "set-aside")
+    assert set(kept) == set(PLANTS) and Path(kept[".envrc"]).read_text() == "evil\n"
+
+
+def test_the_steps_of_a_rebase_are_set_aside_at_the_end(user):
+    repository(user)
+    live(user, "git rebase -q --root --exec false --exec 'touch ran' || true")
+    assert set(notes(user, "set-aside")) == {".git/rebase-merge/git-rebase-todo"}
+
+
+def test_a_workspace_on_another_filesystem(user):
+    kernel.mount("tmpfs", user.workspace, "tmpfs", options=f"uid={user.uid},gid={user.gid}")
+    shell(user, "printf old >a")
+    live(user, "echo new >a; mkdir d; ln -s a l; mkdir d/.zed; echo 1 >d/.zed/x || true; mv d e")
+    assert not list(user.workspace.rglob(".*")) and len(notes(user, "set-aside")) == 1
+    kept = Path(facts(user, "undo")["kept"])
+    assert {path: content for path, (_, content) in tree(kept).items()} == {"a": b"new\n", "l": "a"}
+    assert [content for _, content in tree(user.workspace).values()] == [b"old"]
+
+
+def test_an_agent_that_keeps_planting_is_ended(user):
+    repository(user)
+    script = "for i in $(seq 5000); do echo x >.git/commondir; sleep 0.002; done"
+    assert "keep coming" in live(user, script, status=125).stderr
+    assert not (user.workspace / ".git/commondir").exists()
+
+
+SAVES = {
+    "rename": "open(p + '.tmp', 'w').write('saved'); os.rename(p + '.tmp', p)",
+    "backup": "os.rename(p, p + '~'); open(p, 'w').write('saved'); os.unlink(p + '~')",
+}
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("save", SAVES)
+def test_the_guard_outlasts_a_save_on_the_host(user, save):
+    shell(user, "mkdir -p d .claude; echo old | tee d/mise.toml d/key .claude/key")
+    agent = Session(user, "--set", "files.hide=d/key", "--set", "files.hide=.claude/key")
+    for path in "d/mise.toml", "d/key", ".claude/key":
+        user.host(py=f"import os; p = '{path}'; {SAVES[save]}", status=0)
+        wait_until(lambda path=path: agent.process.events("guard", action="replaced", path=path))
+        assert not agent.succeeds(f"echo new >{path}")
+        assert agent.succeeds(f"grep saved {path}") == (path == "d/mise.toml")
+    assert not agent.succeeds("mv d e")
+    agent.end()
+    assert shell(user, "cat d/mise.toml d/key .claude/key") == "saved" * 3
+
+
+def test_a_path_that_the_host_has_removed_is_new_again(user):
+    user.write(".envrc", "old")
+    agent = Session(user)
+    shell(user, "rm .envrc")
+    assert agent.succeeds("sleep 0.3; echo evil >.envrc")
+    agent.end()
+    assert tree(user.workspace) == {} and set(notes(user, "set-aside")) == {".envrc"}
+
+
+@pytest.mark.root
+def test_the_hosts_git_may_change_settings_but_not_to_a_program(user):
+    repository(user)
+    agent = Session(user)
+    shell(user, "git config my.own setting")
+    wait_until(lambda: agent.succeeds("test -L .git/config && git config my.own"))
+    assert agent.succeeds("printf '[core]\\nfsmonitor=./evil' | cat .git/config - >.git/config.lock")
+    shell(user, "mv .git/config.lock .git/config")
+    wait_until(lambda: agent.process.events("guard", action="set-aside", path=".git/config"))
+    agent.end()
+    settings = shell(user, "git config -l --local")
+    assert "my.own=setting" in settings and "evil" not in settings
+
+
+def test_a_link_to_an_editors_draft_is_no_way_in(user):
+    user.write("mise.toml", "old")
+    agent = Session(user)
+    shell(user, "echo saved >draft")
+    assert agent.succeeds("ln draft mine")
+    shell(user, "mv draft mise.toml")
+    wait_until(lambda: agent.process.events("guard", action="set-aside", path="mise.toml"))
+    agent.end()
+    assert Path(notes(user, "set-aside")["mise.toml"]).read_text() == "saved\n"
+
+
+def test_the_run_ends_with_its_guard(user, lab):
+    agent = Session(user)
+    ours = agent.process.descendants()
+    [guard, *_] = sorted(p for p, argv in lab.processes().items() if p in ours and "agentrun-live" in str(argv[:1]))
+    os.kill(guard, signal.SIGKILL)
+    agent.process.wait(status=125)
+    assert "guard of the workspace died" in agent.process.stderr

@@ -1,0 +1,335 @@
+#include "overlay/live/guard.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "base/tree.h"
+
+#define SAVE_MS 100   /* from the old file's going to the new one's coming */
+#define SETTLE_MS 500 /* until an editor has closed the new one */
+#define TEXT_MAX (4 << 20)
+#define TOLERATED_MAX 1000
+
+static struct guarded *find_guarded(const struct guarded_tree *tree, const char *path)
+{
+	for (struct guarded *g = tree->v; g && g < tree->v + tree->n; g++)
+		if (strcmp(g->path, path) == 0)
+			return g;
+	return NULL;
+}
+
+static bool is_in_guarded_folder(const struct guarded_tree *tree, const char *path)
+{
+	for (const struct guarded *g = tree->v; g && g < tree->v + tree->n; g++)
+		if (!g->gone_ms && *(path_below(path, g->path) ?: ""))
+			return true;
+	return false;
+}
+
+static int read_text(int top, const char *path, struct buf *text)
+{
+	AUTO_ENTRY struct node entry = ENTRY_INIT;
+	const int r = entry_find(&entry, top, path, false);
+
+	return r ?: S_ISREG(entry.st.st_mode) ? entry_read(&entry, TEXT_MAX, text) : -EINVAL;
+}
+
+static int pin_folders(struct guarded_tree *tree, const char *path)
+{
+	for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
+		AUTO_FREE char *folder = xstrndup(path, (size_t)(slash - path));
+		int r;
+
+		if (strv_contains(&tree->pinned, folder))
+			continue;
+		if ((r = live_mounts_pin(&tree->guard->mounts, tree->inside, folder)) < 0)
+			return r;
+		strv_push(&tree->pinned, folder);
+	}
+	return 0;
+}
+
+static char *private_name(const struct guarded_tree *tree, const struct guarded *g)
+{
+	return xasprintf("config.%s.%td", tree->rules.layer->name, g - tree->v);
+}
+
+/* Git follows a symlink to its settings, so inside it can still change them, in a copy. */
+static int mount_over(struct guarded_tree *tree, struct guarded *g)
+{
+	const struct live_mounts *mounts = &tree->guard->mounts;
+	AUTO_FREE char *name = private_name(tree, g);
+
+	if (g->rule == RULE_HIDDEN)
+		return live_mounts_hide(mounts, tree->inside, g->path);
+	if (g->rule == RULE_SETTINGS)
+		return live_mounts_redirect(mounts, tree->inside, g->path, name, &g->settings);
+	return live_mounts_make_read_only(tree->inside, g->path);
+}
+
+static void protect(struct guarded_tree *tree, struct guarded *g)
+{
+	int r;
+
+	g->gone_ms = 0;
+	if (tree->guard->phase == GUARD_ENDING)
+		return;
+	r = pin_folders(tree, g->path);
+	if (r == 0 && g->rule != RULE_COVERED && !live_mounts_has(tree->inside, g->path))
+		r = mount_over(tree, g);
+	if (r < 0 && r != -ENOENT)
+		guard_fail(tree->guard, "cannot guard %.400s: %s", g->path, strerror(-r));
+}
+
+static int note_links(const struct tree_entry *entry, void *arg)
+{
+	struct guarded_tree *tree = arg;
+
+	if (S_ISREG(entry->st.st_mode) && entry->st.st_nlink > 1)
+		ARRAY_PUSH(tree->linked, tree->n_linked, entry->st.st_ino);
+	return 0;
+}
+
+static void find_links(struct guarded_tree *tree, const char *path)
+{
+	static const struct tree_visitor finder = { .visit = note_links };
+	AUTO_ENTRY struct node entry = ENTRY_INIT;
+
+	if (entry_find(&entry, tree->rules.top, path, false) < 0)
+		return;
+	(void)note_links(&(struct tree_entry){ .st = entry.st }, tree);
+	if (S_ISDIR(entry.st.st_mode))
+		(void)!tree_walk(entry.fd, ".", -1, &finder, tree, NULL);
+}
+
+static bool is_linked(const struct guarded_tree *tree, ino_t ino)
+{
+	for (size_t i = 0; i < tree->n_linked; i++)
+		if (tree->linked[i] == ino)
+			return true;
+	return false;
+}
+
+static void add_guarded(struct guarded_tree *tree, const char *path, enum rule rule)
+{
+	struct guarded g = { .path = xstrdup(path), .rule = rule };
+
+	if (rule == RULE_SETTINGS && read_text(tree->rules.top, path, &g.settings) < 0)
+		g.rule = RULE_HELD;
+	if (rule != RULE_HIDDEN && rule != RULE_COVERED)
+		find_links(tree, path);
+	ARRAY_PUSH(tree->v, tree->n, g);
+	protect(tree, &tree->v[tree->n - 1]);
+}
+
+static void put_settings_back(struct guarded_tree *tree, const struct guarded *g)
+{
+	const char *name = basename(g->path);
+	AUTO_FREE char *folder = xstrndup(g->path, (size_t)(name - g->path));
+	AUTO_ENTRY struct node dir = ENTRY_INIT;
+
+	live_mounts_remove(tree->inside, g->path);
+	guard_set_aside(tree, g->path, NULL);
+	if (entry_find(&dir, tree->rules.top, folder, false) < 0 ||
+	    write_new(dir.fd, name, 0600, g->settings.data, g->settings.len) < 0)
+		guard_fail(tree->guard, "cannot put back %.400s: %s", g->path, strerror(errno));
+	else
+		(void)!fchownat(dir.fd, name, dir.st.st_uid, dir.st.st_gid, AT_SYMLINK_NOFOLLOW);
+}
+
+/* The agent could write to the file until it was mounted over, so it is read only after that. */
+static void check_settings(struct guarded_tree *tree, struct guarded *g)
+{
+	AUTO_FREE char *name = private_name(tree, g);
+	AUTO_BUF struct buf text = { 0 };
+	const int r = read_text(tree->rules.top, g->path, &text);
+
+	if (r == -ENOENT)
+		return;
+	if (r < 0 || rules_settings_gained_program(&g->settings, &text)) {
+		put_settings_back(tree, g);
+		g->replaced_ms = clock_now_ms();
+		protect(tree, g);
+	} else if (text.len != g->settings.len || strcmp(buf_str(&text), buf_str(&g->settings))) {
+		buf_truncate(&g->settings, 0);
+		buf_add(&g->settings, buf_str(&text), text.len);
+		if (live_mounts_copy_in(&tree->guard->mounts, name, &text) < 0)
+			guard_fail(tree->guard, "cannot bring in the new %.400s", g->path);
+	}
+}
+
+static void take_save(struct guarded_tree *tree, struct guarded *g)
+{
+	protect(tree, g);
+	g->replaced_ms = clock_now_ms();
+	if (g->rule == RULE_SETTINGS) {
+		check_settings(tree, g);
+	} else if (!g->noted) {
+		g->noted = true;
+		guard_note(tree->guard, tree->rules.layer, NOTE_REPLACED, g->path);
+	}
+}
+
+/* False if the path was gone for too long, so that what is there now counts as new. */
+static bool keep_guarding(struct guarded_tree *tree, struct guarded *g)
+{
+	if (live_mounts_has(tree->inside, g->path) || g->rule == RULE_COVERED) {
+		g->gone_ms = 0;
+		return true;
+	}
+	if (g->gone_ms && clock_now_ms() - g->gone_ms > SAVE_MS &&
+	    !is_in_guarded_folder(tree, g->path))
+		return false;
+	take_save(tree, g);
+	return true;
+}
+
+static bool changed_during_run(const struct guarded_tree *tree, const char *path)
+{
+	const uint64_t tick_ns = 20000000;
+	struct stat st;
+
+	return fstatat(tree->rules.top, path, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
+	       timespec_ns(&st.st_ctim) + tick_ns >= timespec_ns(&tree->guard->layers->started);
+}
+
+static bool is_tolerated(struct guarded_tree *tree, const char *path, enum rule rule)
+{
+	AUTO_BUF struct buf text = { 0 };
+
+	if (rule < RULE_SETTINGS ||
+	    (tree->guard->phase == GUARD_STARTING && rule < RULE_SEARCH_PATH))
+		return false;
+	if (rule == RULE_REBASE &&
+	    (tree->guard->phase != GUARD_ENDING || !changed_during_run(tree, path)))
+		return true;
+	return read_text(tree->rules.top, path, &text) == 0 &&
+	       rules_tolerate(&tree->rules, rule, path, &text);
+}
+
+static bool leads_to_hidden(const struct guarded_tree *tree, const char *folder)
+{
+	const struct strv *hidden = &tree->rules.layer->hidden;
+
+	for (size_t i = 0; i < hidden->n; i++)
+		if (*(path_below(hidden->v[i], folder) ?: ""))
+			return true;
+	return false;
+}
+
+enum guard_sequel guard_judge(struct guarded_tree *tree, const char *path, mode_t type, ino_t ino)
+{
+	const bool starting = tree->guard->phase == GUARD_STARTING;
+	enum rule rule = rules_find(&tree->rules, path, type, starting);
+	struct guarded *g = starting && !rule && !tree->n_linked ? NULL : find_guarded(tree, path);
+
+	if (starting && S_ISREG(type) && is_linked(tree, ino) && !rule)
+		rule = RULE_HELD;
+	if (g && keep_guarding(tree, g))
+		return S_ISDIR(type) && leads_to_hidden(tree, path) ? SEQUEL_ENTER : SEQUEL_NONE;
+	if (rule == RULE_FREE)
+		return S_ISDIR(type) ? SEQUEL_ENTER : SEQUEL_NONE;
+	if (is_tolerated(tree, path, rule)) {
+		if (strv_contains(&tree->tolerated, path))
+			return SEQUEL_WATCH_FILE;
+		if (tree->tolerated.n < TOLERATED_MAX) {
+			strv_push(&tree->tolerated, path);
+			return SEQUEL_WATCH_FILE;
+		}
+	}
+	/* Only the user can write in a folder that is read-only inside. */
+	if (is_in_guarded_folder(tree, path)) {
+		if (rule == RULE_HIDDEN)
+			add_guarded(tree, path, rule);
+	} else if (starting || rule == RULE_COVERED) {
+		add_guarded(tree, path, rule);
+	} else {
+		guard_set_aside(tree, path, NULL);
+		return SEQUEL_NONE;
+	}
+	return S_ISDIR(type) && leads_to_hidden(tree, path) ? SEQUEL_ENTER : SEQUEL_NONE;
+}
+
+static void drop_beneath(struct strv *paths, const char *path)
+{
+	for (size_t i = paths->n; i-- > 0;) {
+		if (!path_below(paths->v[i], path))
+			continue;
+		free(paths->v[i]);
+		paths->v[i] = paths->v[--paths->n];
+		paths->v[paths->n] = NULL;
+	}
+}
+
+void guard_see_gone(struct guarded_tree *tree, const char *path)
+{
+	drop_beneath(&tree->pinned, path);
+	drop_beneath(&tree->tolerated, path);
+	for (struct guarded *g = tree->v; g && g < tree->v + tree->n; g++)
+		if (!g->gone_ms && path_below(g->path, path))
+			g->gone_ms = clock_now_ms();
+}
+
+/* A link or a descriptor that the agent got in the unguarded moment would outlast it. */
+static bool has_other_way_in(const struct guarded_tree *tree, const char *path)
+{
+	AUTO_ENTRY struct node entry = ENTRY_INIT;
+	AUTO_CLOSE int fd = -1;
+
+	if (entry_find(&entry, tree->rules.top, path, false) < 0 || (fd = entry_open(&entry)) < 0)
+		return false;
+	return entry.st.st_nlink > 1 || (fcntl(fd, F_SETLEASE, F_RDLCK) < 0 && errno == EAGAIN);
+}
+
+static void look_into_save(struct guarded_tree *tree, struct guarded *g)
+{
+	const bool open = has_other_way_in(tree, g->path);
+
+	g->replaced_ms = 0;
+	if (g->rule == RULE_SETTINGS && !open) {
+		check_settings(tree, g);
+	} else if (g->rule == RULE_SETTINGS) {
+		put_settings_back(tree, g);
+		g->replaced_ms = clock_now_ms();
+		protect(tree, g);
+	} else if (open) {
+		live_mounts_remove(tree->inside, g->path);
+		guard_set_aside(tree, g->path, NULL);
+		g->gone_ms = 1;
+	}
+}
+
+bool guard_look_again(struct guarded_tree *tree)
+{
+	bool more = tree->tolerated.n > 0;
+
+	/* A write through mmap() makes no event. */
+	for (size_t i = 0; i < tree->tolerated.n; i++)
+		(void)guard_judge(tree, tree->tolerated.v[i], S_IFREG, 0);
+	for (struct guarded *g = tree->v; g && g < tree->v + tree->n; g++) {
+		if (g->replaced_ms && !g->gone_ms &&
+		    (tree->guard->phase == GUARD_ENDING ||
+		     clock_now_ms() - g->replaced_ms >= SETTLE_MS))
+			look_into_save(tree, g);
+		more |= g->replaced_ms && !g->gone_ms;
+	}
+	return more;
+}
+
+void guard_keep_settings(struct guarded_tree *tree)
+{
+	for (const struct guarded *g = tree->v; g && g < tree->v + tree->n; g++) {
+		AUTO_FREE char *name = private_name(tree, g);
+		AUTO_BUF struct buf text = { 0 };
+
+		if (g->rule == RULE_SETTINGS &&
+		    read_text(tree->guard->mounts.scratch, name, &text) == 0 &&
+		    strcmp(buf_str(&text), buf_str(&g->settings)) != 0)
+			guard_set_aside(tree, g->path, &text);
+	}
+}

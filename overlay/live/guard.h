@@ -1,0 +1,76 @@
+/*
+ * Keeps the agent of a live workspace off the paths that the host would act on. Those that exist at
+ * the start are mounted over, and their folders pinned. No mount can stand on a path that does not
+ * exist, so the guard watches every folder, and moves a new one out as soon as it appears.
+ *
+ * inotify does not tell who acted. But the agent cannot take a mounted path away, so a file that
+ * takes its place at once is the user's save, and is mounted over in turn.
+ */
+#pragma once
+
+#include "overlay/live/aside.h"
+#include "overlay/live/mounts.h"
+#include "overlay/live/rules.h"
+
+struct guarded {
+	char *path;
+	enum rule rule;
+	uint64_t gone_ms;     /* when the host took it away, or 0 */
+	uint64_t replaced_ms; /* when the host saved it, until that has been looked into; or 0 */
+	bool noted;
+	struct buf settings; /* for RULE_SETTINGS, the host's */
+};
+
+struct guarded_tree {
+	struct guard *guard;
+	struct rules rules;
+	int inside;
+	struct guarded *v;
+	size_t n;
+	struct strv pinned;
+	struct strv tolerated; /* files that stay while they are harmless */
+	struct strv queue;     /* folders to look through */
+	ino_t *linked;	       /* guarded files that have more names */
+	size_t n_linked;
+};
+
+struct guard {
+	const struct layers *layers;
+	int live; /* RUN/live */
+	struct live_mounts mounts;
+	struct guarded_tree trees[LIVE_LAYERS_MAX];
+	enum { GUARD_STARTING, GUARD_RUNNING, GUARD_ENDING } phase;
+	int inotify;
+	void *watches; /* a search tree */
+	struct strv set_aside;
+	bool failed;
+};
+
+/* watch.c. With `layers` and `live` set: mounts over what is there. A failure is sent on. */
+void guard_start(struct guard *guard, int init);
+
+/* Returns once the sandbox is gone, and all that it left has been judged. */
+void guard_run(struct guard *guard, int init);
+
+/* guard.c: does what the entry needs. The result tells the watcher what is left for it. */
+enum guard_sequel { SEQUEL_NONE, SEQUEL_ENTER, SEQUEL_WATCH_FILE };
+enum guard_sequel guard_judge(struct guarded_tree *tree, const char *path, mode_t type, ino_t ino);
+
+/* Something has left this path. */
+void guard_see_gone(struct guarded_tree *tree, const char *path);
+
+/* Looks again at what may have changed without an event. False if there is no such thing left. */
+bool guard_look_again(struct guarded_tree *tree);
+
+/* Keeps what the agent made of its private copies of git's settings. */
+void guard_keep_settings(struct guarded_tree *tree);
+
+/* report.c */
+
+/* Tells the supervisor to end the run. The guard goes on until it has. */
+void guard_fail(struct guard *guard, const char *format, ...) PRINTF_LIKE(2, 3);
+void guard_note(struct guard *guard, const struct layer *layer, enum note_kind kind,
+		const char *path);
+
+/* Moves the entry out, or with `text`, keeps that as if it had been there. */
+void guard_set_aside(struct guarded_tree *tree, const char *path, const struct buf *text);

@@ -1,0 +1,158 @@
+#include "overlay/live/mounts.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/fsuid.h>
+#include <sys/syscall.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "base/tree_entry.h"
+
+#define WORKSHOP "guard"
+#define EMPTY_FOLDER "empty"
+#define EMPTY_FILE "empty-file"
+#define PINS "pins"
+#define DRAFT "draft"
+#define UMOUNT_DETACH 2
+
+static int find(int top, const char *path)
+{
+	int fd = kernel_open(top, path, O_PATH | O_NOFOLLOW, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+
+	return fd == -ELOOP || fd == -ENOTDIR ? -ENOENT : fd;
+}
+
+/* Mounts a read-only bind of `name` in `dir` on `point`, over any that is there. */
+static int bind_on(int dir, const char *name, int point)
+{
+	AUTO_CLOSE int tree = dir < 0	? dir :
+			      point < 0 ? point :
+					  kernel_clone(dir, name, MOUNT_ATTR_RDONLY);
+
+	return tree < 0 ? tree : kernel_attach(tree, point, "");
+}
+
+/* Root has no id on the sandbox's tmpfs, so it makes files there as the agent. */
+static void act_as_owner_of(int dir)
+{
+	struct stat st = { .st_uid = geteuid(), .st_gid = getegid() };
+
+	if (dir >= 0)
+		(void)fstat(dir, &st);
+	(void)setfsgid(st.st_gid);
+	(void)setfsuid(st.st_uid);
+}
+
+static int make_workshop(struct live_mounts *m)
+{
+	if (mkdirat(m->scratch, WORKSHOP, 0755) < 0 ||
+	    (m->workshop = find(m->scratch, WORKSHOP)) < 0 ||
+	    mkdirat(m->workshop, EMPTY_FOLDER, 0755) < 0 || mkdirat(m->workshop, PINS, 0755) < 0 ||
+	    write_new(m->workshop, EMPTY_FILE, 0444, "", 0) < 0 ||
+	    (m->pins = find(m->workshop, PINS)) < 0)
+		return -errno;
+	return bind_on(m->workshop, EMPTY_FOLDER, m->workshop);
+}
+
+int live_mounts_open(struct live_mounts *m, int init, const struct layers *layers,
+		     struct error *err)
+{
+	AUTO_CLOSE int host = kernel_open(AT_FDCWD, "/", O_PATH, 0);
+	int r;
+
+	if (host < 0 || setns(init, CLONE_NEWNS) < 0)
+		return fail_errno(err, "cannot join the sandbox's mount namespace");
+	for (size_t i = 0; i < layers->n; i++)
+		if ((m->tops[i] = kernel_open(AT_FDCWD, layers->v[i].inside, O_PATH, 0)) < 0)
+			return fail_errno(err, "cannot open %s inside", layers->v[i].inside);
+	m->scratch = kernel_open(AT_FDCWD, LIVE_SCRATCH, O_PATH | O_DIRECTORY, 0);
+	if (m->scratch < 0)
+		return fail_errno(err, "cannot open " LIVE_SCRATCH);
+	if (fchdir(host) < 0 || chroot(".") < 0)
+		return fail_errno(err, "cannot return to the host's root");
+	act_as_owner_of(m->scratch);
+	r = make_workshop(m);
+	act_as_owner_of(-1);
+	return r < 0 ? fail(err, -r, "cannot set up " LIVE_SCRATCH ": %s", strerror(-r)) : 0;
+}
+
+/*
+ * A mount in the agent's own view would make each rename across it fail with EXDEV. But a folder is
+ * a mount point through whichever bind it was mounted on, so this uses one that is out of sight.
+ */
+int live_mounts_pin(const struct live_mounts *m, int top, const char *path)
+{
+	AUTO_CLOSE int folder = find(top, path);
+
+	return bind_on(folder, "", m->pins) ?: bind_on(m->workshop, EMPTY_FOLDER, m->pins);
+}
+
+int live_mounts_make_read_only(int top, const char *path)
+{
+	AUTO_CLOSE int point = find(top, path);
+
+	return bind_on(point, "", point);
+}
+
+int live_mounts_hide(const struct live_mounts *m, int top, const char *path)
+{
+	AUTO_ENTRY struct node point = ENTRY_INIT;
+
+	if (entry_find(&point, top, path, false) < 0)
+		return -ENOENT;
+	return bind_on(m->workshop, S_ISDIR(point.st.st_mode) ? EMPTY_FOLDER : EMPTY_FILE,
+		       point.fd);
+}
+
+/* The agent may have put anything at the name, so the file is made out of its reach. */
+static int write_private(const struct live_mounts *m, const char *name, const struct buf *text)
+{
+	AUTO_FREE char *target = path_join(LIVE_SCRATCH, name);
+	int r = write_new(m->workshop, DRAFT, 0644, text->data, text->len);
+
+	if (r == 0 && renameat(m->workshop, DRAFT, m->scratch, name) < 0)
+		(void)unlinkat(m->workshop, DRAFT, 0);
+	if (r == 0 && symlinkat(target, m->workshop, name) < 0 && errno != EEXIST)
+		r = -errno;
+	return r;
+}
+
+int live_mounts_copy_in(const struct live_mounts *m, const char *name, const struct buf *text)
+{
+	int r;
+
+	act_as_owner_of(m->scratch);
+	r = write_private(m, name, text);
+	act_as_owner_of(-1);
+	return r;
+}
+
+int live_mounts_redirect(const struct live_mounts *m, int top, const char *path, const char *name,
+			 const struct buf *text)
+{
+	AUTO_CLOSE int point = find(top, path);
+
+	return live_mounts_copy_in(m, name, text) ?: bind_on(m->workshop, name, point);
+}
+
+bool live_mounts_has(int top, const char *path)
+{
+	AUTO_CLOSE int point = find(top, path);
+	struct statx st;
+
+	return point >= 0 && statx(point, "", AT_EMPTY_PATH, 0, &st) == 0 &&
+	       (st.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+}
+
+void live_mounts_remove(int top, const char *path)
+{
+	AUTO_CLOSE int point = find(top, path);
+
+	if (point >= 0)
+		(void)syscall(SYS_umount2, FD_PATH(point), UMOUNT_DETACH);
+}

@@ -1,0 +1,101 @@
+/* Setting paths aside, and telling the supervisor and the user of it. */
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/io.h"
+#include "base/msg.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/tree_entry.h"
+#include "overlay/live/guard.h"
+#include "overlay/live/protocol.h"
+
+#define SET_ASIDE_MAX 1000
+#define REPEATS_MAX 10
+
+void guard_fail(struct guard *guard, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	AUTO_FREE char *text = xvasprintf(format, args);
+	va_end(args);
+
+	if (!guard->failed &&
+	    msg_send(LIVE_CHANNEL_FD, LIVE_FAILED, text, strlen(text), NULL, 0) < 0)
+		(void)syscall(SYS_pidfd_send_signal, LIVE_INIT_FD, SIGKILL, NULL, 0);
+	guard->failed = true;
+}
+
+static char *shown_path(const struct layer *layer, const char *path)
+{
+	return *layer->prefix ? path_join(layer->prefix, path) : xstrdup(path);
+}
+
+/* The channel never blocks, so a supervisor that is stopped cannot hold up the guard. */
+void guard_note(struct guard *guard, const struct layer *layer, enum note_kind kind,
+		const char *path)
+{
+	AUTO_FREE char *shown = shown_path(layer, path);
+	AUTO_FREE char *text = xasprintf("%s %s", note_names[kind], shown);
+	const int r = live_notes_add(guard->live, kind, guard->set_aside.n, shown);
+
+	if (r < 0)
+		guard_fail(guard, "cannot note %.400s: %s", text, strerror(-r));
+	if (!guard->failed)
+		(void)!msg_send(LIVE_CHANNEL_FD, LIVE_NOTE, text, strlen(text), NULL, 0);
+}
+
+/* An agent that keeps putting a path back could have it there when the host's git looks. */
+static void count(struct guard *guard, const char *shown)
+{
+	size_t repeats = 0;
+
+	strv_push(&guard->set_aside, shown);
+	if (guard->failed)
+		return;
+	for (size_t i = 0; strcasestr(shown, ".git") && i < guard->set_aside.n; i++)
+		repeats += strcmp(guard->set_aside.v[i], shown) == 0;
+	if (guard->phase == GUARD_RUNNING &&
+	    (repeats >= REPEATS_MAX || guard->set_aside.n >= SET_ASIDE_MAX))
+		guard_fail(guard, "paths that must be set aside keep coming, lastly %.400s", shown);
+}
+
+static int keep_text(int kept, const char *shown, const struct buf *text, struct error *err)
+{
+	AUTO_CLOSE int dir = aside_make_way(kept, shown);
+
+	if (dir < 0 || write_new(dir, basename(shown), 0600, text->data, text->len) < 0)
+		return fail_errno(err, "cannot keep %.400s", shown);
+	return 0;
+}
+
+void guard_set_aside(struct guarded_tree *tree, const char *path, const struct buf *text)
+{
+	struct guard *guard = tree->guard;
+	const char *name = basename(path);
+	AUTO_FREE char *folder = xstrndup(path, (size_t)(name - path));
+	AUTO_FREE char *shown = shown_path(tree->rules.layer, path);
+	AUTO_FREE char *place = xasprintf(ASIDE_FOLDER "/%zu/", guard->set_aside.n + 1);
+	AUTO_ENTRY struct node dir = ENTRY_INIT;
+	AUTO_CLOSE int kept = -1;
+	struct error err;
+	int r;
+
+	if (!text && (entry_find(&dir, tree->rules.top, folder, false) < 0 ||
+		      faccessat(dir.fd, name, F_OK, AT_SYMLINK_NOFOLLOW | AT_EACCESS) < 0))
+		return;
+	kept = aside_make_way(guard->live, place);
+	r = text ? keep_text(kept, shown, text, &err) : aside_move(dir.fd, name, kept, shown, &err);
+	if (r == -ENOENT)
+		return;
+	count(guard, shown);
+	if (r < 0)
+		guard_fail(guard, "%s; remove it before you use the workspace", err.text);
+	else
+		guard_note(guard, tree->rules.layer, NOTE_SET_ASIDE, path);
+}

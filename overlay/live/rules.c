@@ -1,0 +1,296 @@
+#include "overlay/live/rules.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/host_paths.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "overlay/git/config.h"
+#include "overlay/git/programs.h"
+
+#define LIST(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+static const struct {
+	const char *path;
+	enum rule rule;
+} git_parts[] = {
+	{ "config", RULE_SETTINGS },
+	{ "config.worktree", RULE_SETTINGS },
+	{ "commondir", RULE_POINTER },
+	{ "hooks", RULE_HELD },
+	{ "info/attributes", RULE_HELD },
+	{ "info/grafts", RULE_HELD },
+	{ "objects/info/alternates", RULE_HELD },
+	{ "objects/info/http-alternates", RULE_HELD },
+	{ "refs/replace", RULE_HELD },
+	{ "rebase-merge/git-rebase-todo", RULE_REBASE },
+	{ "rebase-merge/strategy", RULE_REBASE },
+};
+
+/* What git init, clone, worktree and submodule write. */
+static const char *const harmless_settings[] = {
+	"core.repositoryformatversion",
+	"core.filemode",
+	"core.bare",
+	"core.logallrefupdates",
+	"core.ignorecase",
+	"core.symlinks",
+	"core.autocrlf",
+	"core.sparsecheckout*",
+	"extensions.objectformat",
+	"extensions.refstorage",
+	"extensions.worktreeconfig",
+	"remote.*.url",
+	"remote.*.fetch",
+	"remote.*.tagopt",
+	"branch.*.remote",
+	"branch.*.merge",
+	"submodule.active",
+	"submodule.*.url",
+	"submodule.*.active",
+	"user.name",
+	"user.email",
+	NULL,
+};
+
+int rules_open(struct rules *rules, const struct layers *layers, const struct layer *layer,
+	       struct error *err)
+{
+	*rules = (struct rules){ .layers = layers, .layer = layer, .top = layer_open_base(layer) };
+	if (rules->top < 0)
+		return fail_errno(err, "cannot open %s", layer->source);
+	return held_back_open_folder(&rules->held_back, layer->source, &layers->policies,
+				     !layer->repository, err);
+}
+
+static bool is_among(const char *const *patterns, const char *text)
+{
+	for (; *patterns; patterns++)
+		if (text_glob(*patterns, text))
+			return true;
+	return false;
+}
+
+/* The first `len` bytes of `path` are a folder and its slash, here and below. */
+static bool has(const struct rules *rules, const char *path, size_t len, const char *name)
+{
+	AUTO_FREE char *whole = xasprintf("%.*s%s", (int)len, path, name);
+
+	return faccessat(rules->top, whole, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/* If the first `len` bytes of the path end with these names: the length before them. Else -1. */
+static ssize_t folder_before(const char *path, size_t len, const char *names)
+{
+	const ssize_t at = (ssize_t)len - (ssize_t)strlen(names);
+
+	return at >= 0 && (!at || path[at - 1] == '/') &&
+			       strncasecmp(path + at, names, len - (size_t)at) == 0 ?
+		       at :
+		       -1;
+}
+
+/* Git takes any folder for one, and a folder that commondir names needs no HEAD. */
+static bool is_git_folder(const struct rules *rules, const char *path, ssize_t length)
+{
+	const size_t len = (size_t)length;
+
+	return length >= 0 &&
+	       ((!len && rules->layer->repository) || folder_before(path, len, ".git/") >= 0 ||
+		(has(rules, path, len, "objects") && has(rules, path, len, "refs")) ||
+		(has(rules, path, len, "HEAD") && has(rules, path, len, "commondir")));
+}
+
+static bool is_in_dot_git(const struct rules *rules, const char *path)
+{
+	return rules->layer->repository || text_after_nocase(path, ".git/") ||
+	       (strstr(path, "/.") && strcasestr(path, "/.git/"));
+}
+
+/* git init makes one, to learn whether the filesystem has them. */
+static bool is_trial_symlink(const struct rules *rules, const char *path, const char *name)
+{
+	char target[sizeof("testing")] = "";
+
+	return *name == 't' && strlen(name) == strlen("tXXXXXX") &&
+	       readlinkat(rules->top, path, target, sizeof(target)) == sizeof(target) - 1 &&
+	       strcmp(target, "testing") == 0;
+}
+
+static enum rule find_git_rule(const struct rules *rules, const char *path, mode_t type,
+			       bool at_start)
+{
+	const char *name = basename(path);
+	const size_t len = strlen(path), folder = (size_t)(name - path);
+
+	if (strcasecmp(name, ".git") == 0 && !S_ISDIR(type))
+		return S_ISREG(type) ? RULE_POINTER : RULE_HELD;
+	/* The host's git would write through it. */
+	if (S_ISLNK(type) &&
+	    (is_in_dot_git(rules, path) || is_git_folder(rules, path, (ssize_t)folder)))
+		return is_trial_symlink(rules, path, name) ? RULE_FREE : RULE_HELD;
+	if (is_git_folder(rules, path, folder_before(path, folder, "hooks/")))
+		return text_ends_with(name, ".sample") ? RULE_FREE : RULE_HELD;
+	for (size_t i = 0; i < ARRAY_LEN(git_parts); i++) {
+		if (!is_git_folder(rules, path, folder_before(path, len, git_parts[i].path)))
+			continue;
+		if (!at_start && S_ISDIR(type) && strcasecmp(name, "hooks") == 0)
+			return RULE_FREE;
+		return S_ISREG(type) ? git_parts[i].rule : RULE_HELD;
+	}
+	return RULE_FREE;
+}
+
+/* Packages ship their authors' settings, which no tool reads there. */
+static bool is_in_package(const char *path)
+{
+	const char *python = strstr(path, "site-packages/");
+
+	return text_after(path, "node_modules/") || strstr(path, "/node_modules/") ||
+	       (python && strchr(python + strlen("site-packages/"), '/'));
+}
+
+enum rule rules_find(const struct rules *rules, const char *path, mode_t type, bool at_start)
+{
+	const struct held_names *names = &rules->held_back.names;
+	enum rule rule;
+
+	if (strv_contains(&rules->layer->mounts, path))
+		return RULE_COVERED;
+	if (strv_contains(&rules->layer->hidden, path))
+		return RULE_HIDDEN;
+	if ((rule = find_git_rule(rules, path, type, at_start)) != RULE_FREE)
+		return rule;
+	if (held_back_referred_to(&rules->held_back, path, S_ISLNK(type)))
+		return RULE_HELD;
+	if ((!S_ISLNK(type) && !held_names_may_end_in(names, basename(path))) ||
+	    is_in_dot_git(rules, path) || is_in_package(path) ||
+	    !held_names_reason(names, path, S_ISLNK(type)))
+		return RULE_FREE;
+	return S_ISREG(type) && text_ends_with(path, ".pth") ? RULE_SEARCH_PATH : RULE_HELD;
+}
+
+const char *const *rules_git_parts(const char *name)
+{
+	static const char *paths[ARRAY_LEN(git_parts) + 1];
+
+	if (strcasecmp(name, "HEAD") != 0 && strcasecmp(name, "objects") != 0 &&
+	    strcasecmp(name, "refs") != 0 && strcasecmp(name, "commondir") != 0)
+		return NULL;
+	for (size_t i = 0; i < ARRAY_LEN(git_parts); i++)
+		paths[i] = git_parts[i].path;
+	return paths;
+}
+
+/*
+ * Whether `target`, seen from the folder of the file at `path`, is a real path in the workspace or
+ * its repository, where all is judged. A symlink on the way could be turned elsewhere later.
+ */
+static bool leads_within(const struct rules *rules, const char *path, const char *target,
+			 bool to_git)
+{
+	AUTO_FREE char *folder =
+		xasprintf("%s/%.*s", rules->layer->source, (int)(basename(path) - path), path);
+	AUTO_FREE char *whole = *target == '/' ? xstrdup(target) : path_join(folder, target);
+	AUTO_STRV struct strv links = { 0 };
+	AUTO_FREE char *real = NULL;
+	const char *after_parents = target;
+
+	while (text_after(after_parents, "../"))
+		after_parents += strlen("../");
+	if (strstr(after_parents, "/..") ||
+	    host_resolve(whole, HOST_MAY_BE_MISSING, &real, &links) < 0 || links.n)
+		return false;
+	for (const struct layer *l = rules->layers->v; l < rules->layers->v + rules->layers->n;
+	     l++) {
+		const char *rest = path_below(real, l->source);
+
+		if (rest && (!to_git || l->repository || path_below(rest, ".git")))
+			return true;
+	}
+	return false;
+}
+
+static bool tolerate_settings(const struct rules *rules, const char *path, const char *text)
+{
+	AUTO_GIT_SETTINGS struct git_settings settings = { 0 };
+
+	git_settings_parse(&settings, text);
+	for (const struct git_setting *s = settings.v; s && s < settings.v + settings.n; s++)
+		if (!is_among(harmless_settings, s->key) &&
+		    (strcmp(s->key, "core.worktree") != 0 ||
+		     !leads_within(rules, path, s->value, false)))
+			return false;
+	return true;
+}
+
+static bool tolerate_pointer(const struct rules *rules, const char *path, const char *text)
+{
+	AUTO_FREE char *line = xstrndup(text, strcspn(text, "\n"));
+	const char *target = text_after(line, "gitdir: ");
+
+	if (text[strlen(line)] && text[strlen(line) + 1])
+		return false;
+	if (strcasecmp(basename(path), ".git") == 0)
+		return !*text || (target && leads_within(rules, path, target, true));
+	return is_among(LIST("worktrees/*/*", "*/worktrees/*/*"), path) &&
+	       (!*text || strcmp(line, "../..") == 0);
+}
+
+static bool tolerate_rebase(const char *path, const char *text)
+{
+	if (strcasecmp(basename(path), "strategy") == 0)
+		return !strchr(text, '/');
+	for (const char *line = text; *(line += strspn(line, " \t\r\n"));
+	     line = strchrnul(line, '\n'))
+		if (*line == 'x' || text_after(line, "exec"))
+			return false;
+	return true;
+}
+
+bool rules_tolerate(const struct rules *rules, enum rule rule, const char *path,
+		    const struct buf *text)
+{
+	if (strlen(buf_str(text)) != text->len)
+		return false;
+	if (rule == RULE_SETTINGS)
+		return tolerate_settings(rules, path, buf_str(text));
+	if (rule == RULE_POINTER)
+		return tolerate_pointer(rules, path, buf_str(text));
+	if (rule == RULE_REBASE)
+		return tolerate_rebase(path, buf_str(text));
+	return rule == RULE_SEARCH_PATH && !strstr(buf_str(text), "import");
+}
+
+static bool has_setting(const struct git_settings *settings, const struct git_setting *wanted)
+{
+	for (size_t i = 0; i < settings->n; i++)
+		if (!strcmp(settings->v[i].key, wanted->key) &&
+		    !strcmp(settings->v[i].value, wanted->value))
+			return true;
+	return false;
+}
+
+static bool leads_to_program(const struct git_setting *s)
+{
+	return git_setting_names_program(s->key) ||
+	       is_among(LIST("include*.path", "core.worktree", "protocol.*allow", "*.mergeoptions",
+			     "pull.twohead", "pull.octopus", "*.insteadof", "*.pushinsteadof",
+			     "remote.*.vcs", "alias.*", "hook.*", "core.*hook"),
+			s->key);
+}
+
+bool rules_settings_gained_program(const struct buf *before, const struct buf *after)
+{
+	AUTO_GIT_SETTINGS struct git_settings old = { 0 }, new = { 0 };
+
+	git_settings_parse(&old, buf_str(before));
+	git_settings_parse(&new, buf_str(after));
+	for (size_t i = 0; i < new.n; i++)
+		if (leads_to_program(&new.v[i]) && !has_setting(&old, &new.v[i]))
+			return true;
+	return strlen(buf_str(after)) != after->len;
+}

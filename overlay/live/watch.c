@@ -1,0 +1,260 @@
+/* Brings each entry of the workspace before the guard: all at the start, and then each new one. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <search.h>
+#include <string.h>
+#include <sys/inotify.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "overlay/live/guard.h"
+
+#define FOLDER_EVENTS (IN_CREATE | IN_MOVED_TO | IN_DELETE | IN_MOVED_FROM)
+#define FILE_EVENTS (IN_MODIFY | IN_CLOSE_WRITE)
+#define FOLDER_PATH_MAX 3839
+#define LOOK_AGAIN_MS 250
+
+struct watch {
+	int id;
+	struct guarded_tree *tree;
+	char *path; /* where it was last seen; a move brings it before us again */
+};
+
+static int compare_watches(const void *a, const void *b)
+{
+	return ((const struct watch *)a)->id - ((const struct watch *)b)->id;
+}
+
+static struct watch *find_watch(struct guard *guard, int id)
+{
+	struct watch **found = tfind(&(struct watch){ .id = id }, &guard->watches, compare_watches);
+
+	return found ? *found : NULL;
+}
+
+/* Returns whether the watch is new. */
+static bool add_watch(struct guarded_tree *tree, int fd, const char *path, uint32_t events)
+{
+	struct guard *guard = tree->guard;
+	const int id = inotify_add_watch(guard->inotify, FD_PATH(fd), events);
+	struct watch *watch = id < 0 ? NULL : find_watch(guard, id);
+	const bool new = !watch;
+
+	if (id < 0) {
+		guard_fail(guard, "cannot watch %.400s: %s", *path ? path : "the workspace",
+			   errno == ENOSPC ? "there are more folders than the sysctl "
+					     "fs.inotify.max_user_watches allows; raise that" :
+					     strerror(errno));
+		return false;
+	}
+	if (new) {
+		watch = xmalloc(sizeof(*watch));
+		*watch = (struct watch){ .id = id };
+		if (!tsearch(watch, &guard->watches, compare_watches))
+			out_of_memory();
+	}
+	free(watch->path);
+	watch->path = xstrdup(path);
+	watch->tree = tree;
+	return new;
+}
+
+static char *path_in(const char *folder, const char *name)
+{
+	return *folder ? path_join(folder, name) : xstrdup(name);
+}
+
+static void judge(struct guarded_tree *tree, const char *path, mode_t type, ino_t ino)
+{
+	const enum guard_sequel sequel = guard_judge(tree, path, type, ino);
+	AUTO_ENTRY struct node file = ENTRY_INIT;
+
+	if (sequel == SEQUEL_ENTER && strlen(path) <= FOLDER_PATH_MAX)
+		strv_push(&tree->queue, path);
+	else if (sequel == SEQUEL_ENTER && tree->guard->phase == GUARD_STARTING)
+		guard_fail(tree->guard, "%.200s... is too deep to be guarded", path);
+	else if (sequel == SEQUEL_ENTER)
+		guard_set_aside(tree, path, NULL);
+	/* It may have been written to before the watch was there. */
+	if (sequel == SEQUEL_WATCH_FILE && entry_find(&file, tree->rules.top, path, false) == 0 &&
+	    S_ISREG(file.st.st_mode) && add_watch(tree, file.fd, path, FILE_EVENTS))
+		(void)guard_judge(tree, path, type, ino);
+}
+
+static void judge_if_there(struct guarded_tree *tree, const char *path)
+{
+	AUTO_ENTRY struct node entry = ENTRY_INIT;
+
+	if (entry_find(&entry, tree->rules.top, path, false) == 0)
+		judge(tree, path, entry.st.st_mode & S_IFMT, entry.st.st_ino);
+}
+
+/* The agent can neither list nor fill a folder that is closed to us and belongs to another user. */
+static DIR *open_listing(struct guarded_tree *tree, const char *path)
+{
+	AUTO_CLOSE int fd = kernel_open(tree->rules.top, *path ? path : ".", O_RDONLY | O_DIRECTORY,
+					RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+
+	if (fd < 0 && fd != -ENOENT && fd != -ENOTDIR && fd != -ELOOP &&
+	    (fd != -EACCES || tree->guard->phase != GUARD_STARTING))
+		guard_fail(tree->guard, "cannot look into %.400s: %s", path, strerror(-fd));
+	if (fd < 0)
+		return NULL;
+	(void)add_watch(tree, fd, path, FOLDER_EVENTS);
+	return allocated(fdopendir(take_fd(&fd)));
+}
+
+static void look_through(struct guarded_tree *tree, const char *folder)
+{
+	DIR *listing = open_listing(tree, folder);
+	AUTO_BUF struct buf path = { 0 };
+	size_t len;
+
+	if (!listing)
+		return;
+	buf_printf(&path, "%s%s", folder, *folder ? "/" : "");
+	len = path.len;
+	for (const struct dirent *e; (e = readdir(listing));) {
+		if (strcmp(e->d_name, ".") == 0 || strcmp(e->d_name, "..") == 0)
+			continue;
+		buf_truncate(&path, len);
+		buf_add_str(&path, e->d_name);
+		if (e->d_type == DT_UNKNOWN)
+			judge_if_there(tree, path.data);
+		else
+			judge(tree, path.data, DTTOIF(e->d_type), e->d_ino);
+	}
+	closedir(listing);
+}
+
+static bool look_through_one(struct guard *guard)
+{
+	for (struct guarded_tree *t = guard->trees; t < guard->trees + guard->layers->n; t++) {
+		AUTO_FREE char *folder = t->queue.n ? take_ptr(t->queue.v[t->queue.n - 1]) : NULL;
+
+		if (folder) {
+			t->queue.n--;
+			look_through(t, folder);
+			return true;
+		}
+	}
+	return false;
+}
+
+static void queue_all(struct guard *guard)
+{
+	for (size_t i = 0; i < guard->layers->n; i++)
+		strv_push(&guard->trees[i].queue, "");
+}
+
+static void see_arrival(struct guarded_tree *tree, const char *folder, const char *name)
+{
+	AUTO_FREE char *path = path_in(folder, name);
+
+	judge_if_there(tree, path);
+	for (const char *const *part = rules_git_parts(name); part && *part; part++) {
+		AUTO_FREE char *sibling = path_in(folder, *part);
+
+		judge_if_there(tree, sibling);
+	}
+}
+
+static void see_event(struct guard *guard, const struct inotify_event *event)
+{
+	struct watch *watch = find_watch(guard, event->wd);
+	AUTO_FREE char *path = watch ? xstrdup(watch->path) : NULL;
+
+	if (event->mask & IN_Q_OVERFLOW)
+		queue_all(guard);
+	if (!watch)
+		return;
+	if (event->mask & IN_IGNORED) {
+		(void)tdelete(watch, &guard->watches, compare_watches);
+		free(watch->path);
+		free(watch);
+	} else if (event->mask & (IN_DELETE | IN_MOVED_FROM)) {
+		AUTO_FREE char *gone = path_in(path, event->name);
+
+		guard_see_gone(watch->tree, gone);
+	} else if (event->len) {
+		see_arrival(watch->tree, path, event->name);
+	} else {
+		judge_if_there(watch->tree, path);
+	}
+}
+
+static bool see_events(struct guard *guard)
+{
+	char events[65536] __attribute__((aligned(__alignof__(struct inotify_event))));
+	const ssize_t len = read(guard->inotify, events, sizeof(events));
+
+	for (ssize_t at = 0; at < len;) {
+		const struct inotify_event *event = (const struct inotify_event *)(events + at);
+
+		see_event(guard, event);
+		at += (ssize_t)(sizeof(*event) + event->len);
+	}
+	return len > 0;
+}
+
+void guard_start(struct guard *guard, int init)
+{
+	struct error err;
+	int r = live_mounts_open(&guard->mounts, init, guard->layers, &err);
+
+	guard->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+	if (r == 0 && guard->inotify < 0)
+		r = fail_errno(&err, "cannot use inotify (see fs.inotify.max_user_instances)");
+	for (size_t i = 0; r == 0 && i < guard->layers->n; i++) {
+		guard->trees[i] = (struct guarded_tree){ guard, .inside = guard->mounts.tops[i] };
+		r = rules_open(&guard->trees[i].rules, guard->layers, &guard->layers->v[i], &err);
+	}
+	if (r < 0) {
+		guard_fail(guard, "%s", err.text);
+		return;
+	}
+	/* The second round finds the other names of guarded files. */
+	for (int round = 0; round == 0 || (round == 1 && guard->trees[0].n_linked); round++) {
+		queue_all(guard);
+		while (!guard->failed && look_through_one(guard))
+			continue;
+	}
+	while (!guard->failed && (see_events(guard) || look_through_one(guard)))
+		continue;
+	guard->phase = GUARD_RUNNING;
+}
+
+static bool look_again(struct guard *guard)
+{
+	bool more = false;
+
+	for (size_t i = 0; i < guard->layers->n; i++)
+		more |= guard_look_again(&guard->trees[i]);
+	return more;
+}
+
+/* Events come before each folder of the queue, so that a large new tree delays nothing else. */
+void guard_run(struct guard *guard, int init)
+{
+	struct pollfd fds[] = { { init, POLLIN, 0 }, { guard->inotify, POLLIN, 0 } };
+	bool busy = false, waiting = true;
+
+	for (uint64_t due_ms = 0; !fds[0].revents;) {
+		(void)poll(fds, ARRAY_LEN(fds), busy ? 0 : waiting ? LOOK_AGAIN_MS : -1);
+		waiting |= see_events(guard);
+		busy = look_through_one(guard);
+		if (clock_now_ms() >= due_ms) {
+			waiting = look_again(guard);
+			due_ms = clock_now_ms() + LOOK_AGAIN_MS;
+		}
+	}
+	guard->phase = GUARD_ENDING;
+	while (see_events(guard) || look_through_one(guard))
+		continue;
+	(void)look_again(guard);
+	for (size_t i = 0; i < guard->layers->n; i++)
+		guard_keep_settings(&guard->trees[i]);
+}

@@ -1,0 +1,62 @@
+"""What files.live costs in a large repository, in units of `git status`."""
+
+import json
+import statistics
+
+from .bench_files import GIT, fill
+from .harness import Figure
+
+LIVE = ["--set", "files.live=yes"]
+TIME_STATUS = """
+import json, subprocess, time
+def ms():
+    start = time.perf_counter()
+    subprocess.run(["git", "status"], check=True, stdout=subprocess.DEVNULL)
+    return 1000 * (time.perf_counter() - start)
+print(json.dumps(sorted(ms() for _ in range(3))[1]))
+"""
+# Milliseconds from a launch until its agent speaks.
+TIME_START = """
+import json, subprocess, sys, time
+start = time.perf_counter()
+with subprocess.Popen(["agentrun", "-q", *sys.argv[1:], "--", "echo"], stdout=subprocess.PIPE) as run:
+    run.stdout.readline()
+    print(json.dumps(1000 * (time.perf_counter() - start)))
+sys.exit(run.returncode)
+"""
+
+
+def measure(bench):
+    user, count = bench.user, bench.size(100_000, quick=200)
+    fill(bench, "files", count)
+    user.write(".gitignore", "*.o\n/build/\n")
+    user.write("build/ignored.o", "")
+    user.host(
+        sh=f"git init -q && git add -A && {GIT} commit -qm one && git gc -q && sleep 1 && git status",
+        status=0,
+        timeout=1200,
+    )
+
+    def number(process):
+        return json.loads(process.stdout)
+
+    def start(*flags):
+        return number(user.host("python3", "-c", TIME_START, *flags, status=0, timeout=600))
+
+    def start_after_edits():
+        user.host(sh="for i in $(seq 20); do echo more >>files/0/$i; done; git add -u", status=0)
+        return start(*LIVE)
+
+    first = start(*LIVE)
+    live, plain, inside, outside = bench.alternate(
+        bench.size(15, quick=1),
+        start_after_edits,
+        start,
+        lambda: number(user.run(*LIVE, py=TIME_STATUS, status=0)),
+        lambda: number(user.host(py=TIME_STATUS, status=0)),
+    )
+    launch = statistics.median(plain)
+    added = [ms - launch for ms in live]
+    yield Figure(f"live start, added, {count:,} files", "ms", added, "git status", outside, ("<=", 2))
+    yield Figure("a project's first live start, added", "ms", [first - launch], "git status", outside, ("<=", 2))
+    yield Figure("git status in a live workspace", "ms", inside, "outside", outside, ("<=", 1.05))
