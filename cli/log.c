@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/log_against.h"
+#include "cli/log_short.h"
 #include "evidence/event.h"
 #include "evidence/record.h"
 #include "evidence/result.h"
@@ -17,7 +18,7 @@
 #define FOLLOW_INTERVAL_MS 100
 
 static struct {
-	bool json, denied, follow;
+	bool json, denied, follow, brief;
 	const char *other_policy;
 	struct against *against;
 } view;
@@ -64,6 +65,8 @@ static int print_events(struct record_reader *reader, bool *has_exit, struct err
 			continue;
 		if (view.against)
 			against_print(view.against, entry.event, view.json);
+		else if (view.brief)
+			short_print(entry.event);
 		else if (view.json)
 			(void)fwrite(entry.line, 1, entry.len, stdout);
 		else
@@ -109,6 +112,8 @@ static int print_log(struct invocation *call, struct error *err)
 
 	if (view.denied && view.other_policy)
 		return command_misuse(err, "choose one of --denied and --against");
+	if (view.brief && (view.json || view.other_policy))
+		return command_misuse(err, "--short goes with neither --json nor --against");
 	r = run_locate(&run, call->operands[0] ?: "last", err);
 	if (r == 0 && view.other_policy)
 		r = against_open(&view.against, &run, view.other_policy, err);
@@ -116,6 +121,8 @@ static int print_log(struct invocation *call, struct error *err)
 		r = print_run(&run, err);
 	if (r == 0 && view.against)
 		against_sum_up(view.against);
+	if (r == 0 && view.brief && !view.denied)
+		short_sum_up();
 	against_close(view.against);
 	run_close(&run);
 	return r;
@@ -124,6 +131,8 @@ static int print_log(struct invocation *call, struct error *err)
 static const struct command_option options[] = {
 	{ "json", NULL, "print the record as it is stored, one JSON object a line",
 	  .flag = &view.json },
+	{ "short", NULL, "print it for people: what is new in words, and then totals", 's',
+	  .flag = &view.brief },
 	{ "denied", NULL, "print only what was denied", .flag = &view.denied },
 	{ "follow", NULL, "keep printing until the run ends", 'f', .flag = &view.follow },
 	{ "against", "POLICY", "print what was allowed, but that policy would have refused",

@@ -10,10 +10,11 @@
 #include "protocol/run.h"
 
 static const struct row {
-	const char *name, *arguments, *summary;
-	const struct command *command; /* NULL if another program has it */
+	const char *name, *arguments, *summary; /* a heading has an empty name */
+	const struct command *command;		/* NULL if another program has it */
 	const char *program;
 } commands[] = {
+#define GROUP(title) { "", .summary = title },
 #define LAUNCH(name, ...) { #name, __VA_ARGS__, .command = &cmd_##name },
 #define TOOL(name, ...) { #name, __VA_ARGS__, .program = INSTALL_LIBEXEC "agentrun-tools" },
 #define KEYS(name, ...) { #name, __VA_ARGS__, .program = INSTALL_LIBEXEC "agentrun-keys" },
@@ -25,11 +26,14 @@ static void print_help(FILE *out)
 {
 	fputs("usage: agentrun [OPTIONS] -- COMMAND...\n"
 	      "       agentrun SUBCOMMAND ...\n\n"
-	      "Runs a command in a sandbox, under one policy, and records what happened.\n\n",
+	      "Runs a command in a sandbox, under one policy, and records what happened.\n",
 	      out);
 	for (const struct row *c = commands; c->name; c++)
-		fprintf(out, "  %s %-*s  %s\n", c->name, 30 - (int)strlen(c->name), c->arguments,
-			c->summary);
+		if (*c->name)
+			fprintf(out, "  %s %-*s  %s\n", c->name, 30 - (int)strlen(c->name),
+				c->arguments, c->summary);
+		else
+			fprintf(out, "\n%s:\n", c->summary);
 	fputs("\nEach takes --help; agentrun run --help lists the OPTIONS.\n", out);
 }
 
@@ -37,6 +41,8 @@ static void print_help(FILE *out)
 static int describe(void)
 {
 	for (const struct row *c = commands; c->name; c++) {
+		if (!*c->name)
+			continue;
 		command_print_json_line(
 			json_pack("{ss ss}", "name", c->name, "summary", c->summary));
 		if (c->command)
@@ -85,7 +91,7 @@ int main(int argc, char **argv)
 	if (strcmp(word, "--complete") == 0)
 		return exec_helper(INSTALL_LIBEXEC "agentrun-complete", argv);
 	for (const struct row *c = commands; c->name; c++)
-		if (strcmp(c->name, word) == 0)
+		if (*word && strcmp(c->name, word) == 0)
 			return c->command ? command_run(c->command, argc - 1, argv + 1) :
 					    exec_helper(c->program, argv);
 	if (word[0] == '-')

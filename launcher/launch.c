@@ -9,6 +9,7 @@
 #include "launcher/agent/detach.h"
 #include "launcher/agent/environment.h"
 #include "launcher/agent/signals.h"
+#include "launcher/ask/saved.h"
 #include "launcher/control/control.h"
 #include "launcher/control/phases.h"
 #include "launcher/credentials/credentials.h"
@@ -72,8 +73,7 @@ static int resolve_policy(struct launch *l, struct error *err)
 	const struct replay_request *replay = l->plan.options->replay_request;
 	const struct fork_request *fork = l->plan.options->fork;
 	struct policy *given = replay ? replay->policy : fork ? fork->policy : NULL;
-	int r = given ? 0 :
-			policy_flags_resolve(&l->plan.options->policy, NULL, &l->plan.policy, err);
+	int r = given ? 0 : saved_resolve_policy(&l->plan.options->policy, &l->plan.policy, err);
 
 	if (r < 0)
 		return r;

@@ -52,7 +52,6 @@ enum router_message {
 	ROUTER_CUT,	      /* let no connection last; answered by a `cut` event */
 	ROUTER_RESTORE,	      /* undoes CUT */
 	ROUTER_APPROVAL,      /* struct router_approval */
-	ROUTER_ASK,	      /* from now on, network.ask applies */
 	ROUTER_ANSWER,	      /* an enum router_answer as one byte, then an `ask` event's target */
 	ROUTER_LOOPBACK,      /* struct router_loopback; descriptor: a listener in the sandbox */
 	ROUTER_NEW_RESOLV_CONF, /* descriptor: the file as it is now */
@@ -90,6 +89,9 @@ struct router_approval {
 	uint64_t request;
 	uint64_t allow;
 };
+
+/* How many destinations may wait for the user at once. */
+#define ROUTER_QUESTIONS_MAX 64
 
 enum router_answer { ROUTER_ANSWER_NO, ROUTER_ANSWER_ONCE };
 

@@ -12,6 +12,7 @@
 #include "base/lockdown.h"
 #include "base/msg.h"
 #include "router/approval.h"
+#include "router/ask.h"
 #include "router/audit.h"
 #include "router/credential.h"
 #include "router/dns/dns.h"
@@ -155,6 +156,7 @@ static int on_policy(struct msg *msg, struct error *err)
 	denial_flush();
 	audit_flush();
 	channel_send(ROUTER_POLICY_SET, NULL, 0);
+	ask_rejudge();
 	policy_free(previous);
 	return 0;
 }
@@ -224,6 +226,7 @@ static const struct command {
 	{ ROUTER_LOOPBACK, SERVING | WINDING_DOWN | FINISHED, 1, on_loopback },
 	{ ROUTER_NEW_RESOLV_CONF, SERVING | WINDING_DOWN | FINISHED, 1, resolve_take_file },
 	{ ROUTER_NEW_HOSTS, SERVING | WINDING_DOWN | FINISHED, 1, resolve_take_file },
+	{ ROUTER_ANSWER, SERVING | WINDING_DOWN | FINISHED, 0, ask_take_answer },
 	{ ROUTER_FINISH, LOCKED_DOWN | SERVING, 0, on_finish },
 };
 

@@ -1,5 +1,4 @@
 #include "launcher/control/phases.h"
-#include "base/text.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -7,8 +6,8 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "launcher/attest/attest.h"
-#include "launcher/control/control.h"
 #include "launcher/links/router_channel.h"
 #include "policy/compare/compare.h"
 #include "policy/decide/rules.h"
@@ -20,12 +19,13 @@
 /* A change that the router has yet to confirm. */
 struct change {
 	struct client *client; /* NULL once it has left */
-	json_t *facts;
+	json_t *facts, *reply;
 	STAILQ_ENTRY(change) next;
 };
 
 static STAILQ_HEAD(, change) changes = STAILQ_HEAD_INITIALIZER(changes);
 static char first_hash[POLICY_HASH_MAX];
+static size_t published_at_launch;
 static struct policy *first; /* the launch's rules and services, once they have been replaced */
 
 static int start(struct supervisor *s, struct error *err)
@@ -33,6 +33,7 @@ static int start(struct supervisor *s, struct error *err)
 	memcpy(first_hash, supervisor_plan(s)->egress_hash, sizeof(first_hash));
 	supervisor_result(s)->egress_hash = first_hash;
 	supervisor_result(s)->phases = json_array();
+	published_at_launch = supervisor_plan(s)->policy->network.publish.n;
 	return 0;
 }
 
@@ -123,7 +124,8 @@ static int judge(const struct policy *current, struct policy next, bool may_wide
 	if (c.relation & RELATION_WIDER && !may_widen)
 		return fail(err, EPERM,
 			    "the policy is wider than the run's (%s, by %s); only a run that "
-			    "started with widen = yes under [network] can be widened",
+			    "started with widen = yes under [network] can be widened, or with "
+			    "ask = yes",
 			    c.v[0].witness, c.v[0].second);
 	return (int)(c.relation & RELATION_WIDER ?: c.relation);
 }
@@ -149,56 +151,93 @@ static void abandon(void *pending)
 	((struct change *)pending)->client = NULL;
 }
 
-static void adopt(const struct request *request, struct policy *next, enum relation relation,
-		  const char *file)
+static void adopt(struct supervisor *s, struct policy *next, enum relation relation,
+		  const char *file, const struct amendment *how)
 {
-	const struct launch_plan *plan = supervisor_plan(request->s);
-	struct result *result = supervisor_result(request->s);
+	const struct launch_plan *plan = supervisor_plan(s);
+	struct result *result = supervisor_result(s);
 	struct change *change = xmalloc(sizeof(*change));
 
-	change->client = request->client;
+	change->client = how->client;
 	change->facts = json_pack("{ss}", "previous_hash", plan->egress_hash);
-	supervisor_set_policy(request->s, next);
+	change->reply = json_incref(how->reply) ?: json_object();
+	supervisor_set_policy(s, next);
 	json_object_update_new(change->facts,
 			       json_pack("{ss ss ss}", "egress_hash", plan->egress_hash, "change",
 					 relation_name(relation), "file", file));
+	json_object_update(change->facts, how->facts);
 	json_array_append(result->phases, change->facts);
 	result->widened |= relation == RELATION_WIDER;
 	STAILQ_INSERT_TAIL(&changes, change, next);
-	request->client->abandon = abandon;
-	request->client->pending = change;
+	if (how->client) {
+		how->client->abandon = abandon;
+		how->client->pending = change;
+	}
 }
 
-static int on_request(const struct request *request, struct error *err)
+/* May take the policy. */
+static int begin_phase(struct supervisor *s, struct policy **next, const struct amendment *how,
+		       struct error *err)
 {
-	const struct launch_plan *plan = supervisor_plan(request->s);
+	const struct launch_plan *plan = supervisor_plan(s);
 	const struct policy *launched = first ?: plan->policy;
-	size_t n_phases = json_array_size(supervisor_result(request->s)->phases);
+	size_t n_phases = json_array_size(supervisor_result(s)->phases);
 	AUTO_FREE char *file = xasprintf("policy.%zu.ini", n_phases + 1);
-	AUTO_POLICY struct policy *next = NULL;
+	const struct policy preview = phase_preview(plan->policy, *next);
 	AUTO_CLOSE int text = -1;
-	struct policy preview;
 	int relation, r;
 
 	if (n_phases == PHASES_MAX)
 		return fail(err, E2BIG, "a run's policy can change %d times at most", PHASES_MAX);
-	r = read_policy(request->msg->fds[0], &next, err) ?: phase_check(plan->policy, next, err);
-	if (r < 0)
-		return r;
-	preview = phase_preview(plan->policy, next);
 	relation = judge(plan->policy, preview, may_widen_to(launched, &preview), err);
-	r = relation < 0 ? relation : check_supported(launched, next, err);
-	r = r ?: attest_admit_policy(request->s, &preview, err);
+	r = relation < 0 ? relation : check_supported(launched, *next, err);
+	r = r ?: attest_admit_policy(s, &preview, err);
+	if (r == 0 && how->before)
+		r = how->before(how->arg, err);
 	if (r < 0)
 		return r;
 	text = store(plan, &preview, file, err);
 	if (text < 0)
 		return text;
-	adopt(request, next, (enum relation)relation, file);
+	adopt(s, *next, how->widens ? RELATION_WIDER : (enum relation)relation, file, how);
 	if (!first)
-		first = take_ptr(next);
+		first = take_ptr(*next);
 	router_channel_send(ROUTER_POLICY, NULL, 0, &text, 1);
 	return 0;
+}
+
+int phases_amend(struct supervisor *s, const struct amendment *amendment, struct error *err)
+{
+	AUTO_FREE char *present = policy_format(supervisor_plan(s)->policy);
+	AUTO_POLICY struct policy *next = NULL;
+	AUTO_BUF struct buf text = { 0 };
+
+	buf_printf(&text, "%s\n[network]\n", present);
+	for (size_t i = 0; amendment->rules && i < amendment->rules->n; i++)
+		buf_printf(&text, "%s\n", amendment->rules->v[i]);
+	return policy_from_text(text.data, text.len, &next, err) ?:
+		       begin_phase(s, &next, amendment, err);
+}
+
+/* The launch's own policy stays good for a phase, whatever has been published since. */
+static int check_fixed_keys(const struct policy *current, const struct policy *next,
+			    struct error *err)
+{
+	struct policy launched = *current;
+
+	launched.network.publish.n = published_at_launch;
+	return phase_check(&launched, next, err) == 0 ? 0 : phase_check(current, next, err);
+}
+
+static int on_request(const struct request *request, struct error *err)
+{
+	AUTO_POLICY struct policy *next = NULL;
+	int r = read_policy(request->msg->fds[0], &next, err);
+
+	r = r ?: check_fixed_keys(supervisor_plan(request->s)->policy, next, err);
+	return r     ?:
+		       begin_phase(request->s, &next,
+				   &(struct amendment){ .client = request->client }, err);
 }
 
 static struct change *take_change(void)
@@ -214,14 +253,16 @@ static int on_confirmed(struct supervisor *s, const void *payload, struct error 
 {
 	AUTO_FREE struct change *change = take_change();
 	AUTO_JSON json_t *facts = change ? change->facts : NULL;
+	AUTO_JSON json_t *reply = change ? change->reply : NULL;
 	json_t *event;
 
 	if (!change)
 		return fail(err, EBADMSG, "the router took a policy that it was never given");
 	event = json_pack("{ss}", "event", "policy");
 	json_object_update(event, facts);
+	json_object_update(reply, facts);
 	if (supervisor_record(s, event) && change->client)
-		control_answer(change->client, json_incref(facts));
+		control_answer(change->client, json_incref(reply));
 	else if (change->client)
 		change->client->abandon = NULL;
 	return 0;
@@ -235,7 +276,9 @@ const struct supervisor_part phases_part = { .start = start,
 
 void phases_finish(void)
 {
-	for (struct change *change; (change = take_change()); free(change))
+	for (struct change *change; (change = take_change()); free(change)) {
 		json_decref(change->facts);
+		json_decref(change->reply);
+	}
 	policy_free(take_ptr(first));
 }

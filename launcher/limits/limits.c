@@ -1,4 +1,6 @@
 /* The limits that abort a run. Those on time share a timer that sleeps until one could fire. */
+#include "launcher/limits/limits.h"
+
 #include <inttypes.h>
 #include <stddef.h>
 #include <string.h>
@@ -7,14 +9,20 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "launcher/agent/agent.h"
+#include "launcher/control/control.h"
 #include "launcher/control/jobs.h"
 #include "launcher/limits/quotas.h"
 #include "launcher/links/router_channel.h"
+#include "launcher/streams/console.h"
+#include "launcher/streams/notices.h"
 #include "policy/decide/decide.h"
 #include "policy/parse/quantity.h"
 
 #define CHECK_INTERVAL_MIN_MS 20
 #define BACKSTOP_MARGIN_MS 2000
+#define MINUTE_MS UINT64_C(60000)
+#define FIRST_WARNING_MS (5 * MINUTE_MS)
+#define EXTENSION_MAX_MS (MINUTE_MS * 60 * 24 * 365)
 
 static struct limits {
 	const struct policy_limits *policy;
@@ -22,7 +30,8 @@ static struct limits {
 	struct cgroup *cgroup;
 	struct quotas *quotas;
 	uint64_t cpu_ms; /* the most that was seen */
-	uint64_t resumed_ms;
+	uint64_t resumed_ms, paused_ms;
+	uint64_t warn_at_ms; /* how much is to be left at the next warning; 0 for none */
 } limits;
 
 static uint64_t wall_used(struct supervisor *s)
@@ -77,9 +86,44 @@ static void fire(struct supervisor *s, const struct timer *t)
 	supervisor_abort(s, t->key, "the agent %s %s (limits.%s)", t->what, text, t->key);
 }
 
+uint64_t limits_elapsed_ms(struct supervisor *s)
+{
+	return supervisor_paused(s) ? limits.paused_ms - supervisor_started_ms(s) : wall_used(s);
+}
+
+uint64_t limits_left_ms(struct supervisor *s)
+{
+	const uint64_t wall_ms = limits.policy->wall_ms;
+
+	return wall_ms == LIMIT_NONE ? LIMIT_NONE : wall_ms - MIN(wall_ms, limits_elapsed_ms(s));
+}
+
+/* Five minutes before the deadline, and one. A short run is warned with a quarter of it left. */
+static void plan_warnings(struct supervisor *s)
+{
+	if (console_is_attached() && limits.policy->wall_ms != LIMIT_NONE)
+		limits.warn_at_ms = MIN(FIRST_WARNING_MS, limits_left_ms(s) / 4);
+}
+
+/* Returns how long it is until the next warning. */
+static uint64_t warn_of_deadline(struct supervisor *s)
+{
+	const uint64_t left_ms = limits_left_ms(s);
+
+	if (limits.warn_at_ms && left_ms <= limits.warn_at_ms) {
+		AUTO_FREE char *left =
+			quantity_format_duration(MAX((left_ms + 500) / 1000, 1) * 1000);
+
+		notice_tell("the run ends in %s; to add time: agentrun extend %s 30m", left,
+			    supervisor_plan(s)->run.id);
+		limits.warn_at_ms = left_ms > 2 * MINUTE_MS ? MINUTE_MS : 0;
+	}
+	return limits.warn_at_ms ? left_ms - limits.warn_at_ms : LIMIT_NONE;
+}
+
 static void check_timers(struct supervisor *s)
 {
-	uint64_t next_ms = LIMIT_NONE;
+	uint64_t next_ms = LIMIT_NONE, warning_ms;
 
 	if (supervisor_phase(s) != PHASE_RUNNING || supervisor_paused(s))
 		return;
@@ -99,6 +143,8 @@ static void check_timers(struct supervisor *s)
 				   CHECK_INTERVAL_MIN_MS);
 		next_ms = MIN(next_ms, left);
 	}
+	warning_ms = warn_of_deadline(s);
+	next_ms = MIN(next_ms, warning_ms);
 	if (next_ms != LIMIT_NONE)
 		supervisor_arm(limits.timer, next_ms);
 }
@@ -145,6 +191,40 @@ static void set_backstop(struct supervisor *s)
 	supervisor_runtime(s)->set_deadline(unlimited ? 0 : end_ms + BACKSTOP_MARGIN_MS);
 }
 
+int limits_extend(struct supervisor *s, uint64_t ms, struct error *err)
+{
+	uint64_t *wall_ms = &supervisor_plan(s)->policy->limits.wall_ms;
+
+	if (*wall_ms == LIMIT_NONE)
+		return fail(err, EINVAL, "run %s has no deadline to extend",
+			    supervisor_plan(s)->run.id);
+	if (ms == 0 || ms > EXTENSION_MAX_MS)
+		return fail(err, EINVAL, "the time to add must be above zero, and a year at most");
+	if (!supervisor_record(s,
+			       json_pack("{ss sI sI}", "event", "extend", "added_ms",
+					 (json_int_t)ms, "limit_ms", (json_int_t)(*wall_ms + ms))))
+		return fail(err, EIO, "the extension cannot be recorded");
+	*wall_ms += ms;
+	set_backstop(s);
+	notice_withdraw();
+	plan_warnings(s);
+	check_timers(s);
+	return 0;
+}
+
+static int on_extend(const struct request *request, struct error *err)
+{
+	uint64_t ms = 0;
+	int r = request_number(request, "ms", INT64_MAX, &ms, err) ?:
+			limits_extend(request->s, ms, err);
+
+	if (r == 0)
+		control_answer(request->client,
+			       json_pack("{sI sI}", "limit_ms", (json_int_t)limits.policy->wall_ms,
+					 "left_ms", (json_int_t)limits_left_ms(request->s)));
+	return r;
+}
+
 static int ready(struct supervisor *s, struct error *err)
 {
 	limits.cgroup = quotas_make_cgroup(s);
@@ -157,6 +237,10 @@ static void on_notice(struct supervisor *s, enum notice notice)
 {
 	if (notice == NOTICE_TERMINAL && !supervisor_plan(s)->options->quiet)
 		announce_deadline(s);
+	if (notice == NOTICE_STARTED)
+		plan_warnings(s);
+	if (notice == NOTICE_PAUSED)
+		limits.paused_ms = clock_now_ms();
 	if (notice == NOTICE_RESUMED)
 		limits.resumed_ms = clock_now_ms();
 	if (notice == NOTICE_PAUSED || notice == NOTICE_RESUMED)
@@ -236,7 +320,10 @@ static void finish(struct supervisor *s, struct result *result)
 	event_free(limits.timer);
 }
 
+static const struct request_kind requests[] = { { "extend", 0, 0, 0, on_extend }, { 0 } };
+
 const struct supervisor_part limits_part = { .start = start,
+					     .requests = requests,
 					     .ready = ready,
 					     .notice = on_notice,
 					     .job = on_job,

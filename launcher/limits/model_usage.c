@@ -3,14 +3,14 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "base/text.h"
+#include "launcher/streams/notices.h"
 #include "policy/decide/model_hosts.h"
 
 static void mark_unguarded(const struct launch_plan *plan, struct result *result,
 			   const char *warning)
 {
 	if (warning && !result->unguarded && !plan->options->quiet)
-		say("warning: %s", warning);
+		notice_tell("warning: %s", warning);
 	result->unguarded |= warning != NULL;
 }
 

@@ -26,12 +26,13 @@ struct pump {
 	int wake; /* eventfd */
 	pthread_t thread;
 	bool joined;
-	atomic_bool stopping;
+	atomic_bool stopping, woken;
 	atomic_int owners;    /* the thread and its starter */
 	pthread_mutex_t lock; /* held while a hook runs */
 	struct pump_hooks hooks;
 	size_t unwritten;
 	char *chunk;
+	struct buf filtered;
 };
 
 static void release(struct pump *pump)
@@ -40,6 +41,7 @@ static void release(struct pump *pump)
 		return;
 	close(pump->wake);
 	free(pump->chunk);
+	buf_free(&pump->filtered);
 	free(pump);
 }
 
@@ -82,36 +84,41 @@ static bool reading_from_background(const struct pump *pump)
 	return foreground >= 0 && foreground != getpgrp();
 }
 
-/* Returns the chunk's size, or 0 when there will be no more. */
-static size_t read_chunk(struct pump *pump)
+/* Returns the chunk's size, 0 after pump_wake(), or -1 when there will be no more. */
+static ssize_t read_chunk(struct pump *pump)
 {
 	for (bool rest = false;;) {
-		int ready = rest || !may_read(pump) ? await(pump, 0, 0, RETRY_MS) :
-						      await(pump, POLLIN, 0, -1);
 		ssize_t size;
+		int ready;
 
+		if (pump->stopping)
+			return -1;
+		if (atomic_exchange(&pump->woken, false))
+			return 0;
+		ready = rest || !may_read(pump) ? await(pump, 0, 0, RETRY_MS) :
+						  await(pump, POLLIN, 0, -1);
 		rest = false;
 		if (ready < 0)
-			return 0;
+			return -1;
 		if (!ready)
 			continue;
 		size = read(pump->from, pump->chunk, CHUNK_BYTES);
 		if (size >= 0)
-			return (size_t)size;
+			return size ?: -1;
 		if (errno == EAGAIN || errno == EINTR)
 			continue;
 		/* A pty's master also says EIO, when the last slave has closed. */
 		rest = errno == EIO && reading_from_background(pump);
 		if (!rest)
-			return 0;
+			return -1;
 	}
 }
 
 /* Returns 0, or an errno; EPIPE also when the pump was stopped. */
-static int write_chunk(struct pump *pump, size_t size)
+static int write_chunk(struct pump *pump, const char *bytes, size_t size)
 {
 	for (pump->unwritten = size; pump->unwritten;) {
-		ssize_t n = write(pump->to, pump->chunk + size - pump->unwritten, pump->unwritten);
+		ssize_t n = write(pump->to, bytes + size - pump->unwritten, pump->unwritten);
 
 		if (n >= 0)
 			pump->unwritten -= (size_t)n;
@@ -123,20 +130,33 @@ static int write_chunk(struct pump *pump, size_t size)
 	return 0;
 }
 
+/* Takes a chunk through the hooks, and writes what comes out. */
+static int pass_on(struct pump *pump, const char *bytes, size_t size)
+{
+	pthread_mutex_lock(&pump->lock);
+	if (size && pump->hooks.admit)
+		size = pump->hooks.admit(pump->hooks.arg, size);
+	if (size && pump->hooks.data)
+		pump->hooks.data(pump->hooks.arg, bytes, size);
+	if (pump->hooks.filter) {
+		buf_truncate(&pump->filtered, 0);
+		pump->hooks.filter(bytes, size, &pump->filtered);
+		bytes = pump->filtered.data;
+		size = pump->filtered.len;
+	}
+	pthread_mutex_unlock(&pump->lock);
+	return write_chunk(pump, bytes, size);
+}
+
 static void *run(void *arg)
 {
 	struct pump *pump = arg;
 	int error = 0;
-	size_t size;
 
-	while (!error && (size = read_chunk(pump)) > 0) {
-		pthread_mutex_lock(&pump->lock);
-		if (pump->hooks.admit)
-			size = pump->hooks.admit(pump->hooks.arg, size);
-		if (pump->hooks.data)
-			pump->hooks.data(pump->hooks.arg, pump->chunk, size);
-		pthread_mutex_unlock(&pump->lock);
-		error = write_chunk(pump, size);
+	for (ssize_t size = 0; !error && size >= 0;) {
+		size = read_chunk(pump);
+		error = size < 0 ? pass_on(pump, NULL, 0) :
+				   pass_on(pump, pump->chunk, (size_t)size);
 	}
 	pthread_mutex_lock(&pump->lock);
 	if (pump->hooks.done)
@@ -198,6 +218,7 @@ int pump_start(enum pump_direction direction, int outer, int inner, const struct
 
 void pump_wake(struct pump *pump)
 {
+	pump->woken = true;
 	(void)eventfd_write(pump->wake, 1);
 }
 

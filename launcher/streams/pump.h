@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/buf.h"
 #include "base/error.h"
 
 /* All optional. They run on the pump's thread, never after pump_free(), and must not block. */
@@ -19,6 +20,11 @@ struct pump_hooks {
 	size_t (*admit)(void *arg, size_t size);
 	/* Sees each chunk before it is written. */
 	void (*data)(void *arg, const char *bytes, size_t size);
+	/*
+	 * Adds to `out` what is written in the chunk's place. It also gets an empty chunk after
+	 * each pump_wake(), and NULL when the source has ended.
+	 */
+	void (*filter)(const char *bytes, size_t size, struct buf *out);
 	/* The source ended or the reader went (error 0), or a write failed with that errno. */
 	void (*done)(void *arg, int error);
 	void *arg;
@@ -32,7 +38,7 @@ struct pump;
 MUST_CHECK int pump_start(enum pump_direction direction, int outer, int inner,
 			  const struct pump_hooks *hooks, struct pump **out, struct error *err);
 
-/* Has the pump ask may_read() again. */
+/* Has the pump call filter(), and ask may_read() again. */
 void pump_wake(struct pump *pump);
 
 /*

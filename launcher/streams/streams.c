@@ -13,6 +13,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "launcher/streams/console.h"
 #include "launcher/streams/pump.h"
 #include "launcher/streams/terminal.h"
 
@@ -144,10 +145,23 @@ static bool claim_keyboard(void *arg)
 	return terminal_claim();
 }
 
-static void watch_keyboard(void *arg, const char *bytes, size_t size)
+static void filter_keys(const char *bytes, size_t size, struct buf *out)
 {
-	(void)arg;
-	terminal_watch_input(bytes, size);
+	console_filter_keys(bytes, size, out);
+	terminal_watch_input(buf_str(out), out->len);
+}
+
+static bool screen_is_free(void *arg)
+{
+	return console_takes_output();
+}
+
+static void wake_terminal_pumps(void *arg)
+{
+	struct streams *streams = arg;
+
+	for (int n = STDIN_FILENO; n <= STDOUT_FILENO; n++)
+		pump_wake(streams->stream[n].pump);
 }
 
 static void copy(struct streams *streams, int n, const char *bytes, size_t size)
@@ -218,8 +232,11 @@ static int start_pump(struct streams *streams, int n, struct error *err)
 
 	if (n == STDIN_FILENO) {
 		hooks.may_read = pty ? claim_keyboard : NULL;
-		hooks.data = pty ? watch_keyboard : count_input;
+		hooks.data = pty ? NULL : count_input;
+		hooks.filter = pty ? filter_keys : NULL;
 	} else {
+		hooks.may_read = pty ? screen_is_free : NULL;
+		hooks.filter = pty ? console_filter_output : NULL;
 		hooks.admit = admit_output;
 		hooks.data = n == STDOUT_FILENO ? copy_output : copy_errors;
 		hooks.done = pty ? screen_done : output_done;
@@ -244,6 +261,8 @@ int streams_start(struct streams *streams, struct error *err)
 		if (streams->stream[n].inner >= 0)
 			r = start_pump(streams, n, err);
 	}
+	if (r == 0 && streams->interactive)
+		console_attach(wake_terminal_pumps, streams);
 	output_done(streams, 0);
 	return r;
 }
@@ -318,6 +337,7 @@ void streams_close(struct streams *streams)
 {
 	if (!streams)
 		return;
+	console_attach(NULL, NULL);
 	if (streams->seekable_input && streams->stream[STDIN_FILENO].pump)
 		rewind_input(streams);
 	for (int n = 0; n < N_STREAMS; n++) {

@@ -8,7 +8,6 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <termios.h>
 
 #include "base/clock.h"
@@ -163,6 +162,35 @@ void terminal_resize(void)
 	pthread_mutex_lock(&terminal.lock);
 	copy_size();
 	pthread_mutex_unlock(&terminal.lock);
+}
+
+struct winsize terminal_size(void)
+{
+	struct winsize size = { 0 };
+
+	(void)ioctl(STDIN_FILENO, TIOCGWINSZ, &size);
+	return size.ws_row && size.ws_col ? size : (struct winsize){ .ws_row = 24, .ws_col = 80 };
+}
+
+void terminal_narrow(void)
+{
+	struct winsize size = terminal_size();
+
+	size.ws_col--;
+	pthread_mutex_lock(&terminal.lock);
+	(void)ioctl(terminal.master, TIOCSWINSZ, &size);
+	pthread_mutex_unlock(&terminal.lock);
+}
+
+bool terminal_agent_reads_lines(void)
+{
+	struct termios modes;
+	bool lines;
+
+	pthread_mutex_lock(&terminal.lock);
+	lines = tcgetattr(terminal.master, &modes) < 0 || modes.c_lflag & ICANON;
+	pthread_mutex_unlock(&terminal.lock);
+	return lines;
 }
 
 /* The caller's character, not the pty's: the agent could set that one to Enter. */

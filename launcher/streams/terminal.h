@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/ioctl.h>
 
 #include "base/error.h"
 
@@ -31,6 +32,15 @@ bool terminal_claim(void);
 void terminal_continued(void);
 
 void terminal_resize(void);
+
+/* Makes the sandbox's pty a column narrower, until terminal_resize(). */
+void terminal_narrow(void);
+
+/* That of the caller's terminal; 24 by 80 if it has none. */
+struct winsize terminal_size(void);
+
+/* Whether the sandbox's pty edits lines, as it does for a program that draws nothing. */
+bool terminal_agent_reads_lines(void);
 
 /* Looks through what the user typed for the suspend character. */
 void terminal_watch_input(const char *bytes, size_t size);

@@ -235,7 +235,10 @@ void boundary_see_policy(struct boundary *b, const struct policy *p)
 		boundary_loosen(
 			b, MAX(CLASS_SCOPED, p->attest.expect), "widen", "widen = runs",
 			"'widen = runs' lets a later policy lead to other runs of the group");
-	if (p->network.widen == WIDEN_YES)
+	if (p->network.ask)
+		boundary_loosen(b, p->attest.expect, "widen", "ask = yes",
+				"'ask = yes' lets an answer allow whatever policy.expect does");
+	else if (p->network.widen == WIDEN_YES)
 		boundary_loosen(
 			b, p->attest.expect, "widen", "widen = yes",
 			"'widen = yes' lets a later policy allow whatever policy.expect does");

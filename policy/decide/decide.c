@@ -187,13 +187,15 @@ struct verdict decide_connect(const struct policy *p, const struct target *t,
 
 	if (v.allow && !v.service)
 		v.check_claims = claims_check_for(p, &v);
+	else if (!v.allow && p->network.ask) /* it may be open even so, by an answer */
+		v.check_claims = decide_granted(p, t, local).check_claims;
 	return v;
 }
 
 /* Stands for the user's yes to one host, on any TCP port. */
 static const struct rule by_answer = { .proto = PROTO_TCP,
 				       .ports = { 1, UINT16_MAX },
-				       .text = (char *)"ask = yes" };
+				       .text = (char *)RULE_ASK };
 
 struct verdict decide_granted(const struct policy *p, const struct target *t,
 			      const struct host_addresses *local)

@@ -22,6 +22,8 @@
 #define REASON_CLEARTEXT "cleartext"	 /* a credential would travel without TLS */
 #define REASON_MALFORMED "malformed"	 /* a message that cannot be judged */
 
+#define RULE_ASK "ask = yes"
+
 /* Where the agent wants to go, or where the router should. */
 struct target {
 	enum proto proto;

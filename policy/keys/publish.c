@@ -8,7 +8,6 @@
 #include "policy/parse/dest.h"
 #include "policy/parse/syntax.h"
 
-#define PUBLICATIONS_MAX 64
 #define RUN_NAME_LEN_MAX 64
 
 static bool read_port(const char *text, uint16_t *port)

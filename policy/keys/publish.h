@@ -3,6 +3,8 @@
 
 #include "policy/keys/key.h"
 
+#define PUBLICATIONS_MAX 64
+
 /* Of a struct publications. */
 extern const struct key_type type_publish;
 

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "router/ask.h"
 #include "router/audit.h"
 #include "router/relay/flow.h"
 #include "router/router.h"
@@ -79,7 +80,8 @@ static const char *service_host(const struct dns_query *query)
 static bool is_forwarded(const struct dns_query *query, const char *name,
 			 const struct verdict *verdict)
 {
-	if (query->class != DNS_CLASS_IN || record_mode.mode == RECORDING_REPLAY)
+	if (query->class != DNS_CLASS_IN || record_mode.mode == RECORDING_REPLAY ||
+	    strcmp(verdict->reason, REASON_ASK) == 0)
 		return false;
 	if (query->type == DNS_TYPE_A)
 		return router.policy->network.addresses == ADDRESSES_REAL &&
@@ -133,6 +135,8 @@ static void answer_name(const struct dns_query *query, const struct dns_asker *a
 
 	if (strcmp(verdict.reason, REASON_NOT_ALLOWED) == 0 && (name = host_meant(query, full)))
 		verdict = decide_lookup(router.policy, name);
+	if (!name)
+		ask_judge_lookup(query, &verdict);
 	if (verdict.allow)
 		answer_allowed(query, name ?: query->name, &verdict, asker);
 	else

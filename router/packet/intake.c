@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "router/ask.h"
 #include "router/audit.h"
 #include "router/dns/dns.h"
 #include "router/relay/flow.h"
@@ -64,6 +65,8 @@ static void judge_flow(const struct capture_packet *packet)
 	if (flow_repeated(packet))
 		return;
 	verdict = decide(&target);
+	if (!verdict.allow && ask_take(packet, &target))
+		return;
 	if (verdict.allow && !(shared ? flow_start_unjudged(packet, &target) :
 					flow_start(packet, &target, &verdict)))
 		verdict = router_refusal(REASON_OVERLOAD);
@@ -149,6 +152,7 @@ void intake_stop(void)
 {
 	listener_stop(&listener);
 	judge_some(ROUTER_LAST_TURN_MAX);
+	ask_stop();
 	report_loss();
 	router_unwatch(&capture_event);
 	router_unwatch(&loss_timer);

@@ -31,8 +31,11 @@ static bool stands(const struct flow *flow, const struct policy *previous, bool 
 	const struct target *target = &flow->target;
 	const struct host_addresses *local =
 		target->name ? NULL : host_addresses_near(&target->addr);
-	const struct verdict before = decide_connect(previous, target, local);
-	const struct verdict now = decide_connect(router.policy, target, local);
+	/* A connection that no rule allowed was allowed once, by the user. */
+	const bool by_rule = decide_connect(previous, target, local).allow;
+	const struct verdict before = decide_granted(previous, target, local);
+	const struct verdict now =
+		(by_rule ? decide_connect : decide_granted)(router.policy, target, local);
 
 	if (!now.allow || !before.allow || !target_same(&before.upstream, &now.upstream) ||
 	    !before.service != !now.service)

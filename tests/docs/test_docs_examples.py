@@ -446,6 +446,13 @@ def test_the_monitor(doc, user, net):
     assert [request.method for request in api.requests] == ["GET"]
 
 
+@examples("watching", "agentrun extend")
+def test_decisions_in_mid_run(doc, user, net):
+    net.http("docs.example.com")
+    assert "published on 127.0.0.1:3000" in doc.sh().stdout
+    user.run("exec", "work", "--", "curl", "docs.example.com", status=0)
+
+
 @examples("watching", "agentrun quarantine")
 def test_quarantine(doc, user):
     run = user.run("start", status=0).stdout.strip()
