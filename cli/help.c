@@ -30,6 +30,7 @@ static char *format_help(const struct command *c, const struct command_option *o
 static void print_options(const struct command *c)
 {
 	AUTO_FREE struct command_option *options = command_list_options(c);
+	const char *gap = "\n";
 	int width = 0;
 
 	for (const struct command_option *o = options; o->name; o++) {
@@ -40,8 +41,10 @@ static void print_options(const struct command *c)
 	for (const struct command_option *o = options; o->name; o++) {
 		AUTO_FREE char *term = format_option(o), *help = format_help(c, o);
 
-		if (is_shown(c, o))
-			printf("%s  %-*s  %s\n", o == options ? "\n" : "", width, term, help);
+		if (!is_shown(c, o))
+			continue;
+		printf("%s  %-*s  %s\n", gap, width, term, help);
+		gap = "";
 	}
 }
 
