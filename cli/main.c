@@ -14,7 +14,7 @@ static const struct row {
 	const struct command *command;		/* NULL if another program has it */
 	const char *program;
 } commands[] = {
-#define GROUP(title) { "", .summary = title },
+#define GROUP(title) { "", .summary = (title) },
 #define LAUNCH(name, ...) { #name, __VA_ARGS__, .command = &cmd_##name },
 #define TOOL(name, ...) { #name, __VA_ARGS__, .program = INSTALL_LIBEXEC "agentrun-tools" },
 #define KEYS(name, ...) { #name, __VA_ARGS__, .program = INSTALL_LIBEXEC "agentrun-keys" },

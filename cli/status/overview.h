@@ -14,7 +14,7 @@ struct totals {
 };
 
 /* An event_fn, for a struct totals that started as { 0 }. */
-void totals_add(json_t *event, void *totals);
+void totals_add(json_t *event, void *arg);
 
 /* "3 connections, 1 request, 0 denials, 120 tokens", to be freed. */
 char *totals_format(const struct totals *totals);

@@ -98,18 +98,18 @@ static struct policy without_runs(struct policy view)
 	return view;
 }
 
-static bool may_widen_to(const struct policy *launched, const struct policy *next)
+static bool may_widen_to(const struct policy *launched, const struct policy *wanted)
 {
 	if (launched->network.widen != WIDEN_RUNS)
 		return launched->network.widen;
 
-	const struct policy before = without_runs(phase_preview(next, launched)),
-			    after = without_runs(*next);
+	const struct policy before = without_runs(phase_preview(wanted, launched)),
+			    after = without_runs(*wanted);
 	AUTO_COMPARISON struct comparison c = policy_compare(&before, &after, NULL);
 
 	free(before.network.map.v);
 	free(after.network.map.v);
-	return next->network.widen != WIDEN_YES && !(c.relation & RELATION_WIDER);
+	return wanted->network.widen != WIDEN_YES && !(c.relation & RELATION_WIDER);
 }
 
 /* Returns the enum relation. Whether a run may widen is settled at its start. */

@@ -200,9 +200,9 @@ int limits_extend(struct supervisor *s, uint64_t ms, struct error *err)
 			    supervisor_plan(s)->run.id);
 	if (ms == 0 || ms > EXTENSION_MAX_MS)
 		return fail(err, EINVAL, "the time to add must be above zero, and a year at most");
-	if (!supervisor_record(s,
-			       json_pack("{ss sI sI}", "event", "extend", "added_ms",
-					 (json_int_t)ms, "limit_ms", (json_int_t)(*wall_ms + ms))))
+	if (!supervisor_record(s, json_pack("{ss sI sI}", "event", "extend", "added_ms",
+					    (json_int_t)ms, "limit_ms",
+					    (json_int_t)*wall_ms + (json_int_t)ms)))
 		return fail(err, EIO, "the extension cannot be recorded");
 	*wall_ms += ms;
 	set_backstop(s);

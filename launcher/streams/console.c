@@ -36,10 +36,14 @@ static void unlock(pthread_mutex_t **held)
 	pthread_mutex_unlock(*held);
 }
 
+static pthread_mutex_t *take_lock(void)
+{
+	pthread_mutex_lock(&lock);
+	return &lock;
+}
+
 /* Holds the lock until the block ends. */
-#define LOCKED                                                                                     \
-	__attribute__((cleanup(unlock), unused)) pthread_mutex_t *held =                           \
-		(pthread_mutex_lock(&lock), &lock)
+#define AUTO_UNLOCK __attribute__((cleanup(unlock), unused))
 
 static void wake(void)
 {
@@ -55,7 +59,7 @@ static void set_text(char **slot, const char *text)
 
 void console_attach(void (*wake_pumps)(void *arg), void *arg)
 {
-	LOCKED;
+	AUTO_UNLOCK pthread_mutex_t *held = take_lock();
 
 	console.wake = wake_pumps;
 	console.arg = arg;
@@ -85,7 +89,7 @@ static void take_prompt_input(const char *bytes, size_t size, struct buf *out)
 void console_filter_keys(const char *bytes, size_t size, struct buf *out)
 {
 	size_t start = size, end = size;
-	LOCKED;
+	AUTO_UNLOCK pthread_mutex_t *held = take_lock();
 
 	if (console.pass_key)
 		buf_add(out, console.opening_key.data, console.opening_key.len);
@@ -142,7 +146,7 @@ static void draw_notice(struct buf *out)
 
 void console_filter_output(const char *bytes, size_t size, struct buf *out)
 {
-	LOCKED;
+	AUTO_UNLOCK pthread_mutex_t *held = take_lock();
 
 	screen_erase_banner(&console.screen, out);
 	if (console.entered && (!console.open || !bytes || size)) {
@@ -163,7 +167,7 @@ void console_filter_output(const char *bytes, size_t size, struct buf *out)
 /* The pump asks only when it has written all that it was given. */
 bool console_takes_output(void)
 {
-	LOCKED;
+	AUTO_UNLOCK pthread_mutex_t *held = take_lock();
 
 	if (console.entered && !console.cleared_ms)
 		console.cleared_ms = clock_now_ms();
@@ -172,14 +176,14 @@ bool console_takes_output(void)
 
 bool console_is_attached(void)
 {
-	LOCKED;
+	AUTO_UNLOCK pthread_mutex_t *held = take_lock();
 
 	return console.wake != NULL;
 }
 
 void console_set_notice(const char *text, bool news)
 {
-	LOCKED;
+	AUTO_UNLOCK pthread_mutex_t *held = take_lock();
 
 	set_text(&console.notice, text);
 	console.news = text && (console.news || news);
@@ -189,7 +193,7 @@ void console_set_notice(const char *text, bool news)
 
 int console_listen(void)
 {
-	LOCKED;
+	AUTO_UNLOCK pthread_mutex_t *held = take_lock();
 
 	console.events = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	console.listening = console.events >= 0;
@@ -198,14 +202,14 @@ int console_listen(void)
 
 bool console_is_open(void)
 {
-	LOCKED;
+	AUTO_UNLOCK pthread_mutex_t *held = take_lock();
 
 	return console.open;
 }
 
 uint64_t console_quiet_ms(void)
 {
-	LOCKED;
+	AUTO_UNLOCK pthread_mutex_t *held = take_lock();
 
 	if (!console.cleared_ms)
 		return 0;
@@ -214,7 +218,7 @@ uint64_t console_quiet_ms(void)
 
 void console_show(const char *text, bool takes_key)
 {
-	LOCKED;
+	AUTO_UNLOCK pthread_mutex_t *held = take_lock();
 
 	set_text(&console.prompt, text);
 	console.takes_key = takes_key;
@@ -226,7 +230,7 @@ int console_take_key(void)
 {
 	eventfd_t count;
 	int key;
-	LOCKED;
+	AUTO_UNLOCK pthread_mutex_t *held = take_lock();
 
 	(void)eventfd_read(console.events, &count);
 	key = console.key;
@@ -236,7 +240,7 @@ int console_take_key(void)
 
 void console_close(bool pass_key)
 {
-	LOCKED;
+	AUTO_UNLOCK pthread_mutex_t *held = take_lock();
 
 	set_text(&console.prompt, NULL);
 	console.open = console.takes_key = false;
@@ -248,7 +252,7 @@ void console_close(bool pass_key)
 bool console_take_damage(void)
 {
 	bool damaged;
-	LOCKED;
+	AUTO_UNLOCK pthread_mutex_t *held = take_lock();
 
 	damaged = console.damaged && !console.open;
 	console.damaged &= !damaged;

@@ -6,7 +6,7 @@ import pytest
 
 # What is typed before Tab, and what Tab adds.
 CASES = [
-    ("agentrun doc", "tor"),
+    ("agentrun doct", "or"),
     ("agentrun --tim", "eout"),
     ("agentrun log --den", "ied"),
     ("agentrun policy lea", "rn"),
