@@ -1,6 +1,7 @@
 /*
  * Folders are copied up deepest first. We move a folder's entries to a new folder beside it, which
- * makes the kernel copy the files up, and then rename the new folder over the empty one.
+ * makes the kernel copy the files up, and then rename the new folder over the empty one. Other
+ * processes are held meanwhile, so the slow part, the files' data, is copied beforehand.
  */
 #include "init/intercept.h"
 
@@ -18,16 +19,22 @@
 #include <sys/xattr.h>
 
 #include "base/alloc.h"
+#include "base/path.h"
+#include "base/procfs.h"
 #include "base/tree.h"
 #include "init/privileges.h"
 
 #define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 #define STOP_TIMEOUT_S 5
+#define READER_TRIES 32
+#define READER_PAUSE_US 300
 
 struct copy_up {
-	dev_t device;
-	bool replaced;
-	char temp_name[32]; /* the name of the new folder */
+	int dir;
+	const char *name;
+	struct stat st;
+	bool replaced, patient;
+	char temp_name[COPY_UP_NAME_MAX]; /* the name of the new folder */
 };
 
 static struct timespec started;
@@ -39,6 +46,22 @@ void copy_up_init(void)
 	(void)clock_gettime(CLOCK_REALTIME, &started);
 }
 
+static bool is_born_here(const struct statx *st)
+{
+	if (!(st->stx_mask & STATX_BTIME))
+		return false;
+	if (st->stx_btime.tv_sec != started.tv_sec)
+		return st->stx_btime.tv_sec > started.tv_sec;
+	return st->stx_btime.tv_nsec > started.tv_nsec;
+}
+
+bool copy_up_is_done(int dir, const char *path)
+{
+	struct statx st;
+
+	return statx(dir, path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &st) == 0 && is_born_here(&st);
+}
+
 bool copy_up_may_be_needed(int dir, const char *path)
 {
 	struct statx st;
@@ -48,17 +71,12 @@ bool copy_up_may_be_needed(int dir, const char *path)
 	    !S_ISDIR(st.stx_mode))
 		return false;
 	/* A folder that is in both layers shows one link, and the birth time of the upper one. */
-	if (st.stx_nlink == 1 || !(st.stx_mask & STATX_BTIME))
-		return true;
-	if (st.stx_btime.tv_sec != started.tv_sec)
-		return st.stx_btime.tv_sec < started.tv_sec;
-	return st.stx_btime.tv_nsec <= started.tv_nsec;
+	return st.stx_nlink == 1 || !is_born_here(&st);
 }
 
-static int rename_unfiltered(int from, const char *source, int to, const char *target,
-			     unsigned int flags)
+int rename_unfiltered(int from, const char *source, int to, const char *target, unsigned int flags)
 {
-	return syscall(SYS_renameat2, from, source, to, target, flags, RENAME_UNFILTERED) < 0 ?
+	return syscall(SYS_renameat2, from, source, to, target, flags, CALL_UNFILTERED) < 0 ?
 		       -errno :
 		       0;
 }
@@ -170,7 +188,7 @@ static int visit(const struct tree_entry *entry, void *arg)
 
 	if (!S_ISDIR(entry->st.st_mode))
 		return 0;
-	if (entry->st.st_dev != copy->device)
+	if (entry->st.st_dev != copy->st.st_dev)
 		return -EBUSY; /* a mount point cannot be moved */
 	return copy_up_may_be_needed(entry->dir, entry->name) ? 0 : TREE_SKIP;
 }
@@ -180,28 +198,116 @@ static int leave(const struct tree_entry *entry, void *arg)
 	return copy_up_folder(arg, entry->dir, entry->name, &entry->st);
 }
 
-bool copy_up_tree(int dir, const char *name)
+/* Any change makes the kernel copy a file up, and this one changes nothing. */
+static int copy_data(const struct tree_entry *entry, void *arg)
+{
+	const struct timespec times[] = { entry->st.st_atim, { .tv_nsec = UTIME_OMIT } };
+
+	if (stopping)
+		return -ECANCELED;
+	if (S_ISREG(entry->st.st_mode))
+		(void)utimensat(entry->dir, entry->name, times, AT_SYMLINK_NOFOLLOW);
+	if (S_ISDIR(entry->st.st_mode) &&
+	    faccessat(entry->dir, entry->name, R_OK | X_OK, AT_EACCESS) < 0)
+		return TREE_SKIP;
+	return visit(entry, arg);
+}
+
+static bool has_folder_open(const char *pid, const char *top)
+{
+	AUTO_FREE char *list = xasprintf("/proc/%s/fd", pid);
+	DIR *fds = procfs_list_open(AT_FDCWD, list);
+	bool found = false;
+
+	for (const char *number; (number = procfs_list_next(fds));) {
+		char path[PATH_MAX] = "";
+		struct stat st;
+
+		found = found || (readlinkat(dirfd(fds), number, path, sizeof(path) - 1) > 0 &&
+				  path_below(path, top) &&
+				  fstatat(dirfd(fds), number, &st, 0) == 0 && S_ISDIR(st.st_mode));
+	}
+	return found;
+}
+
+/* Someone who is in the middle of listing one of the folders would find it empty. */
+static bool is_being_read(const struct copy_up *copy)
+{
+	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d/%s", copy->dir, copy->name);
+	AUTO_FREE char *top = realpath(path, NULL);
+	DIR *processes = top ? procfs_list_open(AT_FDCWD, "/proc") : NULL;
+	bool found = false;
+
+	for (const char *pid; (pid = procfs_list_next(processes));)
+		found = found || (strcmp(pid, "1") != 0 && has_folder_open(pid, top));
+	return found;
+}
+
+static int replace_folders(void *arg)
 {
 	static const struct tree_visitor visitor = { .visit = visit,
 						     .leave = leave,
 						     .unlock = true };
-	struct copy_up copy = { 0 };
-	struct stat parent, st;
+	struct copy_up *copy = arg;
+
+	if (copy->patient && is_being_read(copy))
+		return -EAGAIN;
+	if (fstatat(copy->dir, copy->name, &copy->st, AT_SYMLINK_NOFOLLOW) == 0 &&
+	    tree_walk(copy->dir, copy->name, -1, &visitor, copy, NULL) == 0)
+		(void)copy_up_folder(copy, copy->dir, copy->name, &copy->st);
+	return 0;
+}
+
+static bool is_needed(struct copy_up *copy)
+{
+	AUTO_CLOSE int temp = -1;
+	struct stat parent;
+	bool lower;
+
+	if (!copy_up_may_be_needed(copy->dir, copy->name) || fstat(copy->dir, &parent) < 0 ||
+	    fstatat(copy->dir, copy->name, &copy->st, AT_SYMLINK_NOFOLLOW) < 0 ||
+	    copy->st.st_dev != parent.st_dev || mkdirat(copy->dir, copy->temp_name, 0700) < 0)
+		return false;
+	temp = openat(copy->dir, copy->temp_name, OPEN_FOLDER);
+	lower = is_in_lower_layer(copy->dir, copy->name, copy->temp_name, temp);
+	(void)unlinkat(copy->dir, copy->temp_name, AT_REMOVEDIR);
+	return lower;
+}
+
+bool copy_up_begin(int dir, char temp_name[static COPY_UP_NAME_MAX])
+{
 	struct statfs fs;
 	uint32_t number;
 
 	if (fstatfs(dir, &fs) < 0 || fs.f_type != OVERLAYFS_SUPER_MAGIC ||
-	    fstat(dir, &parent) < 0 || faccessat(dir, ".", W_OK, AT_EACCESS) < 0 ||
-	    getrandom(&number, sizeof(number), 0) < 0)
+	    faccessat(dir, ".", W_OK, AT_EACCESS) < 0 || getrandom(&number, sizeof(number), 0) < 0)
 		return false;
-	(void)snprintf(copy.temp_name, sizeof(copy.temp_name), ".agentrun-rename-%08x", number);
-	copy.device = parent.st_dev;
-
+	(void)snprintf(temp_name, COPY_UP_NAME_MAX, ".agentrun-rename-%08x", number);
 	pthread_mutex_lock(&lock);
-	if (copy_up_may_be_needed(dir, name) && fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
-	    st.st_dev == copy.device && tree_walk(dir, name, -1, &visitor, &copy, NULL) == 0)
-		(void)copy_up_folder(&copy, dir, name, &st);
+	return true;
+}
+
+void copy_up_end(void)
+{
 	pthread_mutex_unlock(&lock);
+}
+
+bool copy_up_tree(int dir, const char *name, pid_t caller)
+{
+	static const struct tree_visitor copier = { .visit = copy_data };
+	struct copy_up copy = { .dir = dir, .name = name, .patient = true };
+
+	if (!copy_up_begin(dir, copy.temp_name))
+		return false;
+	if (is_needed(&copy)) {
+		(void)!tree_walk(dir, name, -1, &copier, &copy, NULL);
+		for (int tries = 1; hold_others(caller, replace_folders, &copy) == -EAGAIN;
+		     tries++) {
+			copy.patient = tries < READER_TRIES;
+			usleep(READER_PAUSE_US);
+		}
+	}
+	copy_up_end();
 	return copy.replaced;
 }
 

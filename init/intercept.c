@@ -10,12 +10,14 @@
 
 #include "base/alloc.h"
 #include "base/msg.h"
+#include "init/privileges.h"
 #include "protocol/init.h"
 
 /* Newer than the oldest kernel headers we build with. */
 #define NR_FCHMODAT2 452
 #define NR_SETXATTRAT 463
 #define FLAG_WAIT_KILLABLE (1UL << 5)
+#define FLAG_RESTART_BEFORE_RECV (1UL << 6)
 #define IOCTL_SET_FLAGS SECCOMP_IOW(4, __u64)
 #define SYNC_WAKE_UP 1UL
 
@@ -27,10 +29,11 @@
 
 enum test {
 	ALWAYS,
-	UNMAPPED_ID,   /* one of `count` ids, from `argument` on, is neither 0 nor -1 */
+	UNMAPPED_ID,   /* one of `count` ids, from `argument` on, is neither ours nor -1 */
+	OTHERS_LIMIT,  /* prlimit() names a process, and gives a new value */
 	SET_ID_MODE,   /* the mode in `argument` has such a bit */
 	SET_ID_OPEN,   /* and the flags before it create a file */
-	NOT_FROM_INIT, /* `argument` is not RENAME_UNFILTERED */
+	NOT_FROM_INIT, /* `argument` is not CALL_UNFILTERED */
 };
 
 struct rule {
@@ -39,6 +42,7 @@ struct rule {
 	unsigned int argument, count;
 };
 
+/* The actions are those of `user = root`. For another user, init hears of each and refuses it. */
 static const struct rule ownership[] = {
 #ifdef SYS_chown
 	{ SYS_chown, SUCCEED, UNMAPPED_ID, 1, 2 },    { SYS_lchown, SUCCEED, UNMAPPED_ID, 1, 2 },
@@ -57,6 +61,15 @@ static const struct rule renames[] = {
 	{ SYS_renameat, NOTIFY, ALWAYS, 0, 0 },
 	{ SYS_renameat2, NOTIFY, NOT_FROM_INIT, 5, 0 },
 };
+
+static const struct rule links[] = {
+#ifdef SYS_link
+	{ SYS_link, NOTIFY, ALWAYS, 0, 0 },
+#endif
+	{ SYS_linkat, NOTIFY, NOT_FROM_INIT, 5, 0 },
+};
+
+static const struct rule limits = { SYS_prlimit64, NOTIFY, OTHERS_LIMIT, 0, 0 };
 
 /* mkdir() ignores both bits. Calls whose arguments a filter cannot read fail as if unsupported. */
 static const struct rule no_setuid[] = {
@@ -86,7 +99,10 @@ struct program {
 	struct sock_filter *v;
 	size_t n;
 	bool has_listener;
+	uint32_t uid, gid;
 };
+
+static bool fakes_ownership;
 
 static void emit(struct program *p, uint16_t code, uint32_t value, uint8_t yes, uint8_t no)
 {
@@ -100,6 +116,26 @@ static void load_argument(struct program *p, unsigned int index)
 	     offsetof(struct seccomp_data, args) + index * sizeof(uint64_t), 0, 0);
 }
 
+static uint32_t own_id(const struct program *p, const struct rule *rule, unsigned int index)
+{
+	if (rule->syscall == SYS_setgid || rule->syscall == SYS_setregid ||
+	    rule->syscall == SYS_setresgid)
+		return p->gid;
+	return rule->argument > 0 && index > 0 ? p->gid : p->uid; /* chown's user, then its group */
+}
+
+/* Falls through to the next instruction if the test holds, and skips that one if not. */
+static void emit_others_limit(struct program *p)
+{
+	load_argument(p, 0);
+	emit(p, BPF_JMP | BPF_JEQ, 0, 5, 0);
+	load_argument(p, 2);
+	emit(p, BPF_JMP | BPF_JEQ, 0, 0, 2);
+	emit(p, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2]) + sizeof(uint32_t),
+	     0, 0);
+	emit(p, BPF_JMP | BPF_JEQ, 0, 1, 0);
+}
+
 static void emit_rule(struct program *p, const struct rule *rule)
 {
 	uint32_t unheard = rule->test == UNMAPPED_ID ? SUCCEED : REFUSE(EPERM);
@@ -109,7 +145,7 @@ static void emit_rule(struct program *p, const struct rule *rule)
 	emit(p, BPF_JMP | BPF_JEQ, rule->syscall, 0, 0);
 	for (unsigned int i = 0; rule->test == UNMAPPED_ID && i < rule->count; i++) {
 		load_argument(p, rule->argument + i);
-		emit(p, BPF_JMP | BPF_JEQ, 0, 2, 0);
+		emit(p, BPF_JMP | BPF_JEQ, own_id(p, rule, i), 2, 0);
 		emit(p, BPF_JMP | BPF_JEQ, UINT32_MAX, 1, 0);
 		emit(p, BPF_RET, action, 0, 0);
 	}
@@ -122,7 +158,9 @@ static void emit_rule(struct program *p, const struct rule *rule)
 		emit(p, BPF_JMP | BPF_JSET, SET_ID, 0, 1);
 	} else if (rule->test == NOT_FROM_INIT) {
 		load_argument(p, rule->argument);
-		emit(p, BPF_JMP | BPF_JEQ, RENAME_UNFILTERED, 1, 0);
+		emit(p, BPF_JMP | BPF_JEQ, CALL_UNFILTERED, 1, 0);
+	} else if (rule->test == OTHERS_LIMIT) {
+		emit_others_limit(p);
 	}
 	if (rule->test != UNMAPPED_ID)
 		emit(p, BPF_RET, action, 0, 0);
@@ -130,17 +168,35 @@ static void emit_rule(struct program *p, const struct rule *rule)
 	p->v[start].jf = (uint8_t)(p->n - start - 1);
 }
 
+static void emit_ownership(struct program *p)
+{
+	if (!fakes_ownership && (!p->has_listener || privileges_many()))
+		return;
+	for (size_t i = 0; i < ARRAY_LEN(ownership); i++) {
+		struct rule rule = ownership[i];
+
+		if (!fakes_ownership)
+			rule.action = NOTIFY;
+		if (fakes_ownership || rule.test == UNMAPPED_ID)
+			emit_rule(p, &rule);
+	}
+}
+
 /* The filter does not look at the ABI: every profile kills a call that comes through another. */
 static int install(const struct intercept_request *request, unsigned long flags)
 {
-	struct program p = { .has_listener = flags & SECCOMP_FILTER_FLAG_NEW_LISTENER };
+	struct program p = { .has_listener = flags & SECCOMP_FILTER_FLAG_NEW_LISTENER,
+			     .uid = getuid(),
+			     .gid = getgid() };
 	long r;
 
 	emit(&p, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr), 0, 0);
-	for (size_t i = 0; request->ownership && i < ARRAY_LEN(ownership); i++)
-		emit_rule(&p, &ownership[i]);
-	for (size_t i = 0; request->renames && p.has_listener && i < ARRAY_LEN(renames); i++)
+	emit_ownership(&p);
+	emit_rule(&p, &limits);
+	for (size_t i = 0; p.has_listener && !request->no_folders && i < ARRAY_LEN(renames); i++)
 		emit_rule(&p, &renames[i]);
+	for (size_t i = 0; p.has_listener && i < ARRAY_LEN(links); i++)
+		emit_rule(&p, &links[i]);
 	for (size_t i = 0; request->no_setuid && i < ARRAY_LEN(no_setuid); i++)
 		emit_rule(&p, &no_setuid[i]);
 	for (size_t i = 0; request->no_capabilities && i < ARRAY_LEN(no_capabilities); i++)
@@ -155,15 +211,18 @@ static int install(const struct intercept_request *request, unsigned long flags)
 
 int intercept_install(const struct intercept_request *request, int *listener, struct error *err)
 {
-	int r = -EBUSY;
+	/*
+	 * From Linux 5.19, a signal cannot interrupt a call that init has received. Only the newest
+	 * kernels also restart one that init has yet to receive.
+	 */
+	static const unsigned long waits[] = { FLAG_WAIT_KILLABLE | FLAG_RESTART_BEFORE_RECV,
+					       FLAG_WAIT_KILLABLE, 0 };
+	int r = request->renames ? -EINVAL : -EBUSY;
 
 	*listener = -1;
-	if (request->renames) {
-		/* From Linux 5.19, a signal cannot interrupt a call that init has received. */
-		r = install(request, SECCOMP_FILTER_FLAG_NEW_LISTENER | FLAG_WAIT_KILLABLE);
-		if (r == -EINVAL)
-			r = install(request, SECCOMP_FILTER_FLAG_NEW_LISTENER);
-	}
+	fakes_ownership = request->ownership;
+	for (size_t i = 0; r == -EINVAL && i < ARRAY_LEN(waits); i++)
+		r = install(request, SECCOMP_FILTER_FLAG_NEW_LISTENER | waits[i]);
 	if (r >= 0) {
 		/* From Linux 6.6, init is woken on the caller's CPU, which is faster. */
 		(void)ioctl(r, IOCTL_SET_FLAGS, SYNC_WAKE_UP);
@@ -173,7 +232,7 @@ int intercept_install(const struct intercept_request *request, int *listener, st
 	}
 	/* A process has one listener, and whatever started agentrun may have taken it. */
 	if (r == -EBUSY)
-		r = request->ownership || request->no_setuid ? install(request, 0) : 0;
+		r = install(request, 0);
 	return r < 0 ? fail(err, -r, "cannot install init's seccomp filter: %s", strerror(-r)) : 0;
 }
 
@@ -182,6 +241,10 @@ static void fake_user(const struct notification *notification, struct init_faked
 	static bool reported;
 	const __u64 *id = notification->notice.data.args;
 
+	if (!fakes_ownership) {
+		identity_refuse(notification);
+		return;
+	}
 	/* The filter has seen one that is neither 0 nor -1. */
 	while ((uint32_t)*id == 0 || (uint32_t)*id == UINT32_MAX)
 		id++;
@@ -201,6 +264,15 @@ void intercept_handle(const struct notification *notification)
 	case SYS_rename:
 		rename_handle(notification, AT_FDCWD, a[0], AT_FDCWD, a[1], 0);
 		break;
+	case SYS_link:
+		link_handle(notification, AT_FDCWD, a[0], AT_FDCWD, a[1], 0);
+		break;
+	case SYS_chown:
+		identity_refuse_owner(notification, AT_FDCWD, a[0], 0);
+		break;
+	case SYS_lchown:
+		identity_refuse_owner(notification, AT_FDCWD, a[0], AT_SYMLINK_NOFOLLOW);
+		break;
 	case SYS_chmod:
 		chmod_handle(notification, AT_FDCWD, a[0], a[1], 0);
 		break;
@@ -210,6 +282,23 @@ void intercept_handle(const struct notification *notification)
 		break;
 	case SYS_renameat2:
 		rename_handle(notification, (int)a[0], a[1], (int)a[2], a[3], (unsigned int)a[4]);
+		break;
+	case SYS_linkat:
+		link_handle(notification, (int)a[0], a[1], (int)a[2], a[3], (unsigned int)a[4]);
+		break;
+	case SYS_fchown:
+		identity_refuse_owner(notification, (int)a[0], 0, 0);
+		break;
+	case SYS_fchownat:
+		identity_refuse_owner(notification, (int)a[0], a[1], (int)a[4]);
+		break;
+	case SYS_setgid:
+	case SYS_setregid:
+	case SYS_setresgid:
+		identity_refuse(notification);
+		break;
+	case SYS_prlimit64:
+		identity_set_limit(notification);
 		break;
 	case SYS_fchmod:
 		chmod_handle(notification, (int)a[0], 0, a[1], 0);

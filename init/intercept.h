@@ -1,8 +1,8 @@
 /*
  * System calls that init emulates or refuses. Init puts one seccomp filter on itself, which
  * every job inherits beneath its profile; a profile's refusal still wins. The filter answers some
- * calls outright, and reports others to init's loop. The loop must never call rename(), or it would
- * wait for itself.
+ * calls outright, and reports others to init's loop. The loop must never call rename() or link(),
+ * or it would wait for itself.
  */
 #pragma once
 
@@ -40,6 +40,12 @@ MUST_CHECK bool notification_is_valid(const struct notification *notification);
 MUST_CHECK int notification_path(const struct notification *notification, int dir, uint64_t address,
 				 char out[static NOTIFICATION_PATH_MAX]);
 
+/* Opens the folder that holds the last name of such a path. */
+int notification_open_parent(const char *path);
+
+/* Calls `work` in a detached thread, with a copy of `task` that it must free. */
+MUST_CHECK bool notification_start_thread(void *(*work)(void *task), const void *task, size_t size);
+
 /* Replaces a descriptor of the caller's with a copy of `fd`, if the notification is still valid. */
 void notification_replace_fd(const struct notification *notification, int theirs, int fd,
 			     int close_on_exec);
@@ -53,6 +59,7 @@ struct intercept_request {
 	bool renames;	      /* a folder in an overlay's lower layer can be renamed */
 	bool no_setuid;	      /* no file of the host's gets a setuid or setgid bit */
 	bool no_capabilities; /* no file gets any */
+	bool no_folders;      /* no lower layer has a folder, so renames need no help after all */
 };
 
 /* Before any job or thread. Sets *listener to a descriptor to poll, or to -1. */
@@ -65,6 +72,27 @@ void intercept_handle(const struct notification *notification);
 /* chmod.c: answers a call that sets a setuid or setgid bit. The arguments are fchmodat2()'s. */
 void chmod_handle(const struct notification *notification, int dir, uint64_t path, uint64_t mode,
 		  uint64_t flags);
+
+/* identity.c: an id that is not mapped gives EINVAL, where a host's user would get EPERM. */
+void identity_refuse(const struct notification *notification);
+void identity_refuse_owner(const struct notification *notification, int dir, uint64_t address,
+			   int flags);
+
+/* Answers a prlimit() that sets a limit by process id. */
+void identity_set_limit(const struct notification *notification);
+
+/* link.c: answers the notification, now or from a thread. The arguments are those of linkat(). */
+void link_handle(const struct notification *notification, int from_dir, uint64_t from, int to_dir,
+		 uint64_t to, unsigned int flags);
+
+/*
+ * hold.c: calls `work` while no other process runs, and returns its result. `spared` is a thread
+ * that waits for us. One that a debugger has, or that forbids tracing, runs on. Not for the loop.
+ */
+int hold_others(pid_t spared, int (*work)(void *arg), void *arg);
+
+/* waitpid() for any child. During a hold it gives 0, and a SIGCHLD follows. */
+pid_t hold_waitpid(int *status, int options);
 
 /*
  * rename.c: an overlay mounted without privilege refuses, with EXDEV, to rename a folder that its
@@ -79,8 +107,20 @@ void rename_handle(const struct notification *notification, int from_dir, uint64
 /* copy_up.c: copying a folder of an overlay's lower layer to the upper one, so that it can be
  * renamed. */
 
-/* As the unused sixth argument of renameat2(), it keeps the call from being reported to init. */
-#define RENAME_UNFILTERED 0x72626c64U
+/* As the unused sixth argument of renameat2() or linkat(), it keeps init from hearing of the call.
+ */
+#define CALL_UNFILTERED 0x72626c64U
+
+int rename_unfiltered(int from, const char *source, int to, const char *target, unsigned int flags);
+
+#define COPY_UP_NAME_MAX 32
+
+/* If `dir` is a writable folder of an overlay: chooses a spare name, and waits for our turn. */
+MUST_CHECK bool copy_up_begin(int dir, char temp_name[static COPY_UP_NAME_MAX]);
+void copy_up_end(void);
+
+/* Whether a file is known to be in the upper layer. */
+bool copy_up_is_done(int dir, const char *path);
 
 /* Notes the time: a folder made after this is in the upper layer alone. */
 void copy_up_init(void);
@@ -90,9 +130,9 @@ bool copy_up_may_be_needed(int dir, const char *path);
 
 /*
  * Copies up a folder and those in it, and returns whether it replaced any. Names, contents, modes
- * and times are the same afterwards, even if it fails half-way. One thread runs it at a time.
+ * and times are the same afterwards, even if it fails half-way. No other process sees it half done.
  */
-bool copy_up_tree(int dir, const char *name);
+bool copy_up_tree(int dir, const char *name, pid_t caller);
 
 /* Before init exits: waits for the current folder to be finished, and cancels the rest. */
 void copy_up_stop(void);

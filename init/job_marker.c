@@ -15,6 +15,11 @@
 #define PASSES_MAX 32
 #define MARK (guest_is_running() ? RLIMIT_RSS : RLIMIT_LOCKS)
 
+int job_marker_resource(void)
+{
+	return MARK;
+}
+
 /* Each job gets a different value below init's own limit, which the main job keeps. */
 static bool limit_of(uint32_t job, rlim_t *job_limit)
 {
@@ -62,7 +67,9 @@ int job_marker_set(uint32_t job)
 	const struct sock_fprog filter = { ARRAY_LEN(keep_limit), (void *)keep_limit };
 	rlim_t job_limit;
 
-	if (job != INIT_MAIN_JOB && limit_of(job, &job_limit) &&
+	if (job == INIT_MAIN_JOB)
+		return 0;
+	if (limit_of(job, &job_limit) &&
 	    setrlimit(MARK, &(struct rlimit){ job_limit, job_limit }) < 0)
 		return -1;
 	return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);

@@ -70,7 +70,7 @@ static void reap(void)
 	guest_terminal_pass_hang_ups();
 	while (job_of(-1, &id))
 		report_end(id, 0);
-	while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
+	while ((pid = hold_waitpid(&status, WNOHANG | WUNTRACED | __WALL)) > 0) {
 		if (!job_of(pid, &id))
 			continue;
 		if (WIFSTOPPED(status)) {
@@ -328,7 +328,8 @@ static int confine(const struct buf *settings, int32_t *landlock, struct error *
 	const struct intercept_request calls = { is_set(settings, SETTING_OWNERSHIP),
 						 is_set(settings, SETTING_RENAMES),
 						 is_set(settings, SETTING_NO_SETUID),
-						 is_set(settings, SETTING_NO_CAPABILITIES) };
+						 is_set(settings, SETTING_NO_CAPABILITIES),
+						 is_set(settings, SETTING_NO_FOLDERS) };
 	return landlock_restrict(&paths, landlock, err) ?:
 							  intercept_install(&calls, &listener, err);
 }

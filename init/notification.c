@@ -1,11 +1,14 @@
 #include "init/intercept.h"
 
 #include <fcntl.h>
+#include <libgen.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/uio.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
 
 #define SHORT_PATH 256
@@ -64,6 +67,26 @@ int notification_path(const struct notification *notification, int dir, uint64_t
 	else
 		return -ENOENT;
 	return 0;
+}
+
+int notification_open_parent(const char *path)
+{
+	AUTO_FREE char *copy = xstrdup(path);
+
+	return open(dirname(copy), O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+bool notification_start_thread(void *(*work)(void *task), const void *task, size_t size)
+{
+	void *copy = memcpy(xmalloc(size), task, size);
+	pthread_t thread;
+
+	if (pthread_create(&thread, NULL, work, copy) != 0) {
+		free(copy);
+		return false;
+	}
+	pthread_detach(thread);
+	return true;
 }
 
 void notification_replace_fd(const struct notification *notification, int theirs, int fd,

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <libgen.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -22,14 +21,6 @@ struct task {
 	char from[NOTIFICATION_PATH_MAX], to[NOTIFICATION_PATH_MAX];
 	bool exchange;
 };
-
-/* The folder that holds the last name in `path`. */
-static int open_parent(const char *path)
-{
-	AUTO_FREE char *copy = xstrdup(path);
-
-	return open(dirname(copy), O_PATH | O_DIRECTORY | O_CLOEXEC);
-}
 
 static bool read_link(int dir, const char *name, char out[static PATH_MAX])
 {
@@ -89,7 +80,8 @@ static void copy_up(const struct notification *notification, int parent, char *p
 {
 	const char *name = basename(path);
 
-	if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && copy_up_tree(parent, name))
+	if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 &&
+	    copy_up_tree(parent, name, (pid_t)notification->notice.pid))
 		refresh_descriptors(notification, parent, name);
 }
 
@@ -100,8 +92,8 @@ static void *copy_up_and_continue(void *arg)
 	struct stat a, b;
 
 	if (privileges_act_as((pid_t)task->notification.notice.pid) == 0) {
-		from = open_parent(task->from);
-		to = open_parent(task->to);
+		from = notification_open_parent(task->from);
+		to = notification_open_parent(task->to);
 	}
 	/* From one mount to another, the answer is EXDEV whatever is done here. */
 	if (from >= 0 && to >= 0 && fstat(from, &a) == 0 && fstat(to, &b) == 0 &&
@@ -112,20 +104,6 @@ static void *copy_up_and_continue(void *arg)
 	}
 	notification_continue(&task->notification);
 	return NULL;
-}
-
-static bool start_thread(const struct task *wanted)
-{
-	struct task *task = xmalloc(sizeof(*task));
-	pthread_t thread;
-
-	*task = *wanted;
-	if (pthread_create(&thread, NULL, copy_up_and_continue, task) != 0) {
-		free(task);
-		return false;
-	}
-	pthread_detach(thread);
-	return true;
 }
 
 void rename_handle(const struct notification *notification, int from_dir, uint64_t from, int to_dir,
@@ -139,6 +117,6 @@ void rename_handle(const struct notification *notification, int from_dir, uint64
 	needed = notification_path(notification, from_dir, from, task.from) == 0 &&
 		 (task.exchange || copy_up_may_be_needed(AT_FDCWD, task.from)) &&
 		 notification_path(notification, to_dir, to, task.to) == 0;
-	if (!needed || !start_thread(&task))
+	if (!needed || !notification_start_thread(copy_up_and_continue, &task, sizeof(task)))
 		notification_continue(notification);
 }

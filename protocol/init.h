@@ -36,10 +36,11 @@ enum {
 enum init_tag {
 	SETTING_WRITABLE = 'w',	     /* a path */
 	SETTING_PERMIT_MOUNTS = 'm', /* no text */
-	SETTING_OWNERSHIP = 'O',     /* no text; these four fill in a struct intercept_request */
+	SETTING_OWNERSHIP = 'O',     /* no text; these five fill in a struct intercept_request */
 	SETTING_RENAMES = 'R',
 	SETTING_NO_SETUID = 'S',
 	SETTING_NO_CAPABILITIES = 'C',
+	SETTING_NO_FOLDERS = 'F',
 	SETTING_MANY_USERS = 'U', /* no text */
 	SETTING_DIRECTORY = 'D',  /* the working directory, which gVisor does not inherit */
 	JOB_ARGUMENT = 'a',

@@ -46,7 +46,7 @@ allow getpid getppid gettid getpgid getpgrp getsid setpgid setsid pidfd_open
 allow prctl seccomp                                             # a program may only tighten itself
 allow landlock_create_ruleset landlock_add_rule landlock_restrict_self
 allow getrlimit setrlimit getrusage times getpriority
-allow prlimit64 if arg0 == 0                                    # or it could starve init
+allow prlimit64                                                 # init itself refuses it for init
 allow sched_yield sched_getaffinity sched_getparam getcpu
 allow sched_getscheduler sched_get_priority_max sched_get_priority_min
 
@@ -74,6 +74,10 @@ allow uname sysinfo getrandom
 # Sockets, of the kinds that the network namespace confines. That leaves out vsock, which reaches
 # the hypervisor, packet sockets, and the rare protocols that would load a kernel module.
 deny EAFNOSUPPORT socket socketpair
+deny EPROTONOSUPPORT socket if arg0 == AF_INET, AF_INET6 and arg1 & 0xf == SOCK_STREAM and arg2 == 132, 262    # SCTP, MPTCP
+deny EPERM socket if arg0 == AF_INET, AF_INET6 and arg1 & 0xf == SOCK_RAW
+deny EPERM socket if arg0 == AF_PACKET
+deny EOPNOTSUPP socketpair if arg0 == AF_INET, AF_INET6
 allow socket socketpair if arg0 == AF_UNIX
 allow socket if arg0 == AF_INET, AF_INET6 and arg1 & 0xf == SOCK_STREAM, SOCK_DGRAM and arg2 == 0, IPPROTO_TCP, IPPROTO_UDP
 allow socket if arg0 == AF_NETLINK and arg2 == NETLINK_ROUTE    # getaddrinfo lists interfaces
@@ -84,7 +88,8 @@ allow sendto sendmsg sendmmsg recvfrom recvmsg recvmmsg
 deny EPERM mount umount2 pivot_root chroot sethostname setdomainname
 deny EPERM ptrace process_vm_readv process_vm_writev
 deny EPERM bpf perf_event_open userfaultfd open_by_handle_at syslog
-deny EPERM settimeofday clock_settime reboot
+deny EPERM settimeofday clock_settime reboot acct swapon swapoff vhangup iopl ioperm
+deny EPERM init_module finit_module delete_module kexec_load kexec_file_load
 
 # Named, so that nobody takes them for an oversight
 deny ENOSYS io_uring_setup io_uring_enter io_uring_register     # its requests bypass this filter

@@ -98,6 +98,15 @@ static void stop_traced(struct sweep *s, pid_t pid, pid_t tid, const char *statu
 	s->moving++;
 }
 
+/* Init holds the others for a moment while it moves files, and would then let them run. */
+static bool is_traced_by(pid_t init, const char *status)
+{
+	AUTO_FREE char *tracer =
+		process_tree_read(init, (pid_t)procfs_number(status, "TracerPid:"), "stat");
+
+	return tracer != NULL;
+}
+
 static void stop_task(struct sweep *s, pid_t pid, pid_t tid)
 {
 	AUTO_FREE char *status = NULL;
@@ -117,6 +126,8 @@ static void stop_task(struct sweep *s, pid_t pid, pid_t tid)
 		return;
 	if (ours) /* one that sleeps in the kernel, as in vfork(), stops on its way out */
 		s->moving += *state == 'R';
+	else if (is_traced_by(s->init, status))
+		s->moving++;
 	else if (procfs_number(status, "TracerPid:") != 0)
 		stop_traced(s, pid, tid, status, *state);
 	else

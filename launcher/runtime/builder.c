@@ -208,6 +208,8 @@ static int become_init(struct builder *b, struct error *err)
 		init_list_add(&settings, SETTING_OWNERSHIP, "");
 	if (root_needs_rename_help(b->plan->root, permits_mounts))
 		init_list_add(&settings, SETTING_RENAMES, "");
+	if (!root_has_lower_folders(b->plan->root))
+		init_list_add(&settings, SETTING_NO_FOLDERS, "");
 	if (root_must_strip_setuid(b->plan->root))
 		init_list_add(&settings, SETTING_NO_SETUID, "");
 	if (root_writes_as_another(b->plan->root))

@@ -1,5 +1,7 @@
 /* A root filesystem from its plan to its clean-up. build.c does the mounting in between. */
+#include <dirent.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "base/alloc.h"
@@ -10,6 +12,8 @@
 #include "overlay/changes/changes.h"
 #include "overlay/mount/plan.h"
 #include "overlay/trust/trust.h"
+
+#define FLAT_ENTRIES_MAX 256
 
 static size_t build_result_size(const struct root *root)
 {
@@ -152,12 +156,40 @@ bool root_needs_rename_help(const struct root *root, bool permits_mounts)
 		return true; /* without the listener, no package could install a setuid program */
 	if (wanted == RENAME_FOLDERS_NO || (wanted == RENAME_FOLDERS_AUTO && permits_mounts))
 		return false;
+	if (wanted == RENAME_FOLDERS_YES)
+		return true;
 	FOR_EACH_MOUNT(m, root)
 		if (mount_is_layered(m) && mount_method(root, m) == METHOD_OVERLAY)
 			return true;
 	/* The same listener serves chmod(), and hears of a faked change of user. */
 	return root_writes_as_another(root) ||
 	       (root->request.account->uid == 0 && !root_has_many_users(root));
+}
+
+/* Some filesystems do not count a folder's subfolders among its links, so two proves nothing. */
+static bool may_hold_folders(const struct mount *m)
+{
+	DIR *list = m->st.st_nlink > 2 ? NULL : opendir(m->inside);
+	const struct dirent *entry = NULL;
+	size_t count = 0;
+
+	if (!list)
+		return true;
+	while ((entry = readdir(list)) && ++count < FLAT_ENTRIES_MAX &&
+	       ((entry->d_type != DT_DIR && entry->d_type != DT_UNKNOWN) ||
+		strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0))
+		continue;
+	closedir(list);
+	return entry != NULL;
+}
+
+bool root_has_lower_folders(const struct root *root)
+{
+	FOR_EACH_MOUNT(m, root)
+		if (mount_is_layered(m) && mount_method(root, m) == METHOD_OVERLAY &&
+		    may_hold_folders(m))
+			return true;
+	return false;
 }
 
 bool root_writes_as_another(const struct root *root)

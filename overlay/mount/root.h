@@ -69,6 +69,10 @@ const json_t *root_image_env(const struct root *root);
 /* After root_build(): whether init needs a seccomp listener to emulate renames of folders. */
 bool root_needs_rename_help(const struct root *root, bool permits_mounts);
 
+/* After root_enter(): false if no writable overlay has a folder that a rename would have to copy.
+ */
+bool root_has_lower_folders(const struct root *root);
+
 /* Whether files that the agent makes on the host belong to someone else there, such as root. */
 bool root_writes_as_another(const struct root *root);
 

@@ -128,3 +128,39 @@ def test_the_nested_profile_keeps_the_listener_free_unless_asked(user, lab, tree
     rename = 'unshare -Urm python3 -Sc \'import os; os.rename("old", os.getcwd() + "/new")\''
     r = user.run(*flags, "--set", "files.rename_folders=yes", sh=f"{rename}; ls; {listener}")
     assert r.stdout == "new\n" and "busy" in r.stderr
+
+
+WATCH = """
+import os
+seen = {len(os.listdir("old"))}
+print(flush=True)
+try:
+    while sum(range(9999)): seen.add(len(os.listdir("old")))
+except FileNotFoundError: print(seen)
+"""
+
+
+def test_nobody_sees_a_folder_half_moved(user):
+    for n in range(300):
+        user.write(f"old/{n}", "")
+    user.write("watch.py", WATCH)
+    code = """
+        import os, subprocess
+        watcher = subprocess.Popen(["python3", "watch.py"], stdout=subprocess.PIPE, text=True)
+        watcher.stdout.readline()
+        os.rename("old", "new")
+        print(watcher.stdout.read().strip(), os.waitpid(watcher.pid, os.WUNTRACED)[1])
+    """
+    assert user.run(*OVERLAY, py=code, status=0).stdout == "{300} 0\n"
+
+
+def test_no_signal_fails_a_rename_where_no_folder_needs_help(user):
+    user.write("0", "")
+    code = """
+        import os, signal
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        signal.setitimer(signal.ITIMER_REAL, 0.0002, 0.0002)
+        for n in range(3000): os.rename(str(n), str(n + 1))
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    """
+    user.run(*OVERLAY, py=code, status=0)

@@ -15,7 +15,7 @@ REFUSED_BY_ALL = {
     "add_key": "ENOSYS",
     "vsock": "EAFNOSUPPORT",
     "vsock-high": "EAFNOSUPPORT",
-    "packet": "EAFNOSUPPORT",
+    "packet": "EPERM",
     "packet-by-type": "EAFNOSUPPORT",
     "sctp": "EAFNOSUPPORT",
     "netfilter": "EAFNOSUPPORT",
@@ -70,6 +70,7 @@ def test_each_refusal_is_the_filters_and_not_the_kernels(user, lab, probe):
     outside = table(user.host(lab.compile(PROBE), status=0))
     same = [name for name, errno in REFUSED["strict"].items() if control[name] == errno]
     assert [name for name in same if outside[name] != control[name]] == []
+    same = [name for name in same if name != "packet"]  # every kernel refuses it to a user
     if same:
         pytest.skip(f"this kernel itself refuses {same}; all others were checked")
 
