@@ -1,6 +1,7 @@
 """agentrun exec."""
 
 import os
+import re
 import signal
 import subprocess
 import time
@@ -57,7 +58,9 @@ def test_a_job_is_confined_as_the_agent_is(user):
     log = box.directory / "output.log"
     wait_until(lambda: log.read_text().endswith("done\n"))
     assert "Seccomp:\t2" in log.read_text()
-    assert box.exec(sh=own).stdout + "done\n" == log.read_text()
+    # A job has one more filter, which keeps its mark.
+    marked = re.sub(r"(?<=Seccomp_filters:\t)\d+", lambda n: str(int(n[0]) + 1), log.read_text())
+    assert box.exec(sh=own).stdout + "done\n" == marked
     assert log.read_text().startswith(box.exec("--user", "nobody", sh=CONFINEMENT).stdout or "?")
 
 
