@@ -23,18 +23,25 @@ static void on_timer(int fd, short what, void *s)
 		supervisor_arm(timer, (uint64_t)rest_ms);
 }
 
-/* The first step comes before the agent starts, and is all that a small workspace needs. */
-static int ready(struct supervisor *s, struct error *err)
+/* The first step comes while init starts, and is all that a small workspace needs. */
+static void begin(struct supervisor *s)
 {
 	const struct launch_plan *plan = supervisor_plan(s);
 	const char *source = plan->policy->files.workspace.source;
 
-	if (!source || *source != '/' || plan->options->remove ||
-	    !(survey = survey_start(plan->run.path)))
-		return 0;
-	timer = supervisor_watch(s, -1, 0, on_timer, s);
-	on_timer(-1, 0, s);
-	return 0;
+	if (source && *source == '/' && !plan->options->remove &&
+	    (survey = survey_start(plan->run.path)) && survey_step(survey) < 0)
+		stop(s);
 }
 
-const struct supervisor_part survey_part = { .ready = ready, .stop = stop };
+static void on_notice(struct supervisor *s, enum notice notice)
+{
+	if (notice == NOTICE_MOUNTED)
+		begin(s);
+	if (notice == NOTICE_STARTED && survey) {
+		timer = supervisor_watch(s, -1, 0, on_timer, s);
+		supervisor_arm(timer, 0);
+	}
+}
+
+const struct supervisor_part survey_part = { .notice = on_notice, .stop = stop };

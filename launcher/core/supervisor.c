@@ -332,7 +332,14 @@ static int create_sandbox(struct supervisor *s, struct error *err)
 	return s->run.runtime->create(s, err);
 }
 
-const struct supervisor_part sandbox_part = { .start = create_sandbox };
+/* We are idle while the agent loads, and would not be when it ends. */
+static void tidy_early(struct supervisor *s, enum notice notice)
+{
+	if (notice == NOTICE_STARTED)
+		root_drop_markers(s->run.plan->root);
+}
+
+const struct supervisor_part sandbox_part = { .start = create_sandbox, .notice = tidy_early };
 
 struct event *supervisor_watch(struct supervisor *s, int fd, short what, event_callback_fn callback,
 			       void *arg)

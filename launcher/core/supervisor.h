@@ -24,8 +24,9 @@ enum phase {
 
 /* What every part is told, in the order in which it usually happens. */
 enum notice {
-	NOTICE_FORKED, /* in a fork that will handle the agent's files: wipe any secret */
-	NOTICE_BUILT,  /* the sandbox is ready; a part can still hold the start with AWAIT_START */
+	NOTICE_FORKED,	/* in a fork that will handle the agent's files: wipe any secret */
+	NOTICE_MOUNTED, /* the root is built, and init has yet to start */
+	NOTICE_BUILT,	/* the sandbox is ready; a part can still hold the start with AWAIT_START */
 	NOTICE_TERMINAL, /* the last chance to print before the terminal is the agent's */
 	NOTICE_STARTING, /* `start` is queued, and events queued now are written with it */
 	NOTICE_STARTED,

@@ -131,6 +131,7 @@ static int on_network(struct supervisor *s, struct msg *msg, struct error *err)
 static int on_built(struct supervisor *s, struct msg *msg, struct error *err)
 {
 	check_namespaces(supervisor_plan(s), &sandbox);
+	supervisor_notify(s, NOTICE_MOUNTED);
 	return 0;
 }
 

@@ -130,6 +130,16 @@ int layer_open_base(const struct layer *layer)
 	return kernel_open(AT_FDCWD, layer->source, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
 }
 
+void layer_drop_marker(int dir, const char *name)
+{
+	AUTO_FREE char *path = xasprintf("%s.work/work", name);
+	AUTO_CLOSE int work =
+		fchmodat(dir, path, 0700, 0) < 0 ? -1 : openat(dir, path, O_PATH | O_CLOEXEC);
+
+	if (work >= 0)
+		(void)!tree_remove(work, "incompat", NULL);
+}
+
 int layer_tidy(int dir, const char *name, bool keep, struct error *err)
 {
 	AUTO_FREE char *work = xasprintf("%s.work", name);

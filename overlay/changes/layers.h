@@ -57,5 +57,8 @@ MUST_CHECK int layer_open_base(const struct layer *layer);
 /* Like layer_open(), but borrowed until the call for another layer. There may be thousands. */
 int layer_top(const struct layers *layers, const struct layer *layer);
 
+/* A volatile overlay marks its work folder against a second mount, which ours never get. */
+void layer_drop_marker(int dir, const char *name);
+
 /* Once the run is over: removes the overlay's work folder, and the layer too unless `keep`. */
 MUST_CHECK int layer_tidy(int dir, const char *name, bool keep, struct error *err);

@@ -229,6 +229,13 @@ static int clean_up_mount(const struct root *root, const struct mount *m, struct
 	return layer_tidy(root->layers, LAYER_NAME(m, ""), keep && root->result->built, err);
 }
 
+void root_drop_markers(const struct root *root)
+{
+	FOR_EACH_MOUNT(m, root)
+		if (mount_is_layered(m) && !root_has_many_users(root))
+			layer_drop_marker(root->layers, LAYER_NAME(m, ""));
+}
+
 void root_drop_work(const struct root *root)
 {
 	if (root_has_many_users(root))

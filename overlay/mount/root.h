@@ -104,6 +104,9 @@ struct root_changes {
 	size_t stale; /* of those, how many the host changed too while the run was at work */
 };
 
+/* The part of root_finish() that needs only the root built: see layer_drop_marker(). */
+void root_drop_markers(const struct root *root);
+
 /* The part of root_finish() that needs only the sandbox's processes gone, not yet its mounts. */
 void root_drop_work(const struct root *root);
 
