@@ -88,13 +88,16 @@ demo:
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent all
 	@python3 demo/demo.py $(BUILD)/bin/agentrun
 
+$(BUILD)/tests/floor: $(OBJ)/tests/bench/floor.o $(call archives,netns base)
+	$(call link,$(SANITIZERS) -pthread $(call embedded,$(LAUNCHER_PACKAGES)))
+
 bench:
 	@scripts/install-packages build bench
 	@scripts/debian-root
 	@$(UNPACK_REGISTRY)
 	@$(UNPACK_GVISOR)
 	@scripts/npm-tree srt >/dev/null
-	@$(MAKE) $(SUBMAKE_FLAGS) --silent all
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent all $(BUILD)/tests/floor
 	@python=$$(scripts/venv test)/bin/python && AGENTRUN_BUILD=$(BUILD) \
 		"$$python" tests/lab "$$python" tests/bench --json $(BUILD)/bench.json $(BENCH)
 

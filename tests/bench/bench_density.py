@@ -10,6 +10,7 @@ from subprocess import PIPE
 
 from .harness import Figure
 
+MEMORY_TARGET = 2
 # Slab counts whole: a cached inode of a live mount is not free to go.
 COUNTED = "AnonPages Shmem Slab PageTables VmallocUsed Percpu".split()
 SERVICE = "[service api]\nhost = origin.test\nallow = GET /**\n[network]\nca = {ca}\n"
@@ -37,9 +38,9 @@ def switches(pids):
     return sum(int(n) for text in texts for n in re.findall(r"ctxt_switches:\s+(\d+)", text))
 
 
-def idle_crowd(bench, sandbox, request):
+def idle_crowd(bench, sandbox, request, count=1000):
     """MiB for each, and wake-ups of all in a minute."""
-    count, quiet = bench.size(1000, quick=2), bench.size(10, quick=0.1)
+    count, quiet = bench.size(count, quick=2), bench.size(10, quick=0.1)
     time.sleep(quiet)  # the kernel is slow to free the namespaces of an earlier crowd
     before = memory_mib()
     agent = ["sh", "-ec", f"{request}; echo ready; read -r line || true"]
@@ -62,7 +63,7 @@ def measure(bench):
     policy = bench.user.policy(SERVICE.format(ca=bench.lab.ca.file))
     peer_memory, peer_wakes = idle_crowd(bench, bench.bwrap(), "true")
     for name, flags, scheme, bound in (
-        ("", ["--allow", "origin.test"], "http", 3),
+        ("", ["--allow", "origin.test"], "http", MEMORY_TARGET),
         (", with a service", ["-p", policy], "https", 6),
     ):
         sandbox = [bench.lab.agentrun, "-q", *flags, "--"]

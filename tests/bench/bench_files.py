@@ -5,18 +5,21 @@ import json
 from .harness import Figure
 
 WARM_UP = 2
+FIRST_STATUS_TARGET = 1.5
 EDITS = "for i in $(seq 20); do echo more >> 0/$i; done"
 GIT = "git -c user.name=me -c user.email=me@lab.test -c gc.auto=0"
 # Timed where it runs, so that the launch is left out. Each build starts clean.
 STOPWATCH = """
-import json, subprocess, time
+import json, subprocess, sys, time
 def ms(*argv):
     start = time.perf_counter()
     subprocess.run(argv, check=True, stdout=subprocess.DEVNULL)
     return 1000 * (time.perf_counter() - start)
 times = [ms("git", "status") for _ in range(5)]
-build = ms("make", "-s")
-ms("make", "-s", "clean")
+build = None
+if sys.argv[1:] != ["status"]:
+    build = ms("make", "-s")
+    ms("make", "-s", "clean")
 print(json.dumps([times[0], sorted(times[1:])[2], build]))
 """
 MAKEFILE = """\
@@ -74,7 +77,7 @@ def snapshots(bench):
     )
 
 
-def work(bench):
+def make_repository(bench):
     user = bench.user
     fill(bench, "files", bench.size(10_000, quick=100))
     user.write("Makefile", MAKEFILE)
@@ -83,6 +86,11 @@ def work(bench):
     # Git rereads each file that is no older than its index.
     script = f"git init -q; git add .; {GIT} commit -qm all; sleep 1.1; git status"
     user.host(sh=script, status=0, timeout=600)
+
+
+def work(bench):
+    user = bench.user
+    make_repository(bench)
     overlay, copy, outside = bench.alternate(
         bench.size(11, quick=1),
         lambda: json.loads(user.run(py=STOPWATCH, status=0).stdout),
@@ -94,7 +102,8 @@ def work(bench):
     for mode, inside in ("overlay", overlay), ("copy", copy):
         for i, name in enumerate(("a run's first git status", "git status", "C build")):
             ours, theirs = ([row[i] for row in rows] for rows in (inside, outside))
-            yield Figure(f"{name}, {mode}", "ms", ours, "outside", theirs, ("<=", 1.15))
+            target = ("<=", 1.15 if i else FIRST_STATUS_TARGET)
+            yield Figure(f"{name}, {mode}", "ms", ours, "outside", theirs, target)
 
 
 def measure(bench):

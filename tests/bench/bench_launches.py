@@ -6,6 +6,7 @@ from functools import partial
 from .harness import Figure
 
 AT_ONCE = 16
+TARGET = 0.7
 
 
 def rate(bench, command, state=None):
@@ -30,7 +31,7 @@ def measure(bench):
     ours, theirs = bench.alternate(
         bench.size(5, quick=1), filling, partial(rate, bench, [*bench.bwrap(), "/bin/true"])
     )
-    yield Figure("launches, 16 at once", "/s", ours, "bwrap", theirs, (">=", 0.65))
+    yield Figure("launches, 16 at once", "/s", ours, "bwrap", theirs, (">=", TARGET))
 
     empty = (bench.user.tmp / f"state-{n}" for n in range(3))
     full, fresh = bench.alternate(bench.size(3, quick=1), filling, lambda: filling(next(empty)))

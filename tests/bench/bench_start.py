@@ -3,6 +3,7 @@
 from .harness import Figure
 
 WARM_UP = 5
+TARGET = 1.25
 SERVICE = "[service api]\nhost = api.test\nallow = GET /**\nsecret = env:TOKEN\n"
 
 
@@ -10,8 +11,8 @@ def measure(bench):
     bench.user.write("README", "a workspace\n")
     bench.user.env["TOKEN"] = "made-up-token"
     for name, flags, bound in (
-        ("start to exit", ["--allow", "origin.test"], 1.5),
-        ("start to exit, with a service", ["-p", bench.user.policy(SERVICE)], 2.5),
+        ("start to exit", ["--allow", "origin.test"], TARGET),
+        ("start to exit, with a service", ["-p", bench.user.policy(SERVICE)], 1.6),
     ):
         ours, theirs = bench.time_commands(
             WARM_UP + bench.size(300, quick=2),

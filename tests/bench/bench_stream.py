@@ -22,4 +22,4 @@ def measure(bench):
             partial(rate, sandbox, direction, "stream.test"),
             partial(rate, [], direction, "127.0.0.1"),
         )
-        yield Figure(f"TCP {direction}", "Gbit/s", ours, "loopback", direct, (">=", 0.6))
+        yield Figure(f"TCP {direction}", "Gbit/s", ours, "loopback", direct, (">=", 0.8))

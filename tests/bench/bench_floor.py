@@ -1,0 +1,51 @@
+"""The least that the design can cost: its kernel work alone, beside the same peers."""
+
+import json
+import shutil
+from functools import partial
+
+from . import bench_files, bench_launches, bench_start
+from .harness import Figure
+
+OVERLAY = """
+    mkdir "$0" "$0/upper" "$0/work"
+    layers="lowerdir=$PWD,upperdir=$0/upper,workdir=$0/work"
+    mount -t overlay -o "$layers,userxattr,volatile" overlay "$PWD"
+    cd "$PWD" && exec "$@"
+"""
+
+
+def launches(bench):
+    program = shutil.copy(bench.lab.build / "tests/floor", bench.lab.dir)
+    runs = bench.user.write(bench.user.tmp / "runs/README", "").parent
+    floor = [program, bench.lab.prefix / "share/agentrun", runs, "/bin/true"]
+    bwrap = [*bench.bwrap(), "/bin/true"]
+    ours, theirs = bench.time_commands(bench.size(300, quick=2), floor, bwrap)
+    yield Figure("floor: start to exit", "ms", ours, "bwrap", theirs, ("<=", bench_start.TARGET))
+    ours, theirs = bench.alternate(
+        bench.size(3, quick=1), *(partial(bench_launches.rate, bench, c) for c in (floor, bwrap))
+    )
+    target = (">=", bench_launches.TARGET)
+    yield Figure("floor: launches, 16 at once", "/s", ours, "bwrap", theirs, target)
+
+
+def first_status(bench):
+    bench_files.make_repository(bench)
+    layers = (bench.user.tmp / f"layers{n}" for n in range(100))
+
+    def timed(*prefix):
+        done = bench.user.host(*prefix, "python3", "-c", bench_files.STOPWATCH, "status", status=0)
+        return json.loads(done.stdout)[0]
+
+    ours, theirs = bench.alternate(
+        bench.size(11, quick=1),
+        lambda: timed("unshare", "-Urm", "sh", "-ec", OVERLAY, next(layers)),
+        timed,
+    )
+    target = ("<=", bench_files.FIRST_STATUS_TARGET)
+    yield Figure("floor: the first git status on an overlay", "ms", ours, "outside", theirs, target)
+
+
+def measure(bench):
+    yield from launches(bench)
+    yield from first_status(bench)
