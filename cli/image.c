@@ -266,6 +266,7 @@ static const struct command_option options[] = {
 	  .only = "pull" },
 	{ "ref", "TAG", "choose one of several images in SOURCE", .text = &ref, .only = "import" },
 	{ .include = image_build_options, .only = "build" },
+	{ .include = image_commit_options, .only = "commit" },
 	{ .include = store_options },
 	{ 0 },
 };

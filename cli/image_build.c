@@ -25,7 +25,7 @@
 static struct build_request request;
 static struct build_sandboxes sandboxes;
 static struct strv tags;
-static json_t *args, *labels, *secrets;
+static json_t *args, *labels, *secrets, *config_changes;
 static bool default_policy = true, guard_pulls;
 static const char *account_file;
 static struct strv pulls;
@@ -300,6 +300,25 @@ int image_build_command(struct invocation *call, struct error *err)
 	return r;
 }
 
+static int read_config(const struct command_option *option, const char *file, struct error *err)
+{
+	json_error_t why;
+	json_t *given = json_load_file(file, 0, &why);
+
+	json_decref(config_changes);
+	config_changes = given;
+	if (!json_is_object(given))
+		return fail(err, EINVAL, "--config %s: %s", file,
+			    given ? "it is not an object" : why.text);
+	return 0;
+}
+
+const struct command_option image_commit_options[] = {
+	{ "config", "FILE", "JSON whose members replace those of the OCI configuration",
+	  .set = read_config },
+	{ 0 },
+};
+
 static int commit(const struct run *run, const char *state, const char *given, struct error *err)
 {
 	AUTO_CLOSE int files = kernel_open(run->fd, "files", O_PATH | O_DIRECTORY, 0);
@@ -312,7 +331,7 @@ static int commit(const struct run *run, const char *state, const char *given, s
 	if (files < 0)
 		return fail(err, ENOENT, "it has no files");
 	r = run_layer_open(&layer, files, run_status(run) == RUN_LIVE, err);
-	r = r ?: run_layer_commit(&image, state, NULL, &layer, &left_out, err);
+	r = r ?: run_layer_commit(&image, state, NULL, &layer, config_changes, &left_out, err);
 	/* A run that ends removes its layer, perhaps while that was being read. */
 	if (r == 0 && layer.live && !run_layer_is_whole(&layer, run_status(run) == RUN_LIVE))
 		return fail(err, ESHUTDOWN, "it ended meanwhile, and its root is gone");

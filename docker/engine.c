@@ -1,6 +1,5 @@
 #include "docker/engine.h"
 
-#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sodium.h>
@@ -75,21 +74,31 @@ struct waiter {
 	bool woken;
 };
 
-int engine_wait(struct waiters *waiters, int client, int timeout_ms)
+int engine_poll(struct waiters *waiters, struct pollfd *fds, size_t n, int timeout_ms)
 {
 	struct waiter self = { .fd = eventfd(0, EFD_CLOEXEC) };
-	struct pollfd fds[] = { { self.fd, POLLIN, 0 }, { client, 0, 0 } };
+	struct pollfd all[ENGINE_POLL_MAX + 1] = { { self.fd, POLLIN, 0 } };
+	int ready;
 
-	/* With no descriptor to spare, the caller looks again after a moment. */
+	for (size_t i = 0; i < n; i++)
+		all[i + 1] = (struct pollfd){ fds[i].fd, fds[i].events, 0 };
 	LIST_INSERT_HEAD(waiters, &self, link);
-	(void)UNLOCKED(poll(fds, ARRAY_LEN(fds), self.fd < 0 ? 10 : timeout_ms));
+	/* With no descriptor to spare, the caller looks again after a moment. */
+	ready = UNLOCKED(poll(all, n + 1, self.fd < 0 ? 10 : timeout_ms));
 	if (!self.woken)
 		LIST_REMOVE(&self, link);
 	if (self.fd >= 0)
 		close(self.fd);
-	if (fds[1].revents)
-		return -EPIPE;
-	return self.woken || self.fd < 0 ? 0 : -ETIMEDOUT;
+	memcpy(fds, all + 1, n * sizeof(*fds));
+	return ready || self.woken || self.fd < 0 ? 0 : -ETIMEDOUT;
+}
+
+int engine_wait(struct waiters *waiters, int client, int timeout_ms)
+{
+	struct pollfd gone = { client, 0, 0 };
+	const int r = engine_poll(waiters, &gone, 1, timeout_ms);
+
+	return gone.revents ? -EPIPE : r;
 }
 
 void engine_wake(struct waiters *waiters)

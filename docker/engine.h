@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <poll.h>
 #include <stdbool.h>
 #include <sys/queue.h>
 
@@ -54,6 +55,11 @@ LIST_HEAD(waiters, waiter);
  * when the peer of the socket `client`, unless that is -1, has gone.
  */
 int engine_wait(struct waiters *waiters, int client, int timeout_ms);
+
+/* The same for any descriptors. It returns 0 too when one of them is ready. */
+#define ENGINE_POLL_MAX 7
+int engine_poll(struct waiters *waiters, struct pollfd *fds, size_t n, int timeout_ms);
+
 void engine_wake(struct waiters *waiters);
 
 /* Waits for agentrun with these arguments, which end with NULL. `output` may be NULL. */

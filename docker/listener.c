@@ -9,6 +9,8 @@
 #include <sys/un.h>
 
 #include "base/alloc.h"
+#include "base/procfs.h"
+#include "base/text.h"
 #include "base/tree.h"
 #include "docker/engine.h"
 #include "docker/resource.h"
@@ -92,19 +94,28 @@ int listener_open(struct error *err)
 	return take_fd(&fd);
 }
 
-/* A sandbox has our uid too, so the peer must also share our user namespace. */
+/* In how many pid namespaces the process is; 0 if that cannot be told. */
+static size_t depth_of(pid_t pid)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/status", (int)pid);
+	AUTO_FREE char *status = procfs_read(AT_FDCWD, path);
+	size_t n = 0;
+
+	for (const char *at = procfs_find(status, "NSpid:"); at && *at && *at != '\n'; at++)
+		n += ascii_is_digit(at[0]) && !ascii_is_digit(at[1]);
+	return n;
+}
+
+/* A sandbox has our uid too, but a pid namespace below ours. */
 static bool is_caller(int fd)
 {
+	static size_t own_depth;
 	struct ucred peer;
 	socklen_t len = sizeof(peer);
-	struct stat ours, theirs;
-	char path[64];
 
-	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) < 0 || peer.uid != geteuid())
-		return false;
-	(void)snprintf(path, sizeof(path), "/proc/%d/ns/user", (int)peer.pid);
-	return stat("/proc/self/ns/user", &ours) == 0 && stat(path, &theirs) == 0 &&
-	       ours.st_ino == theirs.st_ino;
+	own_depth = own_depth ?: depth_of(getpid());
+	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) == 0 && peer.uid == geteuid() &&
+	       own_depth > 0 && depth_of(peer.pid) == own_depth;
 }
 
 static void serve(void *fd)

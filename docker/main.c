@@ -16,7 +16,7 @@
 #include "base/path.h"
 #include "base/subprocess.h"
 #include "base/text.h"
-#include "docker/engine.h"
+#include "docker/account.h"
 #include "docker/listener.h"
 #include "docker/resource.h"
 #include "protocol/docker.h"
@@ -168,8 +168,13 @@ static int run(const json_t *settings, char **command)
 	status = serve(listener, signals, pid);
 	engine.ending = true;
 	listener_close(&listener);
+	container_remove_all();
 	FOR_RESOURCES_WITH(finish, each)
-	(*each)->finish();
+		(*each)->finish();
+	if (account_conclude(json_object_get(settings, "result"), status, &err) < 0) {
+		say("%s", err.text);
+		return status ?: STATUS_FAILED;
+	}
 	return status;
 }
 

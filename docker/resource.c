@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "docker/engine.h"
+#include "docker/container.h"
 
 #define LINGER_SECONDS 2
 #define LINGER_READS_MAX 4096
@@ -23,7 +23,7 @@ const struct resource *const resources[] = {
 void resources_event(const char *type, const char *action, const char *id, json_t *attributes)
 {
 	FOR_RESOURCES_WITH(event, each)
-	(*each)->event(type, action, id, attributes);
+		(*each)->event(type, action, id, attributes);
 	json_decref(attributes);
 }
 
@@ -68,13 +68,22 @@ static bool matches(const struct api_route *route, struct request *request)
 	return true;
 }
 
+static int follow(const struct api_route *route, struct request *request, struct error *err)
+{
+	AUTO_CONTAINER struct container *c = NULL;
+	const int r = route->streams ? 0 : request_read_json(request, err);
+
+	if (r < 0 || route->handle)
+		return r ?: route->handle(request, err);
+	return container_find(request->name, &c, err) ?: route->on_container(request, c, err);
+}
+
 static int dispatch(struct request *request, struct error *err)
 {
 	FOR_RESOURCES_WITH(routes, each)
-	for (const struct api_route *route = (*each)->routes; route->method; route++)
-		if (matches(route, request))
-			return (route->streams ? 0 : request_read_json(request, err)) ?:
-				       route->handle(request, err);
+		for (const struct api_route *route = (*each)->routes; route->method; route++)
+			if (matches(route, request))
+				return follow(route, request, err);
 	return fail(err, ENOSYS, "agentrun does not serve %s %s", request->method, request->path);
 }
 

@@ -21,6 +21,8 @@ struct api_route {
 	const char *path; /* one "*" may stand for any text, even with slashes */
 	int (*handle)(struct request *request, struct error *err);
 	bool streams; /* the handler reads the body itself */
+	/* In place of `handle`, where "*" names a container. That is held meanwhile. */
+	int (*on_container)(struct request *request, struct container *c, struct error *err);
 };
 
 /* Any member may be empty. They are called in the order of resources.def, and may wait. */

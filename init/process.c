@@ -9,8 +9,8 @@
 
 #include "base/alloc.h"
 #include "base/subprocess.h"
-#include "base/transfer.h"
 #include "init/gvisor.h"
+#include "init/operations.h"
 #include "protocol/init_list.h"
 
 static char *select_one(const struct buf *description, enum init_tag tag)
@@ -109,20 +109,9 @@ static int set_up_streams(const struct process *p)
 /* Runs a built-in operation in place of a command. The exit status is an errno. */
 static _Noreturn void run_operation(const struct process *p)
 {
-	const char *path = p->argv.v[0];
-	struct error err = { "unknown file operation" };
-	int r = -EINVAL;
+	struct error err = { "" };
+	int r = operation_run(p, &err);
 
-	if (strcmp(p->operation, "read") == 0)
-		r = transfer_read(path, STDOUT_FILENO, &err);
-	else if (strcmp(p->operation, "write") == 0)
-		r = transfer_write(STDIN_FILENO, path, &err);
-	else if (strcmp(p->operation, "pack") == 0)
-		r = transfer_pack(STDOUT_FILENO, path, &err);
-	else if (strcmp(p->operation, "unpack") == 0 && p->argv.n == 2)
-		r = transfer_unpack(STDIN_FILENO, path, p->argv.v[1], &err);
-	else if (p->job == INIT_PROBE_JOB)
-		r = probe_run(&p->argv);
 	if (r < 0)
 		(void)!write(STDERR_FILENO, err.text, strlen(err.text));
 	_exit(-r);
@@ -148,9 +137,9 @@ static enum job_stage execute(struct process *p, bool filtered)
 		return JOB_FAILED_SETUP;
 	if (p->directory && chdir(p->directory) < 0)
 		return JOB_FAILED_CHDIR;
+	environ = p->env.v; /* execvp() searches the PATH in it */
 	if (p->operation)
 		run_operation(p);
-	environ = p->env.v; /* execvp() searches the PATH in it */
 	execvp(p->argv.v[0], p->argv.v);
 	return JOB_FAILED_EXEC;
 }

@@ -197,7 +197,8 @@ static int plan_files(struct launch *l, struct error *err)
 					      .permits_mounts = l->plan.profile.permits_mounts,
 					      .secrets = credentials_files(),
 					      .resolver = NETNS_RESOLVER,
-					      .hostname = SANDBOX_HOSTNAME };
+					      .hostname = l->plan.policy->sandbox.hostname ?:
+								  SANDBOX_HOSTNAME };
 	int r = root_plan(&request, &l->plan.root, err);
 
 	/* Root's idmapped mounts need a user namespace, which the machine may forbid. */

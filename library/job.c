@@ -164,15 +164,21 @@ int agentrun_job_fd(const struct agentrun_job *job)
 	return job->connection;
 }
 
-int agentrun_job_signal(struct agentrun_job *job, int signal, struct agentrun_error *error)
+int job_send_signal(struct agentrun_job *job, int signal, bool leader, struct error *err)
 {
 	if (signal < 1 || signal >= NSIG)
-		return fail(as_error(error), EINVAL, "%d is not a signal", signal);
+		return fail(err, EINVAL, "%d is not a signal", signal);
 	if (job->over)
 		return 0;
-	return connection_send(job->connection,
-			       json_pack("{ss si}", "request", "signal", "signal", signal), NULL, 0,
-			       as_error(error));
+	return connection_send(
+		job->connection,
+		json_pack("{ss si sb}", "request", "signal", "signal", signal, "leader", leader),
+		NULL, 0, err);
+}
+
+int agentrun_job_signal(struct agentrun_job *job, int signal, struct agentrun_error *error)
+{
+	return job_send_signal(job, signal, false, as_error(error));
 }
 
 int agentrun_job_wait(struct agentrun_job *job, int timeout_ms, struct agentrun_result *result,

@@ -53,6 +53,9 @@ struct agentrun_job {
 MUST_CHECK int job_begin(struct agentrun_sandbox *sandbox, const struct agentrun_command *command,
 			 const char *operation, struct agentrun_job **job, struct error *err);
 
+/* As agentrun_job_signal(). With `leader`, any signal but SIGKILL goes to one process. */
+int job_send_signal(struct agentrun_job *job, int signal, bool leader, struct error *err);
+
 /* The most that a job which has ended can have left unread in one of its streams. */
 size_t job_backlog_max(int stream);
 

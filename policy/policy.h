@@ -22,9 +22,10 @@ enum sandbox_kernel { SANDBOX_KERNEL_SHARED, SANDBOX_KERNEL_GVISOR };
 extern const char *const sandbox_kernels[]; /* their names, and then NULL */
 
 struct policy_sandbox {
-	char *root;    /* an absolute path, "image:NAME", or NULL for the host's system folders */
-	char *cwd;     /* an absolute path inside; NULL for the workspace */
-	char *seccomp; /* a profile's name, or a file if it starts with "/" */
+	char *root;	/* an absolute path, "image:NAME", or NULL for the host's system folders */
+	char *cwd;	/* an absolute path inside; NULL for the workspace */
+	char *hostname; /* NULL for the usual one */
+	char *seccomp;	/* a profile's name, or a file if it starts with "/" */
 	enum sandbox_user user;
 	enum sandbox_users users;
 	enum sandbox_kernel kernel;

@@ -224,7 +224,7 @@ static int act(struct driver *d, const struct step *step, struct error *err)
 	else if (running && step->kind == STEP_CLOSE)
 		close_fd(&running->job->streams[step->number]);
 	else if (running && step->kind == STEP_SIGNAL)
-		(void)agentrun_job_signal(running->job, (int)step->number, NULL);
+		(void)job_send_signal(running->job, (int)step->number, step->leader, NULL);
 	return 0;
 }
 

@@ -57,6 +57,7 @@ static bool link_to_job(struct steps *steps, struct step *step, const json_t *fi
 		return false;
 	step->job = (uint32_t)number - 1;
 	step->number = (unsigned)detail;
+	step->leader = json_is_true(json_object_get(fields, "leader"));
 	if (step->kind == STEP_EXEC) {
 		ARRAY_PUSH(steps->jobs, steps->n_jobs, (struct logged_job){ index, index, false });
 		return number == steps->n_jobs && is_list(step->data);

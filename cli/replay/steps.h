@@ -24,6 +24,7 @@ struct step {
 	enum step_kind kind;
 	uint32_t job;	 /* an index into `jobs`: one less than its number */
 	unsigned number; /* of the stream, or of the signal */
+	bool leader;	 /* the signal is for the job's first process alone */
 	uint32_t next;	 /* the job's next step, or 0 */
 	uint64_t after_ms;
 	struct cursor line, data;

@@ -77,11 +77,12 @@ static void on_timeout(int fd, short what, void *arg)
 	supervisor_runtime(job->s)->signal(job->id, SIGKILL, SCOPE_TREE);
 }
 
-static void send_signal(const struct job *job, int signal)
+static void send_signal(const struct job *job, int signal, bool leader)
 {
-	job_tap_signal(job->tap, signal);
-	supervisor_runtime(job->s)->signal(job->id, signal,
-					   signal == SIGKILL ? SCOPE_TREE : SCOPE_GROUP);
+	const enum signal_scope scope = leader ? SCOPE_LEADER : SCOPE_GROUP;
+
+	job_tap_signal(job->tap, signal, leader);
+	supervisor_runtime(job->s)->signal(job->id, signal, signal == SIGKILL ? SCOPE_TREE : scope);
 }
 
 static void abandon(void *pending)
@@ -90,7 +91,7 @@ static void abandon(void *pending)
 
 	job->client = NULL;
 	if (supervisor_phase(job->s) == PHASE_RUNNING)
-		send_signal(job, SIGKILL);
+		send_signal(job, SIGKILL, false);
 }
 
 /* Through /proc/self/fd, the job could reopen anything else with more access than it was given. */
@@ -224,7 +225,8 @@ static int on_signal(const struct request *request, struct error *err)
 
 	/* The job's result may have crossed this request. */
 	if (r == 0 && request->client->abandon == abandon)
-		send_signal(job, (int)signal);
+		send_signal(job, (int)signal,
+			    json_is_true(json_object_get(request->fields, "leader")));
 	return r;
 }
 

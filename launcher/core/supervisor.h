@@ -11,9 +11,9 @@
 #include <event2/event.h>
 
 #include "evidence/result.h"
+#include "evidence/summary.h"
 #include "launcher/core/plan.h"
 #include "launcher/core/runtime.h"
-#include "launcher/core/summary.h"
 
 enum phase {
 	PHASE_BUILDING, /* until the sandbox and the router are both ready */

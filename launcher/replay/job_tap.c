@@ -240,10 +240,17 @@ int job_tap_open(struct supervisor *s, const struct job_tap_request *request, st
 	return 0;
 }
 
-void job_tap_signal(struct job_tap *tap, int signal)
+void job_tap_signal(struct job_tap *tap, int signal, bool leader)
 {
-	if (tap && !tap->drained)
-		log_number(tap, "signal", "signal", signal);
+	json_t *step;
+
+	if (!tap || tap->drained)
+		return;
+	step = new_step(tap, "signal");
+	json_object_set_new(step, "signal", json_integer(signal));
+	if (leader)
+		json_object_set_new(step, "leader", json_true());
+	job_log_step(tap->s, step, NULL, 0);
 }
 
 /* A client need not read before it has the result, so its pipe grows to hold ours too. */

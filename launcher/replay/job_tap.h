@@ -22,7 +22,7 @@ MUST_CHECK int job_tap_open(struct supervisor *s, const struct job_tap_request *
 			    struct job_tap **out, struct error *err);
 
 /* Takes NULL. */
-void job_tap_signal(struct job_tap *tap, int signal);
+void job_tap_signal(struct job_tap *tap, int signal, bool leader);
 
 /* The job has ended. Calls `done`, perhaps at once, when all that it wrote is with the client. */
 void job_tap_drain(struct job_tap *tap, void (*done)(void *arg), void *arg);

@@ -43,7 +43,9 @@ static _Noreturn void exit_with_error(const struct builder *b, const struct erro
 
 static int set_hostname(struct builder *b, struct error *err)
 {
-	if (setsid() < 0 || sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) < 0 ||
+	const char *name = b->plan->policy->sandbox.hostname ?: SANDBOX_HOSTNAME;
+
+	if (setsid() < 0 || sethostname(name, strlen(name)) < 0 ||
 	    setdomainname("(none)", strlen("(none)")) < 0)
 		return fail_errno(err, "cannot name the sandbox");
 	return 0;

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 #include <strings.h>
 
@@ -44,6 +45,26 @@ static int parse_cwd(const struct value *v, void *field, struct error *err)
 static const struct key_type type_cwd = {
 	.verbatim = "",
 	.parse = parse_cwd,
+	.format = type_format_text,
+	.clear = type_clear_text,
+};
+
+static int parse_hostname(const struct value *v, void *field, struct error *err)
+{
+	const char *c = v->text;
+
+	while (ascii_is_alnum(*c) || (c > v->text && *c && strchr("._-", *c)))
+		c++;
+	if (*c || c - v->text > HOST_NAME_MAX)
+		return fail(err, EINVAL,
+			    "a host name has up to %d letters, digits, '.', '_' and '-'",
+			    HOST_NAME_MAX);
+	*(char **)field = xstrdup(v->text);
+	return 0;
+}
+
+static const struct key_type type_hostname = {
+	.parse = parse_hostname,
 	.format = type_format_text,
 	.clear = type_clear_text,
 };
@@ -131,6 +152,7 @@ static const struct key keys[] = {
 	{ "users", &type_choice, FIELD(users), KEY_OMIT_DEFAULT, user_counts },
 	{ "kernel", &type_kernel, FIELD(kernel), KEY_OMIT_DEFAULT, sandbox_kernels },
 	{ "cwd", &type_cwd, FIELD(cwd), KEY_MAY_BE_EMPTY, NULL },
+	{ "hostname", &type_hostname, FIELD(hostname), KEY_MAY_BE_EMPTY | KEY_OMIT_DEFAULT, NULL },
 	{ "seccomp", &type_seccomp, FIELD(seccomp), 0, NULL },
 	{ "devices", &type_devices, FIELD(devices), 0, NULL },
 	{ 0 },

@@ -272,7 +272,8 @@ static int add_workspace(struct image_draft *draft, const struct run_layer *run,
 }
 
 int run_layer_commit(struct snapshot *image, const char *state, const char *name,
-		     const struct run_layer *run, struct strv *left_out, struct error *err)
+		     const struct run_layer *run, json_t *changes, struct strv *left_out,
+		     struct error *err)
 {
 	AUTO_FREE char *from = xasprintf(POLICY_IMAGE "%s", json_get_text(run->root, "digest", ""));
 	AUTO_SNAPSHOT struct snapshot base = SNAPSHOT_INIT;
@@ -285,6 +286,7 @@ int run_layer_commit(struct snapshot *image, const char *state, const char *name
 	r = r ?: add_workspace(&draft, run, left_out, err);
 	if (r < 0)
 		return r;
+	json_object_update(config, changes);
 	run_layer_stamp(config);
 	draft.unshare_data = true;
 	return image_draft_store(&draft, name, config, image, err);

@@ -35,9 +35,10 @@ MUST_CHECK int run_layer_add(struct image_draft *draft, const struct run_layer *
 /*
  * Stores the run's root as the image `name`, with the configuration of its base. A workspace that
  * is a folder of the image is part of that; the places of other mounts are appended to `left_out`.
+ * The members of `changes`, unless that is NULL, replace those of the configuration.
  */
 MUST_CHECK int run_layer_commit(struct snapshot *image, const char *state, const char *name,
-				const struct run_layer *run, struct strv *left_out,
+				const struct run_layer *run, json_t *changes, struct strv *left_out,
 				struct error *err);
 
 /* Sets a configuration's `created` to the present. */

@@ -29,3 +29,6 @@ uint64_t summary_denials(const struct summary *summary);
  */
 void summary_print(const struct summary *summary, const struct result *result,
 		   int64_t changed_files, FILE *out);
+
+/* Only the lines about denials. For those that do not fit, they point to `run`. */
+void summary_print_denials(const struct summary *summary, const char *run, FILE *out);

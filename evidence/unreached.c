@@ -1,4 +1,4 @@
-#include "launcher/core/unreached.h"
+#include "evidence/unreached.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -4,7 +4,7 @@
  * Targets are the agent's words, and a suggested flag is meant to be pasted into a shell. So a flag
  * is offered only for what parses as one plain host: never for "*", "a.test,b.test" or "$(...)".
  */
-#include "launcher/core/summary.h"
+#include "evidence/summary.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -13,7 +13,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "launcher/core/unreached.h"
+#include "evidence/unreached.h"
 #include "policy/decide/decide.h"
 
 #define DENIALS_SHOWN 5
@@ -242,7 +242,7 @@ static void print_ending(const struct result *result, FILE *out)
 	     ending, took, result->message ? ": " : "", result->message ? result->message : "");
 }
 
-static void print_denials(const struct summary *summary, const char *run, FILE *out)
+void summary_print_denials(const struct summary *summary, const char *run, FILE *out)
 {
 	uint64_t rest = summary->total;
 
@@ -275,7 +275,7 @@ void summary_print(const struct summary *summary, const struct result *result,
 		   int64_t changed_files, FILE *out)
 {
 	print_ending(result, out);
-	print_denials(summary, result->run, out);
+	summary_print_denials(summary, result->run, out);
 	print_unreached(summary, result->run, out);
 	if (summary->faked_user[0])
 		line(out,

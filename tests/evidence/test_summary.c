@@ -1,6 +1,6 @@
 #include <signal.h>
 
-#include "launcher/core/summary.h"
+#include "evidence/summary.h"
 #include "tests/support/state_fixture.h"
 
 static const struct result exited = { .run = "ID", .outcome = OUTCOME_EXITED, .wall_ms = 12 };
