@@ -131,7 +131,7 @@ static int rename_container(struct request *request, struct container *c, struct
 
 static int resize(struct request *request, struct container *c, struct error *err)
 {
-	return container_check_running(c, err) ?: terminal_resize(request, c->job, err);
+	return container_check_running(c, err) ?: resize_terminal(request, c->job, err);
 }
 
 static int remove_container(struct request *request, struct container *c, struct error *err)

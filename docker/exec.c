@@ -295,7 +295,7 @@ static int resize(struct request *request, struct error *err)
 		if (exec->state == EXEC_ENDED ||
 		    engine_wait(&started, request->fd, START_PATIENCE_MS) < 0)
 			return fail(err, EBUSY, "exec command %s is not running", request->name);
-	return r ?: terminal_resize(request, exec->job, err);
+	return r ?: resize_terminal(request, exec->job, err);
 }
 
 static int inspect(struct request *request, struct error *err)

@@ -150,7 +150,7 @@ void terminal_choose_size(const json_t *object, struct agentrun_command *command
 		(uint16_t)json_integer_value(json_array_get(size, 1)) ?: command->columns;
 }
 
-int terminal_resize(struct request *request, const struct agentrun_job *job, struct error *err)
+int resize_terminal(struct request *request, const struct agentrun_job *job, struct error *err)
 {
 	int64_t rows = -1, columns = -1;
 	const int r =

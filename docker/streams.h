@@ -55,7 +55,7 @@ const char *output_type(const struct request *request, bool terminal);
 
 /* Takes [ROWS, COLUMNS] from ConsoleSize, or `h` and `w` from the query. */
 void terminal_choose_size(const json_t *object, struct agentrun_command *command);
-MUST_CHECK int terminal_resize(struct request *request, const struct agentrun_job *job,
+MUST_CHECK int resize_terminal(struct request *request, const struct agentrun_job *job,
 			       struct error *err);
 
 /* As runc words it, since clients look for these words. `what` is user, folder or command. */
