@@ -61,7 +61,7 @@ def test_a_job_is_confined_as_the_agent_is(user):
     # A job has one more filter, which keeps its mark.
     marked = re.sub(r"(?<=Seccomp_filters:\t)\d+", lambda n: str(int(n[0]) + 1), log.read_text())
     assert box.exec(sh=own).stdout + "done\n" == marked
-    assert log.read_text().startswith(box.exec("--user", "nobody", sh=CONFINEMENT).stdout or "?")
+    assert marked.startswith(box.exec("--user", "nobody", sh=CONFINEMENT).stdout or "?")
 
 
 def test_a_job_has_the_network_rules(user, net):
