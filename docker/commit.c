@@ -1,10 +1,9 @@
 /* POST /commit: the container's root as an image, with its configuration and any changes. */
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/alloc.h"
-#include "base/path.h"
 #include "base/text.h"
+#include "docker/builds.h"
 #include "docker/container.h"
 #include "docker/fields.h"
 #include "docker/image_ref.h"
@@ -83,26 +82,10 @@ static int store(struct request *request, struct container *c, const char *name,
 	return r;
 }
 
-static int apply(struct request *request, const char *base, const char *changes, const char *name,
-		 struct error *err)
-{
-	AUTO_FREE char *dockerfile = xasprintf("FROM %s\n%s", base, changes);
-	AUTO_FREE char *empty = path_join(engine.folder, "empty");
-	AUTO_TOOL struct tool tool = { request, .input = dockerfile };
-
-	(void)mkdir(empty, 0700);
-	strv_push(&tool.arguments, "build");
-	strv_take(&tool.arguments, xasprintf("--policy=%s", engine.policy_file));
-	strv_take(&tool.arguments, xasprintf("--tag=%s", name));
-	strv_push(&tool.arguments, "--file=-");
-	strv_push(&tool.arguments, empty);
-	return tool_run(&tool, err);
-}
-
 static int commit(struct request *request, struct error *err)
 {
 	AUTO_CONTAINER struct container *c = NULL;
-	AUTO_FREE char *name = NULL, *base = NULL;
+	AUTO_FREE char *name = NULL, *changed = NULL;
 	AUTO_BUF struct buf changes = { 0 };
 	AUTO_JSON json_t *image = NULL;
 	int r = container_find(query_text(request, "container", ""), &c, err);
@@ -111,14 +94,9 @@ static int commit(struct request *request, struct error *err)
 	r = r	  ?:
 		    image_choose_reference(query_text(request, "repo", NULL),
 					   query_text(request, "tag", NULL), &name, err);
+	r = r ?: store(request, c, name, err);
 	if (r == 0 && changes.len)
-		r = image_choose_reference(NULL, NULL, &base, err);
-	if (r < 0 || (r = store(request, c, base ?: name, err)) < 0)
-		return r;
-	if (base) {
-		r = apply(request, base, changes.data, name, err);
-		(void)!image_drop_name(base, NULL);
-	}
+		r = build_changes(name, changes.data, &changed, err);
 	if (r < 0 || (r = image_find(name, &image, NULL, err)) < 0)
 		return r;
 	container_event(c, "commit", json_pack("{sO}", "imageID", field(image, "Id")));

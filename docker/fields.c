@@ -6,6 +6,7 @@
 #include "base/text.h"
 
 #define EXPRESSION_MAX 256
+#define REPEATS_MAX 4
 
 json_t *field(const json_t *object, const char *key)
 {
@@ -119,16 +120,25 @@ static bool is_prefix(const char *wanted, const void *text)
 	return text_after(text, wanted);
 }
 
-/* Counted repeats and back references can cost the C library without bound, so they are text. */
+/* Counted or nested repeats and back references can cost the C library without bound. */
+static bool is_simple(const char *expression)
+{
+	size_t repeats = 0;
+
+	for (const char *at = expression; *at; at++) {
+		if (*at == '{' || (*at == '\\' && ascii_is_digit(at[1])))
+			return false;
+		repeats += *at == '*' || *at == '+';
+	}
+	return repeats <= REPEATS_MAX && strlen(expression) <= EXPRESSION_MAX;
+}
+
 static bool is_found(const char *wanted, const void *text)
 {
 	bool found = strstr(text, wanted);
 	regex_t expression;
 
-	for (const char *at = wanted; (at = strchr(at, '\\')); at++)
-		if (ascii_is_digit(at[1]))
-			return found;
-	if (found || strlen(wanted) > EXPRESSION_MAX || strchr(wanted, '{') ||
+	if (found || !is_simple(wanted) ||
 	    regcomp(&expression, wanted, REG_EXTENDED | REG_NOSUB) != 0)
 		return found;
 	found = regexec(&expression, text, 0, NULL, 0) == 0;

@@ -171,9 +171,6 @@ static int launch(struct container *c, struct strv *flags, struct error *err)
 	}
 	if (strcmp(field_text(c->host_config, "Runtime"), "runsc") == 0)
 		strv_push(flags, "--set=sandbox.kernel=gvisor");
-	if (strcmp(field_text(c->host_config, "NetworkMode"), "none") == 0 ||
-	    field_flag(c->config, "NetworkDisabled"))
-		strv_push(flags, "--policy=offline");
 	return 0;
 }
 

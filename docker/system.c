@@ -16,6 +16,7 @@ static json_t *count_containers(void)
 	TAILQ_FOREACH(c, &containers, link) {
 		n++;
 		running += c->state == CONTAINER_RUNNING;
+		paused += c->hold >= 0;
 	}
 	return json_pack("{si si si si}", "Containers", n, "ContainersRunning", running - paused,
 			 "ContainersPaused", paused, "ContainersStopped", n - running);

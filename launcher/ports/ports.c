@@ -29,7 +29,8 @@ static void on_admitted(const char *error, void *arg)
 	struct port *port = arg;
 
 	port->admitting--;
-	event_add(port->readable, NULL);
+	if (port->readable)
+		event_add(port->readable, NULL);
 }
 
 static void on_retry(int fd, short what, void *arg)
@@ -95,8 +96,9 @@ static int open_port(struct port *port, struct error *err)
 	char host[ADDR_TEXT_MAX];
 	int fd;
 
-	port->rule = xasprintf("publish = %s -> %u", endpoint_format(&port->what.host, host),
-			       port->what.port);
+	if (!port->rule)
+		port->rule = xasprintf("publish = %s -> %u",
+				       endpoint_format(&port->what.host, host), port->what.port);
 	fd = listen_on(&port->what.host, err);
 	if (fd < 0)
 		return fd;
@@ -119,18 +121,18 @@ static int ready(struct supervisor *s, struct error *err)
 	return r;
 }
 
+static void stop_listening(struct port *port)
+{
+	AUTO_CLOSE int fd = port->readable ? event_get_fd(port->readable) : -1;
+
+	supervisor_unwatch(&port->readable);
+	supervisor_unwatch(&port->retry);
+}
+
 static void close_last_port(void)
 {
-	struct port *port = &ports[--n_ports];
-
-	if (port->readable) {
-		int fd = event_get_fd(port->readable);
-
-		event_free(port->readable);
-		event_free(port->retry);
-		close(fd);
-	}
-	free(port->rule);
+	stop_listening(&ports[--n_ports]);
+	free(ports[n_ports].rule);
 }
 
 static json_t *describe(const struct port *port)
@@ -167,9 +169,9 @@ static int read_request(const struct request *request, struct publication *out, 
 	return 0;
 }
 
-static const struct port *find_port(const struct publication *wanted)
+static struct port *find_port(const struct publication *wanted)
 {
-	for (const struct port *p = ports; p < ports + n_ports; p++)
+	for (struct port *p = ports; p < ports + n_ports; p++)
 		if (p->what.port == wanted->port &&
 		    addr_equal(&p->what.host.addr, &wanted->host.addr) &&
 		    (!wanted->host.port || p->what.host.port == wanted->host.port))
@@ -216,9 +218,11 @@ static int on_publish(const struct request *request, struct error *err)
 {
 	struct publication what = { 0 };
 	int r = read_request(request, &what, err);
-	const struct port *known = r == 0 ? find_port(&what) : NULL;
+	struct port *known = r == 0 ? find_port(&what) : NULL;
 
-	if (known)
+	if (known && !known->readable)
+		r = open_port(known, err);
+	if (known && r == 0)
 		control_answer(request->client, describe(known));
 	if (r < 0 || known)
 		return r;
@@ -230,6 +234,15 @@ static int on_publish(const struct request *request, struct error *err)
 		     err) < 0)
 		r = add_port(request->s, what, err);
 	return r ?: add_to_policy(request, what, err);
+}
+
+/* The ports stay in the policy, and `publish` opens one again. */
+static int on_unpublish(const struct request *request, struct error *err)
+{
+	for (size_t i = 0; i < n_ports; i++)
+		stop_listening(&ports[i]);
+	control_answer(request->client, json_object());
+	return 0;
 }
 
 static void on_notice(struct supervisor *s, enum notice notice)
@@ -250,7 +263,11 @@ static void stop(struct supervisor *s)
 		close_last_port();
 }
 
-static const struct request_kind requests[] = { { "publish", 0, 0, 0, on_publish }, { 0 } };
+static const struct request_kind requests[] = {
+	{ "publish", 0, 0, 0, on_publish },
+	{ "unpublish", 0, 0, 0, on_unpublish },
+	{ 0 },
+};
 const struct supervisor_part ports_part = {
 	.ready = ready, .notice = on_notice, .requests = requests, .stop = stop
 };

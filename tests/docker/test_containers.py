@@ -177,6 +177,31 @@ def test_health(engine):
     assert engine.api("GET", "/containers/json").json[0]["Status"].endswith("(healthy)")
 
 
+def test_a_port_is_open_while_its_container_runs(engine, user, lab):
+    def greeting(port):
+        with socket.create_connection(("127.0.0.1", port)) as client:
+            try:
+                return client.recv(10)
+            except ConnectionResetError:
+                return None
+
+    def config(port):
+        return {"Image": "web", "HostConfig": {"PortBindings": {"80/tcp": [{"HostPort": port}]}}}
+
+    lab.need("socat")
+    add_image(user, "web", *images.program_entries("socat"))
+    listen = ["socat", "TCP-LISTEN:80,fork,reuseaddr"]
+    engine.start("a", *listen, "SYSTEM:echo a", **config(""))
+    address, port = engine.docker("port", "a", "80").stdout.strip().split(":")
+    assert address == "127.0.0.1" and wait_until(lambda: greeting(int(port))) == b"a\n"
+    engine.create("b", *listen, "SYSTEM:echo b", **config(port))
+    assert "already allocated" in engine.api("POST", "/containers/b/start", status=500).json["message"]
+    for old, new in "ab", "ba":
+        engine.api("POST", f"/containers/{old}/kill", status=204)
+        engine.api("POST", f"/containers/{new}/start", status=204)
+        assert wait_until(lambda: greeting(int(port))) == f"{new}\n".encode()
+
+
 @needs_many
 def test_commit(engine):
     engine.start("c", Env=["A=1"])

@@ -477,3 +477,11 @@ def test_removing_the_refs_of_a_run(user, doc):
     assert run in user.host("git", "for-each-ref").stdout
     doc.sh({"RUN": run})
     assert "agentrun" not in user.host("git", "for-each-ref").stdout
+
+
+@examples("docker", "--group eval")
+def test_docker(doc, user, lab):
+    lab.need("docker")
+    images.add(user, "debian:12")
+    assert doc.sh().stdout == "hello\n"
+    assert "echo hello" in (user.workspace / "report.html").read_text()

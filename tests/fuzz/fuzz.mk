@@ -4,7 +4,7 @@ FUZZ_TARGETS = $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_CC ?= $(shell command -v clang-14 || echo clang)
 FUZZ_BUILD = BUILD=build-fuzz SANITIZE=1 CC=$(FUZZ_CC) \
 	CFLAGS='-gline-tables-only -Wno-unknown-warning-option -fsanitize=fuzzer-no-link'
-FUZZ_PARTS = $(OBJ)/tests/fuzz/fuzz_%.o $(OBJ)/tests/fuzz/shared.a $(call archives,gateway router init) \
+FUZZ_PARTS = $(OBJ)/tests/fuzz/fuzz_%.o $(OBJ)/tests/fuzz/shared.a $(call archives,docker gateway router init) \
 	$(LAUNCHER_ARCHIVES)
 FUZZ_LIBS := -pthread -lm $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null)
 REPLAYS = $(addprefix replay/,$(FUZZ_TARGETS))
