@@ -7,6 +7,8 @@
 #include "base/buf.h"
 #include "base/text.h"
 #include "cli/output.h"
+#include "overlay/git/remotes.h"
+#include "policy/keys/git.h"
 #include "policy/parse/suggest.h"
 #include "protocol/run.h"
 
@@ -240,6 +242,7 @@ int command_run(const struct command *command, int argc, char **argv)
 	int r;
 
 	running = command->name;
+	policy_list_remotes = git_list_remotes;
 	parser_open(&parser, command, argc);
 	r = parse_and_run(&parser, argc, argv, &err);
 	parser_close(&parser);

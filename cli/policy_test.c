@@ -158,6 +158,9 @@ static int report(const char *target, const struct question *q, const struct ver
 		    service_kinds[v->service->kind],
 		    service_is_model(v->service) ? "what the request holds" :
 						   "the route and the body");
+	else if (v->allow && method && strcmp(method, "POST") == 0 && !policy_settings.json &&
+		 (v->service->git.push.n || v->service->git.graphql.n))
+		say("push, graphql and repository also judge the request, which this does not test");
 	return v->allow ? 0 : 1;
 }
 

@@ -72,6 +72,17 @@ static void check_upstream(struct strv *warnings, const struct policy *p, const 
 			  xasprintf("upstream in [service %s]: leads past %s", s->name, guard));
 }
 
+static void check_repository(struct strv *warnings, const struct service *service)
+{
+	if (service->git.push.n && strcmp(service->git.repository ?: "", REPOSITORY_NONE) == 0)
+		strv_take(
+			warnings,
+			xasprintf(
+				"the workspace has no remote on the host of [service %s], so every "
+				"push is refused; name one with --set service.%s.repository=OWNER/NAME",
+				service->name, service->name));
+}
+
 void policy_warn_of_void_guards(const struct policy *p, struct strv *warnings)
 {
 	for (size_t i = 0; i < p->network.map.n; i++)
@@ -79,6 +90,7 @@ void policy_warn_of_void_guards(const struct policy *p, struct strv *warnings)
 	for (size_t i = 0; i < p->services.n; i++) {
 		check_upstream(warnings, p, p->services.v[i]);
 		check_routes(warnings, &p->services.v[i]->deny);
+		check_repository(warnings, p->services.v[i]);
 	}
 }
 

@@ -59,7 +59,8 @@ const struct schema_event schema_events[] = {
 		/* Why, if the upstream was dialled and not reached. */
 		F(unreached, OPT | TEXT)) } },
 	{ "lost", FROM_ROUTER, { FIELDS(F(count, COUNT)) } },
-	{ "http", FROM_ROUTER, { decision, request } },
+	{ "http", FROM_ROUTER, { decision, request, FIELDS(
+		F(refs, OPT | LIST), F(operations, OPT | LIST)) } },
 	{ "response", FROM_ROUTER, { response } },
 	{ "failure", FROM_ROUTER, { response, FIELDS(F(error, TEXT)) } },
 	{ "inference", FROM_ROUTER, { decision, request, FIELDS(

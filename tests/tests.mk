@@ -10,6 +10,7 @@ CLANG_TIDY ?= $(shell command -v clang-tidy-14 || echo clang-tidy)
 
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 UNPACK_GVISOR = scripts/unpack-packages --alone --suite trixie $$(dpkg --print-architecture) gvisor >/dev/null
+UNPACK_GH = scripts/unpack-packages --alone $$(dpkg --print-architecture) gh >/dev/null
 UNPACK_REGISTRY = scripts/unpack-packages --alone $$(dpkg --print-architecture) registry >/dev/null
 RUN_PYTEST = AGENTRUN_BUILD=$(BUILD) tests/run -q -n $(JOBS) --dist worksteal $(PYTEST_FLAGS)
 
@@ -29,6 +30,7 @@ check-e2e: all
 check-slow:
 	@scripts/install-packages build demo test slow
 	@$(UNPACK_REGISTRY)
+	@$(UNPACK_GH)
 	@scripts/debian-root && scripts/debian-root services
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	$(RUN_PYTEST) -m slow

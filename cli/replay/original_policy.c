@@ -43,6 +43,7 @@ static const struct {
 	{ "network", "tripwire deny map allow private addresses widen", OFFLINE | OWN_LIVE },
 	{ "service", "host kind allow deny client_auth", OFFLINE | OWN_LIVE },
 	{ "service", "models hosted admit on_violation tokens", OFFLINE | OWN_LIVE },
+	{ "service", "repository push graphql", OFFLINE | OWN_LIVE },
 	{ "service", "tool resource prompt method", OFFLINE | OWN_LIVE },
 };
 

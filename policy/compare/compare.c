@@ -10,17 +10,19 @@ static const struct {
 	const char *section, *key;
 	enum treatment treatment;
 } known_keys[] = {
-	{ "network", "tripwire", BY_MEANING }, { "network", "deny", BY_MEANING },
-	{ "network", "map", BY_MEANING },      { "network", "allow", BY_MEANING },
-	{ "network", "private", BY_MEANING },  { "network", "widen", GRANTS },
-	{ "service", "host", BY_MEANING },     { "service", "kind", BY_MEANING },
-	{ "service", "allow", BY_MEANING },    { "service", "deny", BY_MEANING },
-	{ "service", "upstream", BY_MEANING }, { "service", "client_auth", GRANTS },
-	{ "service", "hosted", GRANTS },       { "service", "admit", GRANTS },
-	{ "service", "on_violation", GRANTS }, { "service", "models", MODELS },
-	{ "service", "tokens", BUDGET },       { "service", "tool", MCP_RULES },
-	{ "service", "resource", MCP_RULES },  { "service", "prompt", MCP_RULES },
-	{ "service", "method", MCP_RULES },    { "network", "publish", GRANTS },
+	{ "network", "tripwire", BY_MEANING },	 { "network", "deny", BY_MEANING },
+	{ "network", "map", BY_MEANING },	 { "network", "allow", BY_MEANING },
+	{ "network", "private", BY_MEANING },	 { "network", "widen", GRANTS },
+	{ "service", "host", BY_MEANING },	 { "service", "kind", BY_MEANING },
+	{ "service", "allow", BY_MEANING },	 { "service", "deny", BY_MEANING },
+	{ "service", "upstream", BY_MEANING },	 { "service", "client_auth", GRANTS },
+	{ "service", "hosted", GRANTS },	 { "service", "admit", GRANTS },
+	{ "service", "on_violation", GRANTS },	 { "service", "models", MODELS },
+	{ "service", "tokens", BUDGET },	 { "service", "tool", MCP_RULES },
+	{ "service", "resource", MCP_RULES },	 { "service", "prompt", MCP_RULES },
+	{ "service", "method", MCP_RULES },	 { "network", "publish", GRANTS },
+	{ "service", "repository", GIT_LIMITS }, { "service", "push", GIT_LIMITS },
+	{ "service", "graphql", GIT_LIMITS },
 };
 
 enum treatment comparer_treatment(const struct section *section, const struct key *key)

@@ -30,6 +30,7 @@ enum treatment {
 	BY_MEANING, /* the code for networks or routes reads it */
 	GRANTS,	    /* each item allows something, whatever the other keys say */
 	MODELS,	    /* patterns; with none, anything matches */
+	GIT_LIMITS, /* the same, in a service of any kind */
 	BUDGET,	    /* a uint64_t; with 0, there is none */
 	MCP_RULES,  /* a struct mcp_rules */
 };

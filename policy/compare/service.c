@@ -62,7 +62,7 @@ static bool lists_model(size_t position, void *arg)
 	return text_glob(q->patterns->v[position], q->name);
 }
 
-static void check_models(const struct service_pair *pair, const struct key *key)
+static void check_patterns(const struct service_pair *pair, const struct key *key, const char *use)
 {
 	AUTO_STRV struct strv wide = { 0 }, narrow = { 0 };
 	AUTO_PATTERN_INDEX struct pattern_index index = { 0 };
@@ -76,7 +76,7 @@ static void check_models(const struct service_pair *pair, const struct key *key)
 		strv_push(&wide, "*");
 	for (size_t i = 0; narrow.n && i < wide.n; i++) {
 		AUTO_FREE char *rule = xasprintf("%s = %s", key->name, wide.v[i]);
-		AUTO_FREE char *what = xasprintf("a call of the model %s", wide.v[i]);
+		AUTO_FREE char *what = xasprintf("%s %s", use, wide.v[i]);
 		struct model_query q = { &narrow, wide.v[i] };
 
 		if (pattern_index_any(&index, q.name, lists_model, &q) == PATTERN_NONE)
@@ -197,17 +197,45 @@ static void check_mcp(const struct service_pair *pair, const struct key *key)
 	}
 }
 
+/* Whether a POST that `allow` admits may be for the endpoint `word`. */
+static bool may_post(const struct service *service, const char *word)
+{
+	for (size_t i = 0; i < service->allow.n; i++) {
+		const struct route *route = &service->allow.v[i];
+		const char *last = strrchr(route->loose, '/');
+
+		if ((route_covers(route, "POST", false) ||
+		     route_covers(route, METHOD_WEBSOCKET, false)) &&
+		    (strstr(route->loose, word) || strchr(last, '*') || !last[1]))
+			return true;
+	}
+	return service->kind != SERVICE_HTTP;
+}
+
+/* Leaving a key out allows nothing, where no request could come that it is about. */
+static void check_git(const struct service_pair *pair, const struct key *key)
+{
+	const bool pushes =
+		strcmp(key->name, "graphql") != 0 && may_post(pair->wide, "receive-pack");
+	const bool queries = strcmp(key->name, "push") != 0 && may_post(pair->wide, "graphql");
+
+	if (pushes || queries)
+		check_patterns(pair, key, "a request for");
+}
+
 static void check_key(const struct service_pair *pair, const struct key *key)
 {
 	enum treatment treatment = comparer_treatment(&section_service, key);
 
 	if (treatment == GRANTS)
 		check_grants(pair, key);
+	else if (treatment == GIT_LIMITS)
+		check_git(pair, key);
 	/* Between kinds, check_guard() has said all that can be said. */
 	if (pair->wide->kind != pair->narrow->kind)
 		return;
 	if (treatment == MODELS)
-		check_models(pair, key);
+		check_patterns(pair, key, "a call of the model");
 	else if (treatment == BUDGET)
 		check_budget(pair, key);
 	else if (treatment == MCP_RULES)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/strv.h"
+#include "policy/decide/git.h"
 #include "policy/decide/mcp.h"
 #include "policy/decide/model.h"
 #include "policy/decide/route.h"
@@ -42,6 +43,7 @@ struct service {
 	enum client_auth client_auth;
 	struct model_rules model;
 	struct service_mcp mcp;
+	struct git_rules git;
 };
 
 /* Laid out as struct entries. */

@@ -5,7 +5,7 @@
 #include "base/lines.h"
 #include "base/text.h"
 #include "policy/decide/rules.h"
-#include "policy/keys/key.h"
+#include "policy/keys/git.h"
 #include "policy/parse/dest.h"
 #include "policy/parse/expand.h"
 
@@ -306,6 +306,10 @@ static const struct key keys[] = {
 	{ "resource", &type_mcp_patterns, FIELD(mcp.resources), KEY_EGRESS, NULL },
 	{ "prompt", &type_mcp_patterns, FIELD(mcp.prompts), KEY_EGRESS, NULL },
 	{ "method", &type_mcp_patterns, FIELD(mcp.methods), KEY_EGRESS, NULL },
+	{ "repository", &type_repository, FIELD(git.repository), KEY_EGRESS | KEY_MAY_BE_EMPTY,
+	  NULL },
+	{ "push", &type_push, FIELD(git.push), KEY_EGRESS, NULL },
+	{ "graphql", &type_graphql, FIELD(git.graphql), KEY_EGRESS, NULL },
 	{ 0 },
 };
 
@@ -376,7 +380,8 @@ static int finish(struct policy *p, struct error *err)
 	const struct rule *pair[2];
 
 	for (size_t i = 0; i < p->services.n; i++) {
-		int r = check_service(p->services.v[i], err);
+		int r = check_service(p->services.v[i], err) ?:
+				git_rules_finish(p, p->services.v[i], err);
 
 		if (r < 0) {
 			error_prefix(err, "[service %s]", p->services.v[i]->name);
