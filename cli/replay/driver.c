@@ -175,8 +175,10 @@ static void await_exit(struct driver *d, const struct step *step)
 	const uint64_t deadline = d->step_ms + EXIT_SLOWDOWN * took + EXIT_PATIENCE_MS;
 	uint64_t typed_ms = clock_now_ms();
 
-	if (event_is(ending, "reason", "sandbox-ended"))
+	if (event_is(ending, "reason", "sandbox-ended")) {
+		pause_before(d, step);
 		return;
+	}
 	for (struct running *running; !d->ended && (running = find(d, step->job));) {
 		const uint64_t now = clock_now_ms();
 

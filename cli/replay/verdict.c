@@ -1,6 +1,7 @@
 #include "cli/replay/verdict.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -103,7 +104,8 @@ static int add_jobs(json_t *verdict, const struct original *o, const struct run 
 	if (r < 0)
 		return r;
 	json_object_set_new(verdict, "jobs", job_verdict_build(&o->steps, &replayed));
-	if (steps_end_was_timed(end) && event_is(now, "outcome", "stopped"))
+	if ((!end || steps_end_was_timed(end)) && event_is(now, "outcome", "stopped") &&
+	    event_number(now, "exit_code") == 128 + SIGTERM)
 		json_object_set_new(json_object_get(verdict, "status"), "same", json_true());
 	return 0;
 }
@@ -225,6 +227,8 @@ void verdict_print(const json_t *verdict)
 		say("exit status: differs (was %ju, now %ju)",
 		    (uintmax_t)event_number(status, "recorded"),
 		    (uintmax_t)event_number(status, "replayed"));
+	else if (event_number(status, "recorded") != event_number(status, "replayed"))
+		say("exit status: not compared, as the run was ended from outside");
 	else
 		say("exit status: same (%ju)", (uintmax_t)event_number(status, "replayed"));
 	if (!json_object_get(verdict, "stdout"))

@@ -316,8 +316,9 @@ static void end(struct job *job, const struct init_ended *ended)
 static void on_drained(void *arg)
 {
 	struct job *job = arg;
+	const struct init_ended ended = job->ended;
 
-	end(job, &job->ended);
+	end(job, &ended);
 }
 
 /* A client that has the result expects all of the output in its pipes. */

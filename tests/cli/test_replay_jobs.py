@@ -84,7 +84,7 @@ def test_the_first_job_that_differs_is_named(user):
 
 def test_jobs_that_overlapped_do_so_again(user):
     box = start(user)
-    script = "mkfifo /tmp/f; echo ready; read a </tmp/f; echo $a; read b; echo $b >/tmp/b; echo done"
+    script = "mkfifo /tmp/f; echo ready; cat /tmp/f; read b; echo $b >/tmp/b; echo done"
     server = user.spawn("exec", box, sh=f"{script}; exec sleep 60", stdin=subprocess.PIPE)
     server.wait_for("ready")
     user.run("exec", box, sh="test -p /tmp/f && echo first >/tmp/f", status=0)
@@ -117,6 +117,7 @@ def test_a_pause_is_kept_only_while_something_runs(user):
     assert verdict(user, box)["same"]
 
 
+@pytest.mark.slow
 def test_large_streams_pass_whole_and_little_output_is_kept(user):
     data = os.urandom(20 << 20)
     box = start(user)
@@ -168,6 +169,15 @@ def test_a_terminal_is_given_again_but_not_what_was_typed(user):
     user.run("stop", box, status=0)
     found = verdict(user, box)
     assert found["unreplayable"] == ["what was typed at a job's terminal"]
+
+
+@pytest.mark.slow
+def test_a_sandbox_that_ran_out_of_time_is_stopped_after_its_last_job(user):
+    box = start(user, "--set=limits.wall=2s")
+    user.run("exec", box, sh="touch made; exec sleep 60", status=125)
+    user.run("wait", box, status=124)
+    said = user.run("replay", "--pause=1s", "--set=limits.wall=1m", box, status=0).stderr
+    assert "exit status: not compared" in said and "changed files: same" in said
 
 
 def test_jobs_beside_the_runs_own_command(user):

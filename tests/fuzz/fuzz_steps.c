@@ -23,6 +23,7 @@ static void use(const struct steps *steps)
 		AUTO_JOB_COMMAND struct job_command command = { 0 };
 		AUTO_FREE char *description = steps_describe(steps, i);
 
+		require(strlen(description) < 200);
 		job_command_load(&command, steps, i, policy);
 		for (size_t k = 0; k < command.env.n; k++)
 			require(strchr(command.env.v[k], '='));

@@ -12,7 +12,7 @@ def test_a_failed_sample_is_exported_and_replays_the_same_elsewhere(evaluate, us
     user.write("compose.yaml", "services: {default: {image: 'team/task:1'}}")
     user.env["AGENTRUN_POLICY"] = str(user.policy("[network]\nallow = web.test\n"))
     user.env["AGENTRUN_RECORD"] = "yes"
-    get = "exec 3<>/dev/tcp/web.test/80; printf 'GET / HTTP/1.0\\r\\nHost: web.test\\r\\n\\r\\n' >&3"
+    get = r"exec 3<>/dev/tcp/web.test/80; printf 'GET / HTTP/1.0\r\nHost: web.test\r\n\r\n' >&3"
     script = f"{get}; cat given made; while read -r line; do last=$line; done <&3; echo $last"
     setup = "#!/bin/sh\necho b >made"
     sample = {"input": script, "target": "42", "files": {"given": "a"}, "setup": setup}
