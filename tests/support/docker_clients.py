@@ -9,6 +9,11 @@ PATH = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 FETCH_BOTH = "wget -qO- http://good.test/; wget -qO- http://bad.test/ 2>/dev/null || echo refused"
 FETCHED = "hello from good.test\nrefused\n"
 
+# conda-forge's build calls its version "dev", which Inspect cannot compare.
+PLUGIN = """#!/bin/sh
+[ "$*" != "compose version --format json" ] || exec echo '{"version": "v5.5.1"}'
+"""
+
 
 @functools.cache
 def busybox_layer(lab):
@@ -39,7 +44,7 @@ class Docker:
         for name in "alpine", "alpine:3.10", "busybox":
             hub.tag(name, image)
         for name in "docker-compose", "docker-buildx":
-            plugin = f'#!/bin/sh\nexec {self.top}/tools/bin/{name} "$@"\n'
+            plugin = PLUGIN + f'exec {self.top}/tools/bin/{name} "$@"\n'
             user.write(user.home / ".docker/cli-plugins" / name, plugin, mode=0o755)
         user.env["PATH"] = f"{self.top}/tools/bin:{user.env['PATH']}"
         # A client that is started by mistake outside `agentrun docker` must find no engine.
