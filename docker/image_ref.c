@@ -8,6 +8,7 @@
 #include "store/digest.h"
 #include "store/image/image.h"
 #include "store/image/reference.h"
+#include "store/image/stored.h"
 
 #define UNTAGGED "untagged-" /* and SHORT_ID_LEN hex digits: the store keeps only what has a name  \
 			      */
@@ -31,6 +32,16 @@ static void add_once(json_t *texts, const char *text)
 	json_array_append_new(texts, json_string(text));
 }
 
+/* Whether the store derives this name from the reference. If not, the user chose it. */
+static bool follows_from(const char *name, const char *reference)
+{
+	AUTO_FREE char *stored = xasprintf(POLICY_IMAGE "%s", name);
+	AUTO_STRV struct strv names = { 0 };
+
+	stored_names(reference, &names);
+	return strv_contains(&names, stored);
+}
+
 static void add_name(json_t *entry, json_t *row)
 {
 	const char *name = json_get_text(row, "name", "");
@@ -41,9 +52,7 @@ static void add_name(json_t *entry, json_t *row)
 	json_array_append(json_object_get(entry, "Names"), row);
 	if (image_is_untagged(name))
 		return;
-	/* A name of the user's own choice counts, and not what it was pulled as. */
-	AUTO_FREE char *derived = image_stored_name(json_get_text(row, "reference", name));
-	if (strcmp(text_after(derived, POLICY_IMAGE), name) == 0)
+	if (follows_from(name, json_get_text(row, "reference", name)))
 		name = json_get_text(row, "reference", name);
 	if (reference_parse(&parsed, name, NULL) < 0) {
 		tag = xasprintf("%s:latest", name);
@@ -127,7 +136,7 @@ static json_t *row_named(const json_t *entry, const char *key, const char *text)
 static int search(const json_t *catalog, const char *what, json_t **entry, json_t **row,
 		  struct error *err)
 {
-	AUTO_FREE char *usual = usual_spelling(what);
+	AUTO_FREE char *usual = usual_spelling(what), *derived = image_stored_name(usual);
 	const char *const ways[][2] = { { "tag", usual },
 					{ "by_digest", usual },
 					{ "name", what } };
@@ -139,6 +148,12 @@ static int search(const json_t *catalog, const char *what, json_t **entry, json_
 		json_array_foreach(catalog, i, *entry)
 			if ((*row = row_named(*entry, ways[way][0], ways[way][1])))
 				return 0;
+	/* As everywhere in agentrun, debian:12 also finds what was imported as debian_12. */
+	json_array_foreach(catalog, i, *entry)
+		if ((*row = row_named(*entry, "name", text_after(derived, POLICY_IMAGE))) &&
+		    !strpbrk(json_get_text(*row, "reference", ""), ":/"))
+			return 0;
+	*row = NULL;
 	json_array_foreach(catalog, i, each) {
 		if (digits &&
 		    text_after(json_get_text(each, "Id", "") + strlen(DIGEST_PREFIX), digits)) {

@@ -40,6 +40,13 @@ def test_tags_ids_and_removal(engine):
     assert tags(engine) == []
 
 
+def test_an_imported_image_goes_by_the_reference_of_its_name(engine, user):
+    user.run("image", "import", "debian_12", "-", input=images.layer(images.entry("a")), status=0)
+    engine.api("GET", "/images/docker.io/library/debian:12/json", status=200)
+    engine.api("DELETE", "/images/debian:12", status=200)
+    assert tags(engine) == [["box:latest"]]
+
+
 def test_a_denied_registry_sees_nothing(serve, user, net):
     good, bad = (oci_registry.Registry(net, f"{name}.test") for name in ("good", "bad"))
     for registry in good, bad:

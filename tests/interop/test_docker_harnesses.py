@@ -20,8 +20,10 @@ def python_of(lab, name):
 
 
 def add_testbed(docker):
-    """An image in the hub with bash, git and a project that has a fault."""
-    layer = images.layer(*images.program_entries("bash git"), images.entry("testbed/sum", "3\n"))
+    """An image in the hub with bash, git, GNU timeout and a project that has a fault."""
+    programs = images.program_entries("bash git timeout")
+    link = images.symlink("usr/bin/timeout", "/bin/timeout")
+    layer = images.layer(*programs, link, images.entry("testbed/sum", "3\n"))
     return docker.hub.add("lab/testbed:1", [docker.base, layer], Env=[PATH], WorkingDir="/testbed")
 
 
