@@ -21,7 +21,7 @@ def busybox_layer(lab):
     program = clients.unpacked(lab, "busybox") / "usr/bin/busybox"
     names = set(subprocess.check_output([program, "--list"], text=True).split()) - {"busybox"}
     return images.layer(
-        *map(images.entry, ["home/", "mnt/", "var/", "usr/bin/"]),
+        *map(images.entry, ["home/", "mnt/", "var/opt/", "usr/bin/"]),
         images.entry("tmp/", mode=0o1777),
         images.entry("root/", mode=0o700),
         images.entry("etc/passwd", "root:x:0:0::/root:/bin/sh\npostgres:x:70:70::/:/bin/sh\n"),
