@@ -25,7 +25,7 @@ LAUNCHER_PACKAGES = libevent_core jansson inih libsodium libnl-route-3.0 libnftn
 ROUTER_PACKAGES = libevent_core jansson inih libsodium libcares libnl-3.0 libcap
 GATEWAY_PACKAGES = $(ROUTER_PACKAGES) libssl libcrypto zlib libzstd \
 	$(if $(LLHTTP_SOURCES),,libllhttp)
-TOOLS_PACKAGES = $(KEYS_PACKAGES) libmd libgit2 libarchive zlib
+TOOLS_PACKAGES = $(KEYS_PACKAGES) libmd libgit2 libarchive zlib yaml-0.1
 KEYS_PACKAGES = jansson inih libsodium libcrypto libcap
 SECCOMP_PACKAGES = libseccomp
 CDI_PACKAGES = yaml-0.1 jansson
@@ -66,7 +66,7 @@ PROGRAMS = $(BUILD)/bin/agentrun $(LIBEXEC)/agentrun-tools $(LIBEXEC)/agentrun-k
 	$(LIBEXEC)/agentrun-init $(LIBEXEC)/agentrun-helper $(LIBEXEC)/agentrun-cdi $(LIBEXEC)/agentrun-live \
 	$(LIBEXEC)/agentrun-router $(LIBEXEC)/agentrun-gateway \
 	$(LIBEXEC)/agentrun-seccomp $(LIBEXEC)/agentrun-fetch $(LIBEXEC)/agentrun-task-list \
-	$(LIBEXEC)/agentrun-docker
+	$(LIBEXEC)/agentrun-docker $(LIBEXEC)/agentrun-token
 DATA = $(patsubst configs/%,$(SHARE)/%,$(wildcard configs/*/*)) \
 	$(patsubst configs/%.profile,$(SHARE)/%.bpf,$(wildcard configs/seccomp/*.profile))
 
@@ -123,6 +123,9 @@ $(LIBEXEC)/agentrun-keys: $(OBJ)/cli/keys_main.o $(call archives,cli overlay evi
 
 $(LIBEXEC)/agentrun-fetch: $(OBJ)/store/image/pull/fetch/main.o $(call archives,store base)
 	$(call link,$(SANITIZERS) -pthread $(call libs,$(FETCH_PACKAGES)))
+
+$(LIBEXEC)/agentrun-token: $(OBJ)/cli/pair/token_main.o $(call archives,cli base)
+	$(call link,$(SANITIZERS) $(call libs,$(FETCH_PACKAGES)))
 
 $(LIBEXEC)/agentrun-helper: $(OBJ)/launcher/helper/main.o $(call archives,launcher base)
 	$(call link,$(SANITIZERS))

@@ -12,11 +12,7 @@
 
 #define ANSWER_MAX (1 << 20)
 
-/*
- * Gives what the command prints, or -ENOENT if there is no such command. It runs in "/", since a
- * checkout may hold an .npmrc or a module that an agent left there.
- */
-static int ask(char *const argv[], struct buf *answer, struct error *err)
+int indexes_ask(char *const argv[], struct buf *answer, struct error *err)
 {
 	int ends[2], status, r;
 	pid_t pid;
@@ -89,7 +85,7 @@ static void add_pip_default(struct indexes *out, const char *configured)
 	const char *index, *files;
 	char *rest;
 
-	if (ask((char *[]){ "python3", "-c", script, NULL }, &answer, &ignored) < 0)
+	if (indexes_ask((char *[]){ "python3", "-c", script, NULL }, &answer, &ignored) < 0)
 		return;
 	rest = text = xstrdup(buf_str(&answer));
 	index = strsep(&rest, " ");
@@ -109,10 +105,10 @@ static int find_pip(struct indexes *out, struct error *err)
 	AUTO_FREE char *index = NULL;
 	AUTO_FREE char *extra = NULL;
 	AUTO_FREE char *cert = NULL;
-	int r = ask((char *[]){ "pip", "config", "list", NULL }, &list, err);
+	int r = indexes_ask((char *[]){ "pip", "config", "list", NULL }, &list, err);
 
 	if (r == -ENOENT)
-		r = ask((char *[]){ "pip3", "config", "list", NULL }, &list, err);
+		r = indexes_ask((char *[]){ "pip3", "config", "list", NULL }, &list, err);
 	if (r < 0)
 		return r == -ENOENT ? 0 : r;
 	index = pip_setting(buf_str(&list), "index-url");
@@ -133,7 +129,7 @@ static int find_npm(struct indexes *out, struct error *err)
 	AUTO_JSON json_t *config = NULL;
 	const char *key;
 	json_t *value;
-	int r = ask(argv, &answer, err);
+	int r = indexes_ask(argv, &answer, err);
 
 	if (r < 0)
 		return r == -ENOENT ? 0 : r;

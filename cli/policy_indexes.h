@@ -1,6 +1,7 @@
 /* Asks the user's own pip and npm where they fetch packages from. */
 #pragma once
 
+#include "base/buf.h"
 #include "base/error.h"
 #include "base/strv.h"
 
@@ -14,3 +15,9 @@ struct indexes {
 /* A tool that is not installed adds nothing; one that fails is an error. */
 MUST_CHECK int indexes_find(struct indexes *out, struct error *err);
 void indexes_free(struct indexes *indexes);
+
+/*
+ * Gives what the command prints, or -ENOENT if there is no such command. It runs in "/", since a
+ * checkout may hold an .npmrc or a module that an agent left there.
+ */
+MUST_CHECK int indexes_ask(char *const argv[], struct buf *answer, struct error *err);

@@ -3,9 +3,9 @@
 
 #include "base/text.h"
 #include "cli/policy_options.h"
+#include "cli/run_options.h"
 #include "launcher/launch.h"
 
-static struct launch_options launching;
 static struct detach_options detach;
 
 static int set_tie(const struct command_option *option, const char *value, struct error *err)
@@ -14,19 +14,7 @@ static int set_tie(const struct command_option *option, const char *value, struc
 }
 
 static const struct command_option options[] = {
-	{ .include = policy_options },
-	{ "name", "NAME", "name the run", .text = &launching.name },
-	{ "group", "NAME", "put it in a group, within which live names are unique",
-	  .text = &launching.group },
-	{ "result", "FILE", "write a copy of result.json", .text = &launching.result_file },
-	{ "from", "RUN", "continue from the files that an earlier run left",
-	  .text = &launching.from },
-	{ "keep-caches", NULL, "keep the caches, for agentrun snapshot commit",
-	  .flag = &launching.keep_caches },
-	{ "record", NULL, "keep the files, input and HTTP traffic, for agentrun replay",
-	  .flag = &launching.record },
-	{ "rm", NULL, "remove the run's files and record when it ends", .flag = &launching.remove },
-	{ "quiet", NULL, "print nothing of our own but errors", 'q', .flag = &launching.quiet },
+	{ .include = run_options },
 	{ "tie", "PID", "stop the sandbox when that process ends", .only = "start",
 	  .set = set_tie },
 	{ "json", NULL, "print run, directory and egress_hash", .only = "start",
@@ -36,6 +24,8 @@ static const struct command_option options[] = {
 
 static int run(struct invocation *call, struct error *err)
 {
+	struct launch_options launching = run_options_given;
+
 	launching.policy = policy_flags_given;
 	launching.command = call->command;
 	if (launching.record && launching.remove)
@@ -51,7 +41,7 @@ static int run(struct invocation *call, struct error *err)
 
 static int start(struct invocation *call, struct error *err)
 {
-	launching.detached = true;
+	run_options_given.detached = true;
 	return run(call, err);
 }
 

@@ -3,11 +3,14 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "gateway/exchange/exchange.h"
 #include "gateway/model/call.h"
 #include "gateway/model/grammar.h"
 #include "router/router.h"
 #include "router/sniff/unguarded.h"
+
+#define ADVISED_PATH_MAX 64 /* the closing summary has room for the message */
 
 /* The output tokens reserved for a running call that states no limit. */
 #define OUTPUT_GUESS 4096
@@ -67,6 +70,32 @@ static void pass_unchecked(struct call *call)
 		call->meter.issued = &call->ledger->issued;
 }
 
+/*
+ * A first `allow` closes all that it does not list, so the advice keeps the inference routes. It is
+ * for pasting into a shell, and so is given only for a path that can mean nothing else.
+ */
+static void refuse_route(struct call *call)
+{
+	const struct service *service = call->x->service;
+	const char *method = call->x->request.method, *path = buf_str(&call->x->request.path.sent);
+	const char *keep = service->allow.n ? "" : "/**, ";
+	size_t plain = 0;
+
+	while (ascii_is_alnum(path[plain]) || (path[plain] && strchr("/-_.", path[plain])))
+		plain++;
+	if (!path[plain] && plain <= ADVISED_PATH_MAX)
+		call_refuse(call, 403, REASON_ROUTE,
+			    "%s %s is not an inference route; to pass it unchecked, add "
+			    "--set 'service.%s.allow=%s%s %s'",
+			    method, path, service->name, keep, method, path);
+	else
+		call_refuse(
+			call, 403, REASON_ROUTE,
+			"%s %.100s is not an inference route; `allow = %sMETHOD PATH`, with the "
+			"path in full, lets it pass unchecked",
+			method, path, keep);
+}
+
 static void choose_route(struct call *call)
 {
 	struct exchange *x = call->x;
@@ -84,10 +113,7 @@ static void choose_route(struct call *call)
 			    "with no ** that covers it has the guard read it",
 			    request->method, buf_str(&request->path.sent));
 	} else if (use == ROUTE_UNKNOWN) {
-		call_refuse(call, 403, REASON_ROUTE,
-			    "%s %.100s is not an inference route; an `allow` that names it in full "
-			    "lets it pass unchecked",
-			    request->method, buf_str(&request->path.sent));
+		refuse_route(call);
 	} else if (has_body(request)) {
 		call_refuse(call, 400, REASON_MALFORMED, "this route takes no body");
 	} else if (call->meter.flags & CALL_NAMES_STORED &&

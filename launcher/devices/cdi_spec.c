@@ -2,88 +2,35 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <string.h>
-#include <yaml.h>
 
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/yaml.h"
 #include "launcher/devices/cdi.h"
 
 #define DEFAULT_FOLDERS "/etc/cdi:/var/run/cdi"
 #define SPEC_MAX (4U << 20)
-/* Aliases can make a small document endless. */
-#define DEPTH_MAX 16
-#define NODES_MAX 1000000
-
-static bool is_null(const yaml_node_t *node)
-{
-	const char *text = (const char *)node->data.scalar.value;
-
-	return node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
-	       (!*text || strcmp(text, "null") == 0 || strcmp(text, "~") == 0);
-}
-
-/* Every scalar but null becomes a text, so `name: 0` is the device "0". NULL past a limit. */
-static json_t *to_json(yaml_document_t *document, int index, int depth, size_t *budget)
-{
-	const yaml_node_t *node = yaml_document_get_node(document, index);
-	AUTO_JSON json_t *json = NULL;
-
-	if (!node || depth > DEPTH_MAX || (*budget)-- == 0)
-		return NULL;
-	if (node->type == YAML_SCALAR_NODE)
-		return is_null(node) ? json_null() : json_string((char *)node->data.scalar.value);
-	if (node->type == YAML_SEQUENCE_NODE) {
-		json = json_array();
-		for (const int *item = node->data.sequence.items.start;
-		     item < node->data.sequence.items.top; item++)
-			if (json_array_append_new(json,
-						  to_json(document, *item, depth + 1, budget)))
-				return NULL;
-		return take_ptr(json);
-	}
-	json = json_object();
-	for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
-	     pair < node->data.mapping.pairs.top; pair++) {
-		AUTO_JSON json_t *key = to_json(document, pair->key, depth + 1, budget);
-
-		if (!json_is_string(key) ||
-		    json_object_set_new(json, json_string_value(key),
-					to_json(document, pair->value, depth + 1, budget)))
-			return NULL;
-	}
-	return take_ptr(json);
-}
 
 static json_t *read_spec(const char *path, json_t *warnings)
 {
 	AUTO_BUF struct buf text = { 0 };
-	size_t budget = NODES_MAX;
-	yaml_document_t document;
-	yaml_parser_t parser;
+	struct error err;
 	json_t *spec = NULL;
+	int r;
 
 	if (read_file(AT_FDCWD, path, SPEC_MAX, &text) < 0) {
 		cdi_warn(warnings, "cannot read %s: %s", path, strerror(errno));
 		return NULL;
 	}
-	if (!yaml_parser_initialize(&parser))
-		out_of_memory();
-	yaml_parser_set_input_string(&parser, (const unsigned char *)buf_str(&text), text.len);
-	if (yaml_parser_load(&parser, &document)) {
-		spec = to_json(&document, 1, 0, &budget);
-		yaml_document_delete(&document);
-		if (!json_get_text(spec, "kind", NULL) ||
-		    !json_get_text(spec, "cdiVersion", NULL)) {
-			cdi_warn(warnings, "%s is not a CDI spec", path);
-			json_decref(take_ptr(spec));
-		}
-	} else {
-		cdi_warn(warnings, "%s:%zu: %s", path, parser.problem_mark.line + 1,
-			 parser.problem);
+	r = yaml_to_json(buf_str(&text), text.len, &spec, &err);
+	if (r == -EINVAL) {
+		cdi_warn(warnings, "%s:%s", path, err.text);
+	} else if (!json_get_text(spec, "kind", NULL) || !json_get_text(spec, "cdiVersion", NULL)) {
+		cdi_warn(warnings, "%s is not a CDI spec", path);
+		json_decref(take_ptr(spec));
 	}
-	yaml_parser_delete(&parser);
 	return spec;
 }
 

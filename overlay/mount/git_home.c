@@ -1,7 +1,6 @@
 /*
- * The user's git settings for the empty home folder inside. Only listed keys come in: none of them
- * names a program, a server or a secret. The repository's own settings choose nothing here, since
- * an earlier agent may have written them.
+ * The user's git settings for the empty home folder inside. The repository's own settings choose
+ * nothing here, since an earlier agent may have written them.
  */
 #include <fcntl.h>
 #include <string.h>
@@ -10,27 +9,13 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "overlay/git/carry.h"
 #include "overlay/git/conditions.h"
 #include "overlay/git/config.h"
 #include "overlay/mount/mask.h"
 
 #define FOLDER ".config/git"
 #define LIST_MAX (1 << 20)
-
-static const char *const carried[] = {
-	"user.name",	       "user.email",	  "author.name",	"author.email",
-	"committer.name",      "committer.email", "core.autocrlf",	"core.eol",
-	"core.safecrlf",       "core.whitespace", "init.defaultbranch", "merge.ff",
-	"merge.conflictstyle", "pull.ff",	  "pull.rebase",	"rebase.autosquash",
-	"rebase.autostash",
-};
-
-/* What `git lfs install` writes. */
-static const char lfs_filter[] = "[filter \"lfs\"]\n"
-				 "\tclean = git-lfs clean -- %f\n"
-				 "\tsmudge = git-lfs smudge -- %f\n"
-				 "\tprocess = git-lfs filter-process\n"
-				 "\trequired = true\n";
 
 static bool is_hidden(const struct root *root, const char *path)
 {
@@ -63,17 +48,6 @@ static void carry_list(struct root *root, const char *named, const char *name)
 			     &links, NULL) == 0 &&
 	    git_read_file(real, LIST_MAX, &text) == 0)
 		add_file(&root->git, name, &text);
-}
-
-static void add_setting(struct buf *text, const char *key, const char *value)
-{
-	const int section = (int)strcspn(key, ".");
-
-	buf_printf(text, "[%.*s]\n\t%s = \"", section, key, key + section + 1);
-	for (; *value; value++)
-		buf_printf(text, "%s%c", strchr("\"\\\n", *value) ? "\\" : "",
-			   *value == '\n' ? 'n' : *value);
-	buf_add_str(text, "\"\n");
 }
 
 /* Whether the sandbox has git-lfs, in its root or in a folder on PATH that the policy shows. */
@@ -134,7 +108,7 @@ static void carry_filters(struct root *root, const struct git_place *place,
 		strv_push(&seen, filter);
 		lfs = !strcmp(filter, "lfs") && text_glob("*git*lfs *", settings->v[i].value);
 		if (lfs && config && has_lfs(root))
-			buf_add_str(config, lfs_filter);
+			buf_add_str(config, git_carry_lfs_filter);
 		else if (place->git_dir && plan_showing(root, place->common_dir) &&
 			 needs_filter(place, filter, strlen(filter)))
 			strv_take(
@@ -165,9 +139,7 @@ void git_setup_plan_home(struct root *root, struct git_place *place)
 	carry_filters(root, place, &settings, carries ? &config : NULL);
 	if (!carries)
 		return;
-	for (size_t i = 0; i < ARRAY_LEN(carried); i++)
-		if (git_settings_get(&settings, carried[i]))
-			add_setting(&config, carried[i], git_settings_get(&settings, carried[i]));
+	git_carry_settings(&settings, &config);
 	add_file(&root->git, "config", &config);
 	carry_list(root, git_settings_get(&settings, "core.excludesfile"), "ignore");
 	carry_list(root, git_settings_get(&settings, "core.attributesfile"), "attributes");

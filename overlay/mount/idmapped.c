@@ -263,7 +263,7 @@ int idmap_sources(struct root *root, struct error *err)
 	int r = 0, tree;
 
 	FOR_EACH_MOUNT(m, root)
-		if ((r = idmap_source(root, m, err)) < 0)
+		if (m->source && (r = idmap_source(root, m, err)) < 0)
 			return r;
 
 	if (account_give(account, root->layers) < 0)

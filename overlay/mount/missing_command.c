@@ -6,22 +6,14 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/fs.h"
 #include "base/path.h"
+#include "base/script.h"
 #include "base/text.h"
 #include "overlay/mount/mask.h"
 #include "overlay/mount/plan.h"
 
 #define HOPS_MAX 16
 #define STORE_HASH_LEN 32
-#define SHEBANG_MAX 256 /* as in the kernel */
-
-static bool is_program(const char *path)
-{
-	struct stat st;
-
-	return stat(path, &st) == 0 && S_ISREG(st.st_mode) && access(path, X_OK) == 0;
-}
 
 /* `path` from `base`, without "." and "..". A mount's path inside is taken as text too. */
 static char *absolute(const char *base, const char *path)
@@ -47,11 +39,11 @@ static char *find_program(const char *command, const char *search_path)
 	char *rest = folders, *folder;
 
 	if (strchr(command, '/'))
-		return is_program(command) && cwd ? absolute(cwd, command) : NULL;
+		return script_is_program(command) && cwd ? absolute(cwd, command) : NULL;
 	while ((folder = strsep(&rest, ":"))) {
 		AUTO_FREE char *path = path_join(folder, command);
 
-		if (folder[0] == '/' && is_program(path))
+		if (folder[0] == '/' && script_is_program(path))
 			return absolute("/", path);
 	}
 	return NULL;
@@ -59,7 +51,6 @@ static char *find_program(const char *command, const char *search_path)
 
 bool plan_shows_as_is(const struct root *root, const char *path)
 {
-	static const char *const listed[] = { "/usr", "/bin", "/sbin", "/lib", "/lib64" };
 	AUTO_FREE char *place = home_resolve(root, path);
 	const struct mount *nearest = root->mounts;
 
@@ -68,10 +59,7 @@ bool plan_shows_as_is(const struct root *root, const char *path)
 			nearest = m;
 	if (nearest->method != METHOD_LIST)
 		return nearest->source && strcmp(nearest->source, nearest->inside) == 0;
-	for (size_t i = 0; i < ARRAY_LEN(listed); i++)
-		if (path_below(path, listed[i]))
-			return true;
-	return system_files_show(&root->system, path);
+	return script_is_in_system(path) || system_files_show(&root->system, path);
 }
 
 static char *folder_of(const char *path)
@@ -153,24 +141,10 @@ static void need_program(const struct root *root, const char *program, struct st
 		need(root, real, reads);
 }
 
-/* The program that a script's first line names, also by way of env; or NULL. */
-static char *find_interpreter(const char *script, const char *search_path)
-{
-	AUTO_CLOSE int fd = kernel_open(AT_FDCWD, script, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
-	char line[SHEBANG_MAX] = "", *word, *rest;
-
-	if (fd < 0 || read(fd, line, sizeof(line) - 1) < 0 || strncmp(line, "#!", 2) != 0)
-		return NULL;
-	line[strcspn(line, "\n")] = '\0';
-	word = strtok_r(line + 2, " \t", &rest);
-	if (word && strcmp(word, "/usr/bin/env") == 0)
-		word = strtok_r(NULL, " \t", &rest);
-	return word ? find_program(word, search_path) : NULL;
-}
-
 char *root_explain_missing(const struct root *root, const char *command, const char *search_path)
 {
 	AUTO_FREE char *program = find_program(command, search_path), *interpreter = NULL;
+	AUTO_FREE char *named = NULL;
 	AUTO_STRV struct strv reads = { 0 };
 	char *flags = NULL;
 
@@ -178,7 +152,8 @@ char *root_explain_missing(const struct root *root, const char *command, const c
 	if (!program || root->image)
 		return NULL;
 	need_program(root, program, &reads);
-	interpreter = find_interpreter(program, search_path);
+	named = script_interpreter(program);
+	interpreter = named ? find_program(named, search_path) : NULL;
 	if (interpreter)
 		need_program(root, interpreter, &reads);
 

@@ -1,0 +1,85 @@
+"""`login`, with a script in the agent's place. tests/interop/test_login.py has the real ones."""
+
+import json
+import time
+
+import pytest
+
+from lab.models import Provider
+from lab.sign_in import SignInServer
+
+CLAUDE = """#!/bin/sh
+[ "$1 $2" = "auth login" ] || exec sh -c "$1"
+printf %s "$3" >"$CLAUDE_CONFIG_DIR/.credentials.json"; exit ${4:-0}
+"""
+ASK = "curl -s https://api.anthropic.com/v1/models"
+
+
+@pytest.fixture
+def model(user, net, lab):
+    user.write(user.home / ".local/bin/claude", CLAUDE, mode=0o755)
+    user.env |= {"PATH": "/usr/bin:/bin", "SSL_CERT_FILE": str(lab.ca.file)}
+    return net.https("api.anthropic.com", Provider())
+
+
+@pytest.fixture
+def expired(user, net, lab, model):
+    user.run("keys", status=0)
+    stored = (lab.source / "tests/fixtures/logins/claude.json").read_text()
+    user.host("sh", "-c", "cd $AGENTRUN_HOME; mkdir logins; cat >logins/claude.json", input=stored)
+    server = SignInServer(client="made-up-client", refresh_token="made-up-refresh")
+    net.https("platform.claude.com", server)
+    return server
+
+
+def credentials(token):
+    ends = int(time.time() + 3600) * 1000
+    oauth = {"accessToken": token, "refreshToken": "made-up-refresh", "expiresAt": ends}
+    return json.dumps({"claudeAiOauth": oauth})
+
+
+def test_the_token_is_kept_outside_and_attached(user, model):
+    user.run("login", "claude", "--", credentials("made-up-token"), status=0)
+    (stored,) = (user.state / "logins").iterdir()
+    assert stored.stat().st_mode & 0o777 == 0o600 and not (user.home / ".claude").exists()
+    r = user.run("pair", "claude", f"{ASK}; env; grep -r made-up- ~ {user.state}")
+    assert model.requests[0].headers["Authorization"] == "Bearer made-up-token"
+    assert "made-up-" not in r.stdout and "your sign-in stays outside" in r.stderr
+
+    kept = stored.read_text()
+    assert "nothing has changed" in user.run("login", "claude", "--", "", "1", status=125).stderr
+    assert "left no account's token" in user.run("login", "claude", "--", "{}", status=125).stderr
+    assert stored.read_text() == kept
+    user.run("login", "--remove", "claude", status=0)
+    assert "run agentrun login claude" in user.run("pair", "claude", ASK, status=125).stderr
+
+
+def test_sessions_side_by_side_renew_it_once(user, model, expired):
+    for session in [user.spawn("pair", "claude", ASK) for _ in range(3)]:
+        session.wait(status=0)
+    (token,) = expired.tokens
+    assert [q.headers["Authorization"] for q in model.requests] == [f"Bearer {token}"] * 3
+
+
+def test_it_is_renewed_during_a_session(user, model, expired):
+    expired.life = 20
+    twice = f"{ASK}; sleep 1.2; {ASK}"  # a JWT that is about to end is kept for one second
+    user.run("pair", "claude", twice, status=0)
+    first, second = (q.headers["Authorization"] for q in model.requests)
+    assert first != second == f"Bearer {expired.tokens[-1]}"
+
+
+def test_a_sign_in_that_has_ended_says_what_to_do(user, model, expired):
+    expired.refresh_token = "another"
+    assert "run: agentrun login claude" in user.run("pair", "claude", ASK, status=125).stderr
+
+
+def test_a_program_in_the_project_is_never_run_on_the_host(user, model):
+    planted = user.write("node_modules/.bin/claude", "#!/bin/sh\ntouch ~/ran\n", mode=0o755)
+    env = {"PATH": f"{planted.parent}:/usr/bin:/bin"}
+    user.run("login", "claude", "--", credentials("made-up-token"), env=env, status=0)
+    assert not (user.home / "ran").exists()
+
+
+def test_an_agent_with_no_sign_in_is_refused_by_name(user):
+    assert "export GEMINI_API_KEY" in user.run("login", "gemini", status=125).stderr
