@@ -19,7 +19,7 @@ print(json.dumps(sorted(ms() for _ in range(3))[1]))
 TIME_START = """
 import json, subprocess, sys, time
 start = time.perf_counter()
-with subprocess.Popen(["agentrun", "-q", *sys.argv[1:], "--", "echo"], stdout=subprocess.PIPE) as run:
+with subprocess.Popen(["agentrun", *sys.argv[1:], "-q", "--", "echo"], stdout=subprocess.PIPE) as run:
     run.stdout.readline()
     print(json.dumps(1000 * (time.perf_counter() - start)))
 sys.exit(run.returncode)
@@ -43,14 +43,15 @@ def measure(bench):
     def start(*flags):
         return number(user.host("python3", "-c", TIME_START, *flags, status=0, timeout=600))
 
-    def start_after_edits():
+    def start_after_edits(*words):
         user.host(sh="for i in $(seq 20); do echo more >>files/0/$i; done; git add -u", status=0)
-        return start(*LIVE)
+        return start(*words)
 
     first = start(*LIVE)
-    live, plain, inside, outside = bench.alternate(
+    live, pair, plain, inside, outside = bench.alternate(
         bench.size(15, quick=1),
-        start_after_edits,
+        lambda: start_after_edits(*LIVE),
+        lambda: start_after_edits("pair"),
         start,
         lambda: number(user.run(*LIVE, py=TIME_STATUS, status=0)),
         lambda: number(user.host(py=TIME_STATUS, status=0)),
@@ -58,5 +59,7 @@ def measure(bench):
     launch = statistics.median(plain)
     added = [ms - launch for ms in live]
     yield Figure(f"live start, added, {count:,} files", "ms", added, "git status", outside, ("<=", 2))
+    added = [ms - launch for ms in pair]
+    yield Figure(f"pair's start, added, {count:,} files", "ms", added, "git status", outside, ("<=", 2))
     yield Figure("a project's first live start, added", "ms", [first - launch], "git status", outside, ("<=", 2))
     yield Figure("git status in a live workspace", "ms", inside, "outside", outside, ("<=", 1.05))

@@ -185,13 +185,6 @@ def test_a_link_in_the_workspace_brings_nothing_in(user, pair):
     user.run("pair", "--", user.workspace / "tool", status=127)
 
 
-def test_an_agent_of_the_users_own(user, pair):
-    description = "[agent]\nprogram = claude\npolicy = pair-keys\nshare = ~/notes\n"
-    user.write(user.home / ".config/agentrun/agents/mine.ini", description)
-    user.write(user.home / "notes", "noted\n")
-    assert pair("mine", "cat ~/notes").stdout == "noted\n"
-
-
 def test_mistakes_name_their_fix(user, pair):
     def refusal(agent, **options):
         return pair(agent, "true", status=125, **options).stderr

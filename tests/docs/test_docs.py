@@ -15,6 +15,12 @@ INSPECT = "tests/interop/test_inspect.py::"
 
 # Examples that build, install, or need another suite's tools: page, words in it, and its test.
 ELSEWHERE = [
+    *(
+        ("pair", words, "tests/docs/test_pair_guide.py::test_the_guide")
+        for words in ("$ agentrun pair", "agentrun login", "agentrun status", "extends = pair")
+    ),
+    ("pair", "--continue", "tests/docs/test_pair_guide.py::test_the_guide"),
+    ("agents", "[agent]", "tests/docs/test_pair_guide.py::test_an_agent_of_your_own"),
     ("gvisor", "uname", "tests/launcher/test_gvisor.py::test_the_manuals_commands"),
     (
         "gvisor",

@@ -1,10 +1,8 @@
-"""The real agents, installed as a user has them, and a terminal to drive them in."""
+"""The real agents, installed as a user has them."""
 
 import functools
-import shlex
-import time
 
-from lab import clients, kernel, wait_until
+from lab import clients, kernel
 
 KEY = "made-up-key-0123456789"
 PLACES = {
@@ -44,39 +42,3 @@ def install(user, lab, name):
     (folder / name).symlink_to(program)
     user.env["PATH"] = f"{folder}:{user.env['PATH']}"
     user.env["SSL_CERT_FILE"] = str(lab.ca.file)
-
-
-class Tmux:
-    def __init__(self, user):
-        self.user = user
-        shell = shlex.join(["env", "PS1=shell> ", "sh"])
-        self.tmux("new-session", "-d", "-x", "170", "-y", "60", shell)
-        self.wait_for("shell>")
-
-    def tmux(self, *words):
-        argv = ["tmux", "-u", "-S", self.user.tmp / "tmux", *words]
-        return self.user.host(*argv, status=0).stdout
-
-    @property
-    def screen(self):
-        return self.tmux("capture-pane", "-p", "-J")
-
-    def wait_for(self, *texts, timeout=120):
-        """Returns the first of the texts that comes on the screen."""
-
-        def look():
-            time.sleep(0.3)  # each look starts a process
-            return next(filter(self.screen.__contains__, texts), None)
-
-        try:
-            return wait_until(look, timeout)
-        except TimeoutError:
-            raise AssertionError(f"no {texts} on the screen:\n{self.screen}") from None
-
-    def press(self, *keys):
-        self.tmux("send-keys", *keys)
-
-    def type(self, text):
-        self.press("-l", text)
-        self.wait_for(text[-40:])
-        self.press("Enter")

@@ -86,7 +86,7 @@ def test_claude_fetches_a_page(user, net, lab):
     page = net.https("docs.example.test")
     provider = Provider([Call("WebFetch", url=page.url + "/a", prompt="Sum up."), DONE])
     net.https("api.anthropic.com", provider)
-    words = ["claude", "-p", "Read it.", "--allowedTools", "WebFetch"]
+    words = ["claude", "-p", "Read it.", "--tools", "WebFetch", "--allowedTools", "WebFetch"]
     r = user.run("pair", "--allow", page.name, *words, status=0, timeout=200)
     assert [request.path for request in page.requests] == ["/a"], provider.prompts[-1].results
     assert any("hello from docs" in json.dumps(p.body) for p in provider.prompts)
