@@ -71,16 +71,25 @@ static bool only_changes_settings(const char *line)
 	return !*line;
 }
 
-int build_changes(const char *reference, const char *lines, char **id, struct error *err)
+int build_check_changes(const char *lines, struct error *err)
 {
-	AUTO_FREE char *dockerfile = xasprintf("FROM %s\n%s\n", reference, lines);
-	AUTO_FREE char *empty = path_join(engine.folder, "empty"), *copy = xstrdup(lines);
-	AUTO_TOOL struct tool tool = { .input = dockerfile };
-	int r;
+	AUTO_FREE char *copy = xstrdup(lines);
 
 	for (char *rest = copy, *line; (line = strsep(&rest, "\r\n"));)
 		if (!only_changes_settings(line))
 			return fail(err, EINVAL, "%.100s is not a valid change command", line);
+	return 0;
+}
+
+int build_changes(const char *reference, const char *lines, char **id, struct error *err)
+{
+	AUTO_FREE char *dockerfile = xasprintf("FROM %s\n%s\n", reference, lines);
+	AUTO_FREE char *empty = path_join(engine.folder, "empty");
+	AUTO_TOOL struct tool tool = { .input = dockerfile };
+	int r;
+
+	if ((r = build_check_changes(lines, err)) < 0)
+		return r;
 	(void)mkdir(empty, 0700);
 	begin(&tool);
 	strv_take(&tool.arguments, xasprintf("--tag=%s", reference));

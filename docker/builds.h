@@ -7,5 +7,8 @@
 MUST_CHECK int build_changes(const char *reference, const char *lines, char **id,
 			     struct error *err);
 
+/* That no line would run or copy anything. */
+MUST_CHECK int build_check_changes(const char *lines, struct error *err);
+
 /* For the summary. */
 void builds_note_pull(const char *reference);

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/text.h"
 #include "docker/builds.h"
 #include "docker/container.h"
 #include "docker/fields.h"
@@ -30,32 +29,15 @@ static json_t *choose_config(const struct container *c, const struct request *re
 			 query_text(request, "comment", NULL));
 }
 
-/* Appends them as lines of a Dockerfile. None may run or copy anything. */
 static int read_changes(const struct request *request, struct buf *out, struct error *err)
 {
-	static const char *const allowed[] = { "CMD",	      "ENTRYPOINT", "ENV",	  "EXPOSE",
-					       "HEALTHCHECK", "LABEL",	    "STOPSIGNAL", "USER",
-					       "VOLUME",      "WORKDIR" };
 	const json_t *change;
 	size_t i;
 
-	json_array_foreach(json_object_get(request->query, "changes"), i, change) {
-		AUTO_FREE char *text = xstrdup(json_string_value(change));
-
-		for (char *rest = text, *line; (line = strsep(&rest, "\r\n"));) {
-			const size_t len = strcspn(line += strspn(line, " \t"), " \t");
-			bool known = len == 0;
-
-			for (size_t k = 0; k < ARRAY_LEN(allowed); k++)
-				known |= text_after_nocase(line, allowed[k]) == line + len;
-			if (!known)
-				return fail(err, EINVAL, "%.*s is not a valid change command",
-					    (int)len, line);
-			if (len)
-				buf_printf(out, "%s\n", line);
-		}
-	}
-	return 0;
+	json_array_foreach(json_object_get(request->query, "changes"), i, change)
+		if (json_string_length(change))
+			buf_printf(out, "%s\n", json_string_value(change));
+	return build_check_changes(buf_str(out), err);
 }
 
 static int store(struct request *request, struct container *c, const char *name, struct error *err)
