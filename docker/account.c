@@ -1,5 +1,6 @@
 #include "docker/account.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -11,6 +12,7 @@
 
 static struct summary *summary;
 static json_t *rows;
+static int file = -1;
 static char last_denied[RUN_ID_LEN + 1];
 
 /* The name of the next event is borrowed from *event. NULL at the end. */
@@ -84,10 +86,18 @@ static void print(const char *hash, uint64_t denials)
 		    engine.group);
 }
 
-int account_conclude(const json_t *file, int status, struct error *err)
+int account_open(const json_t *path, struct error *err)
+{
+	AUTO_FREE char *name = path ? json_to_exact(path) : NULL;
+
+	if (name && (file = open(name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) < 0)
+		return fail_errno(err, "--result: cannot write %s", name);
+	return 0;
+}
+
+int account_conclude(int status, struct error *err)
 {
 	const uint64_t denials = summary ? summary_denials(summary) : 0;
-	AUTO_FREE char *path = file ? json_to_exact(file) : NULL;
 	AUTO_JSON json_t *all = NULL;
 	char hash[POLICY_HASH_MAX];
 
@@ -97,7 +107,7 @@ int account_conclude(const json_t *file, int status, struct error *err)
 	all = json_pack("{si ss si ss sI so}", "format", SUMMARY_FORMAT, "group", engine.group,
 			"exit_code", status, "egress_hash", hash, "denials", (json_int_t)denials,
 			"containers", json_incref(rows) ?: json_array());
-	if (path && json_dump_file(all, path, JSON_INDENT(2) | JSON_ENSURE_ASCII) < 0)
-		return fail_errno(err, "cannot write %s", path);
+	if (file >= 0 && json_dumpfd(all, file, JSON_INDENT(2) | JSON_ENSURE_ASCII) < 0)
+		return fail_errno(err, "--result: cannot write the summary");
 	return 0;
 }

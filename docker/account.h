@@ -9,5 +9,8 @@ bool account_read(struct container *c);
 /* Waits: ends its sandbox, and notes the result. */
 void account_close(struct container *c);
 
-/* Prints the summary, and writes it as JSON to `file` unless that is NULL. */
-MUST_CHECK int account_conclude(const json_t *file, int status, struct error *err);
+/* Empties the file for the summary, unless `path` is NULL, so that a fault in it shows early. */
+MUST_CHECK int account_open(const json_t *path, struct error *err);
+
+/* Prints the summary, and writes it there as JSON. */
+MUST_CHECK int account_conclude(int status, struct error *err);

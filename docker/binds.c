@@ -89,6 +89,18 @@ static int make_source(char *path)
 	return mkdir(path, 0755);
 }
 
+void bind_warn_of_policy(const char *real)
+{
+	const struct strv *files = &engine.policy->sources;
+
+	for (size_t i = 0; i < files->n; i++)
+		if (path_below(files->v[i], real))
+			engine_warn(
+				"a container can write to %s, and so change the policy %s for later runs; "
+				"move that file",
+				real, files->v[i]);
+}
+
 int bind_admit(const char *source, bool writable, bool create, char **real, struct error *err)
 {
 	AUTO_FREE char *path = *source == '/' ? resolve(source) : NULL;
@@ -107,6 +119,8 @@ int bind_admit(const char *source, bool writable, bool create, char **real, stru
 	if (access(path, F_OK) < 0 && make_source(path) < 0 && errno != EEXIST)
 		return fail(err, EINVAL, "error while creating mount source path '%s': %s", source,
 			    strerror(errno));
+	if (writable)
+		bind_warn_of_policy(path);
 	*real = take_ptr(path);
 	return 0;
 }

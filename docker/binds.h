@@ -8,3 +8,6 @@
  */
 MUST_CHECK int bind_admit(const char *source, bool writable, bool create, char **real,
 			  struct error *err);
+
+/* The server keeps its own copy of the policy, so a launch does not see this danger. */
+void bind_warn_of_policy(const char *real);

@@ -9,6 +9,7 @@
 #include "docker/fields.h"
 #include "docker/images.h"
 #include "docker/resource.h"
+#include "store/image/oci.h"
 
 #define CONTAINERS_MAX 16384
 #define CONTAINER_NAME_MAX 255
@@ -229,6 +230,17 @@ static char *choose_run_name(const struct container *c)
 	return xstrdup(c->name);
 }
 
+static int check_platform(const char *text, struct error *err)
+{
+	struct platform platform;
+
+	if (!text || strcmp(text, "linux") == 0 ||
+	    (oci_parse_platform(&platform, text, err) == 0 &&
+	     strcmp(platform.architecture, OCI_ARCHITECTURE) == 0))
+		return 0;
+	return fail(err, EINVAL, "agentrun runs linux/" OCI_ARCHITECTURE " here, and not %s", text);
+}
+
 int container_create(struct request *request, struct error *err)
 {
 	AUTO_CONTAINER struct container *c = xmalloc(sizeof(*c));
@@ -244,7 +256,8 @@ int container_create(struct request *request, struct error *err)
 				 .hold = -1 };
 	engine_new_id(c->id);
 	c->name = name ? xstrdup(name + (*name == '/')) : xasprintf("c-%.*s", SHORT_ID_LEN, c->id);
-	if ((r = configure(c, request->body, err) ?: container_check_name(c->name, err)) < 0)
+	r = check_platform(query_text(request, "platform", NULL), err);
+	if ((r = r ?: configure(c, request->body, err) ?: container_check_name(c->name, err)) < 0)
 		return r;
 	c->run_name = choose_run_name(c);
 	FOR_RESOURCES_WITH(create, each)

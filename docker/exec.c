@@ -153,6 +153,9 @@ static int start_job(struct exec *exec, const struct request *request, struct er
 	terminal_choose_size(request->body, &command);
 	r = UNLOCKED(agentrun_job_start(sandbox, &command, &job, as_public(err)));
 	exec->job = job;
+	/* The container may have stopped meanwhile, and been emptied before this job came. */
+	if (job && !exec->container->job)
+		(void)agentrun_job_signal(job, SIGKILL, NULL);
 	engine_wake(&started);
 	return r;
 }

@@ -28,7 +28,8 @@ static const struct {
 	{ "NanoCpus CpuQuota CpuShares CpusetCpus CpusetMems BlkioWeight",
 	  "a sandbox shares the machine's processors and disks" },
 	{ "Dns DnsOptions DnsSearch", "the policy chooses the resolver" },
-	{ "Ulimits Sysctls GroupAdd StorageOpt CgroupParent DeviceCgroupRules OomKillDisable",
+	{ "Ulimits Sysctls GroupAdd StorageOpt CgroupParent DeviceCgroupRules OomKillDisable "
+	  "MaskedPaths ReadonlyPaths MacAddress Domainname",
 	  "a sandbox has no such setting" },
 };
 
@@ -135,13 +136,13 @@ static int check_logging(const json_t *host, struct error *err)
 	return 0;
 }
 
-static void warn_of_dropped(const json_t *host, json_t *warnings)
+static void warn_of_dropped(const struct container *c, json_t *warnings)
 {
 	for (size_t i = 0; i < ARRAY_LEN(dropped); i++) {
 		AUTO_FREE char *names = xstrdup(dropped[i].names);
 
 		for (char *rest = names, *name; (name = strsep(&rest, " "));)
-			if (field_is_set(host, name))
+			if (field_is_set(c->host_config, name) || field_is_set(c->config, name))
 				json_array_append_new(warnings,
 						      json_sprintf("agentrun drops %s: %s", name,
 								   dropped[i].why));
@@ -155,7 +156,7 @@ static int create(struct container *c, const json_t *body, json_t *warnings, str
 
 	r = r ?: check_runtime(field_text(host, "Runtime"), err);
 	r = r ?: check_restart(host, err) ?: check_numbers(host, err) ?: check_logging(host, err);
-	warn_of_dropped(host, warnings);
+	warn_of_dropped(c, warnings);
 	return r;
 }
 

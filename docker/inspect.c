@@ -31,7 +31,10 @@ static int supervisor_of(const struct container *c)
 static json_t *described(const struct container *c, json_t *out, bool brief)
 {
 	json_object_set_new(out, "Mounts", json_array());
-	json_object_set_new(out, "NetworkSettings", json_pack("{s{}}", "Networks"));
+	json_object_set_new(out, "NetworkSettings",
+			    brief ? json_pack("{s{}}", "Networks") :
+				    json_pack("{s{} ss ss ss}", "Networks", "IPAddress", "",
+					      "Gateway", "", "MacAddress", ""));
 	FOR_RESOURCES_WITH(describe, each)
 		(*each)->describe(c, out, brief);
 	return out;

@@ -17,6 +17,7 @@
 #include "base/subprocess.h"
 #include "base/text.h"
 #include "docker/account.h"
+#include "docker/binds.h"
 #include "docker/listener.h"
 #include "docker/resource.h"
 #include "protocol/docker.h"
@@ -50,9 +51,13 @@ static int take_settings(const json_t *settings, struct error *err)
 	r = policy_from_text(policy, strlen(policy), &engine.policy, err);
 	r = r ?: install_path("bin/agentrun", &engine.program, err);
 	r = r ?: state_open(&engine.state, true, err);
+	r = r ?: account_open(json_object_get(settings, "result"), err);
 	r = r ?: folder_make(err);
 	if (r < 0)
 		return r;
+	json_to_strv(json_object_get(settings, "sources"), &engine.policy->sources);
+	for (size_t i = 0; i < engine.policy->files.write.n; i++)
+		bind_warn_of_policy(engine.policy->files.write.v[i].source);
 	engine.socket = socket ? json_to_exact(socket) : path_join(engine.folder, "docker.sock");
 	engine.policy_file = path_join(engine.folder, "policy.ini");
 	if (write_new(AT_FDCWD, engine.policy_file, 0400, policy, strlen(policy)) < 0)
@@ -171,7 +176,7 @@ static int run(const json_t *settings, char **command)
 	container_remove_all();
 	FOR_RESOURCES_WITH(finish, each)
 		(*each)->finish();
-	if (account_conclude(json_object_get(settings, "result"), status, &err) < 0) {
+	if (account_conclude(status, &err) < 0) {
 		say("%s", err.text);
 		return status ?: STATUS_FAILED;
 	}

@@ -12,6 +12,7 @@
 #include "base/transfer.h"
 
 #define KILL_PAUSE_US 200
+#define EXEC_PATIENCE_MS 200
 #define COMMAND_LINE_MAX 4096
 
 static int read_one(char **argv, struct error *err)
@@ -82,33 +83,51 @@ static int kill_all(char **argv, struct error *err)
 	return 0;
 }
 
+/* With spaces between the words. */
+static void read_command(int dir, char line[static COMMAND_LINE_MAX])
+{
+	AUTO_CLOSE int words = openat(dir, "cmdline", O_RDONLY | O_CLOEXEC);
+	ssize_t len = read(words, line, COMMAND_LINE_MAX - 1);
+
+	while (len > 0 && !line[len - 1])
+		len--;
+	line[MAX(len, 0)] = '\0';
+	for (ssize_t i = 0; i < len; i++)
+		if (!line[i])
+			line[i] = ' ';
+}
+
 /* For each process but init and this one: its uid, its `stat` and its command, each with a NUL. */
 static int list_processes(char **argv, struct error *err)
 {
 	AUTO_CLOSE int proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSE int self = openat(proc, "self", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	char own[COMMAND_LINE_MAX], line[COMMAND_LINE_MAX];
 	DIR *list = procfs_list_open(proc, ".");
 	AUTO_BUF struct buf out = { 0 };
+	int patience = EXEC_PATIENCE_MS;
 
+	read_command(self, own);
 	for (const char *pid; (pid = procfs_list_next(list));) {
 		AUTO_CLOSE int dir = openat(proc, pid, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-		AUTO_CLOSE int words = openat(dir, "cmdline", O_RDONLY | O_CLOEXEC);
 		AUTO_FREE char *stat = procfs_read(dir, "stat"),
 			       *status = procfs_read(dir, "status");
-		char line[COMMAND_LINE_MAX];
-		ssize_t len = read(words, line, sizeof(line));
 		const uint64_t number = procfs_number(status, "Pid:");
 
 		if (!stat || number <= 1 || number == (uint64_t)getpid())
 			continue;
-		while (len > 0 && !line[len - 1])
-			len--;
-		for (ssize_t i = 0; i < len; i++)
-			line[i] = line[i] ?: ' ';
+		/* A job that has only just started is still a copy of init, or between two
+		 * programs. */
+		for (read_command(dir, line);
+		     patience > 0 && (strcmp(line, own) == 0 || (!*line && !strstr(stat, ") Z")));
+		     patience--) {
+			usleep(1000);
+			read_command(dir, line);
+		}
 		buf_printf(&out, "%u", (unsigned)procfs_number(status, "Uid:"));
 		buf_add_char(&out, '\0');
 		buf_add(&out, stat, strlen(stat) + 1);
-		buf_add(&out, line, (size_t)MAX(len, 0));
-		buf_add_char(&out, '\0');
+		buf_add(&out, line, strlen(line) + 1);
 	}
 	return write_all(STDOUT_FILENO, buf_str(&out), out.len);
 }

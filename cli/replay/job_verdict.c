@@ -122,13 +122,14 @@ static json_t *differ_in(const char *what, json_t *recorded, json_t *replayed)
 }
 
 /* Past what was kept of a copy, only its size can be compared: its digest covers the times. */
-static json_t *compare_trees(const struct side *old, const struct side *new)
+static json_t *compare_trees(const struct side *old, const struct side *new,
+			     void (*digest)(struct cursor stream, char out[static SHA256_HEX + 1]))
 {
 	char first[SHA256_HEX + 1] = "", second[SHA256_HEX + 1] = "";
 
 	if (is_whole(old) && is_whole(new)) {
-		packed_tree_digest(cursor_of(old->text.data, old->text.len), first);
-		packed_tree_digest(cursor_of(new->text.data, new->text.len), second);
+		digest(cursor_of(old->text.data, old->text.len), first);
+		digest(cursor_of(new->text.data, new->text.len), second);
 	}
 	if (strcmp(first, second) == 0 &&
 	    event_number(output_of(old), "bytes") == event_number(output_of(new), "bytes"))
@@ -151,7 +152,11 @@ static json_t *compare_job(const struct steps *recorded, const struct steps *rep
 	gather(recorded, job, &old.text);
 	gather(replayed, job, &new.text);
 	if (event_is(start, "operation", "pack"))
-		return cut ? NULL : compare_trees(&old, &new);
+		return cut ? NULL : compare_trees(&old, &new, packed_tree_digest);
+	if (event_is(start, "operation", "archive") || event_is(start, "operation", "stat"))
+		return cut ? NULL : compare_trees(&old, &new, packed_entries_digest);
+	if (event_is(start, "operation", "processes")) /* it is all times and addresses */
+		return NULL;
 	if (is_whole(&old) && is_whole(&new))
 		return compare_texts(&old.text, &new.text, cut);
 	difference = compare_texts(&old.text, &new.text, true);

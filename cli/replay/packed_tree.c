@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "protocol/entries.h"
 
 #define TIME_LEN 12
 #define DEPTH_MAX 256
@@ -63,13 +64,40 @@ static int compare_digests(const void *a, const void *b)
 	return memcmp(a, b, SHA256_SIZE);
 }
 
+static void finish(struct digests *all, char out[static SHA256_HEX + 1])
+{
+	if (all->n)
+		qsort(all->v, all->n, sizeof(*all->v), compare_digests);
+	sha256_hex(all->v ?: (void *)"", all->n * sizeof(*all->v), out);
+	free(all->v);
+}
+
 void packed_tree_digest(struct cursor stream, char out[static SHA256_HEX + 1])
 {
 	struct digests all = { 0 };
 
 	hash_entries(&stream, &all);
-	if (all.n)
-		qsort(all.v, all.n, sizeof(*all.v), compare_digests);
-	sha256_hex(all.v ?: (void *)"", all.n * sizeof(*all.v), out);
-	free(all.v);
+	finish(&all, out);
+}
+
+void packed_entries_digest(struct cursor stream, char out[static SHA256_HEX + 1])
+{
+	struct digests all = { 0 };
+	struct entry_header header;
+	struct cursor rest;
+
+	while (cursor_copy(&stream, &header, sizeof(header))) {
+		const uint64_t len = header.size + header.path_len + header.target_len;
+		struct digest digest;
+		struct sha256 hash;
+
+		header.mtime = header.mtime_ns = 0;
+		sha256_init(&hash);
+		sha256_add(&hash, &header, sizeof(header));
+		if (cursor_sub(&stream, MIN(len, stream.left), &rest))
+			sha256_add(&hash, rest.at, rest.left);
+		sha256_finish(&hash, digest.bytes);
+		ARRAY_PUSH(all.v, all.n, digest);
+	}
+	finish(&all, out);
 }

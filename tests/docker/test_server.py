@@ -3,12 +3,14 @@
 import json
 import signal
 import stat
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from docker_engine import add_image
 from lab import wait_until
+from lab.images import entry, layer
 
 FETCH = "exec 3<>/dev/tcp/$0/80 && printf 'GET / HTTP/1.0\\r\\nHost: %s\\r\\n\\r\\n' $0 >&3 && cat <&3"
 CONNECT = """
@@ -139,3 +141,51 @@ def test_the_command_gets_signals_and_gives_its_status(user):
     assert r.wait(5).stderr == ""
     assert not Path(r.stdout.strip().removeprefix("unix://")).parent.exists()
     user.run("docker", "--", "no-such-harness", status=127)
+
+
+def test_guards_that_do_not_hold_are_named(serve, user):
+    user.write("task.ini", "[limits]\nidle = 1m\n")
+    engine = serve("-p", "task.ini")
+    engine.create("c", "id", HostConfig={"Binds": [f"{user.workspace}:/work"]})
+    assert "limits.idle" in engine.server.wait_for("change the policy").stderr
+    r = user.run("docker", "--result", "no/file", sh="touch ran", status=125)
+    assert "no/file" in r.stderr and not (user.workspace / "ran").exists()
+
+
+def test_a_container_replays_with_its_execs_and_copies(serve, net, user):
+    good = net.http("good.test")
+    engine = serve("--record", "--allow", "good.test", "--group", "g")
+    engine.start("c")
+    engine.api("PUT", "/containers/c/archive?path=/tmp", layer(entry("fetch", FETCH)), 200)
+    engine.sh("c", "bash -c \"$(cat /tmp/fetch)\" good.test | cat >/tmp/page; echo >/tmp/new")
+    engine.api("GET", "/containers/c/archive?path=/tmp/new", status=200)
+    engine.api("GET", "/containers/c/top", status=200)
+    engine.api("POST", "/containers/c/stop", status=204)
+    engine.api("DELETE", "/containers/c", status=204)
+    assert "is the same as run" in user.run("replay", "--pause=0", "g/c").stderr
+    assert len(good.requests) == 1
+
+
+def test_one_user(serve):
+    engine = serve("--set", "sandbox.users=one")
+    engine.start("c", User="1234")
+    engine.api("PUT", "/containers/c/archive?path=/tmp", layer(entry("f", "x", uid=5)), 200)
+    assert engine.sh("c", "id -u; cat /tmp/f") == "1234\nx"
+    engine.api("POST", "/containers/c/restart", status=204)
+    assert engine.sh("c", "id -u", User="alice:root") == "1000\n"
+
+
+def test_clients_at_once(engine):
+    def live(number):
+        name = f"c{number % 3}"
+        engine.api("POST", f"/containers/create?name={name}", config)
+        for step in "start", "pause", "restart?t=0", "kill", "start":
+            statuses.add(engine.api("POST", f"/containers/{name}/{step}").status)
+        statuses.add(engine.api("DELETE", f"/containers/{name}?force=1").status)
+
+    config, statuses = {"Image": "box", "Cmd": ["sleep", "600"]}, set()
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(live, range(12)))
+    assert 204 in statuses and statuses <= {204, 304, 404, 409}
+    assert engine.api("GET", "/containers/json?all=1").json == []
+    assert engine.user.run("ps", "--json", status=0).stdout == ""

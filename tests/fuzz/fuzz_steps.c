@@ -40,6 +40,7 @@ void fuzz(const char *data, size_t len)
 	char digest[SHA256_HEX + 1];
 
 	packed_tree_digest(cursor_of(data, len), digest);
+	packed_entries_digest(cursor_of(data, len), digest);
 	buf_printf(&text, "{\"format\":%d}\n", JOB_STEPS_FORMAT);
 	buf_add(&text, data, lines);
 	scratch_enter();

@@ -4,11 +4,13 @@ import http.client
 import json
 import os
 import socket
+import threading
 from collections import namedtuple
 
 from lab import images
 
 Reply = namedtuple("Reply", "status headers body json")
+CHANGING_USER = threading.Lock()
 PASSWD = "root:x:0:0:root:/root:/bin/sh\nalice:x:1000:1000::/home/alice:/bin/sh\n"
 
 
@@ -33,12 +35,13 @@ class Engine:
         """Only its own user may, and the kernel notes who that was at the call."""
         client = socket.socket(socket.AF_UNIX)
         client.settimeout(60)
-        own = os.geteuid()
-        os.seteuid(self.user.uid if own == 0 else own)
-        try:
-            client.connect(str(self.socket))
-        finally:
-            os.seteuid(own)
+        with CHANGING_USER:
+            own = os.geteuid()
+            os.seteuid(self.user.uid if own == 0 else own)
+            try:
+                client.connect(str(self.socket))
+            finally:
+                os.seteuid(own)
         return client
 
     def api(self, method, path, body=None, status=None):
