@@ -20,6 +20,7 @@ const char *const note_names[] = {
 	[NOTE_SET_ASIDE] = "set-aside",
 	[NOTE_REPLACED] = "replaced",
 	[NOTE_UNCOVERED] = "uncovered",
+	[NOTE_PRIVATE] = "private",
 };
 
 int aside_make_way(int kept, const char *path)
@@ -118,7 +119,7 @@ void live_notes_load(struct live_notes *notes, const char *run_dir)
 		if (!listing_numbers(&path, numbers, 2) || numbers[0] >= NOTE_KINDS)
 			continue;
 		note = (struct live_note){ (enum note_kind)numbers[0], xstrdup(path), NULL };
-		if (note.kind == NOTE_SET_ASIDE)
+		if (note.kind == NOTE_SET_ASIDE || note.kind == NOTE_PRIVATE)
 			note.kept = xasprintf("%s/" ASIDE_FOLDER "/%" PRIu64 "/%s", live,
 					      numbers[1], path);
 		ARRAY_PUSH(notes->v, notes->n, note);
@@ -144,6 +145,9 @@ void live_notes_say(const char *run_dir, size_t max)
 			say("set aside %.300s, which the host would act on unasked; if you trust it, "
 			    "it is in %.600s",
 			    n->path, n->kept);
+		else if (n->kind == NOTE_PRIVATE)
+			say("what the agent set in %.300s stayed in its own copy, %.600s", n->path,
+			    n->kept);
 		else if (n->kind == NOTE_REPLACED)
 			say("%.400s was replaced on the host, and unguarded for that moment: check it",
 			    n->path);

@@ -20,6 +20,7 @@ enum note_kind {
 	NOTE_SET_ASIDE,
 	NOTE_REPLACED,	/* a guarded path got a new file, which was unguarded for a moment */
 	NOTE_UNCOVERED, /* undo has no copy of it */
+	NOTE_PRIVATE,	/* the agent changed its copy of a repository's settings */
 	NOTE_KINDS
 };
 
@@ -29,7 +30,7 @@ struct live_notes {
 	struct live_note {
 		enum note_kind kind;
 		char *path;
-		char *kept; /* where it is now, for NOTE_SET_ASIDE */
+		char *kept; /* where it is now, or NULL */
 	} * v;
 	size_t n;
 };

@@ -6,7 +6,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fs.h"
-#include "base/io.h"
 #include "base/path.h"
 #include "base/tree.h"
 
@@ -31,7 +30,7 @@ static bool is_in_guarded_folder(const struct guarded_tree *tree, const char *pa
 	return false;
 }
 
-static int read_text(int top, const char *path, struct buf *text)
+int guard_read_text(int top, const char *path, struct buf *text)
 {
 	AUTO_ENTRY struct node entry = ENTRY_INIT;
 	const int r = entry_find(&entry, top, path, false);
@@ -54,22 +53,12 @@ static int pin_folders(struct guarded_tree *tree, const char *path)
 	return 0;
 }
 
-static char *private_name(const struct guarded_tree *tree, const struct guarded *g)
+static int mount_over(const struct guarded_tree *tree, const struct guarded *g)
 {
-	return xasprintf("config.%s.%td", tree->rules.layer->name, g - tree->v);
-}
-
-/* Git follows a symlink to its settings, so inside it can still change them, in a copy. */
-static int mount_over(struct guarded_tree *tree, struct guarded *g)
-{
-	const struct live_mounts *mounts = &tree->guard->mounts;
-	AUTO_FREE char *name = private_name(tree, g);
-
 	if (g->rule == RULE_HIDDEN)
-		return live_mounts_hide(mounts, tree->inside, g->path);
-	if (g->rule == RULE_SETTINGS)
-		return live_mounts_redirect(mounts, tree->inside, g->path, name, &g->settings);
-	return live_mounts_make_read_only(tree->inside, g->path);
+		return live_mounts_hide(&tree->guard->mounts, tree->inside, g->path);
+	return g->rule == RULE_SETTINGS ? settings_mount(tree, g) :
+					  live_mounts_make_read_only(tree->inside, g->path);
 }
 
 static void protect(struct guarded_tree *tree, struct guarded *g)
@@ -77,8 +66,6 @@ static void protect(struct guarded_tree *tree, struct guarded *g)
 	int r;
 
 	g->gone_ms = 0;
-	if (tree->guard->phase == GUARD_ENDING)
-		return;
 	r = pin_folders(tree, g->path);
 	if (r == 0 && g->rule != RULE_COVERED && !live_mounts_has(tree->inside, g->path))
 		r = mount_over(tree, g);
@@ -119,7 +106,7 @@ static void add_guarded(struct guarded_tree *tree, const char *path, enum rule r
 {
 	struct guarded g = { .path = xstrdup(path), .rule = rule };
 
-	if (rule == RULE_SETTINGS && read_text(tree->rules.top, path, &g.settings) < 0)
+	if (rule == RULE_SETTINGS && settings_load(tree, &g) < 0)
 		g.rule = RULE_HELD;
 	if (rule != RULE_HIDDEN && rule != RULE_COVERED)
 		find_links(tree, path);
@@ -127,48 +114,12 @@ static void add_guarded(struct guarded_tree *tree, const char *path, enum rule r
 	protect(tree, &tree->v[tree->n - 1]);
 }
 
-static void put_settings_back(struct guarded_tree *tree, const struct guarded *g)
-{
-	const char *name = basename(g->path);
-	AUTO_FREE char *folder = xstrndup(g->path, (size_t)(name - g->path));
-	AUTO_ENTRY struct node dir = ENTRY_INIT;
-
-	live_mounts_remove(tree->inside, g->path);
-	guard_set_aside(tree, g->path, NULL);
-	if (entry_find(&dir, tree->rules.top, folder, false) < 0 ||
-	    write_new(dir.fd, name, 0600, g->settings.data, g->settings.len) < 0)
-		guard_fail(tree->guard, "cannot put back %.400s: %s", g->path, strerror(errno));
-	else
-		(void)!fchownat(dir.fd, name, dir.st.st_uid, dir.st.st_gid, AT_SYMLINK_NOFOLLOW);
-}
-
-/* The agent could write to the file until it was mounted over, so it is read only after that. */
-static void check_settings(struct guarded_tree *tree, struct guarded *g)
-{
-	AUTO_FREE char *name = private_name(tree, g);
-	AUTO_BUF struct buf text = { 0 };
-	const int r = read_text(tree->rules.top, g->path, &text);
-
-	if (r == -ENOENT)
-		return;
-	if (r < 0 || rules_settings_gained_program(&g->settings, &text)) {
-		put_settings_back(tree, g);
-		g->replaced_ms = clock_now_ms();
-		protect(tree, g);
-	} else if (text.len != g->settings.len || strcmp(buf_str(&text), buf_str(&g->settings))) {
-		buf_truncate(&g->settings, 0);
-		buf_add(&g->settings, buf_str(&text), text.len);
-		if (live_mounts_copy_in(&tree->guard->mounts, name, &text) < 0)
-			guard_fail(tree->guard, "cannot bring in the new %.400s", g->path);
-	}
-}
-
 static void take_save(struct guarded_tree *tree, struct guarded *g)
 {
 	protect(tree, g);
 	g->replaced_ms = clock_now_ms();
 	if (g->rule == RULE_SETTINGS) {
-		check_settings(tree, g);
+		settings_check(tree, g, false);
 	} else if (!g->noted) {
 		g->noted = true;
 		guard_note(tree->guard, tree->rules.layer, NOTE_REPLACED, g->path);
@@ -180,6 +131,8 @@ static bool keep_guarding(struct guarded_tree *tree, struct guarded *g)
 {
 	if (live_mounts_has(tree->inside, g->path) || g->rule == RULE_COVERED) {
 		g->gone_ms = 0;
+		if (g->rule == RULE_SETTINGS)
+			settings_check(tree, g, !g->replaced_ms);
 		return true;
 	}
 	if (g->gone_ms && clock_now_ms() - g->gone_ms > SAVE_MS &&
@@ -205,10 +158,10 @@ static bool is_tolerated(struct guarded_tree *tree, const char *path, enum rule 
 	if (rule < RULE_SETTINGS ||
 	    (tree->guard->phase == GUARD_STARTING && rule < RULE_SEARCH_PATH))
 		return false;
-	if (rule == RULE_REBASE &&
+	if (rule >= RULE_REBASE &&
 	    (tree->guard->phase != GUARD_ENDING || !changed_during_run(tree, path)))
 		return true;
-	return read_text(tree->rules.top, path, &text) == 0 &&
+	return guard_read_text(tree->rules.top, path, &text) == 0 &&
 	       rules_tolerate(&tree->rules, rule, path, &text);
 }
 
@@ -222,6 +175,15 @@ static bool leads_to_hidden(const struct guarded_tree *tree, const char *folder)
 	return false;
 }
 
+/* The host's edits of settings must reach the private copy, and hidden paths be seen to. */
+static enum guard_sequel after_guarding(const struct guarded_tree *tree, const char *path,
+					mode_t type, enum rule rule)
+{
+	if (rule == RULE_SETTINGS)
+		return SEQUEL_WATCH_FILE;
+	return S_ISDIR(type) && leads_to_hidden(tree, path) ? SEQUEL_ENTER : SEQUEL_NONE;
+}
+
 enum guard_sequel guard_judge(struct guarded_tree *tree, const char *path, mode_t type, ino_t ino)
 {
 	const bool starting = tree->guard->phase == GUARD_STARTING;
@@ -230,8 +192,10 @@ enum guard_sequel guard_judge(struct guarded_tree *tree, const char *path, mode_
 
 	if (starting && S_ISREG(type) && is_linked(tree, ino) && !rule)
 		rule = RULE_HELD;
+	if (rule == RULE_POINTER && strcmp(basename(path), "commondir") == 0)
+		settings_spare_work_tree(tree, path);
 	if (g && keep_guarding(tree, g))
-		return S_ISDIR(type) && leads_to_hidden(tree, path) ? SEQUEL_ENTER : SEQUEL_NONE;
+		return after_guarding(tree, path, type, rule);
 	if (rule == RULE_FREE)
 		return S_ISDIR(type) ? SEQUEL_ENTER : SEQUEL_NONE;
 	if (is_tolerated(tree, path, rule)) {
@@ -242,17 +206,17 @@ enum guard_sequel guard_judge(struct guarded_tree *tree, const char *path, mode_
 			return SEQUEL_WATCH_FILE;
 		}
 	}
-	/* Only the user can write in a folder that is read-only inside. */
+	/* Only the user can write in a folder that is read-only inside, or move a mount here. */
 	if (is_in_guarded_folder(tree, path)) {
 		if (rule == RULE_HIDDEN)
 			add_guarded(tree, path, rule);
-	} else if (starting || rule == RULE_COVERED) {
+	} else if (starting || rule == RULE_COVERED || live_mounts_has(tree->inside, path)) {
 		add_guarded(tree, path, rule);
 	} else {
 		guard_set_aside(tree, path, NULL);
 		return SEQUEL_NONE;
 	}
-	return S_ISDIR(type) && leads_to_hidden(tree, path) ? SEQUEL_ENTER : SEQUEL_NONE;
+	return after_guarding(tree, path, type, rule);
 }
 
 static void drop_beneath(struct strv *paths, const char *path)
@@ -290,14 +254,15 @@ static void look_into_save(struct guarded_tree *tree, struct guarded *g)
 {
 	const bool open = has_other_way_in(tree, g->path);
 
+	if (g->rule == RULE_SETTINGS) {
+		if (open)
+			settings_put_back(tree, g);
+		else
+			settings_check(tree, g, true);
+		return;
+	}
 	g->replaced_ms = 0;
-	if (g->rule == RULE_SETTINGS && !open) {
-		check_settings(tree, g);
-	} else if (g->rule == RULE_SETTINGS) {
-		put_settings_back(tree, g);
-		g->replaced_ms = clock_now_ms();
-		protect(tree, g);
-	} else if (open) {
+	if (open) {
 		live_mounts_remove(tree->inside, g->path);
 		guard_set_aside(tree, g->path, NULL);
 		g->gone_ms = 1;
@@ -319,17 +284,4 @@ bool guard_look_again(struct guarded_tree *tree)
 		more |= g->replaced_ms && !g->gone_ms;
 	}
 	return more;
-}
-
-void guard_keep_settings(struct guarded_tree *tree)
-{
-	for (const struct guarded *g = tree->v; g && g < tree->v + tree->n; g++) {
-		AUTO_FREE char *name = private_name(tree, g);
-		AUTO_BUF struct buf text = { 0 };
-
-		if (g->rule == RULE_SETTINGS &&
-		    read_text(tree->guard->mounts.scratch, name, &text) == 0 &&
-		    strcmp(buf_str(&text), buf_str(&g->settings)) != 0)
-			guard_set_aside(tree, g->path, &text);
-	}
 }

@@ -18,7 +18,8 @@ struct guarded {
 	uint64_t gone_ms;     /* when the host took it away, or 0 */
 	uint64_t replaced_ms; /* when the host saved it, until that has been looked into; or 0 */
 	bool noted;
-	struct buf settings; /* for RULE_SETTINGS, the host's */
+	struct buf shown,
+		trusted; /* for RULE_SETTINGS: the host's newest, and newest that settled */
 };
 
 struct guarded_tree {
@@ -62,8 +63,21 @@ void guard_see_gone(struct guarded_tree *tree, const char *path);
 /* Looks again at what may have changed without an event. False if there is no such thing left. */
 bool guard_look_again(struct guarded_tree *tree);
 
-/* Keeps what the agent made of its private copies of git's settings. */
-void guard_keep_settings(struct guarded_tree *tree);
+MUST_CHECK int guard_read_text(int top, const char *path, struct buf *text);
+
+/* settings.c, for RULE_SETTINGS. */
+MUST_CHECK int settings_load(const struct guarded_tree *tree, struct guarded *g);
+MUST_CHECK int settings_mount(const struct guarded_tree *tree, const struct guarded *g);
+
+/* Brings the host's file in, or puts the last good one back in its place. */
+void settings_check(struct guarded_tree *tree, struct guarded *g, bool settled);
+void settings_put_back(struct guarded_tree *tree, struct guarded *g);
+
+/* Keeps what the agent made of its private copies. */
+void settings_keep_private(struct guarded_tree *tree);
+
+/* Git inside would prune a linked work tree that it cannot see, so it is told of another place. */
+void settings_spare_work_tree(struct guarded_tree *tree, const char *commondir);
 
 /* report.c */
 

@@ -97,5 +97,5 @@ void guard_set_aside(struct guarded_tree *tree, const char *path, const struct b
 	if (r < 0)
 		guard_fail(guard, "%s; remove it before you use the workspace", err.text);
 	else
-		guard_note(guard, tree->rules.layer, NOTE_SET_ASIDE, path);
+		guard_note(guard, tree->rules.layer, text ? NOTE_PRIVATE : NOTE_SET_ASIDE, path);
 }

@@ -56,6 +56,10 @@ static const char *const harmless_settings[] = {
 	NULL,
 };
 
+/* Each ends so that no tool takes it for the real file. */
+static const char *const drafts[] = { "*~",    "*.tmp",	 "*.new",	"*.bak",
+				      "*.swp", "*.lock", "*___jb_*___", NULL };
+
 int rules_open(struct rules *rules, const struct layers *layers, const struct layer *layer,
 	       struct error *err)
 {
@@ -170,6 +174,8 @@ enum rule rules_find(const struct rules *rules, const char *path, mode_t type, b
 	    is_in_dot_git(rules, path) || is_in_package(path) ||
 	    !held_names_reason(names, path, S_ISLNK(type)))
 		return RULE_FREE;
+	if (S_ISREG(type) && is_among(drafts, basename(path)))
+		return RULE_DRAFT;
 	return S_ISREG(type) && text_ends_with(path, ".pth") ? RULE_SEARCH_PATH : RULE_HELD;
 }
 

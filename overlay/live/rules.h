@@ -17,6 +17,7 @@ enum rule {
 	RULE_POINTER,	  /* a .git file or a commondir */
 	RULE_SEARCH_PATH, /* a .pth file */
 	RULE_REBASE,	  /* the steps of one, which matter once the agent has left them */
+	RULE_DRAFT,	  /* an editor's, which it must be able to rename; no tool reads it */
 };
 
 struct rules {

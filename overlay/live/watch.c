@@ -256,5 +256,5 @@ void guard_run(struct guard *guard, int init)
 		continue;
 	(void)look_again(guard);
 	for (size_t i = 0; i < guard->layers->n; i++)
-		guard_keep_settings(&guard->trees[i]);
+		settings_keep_private(&guard->trees[i]);
 }

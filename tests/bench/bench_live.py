@@ -31,11 +31,9 @@ def measure(bench):
     fill(bench, "files", count)
     user.write(".gitignore", "*.o\n/build/\n")
     user.write("build/ignored.o", "")
-    user.host(
-        sh=f"git init -q && git add -A && {GIT} commit -qm one && git gc -q && sleep 1 && git status",
-        status=0,
-        timeout=1200,
-    )
+    # With that threshold the objects go straight into one pack.
+    commit = f"git -c core.bigFileThreshold=1 -c pack.compression=0 add -A && {GIT} commit -qm one"
+    user.host(sh=f"git init -q && {commit} && git status", status=0, timeout=1200)
 
     def number(process):
         return json.loads(process.stdout)
@@ -49,7 +47,7 @@ def measure(bench):
 
     first = start(*LIVE)
     live, pair, plain, inside, outside = bench.alternate(
-        bench.size(15, quick=1),
+        bench.size(9, quick=1),
         lambda: start_after_edits(*LIVE),
         lambda: start_after_edits("pair"),
         start,

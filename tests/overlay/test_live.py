@@ -90,7 +90,7 @@ def test_held_back_paths_stay_as_they_are(user):
     done = agent.end()
     after = tree(user.workspace)
     assert {path for path in {*before, *after} if before.get(path) != after.get(path)} <= {".git/index"}
-    assert "set aside .git/config" in done.stderr
+    assert ".git/config stayed in its own copy" in done.stderr
 
 
 @pytest.mark.root
@@ -107,7 +107,7 @@ def test_git_works(user):
         *("--write", far),
     )
     assert "error" not in r.stderr
-    assert set(notes(user, "set-aside")) == {".git/config"}
+    assert (notes(user, "set-aside"), set(notes(user, "private"))) == ({}, {".git/config"})
     assert shell(user, f"git fsck --no-dangling; git -C {far} log --format=%s done") == "four\ntwo\nthree\none\n"
     assert shell(user, "git -C tree log -1 --format=%s; git -C copy status -s") == "three\n"
 
@@ -221,6 +221,32 @@ def test_the_hosts_git_may_change_settings_but_not_to_a_program(user):
     agent.end()
     settings = shell(user, "git config -l --local")
     assert "my.own=setting" in settings and "evil" not in settings
+
+
+def test_an_editor_may_take_its_time_and_the_host_may_move_folders(user):
+    repository(user, "mkdir -p d/.zed; touch .envrc; git config core.editor mine")
+    agent = Session(user)
+    shell(user, "cp .git/config old; touch empty; mv empty .git/config; cat old >>.git/config")
+    shell(user, "echo saved >.envrc.tmp; mv d e; touch mise.toml")
+    wait_until(lambda: agent.process.events("guard", path="mise.toml"))
+    shell(user, "mv .envrc.tmp .envrc")
+    wait_until(lambda: agent.succeeds("git config core.editor && ! touch .envrc"))
+    assert not agent.succeeds("mv e f") and agent.succeeds("touch .envrc.bak")
+    agent.end()
+    assert set(notes(user, "set-aside")) == {"mise.toml", ".envrc.bak"}
+    assert shell(user, "cat .envrc; git config core.editor; ls -A e") == "saved\nmine\n.zed\n"
+
+
+def test_git_inside_prunes_no_work_tree_that_it_cannot_see(user):
+    repository(user)
+    shell(user, "git worktree add -q ../early")
+    agent = Session(user)
+    shell(user, "git worktree add -q ../late")
+    wait_until(lambda: agent.succeeds("test -L .git/worktrees/late/gitdir"))
+    assert agent.succeeds("git worktree prune && git gc -q")
+    agent.end()
+    assert shell(user, "git -C ../early status -s; git -C ../late status -s") == ""
+    assert notes(user, "set-aside") == {}
 
 
 def test_a_link_to_an_editors_draft_is_no_way_in(user):

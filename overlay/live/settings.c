@@ -1,0 +1,117 @@
+/*
+ * A repository's settings. Git follows a symlink to them, so inside it changes a private copy. The
+ * host's git saves them by renaming, and the agent could write to the new file until it is mounted
+ * over. So a save that has not settled may add no setting that names a program.
+ */
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "overlay/live/guard.h"
+
+static char *private_name(const struct guarded_tree *tree, const struct guarded *g)
+{
+	return xasprintf("config.%s.%td", tree->rules.layer->name, g - tree->v);
+}
+
+static void assign(struct buf *to, const struct buf *from)
+{
+	buf_truncate(to, 0);
+	buf_add(to, buf_str(from), from->len);
+}
+
+int settings_load(const struct guarded_tree *tree, struct guarded *g)
+{
+	const int r = guard_read_text(tree->rules.top, g->path, &g->trusted);
+
+	assign(&g->shown, &g->trusted);
+	return r;
+}
+
+int settings_mount(const struct guarded_tree *tree, const struct guarded *g)
+{
+	AUTO_FREE char *name = private_name(tree, g);
+
+	return live_mounts_redirect(&tree->guard->mounts, tree->inside, g->path, name, &g->shown);
+}
+
+void settings_put_back(struct guarded_tree *tree, struct guarded *g)
+{
+	const char *name = basename(g->path);
+	AUTO_FREE char *folder = xstrndup(g->path, (size_t)(name - g->path));
+	AUTO_ENTRY struct node dir = ENTRY_INIT;
+	int r;
+
+	live_mounts_remove(tree->inside, g->path);
+	guard_set_aside(tree, g->path, NULL);
+	if (g->shown.len < g->trusted.len) /* it may have been read in the middle of a save */
+		assign(&g->shown, &g->trusted);
+	g->replaced_ms = clock_now_ms();
+	r = entry_find(&dir, tree->rules.top, folder, false) ?:
+		    write_new(dir.fd, name, 0600, g->shown.data, g->shown.len);
+	if (r == 0)
+		(void)!fchownat(dir.fd, name, dir.st.st_uid, dir.st.st_gid, AT_SYMLINK_NOFOLLOW);
+	if ((r = r ?: settings_mount(tree, g)) < 0)
+		guard_fail(tree->guard, "cannot put back %.400s: %s", g->path, strerror(-r));
+}
+
+void settings_check(struct guarded_tree *tree, struct guarded *g, bool settled)
+{
+	AUTO_FREE char *name = private_name(tree, g);
+	AUTO_BUF struct buf text = { 0 };
+	const int r = guard_read_text(tree->rules.top, g->path, &text);
+
+	if (r == -ENOENT || (r < 0 && !g->replaced_ms))
+		return;
+	if (r < 0 || (g->replaced_ms && rules_settings_gained_program(&g->trusted, &text))) {
+		settings_put_back(tree, g);
+		return;
+	}
+	/* A file that is no longer mounted over has been saved again since it was read. */
+	if (settled && live_mounts_has(tree->inside, g->path)) {
+		assign(&g->trusted, &text);
+		g->replaced_ms = 0;
+	} else if (settled) {
+		return;
+	}
+	if (strcmp(buf_str(&text), buf_str(&g->shown)) == 0)
+		return;
+	assign(&g->shown, &text);
+	if (live_mounts_copy_in(&tree->guard->mounts, name, &text) < 0)
+		guard_fail(tree->guard, "cannot bring in the new %.400s", g->path);
+}
+
+void settings_keep_private(struct guarded_tree *tree)
+{
+	for (const struct guarded *g = tree->v; g && g < tree->v + tree->n; g++) {
+		AUTO_FREE char *name = private_name(tree, g);
+		AUTO_BUF struct buf text = { 0 };
+
+		if (g->rule == RULE_SETTINGS &&
+		    guard_read_text(tree->guard->mounts.scratch, name, &text) == 0 &&
+		    strcmp(buf_str(&text), buf_str(&g->shown)) != 0)
+			guard_set_aside(tree, g->path, &text);
+	}
+}
+
+void settings_spare_work_tree(struct guarded_tree *tree, const char *commondir)
+{
+	AUTO_FREE char *path =
+		xasprintf("%.*sgitdir", (int)(basename(commondir) - commondir), commondir);
+	AUTO_BUF struct buf text = { 0 };
+
+	if (guard_read_text(tree->rules.top, path, &text) < 0 || *buf_str(&text) != '/' ||
+	    path_below(text.data, tree->guard->layers->v[0].source) ||
+	    live_mounts_has(tree->inside, path))
+		return;
+	text.data[strcspn(text.data, "\n")] = '\0';
+	if (access(text.data, F_OK) < 0)
+		return;
+	buf_truncate(&text, 0);
+	buf_add_str(&text, LIVE_SCRATCH "\n");
+	if (live_mounts_redirect(&tree->guard->mounts, tree->inside, path, "gitdir", &text) < 0)
+		guard_fail(tree->guard, "cannot guard %.400s", path);
+}
