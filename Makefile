@@ -23,7 +23,7 @@ LLHTTP_CPPFLAGS = $(if $(LLHTTP_SOURCES),-isystem $(SYSROOT)/usr/share/include/l
 
 LAUNCHER_PACKAGES = libevent_core jansson inih libsodium libnl-route-3.0 libnftnl libmnl libcap libmd
 ROUTER_PACKAGES = libevent_core jansson inih libsodium libcares libnl-3.0 libcap
-GATEWAY_PACKAGES = $(ROUTER_PACKAGES) libssl libcrypto zlib libzstd \
+GATEWAY_PACKAGES = $(ROUTER_PACKAGES) libssl libcrypto zlib libzstd libnghttp2 \
 	$(if $(LLHTTP_SOURCES),,libllhttp)
 TOOLS_PACKAGES = $(KEYS_PACKAGES) libmd libgit2 libarchive zlib yaml-0.1
 KEYS_PACKAGES = jansson inih libsodium libcrypto libcap

@@ -5,8 +5,7 @@
 #include <string.h>
 
 #include "base/ca_bundles.h"
-#include "gateway/http1/client.h"
-#include "gateway/http1/pool.h"
+#include "gateway/negotiate/negotiate.h"
 #include "gateway/recording/recording.h"
 #include "gateway/tls/tls.h"
 #include "router/router.h"
@@ -32,11 +31,11 @@ static int open_gateway(struct error *err)
 int main(int argc, char **argv)
 {
 	static const struct gateway gateway = { open_gateway, client_start, client_wind_down,
-						client_free, pool_close_idle };
+						client_free, close_idle_connections };
 
 	if (!OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL))
 		channel_fail("cannot start OpenSSL");
-	upstream_origin = &http1_origin;
+	upstream_origin = &connecting_origin;
 	authority_prepare(); /* while the supervisor is still planning */
 	if (argc > 1)
 		(strcmp(argv[1], "record") == 0 ? recorder_start : player_start)();

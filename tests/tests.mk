@@ -55,6 +55,8 @@ check-interop:
 		--python-executable "$$venv/bin/python" integrations/python/agentrun/$$name.py || exit; done
 	@scripts/debian-root && scripts/debian-root services
 	@scripts/unpack-packages --alone $$(dpkg --print-architecture) netcat >/dev/null
+	@scripts/unpack-packages --alone $$(dpkg --print-architecture) nghttpd >/dev/null
+	@scripts/go-programs interop >/dev/null
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	$(RUN_PYTEST) tests/interop
 

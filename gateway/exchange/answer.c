@@ -88,6 +88,7 @@ void exchange_answer(struct exchange *x, unsigned status, const char *content_ty
 	x->response.status = status;
 	x->response.length = len;
 	fields_clear(&x->response.fields);
+	fields_clear(&x->response.trailers);
 	if (type)
 		fields_add(&x->response.fields, "Content-Type", type);
 }
@@ -106,6 +107,11 @@ bool exchange_step_answer(struct exchange *x)
 
 static void answer_text(struct exchange *x, unsigned status, const char *reason, struct buf *text)
 {
+	if (x->request.http2 && fields_are_grpc(&x->request.fields)) {
+		exchange_answer(x, 200, "application/grpc", "", 0);
+		grpc_add_failure(&x->response.fields, status, buf_str(text));
+		return;
+	}
 	if (x->service && service_is_model(x->service)) {
 		model_answer(x, status, reason, text);
 		return;
@@ -139,6 +145,13 @@ void exchange_refuse(struct exchange *x, unsigned status, const struct verdict *
 	denial_record(event);
 	note_error(x, detail ?: verdict->reason);
 	answer_text(x, status, verdict->reason, &text);
+}
+
+void exchange_refuse_for(struct exchange *x, unsigned status, const char *reason, const char *why)
+{
+	struct verdict verdict = router_refusal(reason);
+
+	exchange_refuse(x, status, &verdict, why);
 }
 
 /* An event that follows the `http` event of an allowed request. */

@@ -29,6 +29,8 @@
 #define EXCHANGE_HOOKS_MAX 6
 /* Held request bodies, over all connections. Past this, a request is answered with 503. */
 #define EXCHANGE_HELD_MAX (512u << 20)
+/* With this much of a body awaiting the origin, the client waits. */
+#define EXCHANGE_UPLOAD_BACKLOG 32768
 
 struct exchange;
 
@@ -105,6 +107,9 @@ struct exchange {
 	struct exchange_private *private;
 };
 
+/* Whether no service claims the host, and the request is here only to be recorded or replayed. */
+bool exchange_is_observed(const struct exchange *x);
+
 /* From hook.request: collect the body for hook.body. One above @max bytes is refused with 413. */
 void exchange_hold_body(struct exchange *x, size_t max);
 /* The same, and hook.body and the origin get it without its Content-Encoding. */
@@ -143,7 +148,7 @@ void exchange_wake(struct exchange *x);
 /* For an origin: fill in x->response and call the first; or exchange_fail() at any point. */
 void origin_head(struct exchange *x);
 void origin_data(struct exchange *x, const char *data, size_t len);
-void origin_end(struct exchange *x);
+void origin_end(struct exchange *x); /* after adding any trailers to x->response */
 /* The client is behind, or the exchange wants nothing more. */
 bool origin_congested(const struct exchange *x);
 

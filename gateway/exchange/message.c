@@ -117,6 +117,21 @@ void fields_remove_hop_by_hop(struct fields *fields)
 	fields_remove_like(fields, hop_by_hop);
 }
 
+void fields_add_all(struct fields *fields, const struct fields *more)
+{
+	for (size_t i = 0; i < more->n; i++)
+		fields_add_bytes(fields, field_name(more, i), more->v[i].name_len,
+				 field_value(more, i), more->v[i].value_len);
+}
+
+bool fields_are_grpc(const struct fields *fields)
+{
+	const char *rest =
+		text_after_nocase(fields_get(fields, "Content-Type") ?: "", "application/grpc");
+
+	return rest && strchr("+;", *rest);
+}
+
 void fields_clear(struct fields *fields)
 {
 	buf_truncate(&fields->text, 0);

@@ -8,7 +8,7 @@
 #include "policy/decide/url_path.h"
 
 #define LENGTH_UNKNOWN UINT64_MAX
-/* The status of a response that opens a WebSocket, however the version of HTTP spells that. */
+/* The status of a response that grants an upgrade, however the version of HTTP spells that. */
 #define STATUS_WEBSOCKET 101
 
 struct field {
@@ -49,25 +49,50 @@ bool name_is_like_any(const char *name, const char *const *names);
 size_t fields_remove_like(struct fields *fields, const char *const *names);
 /* Removes Host, and the fields about framing or the connection, which no message here has. */
 void fields_remove_hop_by_hop(struct fields *fields);
+void fields_add_all(struct fields *fields, const struct fields *more);
+/* Whether the Content-Type is gRPC's own, which needs HTTP/2. */
+bool fields_are_grpc(const struct fields *fields);
 void fields_clear(struct fields *fields);
 void fields_free(struct fields *fields);
 
 /* `fields` has no Host, and nothing about framing or the connection. */
 struct request {
-	const char *method;   /* lasts until the exchange is finished */
-	bool tls, websocket;  /* how the client came, and whether it asks for the upgrade */
+	const char *method; /* lasts until the exchange is finished */
+	bool tls, http2;    /* how the client came */
+	bool websocket;	    /* it asks for that upgrade */
+	bool accepts_trailers;
+	struct buf upgrade;   /* the protocol that it asks to switch to, or empty */
 	struct buf authority; /* the host that the client named, as it wrote it; may be empty */
 	struct url_path path;
 	struct buf query; /* with its "?", or empty */
 	struct fields fields;
 	bool has_body;	 /* perhaps of length 0 */
 	uint64_t length; /* of the body, or LENGTH_UNKNOWN */
+	struct fields trailers;
+
+	/* A request that no rule could judge safely is refused by a service, but is recorded. */
+	const char *oddity; /* static text, or NULL */
+	unsigned oddity_status;
+	struct buf target;	/* the path and query as the client wrote them */
+	struct buf method_text; /* behind `method` */
 };
+
+/* Each returns false if the text could not be sent on, and may set `oddity`. */
+MUST_CHECK bool request_set_method(struct request *request, const char *text);
+MUST_CHECK bool request_set_target(struct request *request, const char *text);
+
+/* Whether @text is a registered method, in capitals. */
+bool method_is_known(const char *text);
+bool is_token_char(int c);
+
+void request_clear(struct request *request);
+void request_free(struct request *request);
 
 struct response {
 	unsigned status; /* STATUS_WEBSOCKET, or from 200 up */
 	struct fields fields;
-	uint64_t length; /* as declared, even for HEAD; or LENGTH_UNKNOWN */
+	uint64_t length;	/* as declared, even for HEAD; or LENGTH_UNKNOWN */
+	struct fields trailers; /* from origin_end() on */
 };
 
 static inline bool status_has_body(unsigned status)

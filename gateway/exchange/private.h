@@ -9,6 +9,7 @@
 #include "gateway/exchange/decompress.h"
 #include "gateway/exchange/downstream.h"
 #include "gateway/exchange/message.h"
+#include "gateway/exchange/upstream.h"
 #include "policy/decide/service.h"
 #include "router/credential.h"
 
@@ -75,6 +76,23 @@ struct frames {
 MUST_CHECK bool redact_frames(struct frames *f, struct redactor *r, struct cursor in,
 			      struct buf *out);
 
+/* grpc.c: what gRPC needs beyond HTTP/2 and trailers. Pure. */
+
+/* Starts as { 0 }. */
+struct grpc_messages {
+	size_t prefix_len; /* 0 between messages */
+	uint32_t left;	   /* of the message, once its prefix is whole */
+};
+
+/* Strict, so that an agent cannot have another response read as messages that cut a secret up. */
+bool grpc_is_call(const struct request *request, const struct response *response);
+
+/* Takes the next piece of a response. False at a message that is compressed. */
+MUST_CHECK bool grpc_follow(struct grpc_messages *m, struct cursor in);
+
+/* Adds the fields from which a client learns that its call failed, as HTTP's @status says. */
+void grpc_add_failure(struct fields *fields, unsigned status, const char *text);
+
 enum exchange_phase {
 	PHASE_IDLE,
 	PHASE_REQUEST, /* passing hook.request */
@@ -94,7 +112,9 @@ enum exchange_phase {
 struct exchange_state {
 	enum exchange_phase phase;
 	bool paused, holds_body, decodes_body, origin_started, origin_ended, head_sent, waiting;
-	struct target upstream; /* from the verdict on the connection */
+	bool is_grpc;			/* the response, if it is redacted */
+	unsigned attempts;		/* to send the request, after the first */
+	struct destination destination; /* from the verdict on the connection */
 
 	const struct exchange_hook *hooks[EXCHANGE_HOOKS_MAX];
 	void *hook_states[EXCHANGE_HOOKS_MAX];
@@ -109,6 +129,7 @@ struct exchange_state {
 
 	struct decompressor *decompressor;
 	struct frames frames;
+	struct grpc_messages messages;
 	struct range range;
 	struct buf answer;
 	char *error; /* why the origin's whole response did not come */
@@ -122,8 +143,15 @@ struct exchange_private {
 	struct exchange_state state;
 };
 
-/* Stands in for a [service] when a run records or replays traffic that `allow` or `map` admits. */
-extern const struct service unnamed_service;
+void exchange_enter(struct exchange *x, enum exchange_phase phase);
+
+/* exchange_refuse(), where no rule is the cause. @reason is a REASON_ text. */
+void exchange_refuse_for(struct exchange *x, unsigned status, const char *reason, const char *why);
+
+/* upload.c */
+void exchange_start_holding(struct exchange *x);
+void exchange_release_held(struct exchange_state *state);
+void exchange_show_upload(struct exchange *x, const char *data, size_t len);
 
 /* Whether there are secrets to keep out of the response. */
 bool exchange_redacts(const struct exchange *x);
@@ -135,6 +163,7 @@ void upstream_restore_location(struct exchange *x);
 void exchange_record_response(const struct exchange *x);
 
 /* These return whether they did anything, as exchange_step() does. */
+bool exchange_step_holding(struct exchange *x);
 bool exchange_step_response(struct exchange *x);
 bool exchange_step_answer(struct exchange *x);
 

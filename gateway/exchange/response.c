@@ -51,6 +51,14 @@ static bool is_retried(struct exchange *x)
 	return false;
 }
 
+static void redact_fields(struct exchange *x, struct fields *fields)
+{
+	redact_in_place(x->private->redactor.secrets, fields->text.data, fields->text.len);
+	/* A session that our credential opened is a credential too. */
+	if (x->service->client_auth == CLIENT_AUTH_DROP)
+		fields_remove(fields, "Set-Cookie");
+}
+
 void origin_head(struct exchange *x)
 {
 	struct exchange_private *p = x->private;
@@ -62,15 +70,14 @@ void origin_head(struct exchange *x)
 	exchange_record_response(x);
 	if (x->origin->remote)
 		upstream_restore_location(x);
-	fields_remove(fields, "Alt-Svc"); /* it would only send the client where it cannot go */
+	if (!exchange_is_observed(x))
+		fields_remove(fields, "Alt-Svc"); /* it would send the client where it cannot go */
 	if (state->credential && x->response.status == 401)
 		credential_rejected(state->credential);
 	if (exchange_redacts(x)) {
 		p->redactor.secrets = &state->credential->secrets;
-		redact_in_place(p->redactor.secrets, fields->text.data, fields->text.len);
-		/* A session that our credential opened is a credential too. */
-		if (x->service->client_auth == CLIENT_AUTH_DROP)
-			fields_remove(fields, "Set-Cookie");
+		state->is_grpc = grpc_is_call(&x->request, &x->response);
+		redact_fields(x, fields);
 	}
 	if (x->read_response || exchange_redacts(x))
 		start_decoding(x);
@@ -125,13 +132,21 @@ static void pass_frames(struct exchange *x, struct cursor piece)
 
 static void pass(struct exchange *x, struct cursor piece, bool last)
 {
+	struct exchange_state *state = &x->private->state;
+
 	if (exchange_redacts(x) && x->response.status == STATUS_WEBSOCKET) {
 		pass_frames(x, piece);
 		return;
 	}
+	if (state->is_grpc && !grpc_follow(&state->messages, piece)) {
+		exchange_fail(x, 502, "a compressed gRPC message cannot be checked for secrets");
+		return;
+	}
+	/* Nothing of a whole message is held back: the client may wait for it before it goes on. */
 	if (exchange_redacts(x))
-		piece = redact_feed(&x->private->redactor, piece.at, cursor_left(&piece), last);
-	piece = range_cut(&x->private->state.range, piece);
+		piece = redact_feed(&x->private->redactor, piece.at, cursor_left(&piece),
+				    last || (state->is_grpc && state->messages.prefix_len == 0));
+	piece = range_cut(&state->range, piece);
 	pass_hooks(x, (const char *)piece.at, cursor_left(&piece), last);
 }
 
@@ -150,6 +165,11 @@ void origin_data(struct exchange *x, const char *data, size_t len)
 
 void origin_end(struct exchange *x)
 {
+	if (!flowing(x) ||
+	    !(x->request.http2 || x->request.accepts_trailers || exchange_is_observed(x)))
+		fields_clear(&x->response.trailers);
+	else if (exchange_redacts(x))
+		redact_fields(x, &x->response.trailers);
 	x->private->state.origin_ended = true;
 	exchange_wake(x);
 }

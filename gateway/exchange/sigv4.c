@@ -98,7 +98,7 @@ static const char *signed_names(const struct key *key)
 static void hash_request(const struct exchange *x, const struct key *key, const char *now,
 			 char out[static SHA256_HEX + 1])
 {
-	const struct target peer = upstream_peer(x);
+	const struct destination *to = upstream_of(x);
 	AUTO_BUF struct buf text = { 0 };
 	char host[AUDIT_TARGET_MAX];
 
@@ -109,7 +109,7 @@ static void hash_request(const struct exchange *x, const struct key *key, const 
 	buf_add_char(&text, '\n');
 	add_query(&text, &x->request.query);
 	buf_printf(&text, "\nhost:%s\nx-amz-date:%s\n",
-		   upstream_authority(&peer, upstream_uses_tls(x), host), now);
+		   upstream_authority(&to->peer, to->tls, host), now);
 	if (key->token)
 		buf_printf(&text, "x-amz-security-token:%s\n", key->token);
 	sha256_hex(buf_str(&x->upload), x->upload.len, out);

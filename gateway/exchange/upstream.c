@@ -9,20 +9,28 @@
 
 const struct exchange_origin *upstream_origin;
 
-struct target upstream_peer(const struct exchange *x)
+struct destination upstream_destination(const struct target *target, const struct verdict *verdict,
+					bool client_tls)
 {
-	/* Under a `map`, the server hears the name that the client used. */
-	struct target peer =
-		x->service == &unnamed_service ? x->target : x->private->state.upstream;
+	const struct service_upstream *pinned = &verdict->service->upstream;
+	struct destination to = {
+		.service = verdict->service,
+		.dialled = verdict->upstream,
+		/* Under a `map`, the server hears the name that the client used. */
+		.peer = verdict->service == &unnamed_service ? *target : verdict->upstream,
+		.tls = pinned->url ? pinned->tls : client_tls,
+		.avoid_services =
+			verdict->service == &unnamed_service && verdict->may_reach_service,
+	};
 
 	/* "localhost" is dialled by address. */
-	peer.name = x->service->upstream.host.name ?: peer.name;
-	return peer;
+	to.peer.name = pinned->host.name ?: to.peer.name;
+	return to;
 }
 
-bool upstream_uses_tls(const struct exchange *x)
+const struct destination *upstream_of(const struct exchange *x)
 {
-	return x->service->upstream.url ? x->service->upstream.tls : x->request.tls;
+	return &x->private->state.destination;
 }
 
 char *upstream_authority(const struct target *peer, bool tls, char out[static AUDIT_TARGET_MAX])
@@ -33,24 +41,17 @@ char *upstream_authority(const struct target *peer, bool tls, char out[static AU
 	return out;
 }
 
-struct dial *upstream_dial(struct exchange *x, dial_done *done, void *arg)
-{
-	return dial_start(&x->private->state.upstream, x->verdict.may_reach_service, done, arg);
-}
-
 void upstream_note_address(struct exchange *x, const struct addr *addr)
 {
 	x->private->flow->peer = *addr;
 }
 
-bool upstream_connected(struct exchange *x, const struct dial_result *result)
+void upstream_not_connected(struct exchange *x, const struct dial_result *result)
 {
 	char address[ADDR_TEXT_MAX];
 	AUTO_FREE char *why = NULL;
 
-	if (result->outcome == DIAL_CONNECTED) {
-		upstream_note_address(x, &result->addr);
-	} else if (result->outcome == DIAL_DENIED) {
+	if (result->outcome == DIAL_DENIED) {
 		audit_set_text(exchange_notes(x), "address", addr_format(&result->addr, address));
 		why = xasprintf("the upstream's address is refused: %s", result->denial.reason);
 		exchange_refuse(x, 403, &result->denial, why);
@@ -58,7 +59,58 @@ bool upstream_connected(struct exchange *x, const struct dial_result *result)
 		why = xasprintf("cannot connect to the upstream: %s", result->error);
 		exchange_fail(x, 502, why);
 	}
-	return result->outcome == DIAL_CONNECTED;
+}
+
+void upstream_fail(struct exchange *x, const char *what, const char *why)
+{
+	AUTO_FREE char *text = xasprintf("%s: %s", what, why);
+
+	exchange_fail(x, 502, text);
+}
+
+bool upstream_is_repeatable(const struct exchange *x)
+{
+	const char *method = x->request.method;
+
+	return x->request.length == 0 &&
+	       (strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0 ||
+		strcmp(method, "OPTIONS") == 0);
+}
+
+bool upstream_try_again(struct exchange *x)
+{
+	if (x->private->state.attempts == UPSTREAM_RETRIES_MAX)
+		return false;
+	x->private->state.attempts++;
+	x->origin->release(x);
+	x->origin = upstream_origin;
+	x->origin_state = NULL;
+	return true;
+}
+
+bool upstream_is_retrying(const struct exchange *x)
+{
+	return x->private->state.attempts > 0;
+}
+
+const char *upstream_host(const struct exchange *x, const char *usual)
+{
+	const struct buf *asked = &x->request.authority;
+
+	return exchange_is_observed(x) && asked->len > 0 ? asked->data : usual;
+}
+
+void upstream_add_target(const struct exchange *x, struct buf *out)
+{
+	const struct request *request = &x->request;
+
+	if (exchange_is_observed(x)) {
+		buf_add(out, request->target.data, request->target.len);
+		return;
+	}
+	buf_add_str(out, x->service->upstream.prefix ?: "");
+	buf_add(out, request->path.sent.data, request->path.sent.len);
+	buf_add(out, request->query.data, request->query.len);
 }
 
 void upstream_each_field(struct exchange *x,
@@ -100,7 +152,7 @@ void upstream_count_received(struct exchange *x, size_t len)
 
 void upstream_restore_location(struct exchange *x)
 {
-	const struct target peer = upstream_peer(x);
+	const struct target peer = upstream_of(x)->peer;
 	const struct service_upstream *pinned = &x->service->upstream;
 	const char *location = fields_get(&x->response.fields, "Location"), *rest;
 	AUTO_FREE char *upstream_url = NULL, *restored = NULL;

@@ -5,14 +5,9 @@
 #include "base/alloc.h"
 #include "gateway/exchange/downstream.h"
 #include "gateway/http1/http1.h"
-#include "gateway/tls/connection.h"
-#include "gateway/tls/tls.h"
 #include "router/router.h"
 
-#define TLS_HANDSHAKE_RECORD 0x16
-
 enum state {
-	CLIENT_NEW,
 	CLIENT_HEAD,	  /* between requests, or within a head */
 	CLIENT_EXCHANGE,  /* a later request waits in the connection meanwhile */
 	CLIENT_CLOSING,	  /* sending the rest of the last response */
@@ -26,16 +21,16 @@ enum wait { WAIT_FOREVER, WAIT_HEAD, WAIT_BODY, WAIT_CLOSE, WAIT_HALF_CLOSED, WA
 static const unsigned timeout_ms[] = {
 	[WAIT_HEAD] = CLIENT_HEAD_MS,
 	[WAIT_BODY] = CLIENT_BODY_MS,
-	[WAIT_CLOSE] = 5000,
+	[WAIT_CLOSE] = CLIENT_CLOSE_MS,
 	/* Only a write tells a client that has left from one that has merely finished sending. */
 	[WAIT_HALF_CLOSED] = 2000,
-	[WAIT_WIND_DOWN] = 100,
+	[WAIT_WIND_DOWN] = CLIENT_WIND_DOWN_MS,
 };
 
-struct client {
+struct http1_client {
 	struct flow *flow;
 	enum state state;
-	struct connection conn;
+	struct connection *conn;
 	struct http1_reader reader;
 	struct exchange *x;
 
@@ -46,15 +41,14 @@ struct client {
 	const char *error; /* static text, for the `close` event */
 
 	struct client_request {
-		bool request_read, continued, responding, bodiless, chunked, upgraded, last;
+		bool request_read, continued, responding, bodiless, chunked, upgraded, last,
+			rejected;
 	} request;
 };
 
-static size_t client_count;
-
 static void wake(void *arg)
 {
-	struct client *c = arg;
+	struct http1_client *c = arg;
 
 	c->woken = true;
 	if (!c->pumping)
@@ -63,15 +57,15 @@ static void wake(void *arg)
 
 static bool congested(void *arg)
 {
-	return connection_congested(&((struct client *)arg)->conn);
+	return connection_congested(((struct http1_client *)arg)->conn);
 }
 
 static void send_head(void *arg)
 {
-	struct client *c = arg;
+	struct http1_client *c = arg;
 	const struct response *response = &c->x->response;
 	struct client_request *request = &c->request;
-	struct buf *out = &c->conn.out;
+	struct buf *out = &c->conn->out;
 	bool counted = response->length != LENGTH_UNKNOWN;
 
 	request->responding = true;
@@ -87,8 +81,10 @@ static void send_head(void *arg)
 	http1_write_fields(out, &response->fields);
 	if (request->chunked || (counted && !request->upgraded && response->status != 204))
 		http1_write_framing(out, response->length);
-	if (request->last)
-		buf_add_str(out, request->upgraded ? HTTP1_UPGRADE : HTTP1_CLOSE);
+	if (request->upgraded)
+		http1_write_upgrade(out, &c->x->request);
+	else if (request->last)
+		buf_add_str(out, HTTP1_CLOSE);
 	else if (c->reader.old_version)
 		http1_write_field(out, "Connection", "keep-alive");
 	buf_add_str(out, "\r\n");
@@ -96,20 +92,20 @@ static void send_head(void *arg)
 
 static void send_data(const char *data, size_t len, void *arg)
 {
-	struct client *c = arg;
+	struct http1_client *c = arg;
 
 	if (c->request.chunked)
-		http1_write_chunk(&c->conn.out, data, len);
+		http1_write_chunk(&c->conn->out, data, len);
 	else if (!c->request.bodiless)
-		buf_add(&c->conn.out, data, len);
+		buf_add(&c->conn->out, data, len);
 }
 
 static void on_body(const char *data, size_t len, void *arg)
 {
-	exchange_upload(((struct client *)arg)->x, data, len);
+	exchange_upload(((struct http1_client *)arg)->x, data, len);
 }
 
-static bool end(struct client *c, bool clean, const char *error)
+static bool end(struct http1_client *c, bool clean, const char *error)
 {
 	c->state = CLIENT_DONE;
 	c->clean = clean;
@@ -117,7 +113,7 @@ static bool end(struct client *c, bool clean, const char *error)
 	return true;
 }
 
-static void await_request(struct client *c)
+static void await_request(struct http1_client *c)
 {
 	c->state = CLIENT_HEAD;
 	c->request = (struct client_request){ 0 };
@@ -125,58 +121,43 @@ static void await_request(struct client *c)
 }
 
 /* Nothing more is read from this client. */
-static void reject(struct client *c, unsigned status, const char *why)
+static void reject(struct http1_client *c, unsigned status, const char *why)
 {
-	const char *reason = status == 408		    ? REASON_TOO_SLOW :
-			     status == 414 || status == 431 ? REASON_TOO_LARGE :
-							      REASON_MALFORMED;
-
 	c->state = CLIENT_EXCHANGE;
-	c->request.last = true;
-	exchange_reject(c->x, status, reason, why);
+	c->request.last = c->request.rejected = true;
+	exchange_reject(c->x, status, why);
 }
 
-static bool step_new(struct client *c)
+static void read_body(struct http1_client *c)
 {
-	int first = connection_peek(&c->conn);
+	enum http1_status status = http1_read(&c->reader, &c->conn->in);
 
-	if (first == -EAGAIN)
-		return false;
-	c->x->request.tls = first == TLS_HANDSHAKE_RECORD;
-	if (c->x->request.tls)
-		connection_start_tls(&c->conn, tls_accept(&c->flow->target));
-	await_request(c);
-	return true;
-}
-
-static void read_body(struct client *c)
-{
-	enum http1_status status = http1_read(&c->reader, &c->conn.in);
-
-	if (status == HTTP1_END)
-		c->request.request_read = c->x->upload_done = true;
-	else if (status == HTTP1_ERROR)
+	if (status == HTTP1_END) {
+		c->request.request_read = true;
+		exchange_end_upload(c->x, &c->reader.trailers);
+	} else if (status == HTTP1_ERROR) {
 		reject(c, c->reader.status, c->reader.why);
+	}
 }
 
-static bool step_head(struct client *c)
+static bool step_head(struct http1_client *c)
 {
 	enum http1_status status;
 
-	if (cursor_left(&c->conn.in) == 0) {
-		if (!c->conn.ended)
+	if (cursor_left(&c->conn->in) == 0) {
+		if (!c->conn->ended)
 			return false;
-		if (c->reader.begun && !c->conn.error)
+		if (c->reader.begun && !c->conn->error)
 			reject(c, 400, "the request's head is cut short");
 		else
 			c->state = CLIENT_CLOSING;
-		if (connection_in_handshake(&c->conn))
-			c->error = c->conn.error;
+		if (connection_in_handshake(c->conn))
+			c->error = c->conn->error;
 		return true;
 	}
-	if (connection_congested(&c->conn))
+	if (connection_congested(c->conn))
 		return false;
-	status = http1_read(&c->reader, &c->conn.in);
+	status = http1_read(&c->reader, &c->conn->in);
 	if (status == HTTP1_MORE)
 		return true;
 	c->wait = WAIT_FOREVER;
@@ -186,88 +167,86 @@ static bool step_head(struct client *c)
 	}
 	c->state = CLIENT_EXCHANGE;
 	exchange_begin(c->x);
+	c->request.last = c->x->request.oddity && !exchange_is_observed(c->x);
 	if (c->x->request.length == 0)
 		read_body(c);
 	return true;
 }
 
-static bool step_upload(struct client *c)
+static bool step_upload(struct http1_client *c)
 {
-	size_t len = cursor_left(&c->conn.in);
+	size_t len = cursor_left(&c->conn->in);
 
 	if (!exchange_wants_upload(c->x))
 		return false;
 	if (c->reader.expects_continue && !c->request.continued && !c->request.responding)
-		buf_add_str(&c->conn.out, "HTTP/1.1 100 Continue\r\n\r\n");
+		buf_add_str(&c->conn->out, "HTTP/1.1 100 Continue\r\n\r\n");
 	c->request.continued = true;
 	if (len == 0) {
-		if (!c->conn.ended || c->request.upgraded)
+		if (!c->conn->ended || c->request.upgraded)
 			return false;
 		exchange_fail(c->x, 400, "the request's body is cut short");
 	} else if (c->request.upgraded) {
-		exchange_upload(c->x, (const char *)c->conn.in.at, len);
-		(void)!cursor_skip(&c->conn.in, len);
+		exchange_upload(c->x, (const char *)c->conn->in.at, len);
+		(void)!cursor_skip(&c->conn->in, len);
 	} else {
 		read_body(c);
 	}
 	return true;
 }
 
-static bool step_exchange(struct client *c)
+static bool step_exchange(struct http1_client *c)
 {
 	enum exchange_outcome outcome = exchange_outcome(c->x);
 
 	if (outcome == EXCHANGE_RUNNING) {
-		if ((c->conn.error || c->conn.unwritable) && !exchange_outlives(c->x))
+		if ((c->conn->error || c->conn->unwritable) && !exchange_outlives(c->x) &&
+		    !c->request.rejected)
 			return end(c, false, FLOW_AGENT_LEFT);
 		return step_upload(c) || exchange_step(c->x);
 	}
+	if (outcome == EXCHANGE_COMPLETE && c->request.chunked)
+		http1_write_last_chunk(&c->conn->out, &c->x->response.trailers);
 	exchange_finish(c->x, NULL);
-	if (outcome == EXCHANGE_BROKEN) {
+	if (outcome == EXCHANGE_BROKEN)
 		c->state = CLIENT_BREAKING;
-		return true;
-	}
-	if (c->request.chunked)
-		http1_write_chunk(&c->conn.out, "", 0);
-	if (c->request.last || c->conn.unwritable)
+	else if (c->request.last || c->conn->unwritable)
 		c->state = CLIENT_CLOSING;
 	else
 		await_request(c);
 	return true;
 }
 
-static bool step_ending(struct client *c)
+static bool step_ending(struct http1_client *c)
 {
-	size_t len = cursor_left(&c->conn.in);
+	size_t len = cursor_left(&c->conn->in);
 
 	/* A client may not read until it has written all of its body. */
 	if (len > 0)
-		return cursor_skip(&c->conn.in, len);
-	if (connection_unsent(&c->conn) > 0)
+		return cursor_skip(&c->conn->in, len);
+	if (connection_unsent(c->conn) > 0)
 		return false;
 	if (c->state == CLIENT_BREAKING)
 		return end(c, false, "the response broke off");
 	if (c->state == CLIENT_CLOSING)
-		connection_shut_down(&c->conn);
+		connection_shut_down(c->conn);
 	c->state = CLIENT_LINGERING;
-	return c->conn.ended && end(c, true, c->error);
+	return c->conn->ended && end(c, true, c->error);
 }
 
-static bool step(struct client *c)
+static bool step(struct http1_client *c)
 {
 	bool filled;
 
-	if (c->state == CLIENT_NEW)
-		return step_new(c);
 	if (c->state == CLIENT_DONE)
 		return false;
-	filled = connection_fill(&c->conn);
+	filled = connection_fill(c->conn);
 	if (c->state == CLIENT_HEAD)
 		return step_head(c) || filled;
 	return (c->state == CLIENT_EXCHANGE ? step_exchange(c) : step_ending(c)) || filled;
 }
 
-static enum wait current_wait(const struct client *c)
+static enum wait current_wait(const struct http1_client *c)
 {
 	bool exchanging = c->state == CLIENT_EXCHANGE;
 
@@ -277,11 +256,11 @@ static enum wait current_wait(const struct client *c)
 		return WAIT_WIND_DOWN;
 	if (c->state == CLIENT_LINGERING)
 		return WAIT_CLOSE;
-	if (connection_unsent(&c->conn) > 0)
+	if (connection_unsent(c->conn) > 0)
 		return WAIT_FOREVER;
-	if (c->state == CLIENT_HEAD && (c->reader.begun || connection_in_handshake(&c->conn)))
+	if (c->state == CLIENT_HEAD && c->reader.begun)
 		return WAIT_HEAD;
-	if (exchanging && c->conn.ended)
+	if (exchanging && c->conn->ended)
 		return WAIT_HALF_CLOSED;
 	if (exchanging && !c->request.responding && exchange_wants_upload(c->x))
 		return WAIT_BODY;
@@ -289,7 +268,7 @@ static enum wait current_wait(const struct client *c)
 }
 
 /* Progress renews any deadline but that for a head, which a trickle could keep open for ever. */
-static void set_deadline(struct client *c, bool progress)
+static void set_deadline(struct http1_client *c, bool progress)
 {
 	enum wait wait = current_wait(c);
 
@@ -303,7 +282,7 @@ static void set_deadline(struct client *c, bool progress)
 /* All that can be done is done before anything is sent, so that a response leaves in one piece. */
 static void on_wake(int fd, short what, void *arg)
 {
-	struct client *c = arg;
+	struct http1_client *c = arg;
 	bool progress = false;
 
 	c->pumping = true;
@@ -311,7 +290,7 @@ static void on_wake(int fd, short what, void *arg)
 		c->woken = false;
 		while (step(c))
 			progress = true;
-	} while (c->state != CLIENT_DONE && (connection_flush(&c->conn) || c->woken));
+	} while (c->state != CLIENT_DONE && (connection_flush(c->conn) || c->woken));
 	c->pumping = false;
 	if (c->state == CLIENT_DONE)
 		flow_cut(c->flow, c->error);
@@ -321,7 +300,7 @@ static void on_wake(int fd, short what, void *arg)
 
 static void on_deadline(int fd, short what, void *arg)
 {
-	struct client *c = arg;
+	struct http1_client *c = arg;
 
 	if (c->wait == WAIT_BODY)
 		reject(c, 408, "the request's body stalled for 60 seconds");
@@ -331,46 +310,45 @@ static void on_deadline(int fd, short what, void *arg)
 		end(c, false, FLOW_AGENT_LEFT);
 	else
 		end(c, c->state != CLIENT_BREAKING, c->error);
-	if (connection_in_handshake(&c->conn))
-		end(c, false, "the TLS handshake was not finished");
 	wake(c);
 }
 
-struct client *client_start(int fd, struct flow *flow)
+struct http1_client *http1_client_start(struct connection *conn, struct flow *flow)
 {
 	static const struct exchange_downstream downstream = { send_head, send_data, congested,
 							       wake };
-	struct client *c;
+	struct http1_client *c = xmalloc(sizeof(*c));
 
-	if (client_count == CLIENTS_MAX)
-		return NULL;
-	client_count++;
-	c = xmalloc(sizeof(*c));
-	*c = (struct client){
+	*c = (struct http1_client){
 		.flow = flow,
+		.conn = conn,
 		.reader = { .body = on_body, .arg = c },
 		.x = exchange_new(flow, &downstream, c),
 		.wake_event = router_timer(on_wake, c),
 		.deadline = router_timer(on_deadline, c),
 	};
-	connection_open(&c->conn, fd, wake, c);
+	c->x->request.tls = conn->ssl;
+	connection_hand_over(conn, wake, c);
+	await_request(c);
+	wake(c);
 	return c;
 }
 
-void client_wind_down(struct client *c)
+void http1_client_wind_down(struct http1_client *c)
 {
 	c->winding_down = true;
 	wake(c);
 }
 
-void client_free(struct client *c, const char *why)
+bool http1_client_free(struct http1_client *c, const char *why)
 {
+	bool clean = c->clean;
+
 	exchange_finish(c->x, why ?: FLOW_CLOSED);
 	exchange_free(c->x);
-	connection_close(&c->conn, c->clean);
 	http1_reader_free(&c->reader);
 	event_free(c->wake_event);
 	event_free(c->deadline);
-	client_count--;
 	free(c);
+	return clean;
 }

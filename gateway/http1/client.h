@@ -1,13 +1,11 @@
-/* A connection from the agent to a service: HTTP/1, with or without TLS, one exchange at a time. */
+/* A connection from the agent that speaks HTTP/1: one exchange at a time. */
 #pragma once
 
+#include "gateway/tls/connection.h"
 #include "router/relay/flow.h"
 
-#define CLIENTS_MAX 4096
-#define CLIENT_HEAD_MS 10000 /* for a whole handshake or head, from its first byte */
-#define CLIENT_BODY_MS 60000 /* between two pieces of a body, until the response begins */
-
-/* As struct gateway in router/relay/flow.h describes them. */
-struct client *client_start(int fd, struct flow *flow);
-void client_wind_down(struct client *c);
-void client_free(struct client *c, const char *why);
+/* Borrows @conn, and calls flow_cut() when it is done with it. */
+struct http1_client *http1_client_start(struct connection *conn, struct flow *flow);
+void http1_client_wind_down(struct http1_client *c);
+/* Returns whether the connection is to end without a reset. */
+bool http1_client_free(struct http1_client *c, const char *why);

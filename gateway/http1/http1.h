@@ -26,7 +26,8 @@ struct http1_reader {
 
 	bool begun; /* some of a message has come */
 	/* After the head. */
-	bool keep_alive, old_version, expects_continue;
+	bool keep_alive, old_version, expects_continue, to_websocket;
+	struct fields trailers; /* after the end */
 	/* After an error: what to answer a client with, and static text. */
 	unsigned status;
 	const char *why;
@@ -34,9 +35,9 @@ struct http1_reader {
 	/* Private. */
 	llhttp_t parser;
 	enum http1_status reached;
-	bool to_head_request, past_target, past_head;
+	bool to_head_request, past_method, past_target, past_head;
 	size_t framing;
-	struct buf target, name, value;
+	struct buf method, target, name, value;
 	struct fields fields;
 };
 
@@ -60,8 +61,10 @@ void http1_write_field(struct buf *out, const char *name, const char *value);
 void http1_write_fields(struct buf *out, const struct fields *fields);
 /* Declares a body of this length, which is chunked if that is LENGTH_UNKNOWN. */
 void http1_write_framing(struct buf *out, uint64_t length);
-/* One of length 0 is the last. */
+/* One of length 0 is the last, with no trailers. */
 void http1_write_chunk(struct buf *out, const char *data, size_t len);
+void http1_write_last_chunk(struct buf *out, const struct fields *trailers);
+/* The fields that ask for the request's upgrade, or grant it. */
+void http1_write_upgrade(struct buf *out, const struct request *request);
 
-#define HTTP1_UPGRADE "Connection: Upgrade\r\nUpgrade: websocket\r\n"
 #define HTTP1_CLOSE "Connection: close\r\n"

@@ -41,23 +41,24 @@ static int on_value(llhttp_t *parser, const char *at, size_t len)
 static bool add_field(struct http1_reader *r)
 {
 	const char *name = buf_str(&r->name), *value = buf_str(&r->value);
+	struct fields *fields = r->past_head ? &r->trailers : &r->fields;
 	size_t len = r->value.len;
 
-	if (r->fields.n == HTTP1_FIELDS_MAX)
+	if (fields->n == HTTP1_FIELDS_MAX)
 		return refuse(r, 431, "there are more than 256 header fields");
 	if (r->name.len == 0 || strcspn(name, " \t\r\n:") != r->name.len ||
 	    strcspn(value, "\r\n") != len)
 		return refuse(r, 400, "a header field is malformed");
 	while (len > 0 && (value[len - 1] == ' ' || value[len - 1] == '\t'))
 		len--;
-	fields_add_bytes(&r->fields, name, r->name.len, value, len);
+	fields_add_bytes(fields, name, r->name.len, value, len);
 	return true;
 }
 
 static int on_field_end(llhttp_t *parser)
 {
 	struct http1_reader *r = parser->data;
-	bool ok = r->past_head || add_field(r); /* trailers are dropped */
+	bool ok = add_field(r);
 
 	buf_truncate(&r->name, 0);
 	buf_truncate(&r->value, 0);
@@ -90,7 +91,10 @@ static int on_body(llhttp_t *parser, const char *at, size_t len)
 
 static int on_end(llhttp_t *parser)
 {
-	((struct http1_reader *)parser->data)->reached = HTTP1_END;
+	struct http1_reader *r = parser->data;
+
+	fields_remove_hop_by_hop(&r->trailers);
+	r->reached = HTTP1_END;
 	return HPE_PAUSED;
 }
 
@@ -110,12 +114,14 @@ void http1_expect(struct http1_reader *r, enum http1_message what)
 	llhttp_init(&r->parser, what == HTTP1_REQUEST ? HTTP_REQUEST : HTTP_RESPONSE, &settings);
 	r->parser.data = r;
 	r->to_head_request = what == HTTP1_RESPONSE_TO_HEAD;
-	r->past_target = what != HTTP1_REQUEST;
+	r->past_method = r->past_target = what != HTTP1_REQUEST;
 	r->begun = r->past_head = false;
 	r->framing = 0;
 	r->why = NULL;
 	buf_truncate(&r->target, 0);
+	buf_truncate(&r->method, 0);
 	fields_clear(&r->fields);
+	fields_clear(&r->trailers);
 }
 
 /* Returns how many bytes were taken. */
@@ -133,12 +139,37 @@ static size_t parse(struct http1_reader *r, const char *data, size_t len)
 	return len;
 }
 
+/* llhttp takes only the methods that it knows, so it is shown one of those for any other. */
+static size_t parse_method(struct http1_reader *r, const char *data, size_t len)
+{
+	const char *shown;
+	size_t n = 0;
+
+	if (r->method.len == 0 && len > 0 && (*data == '\r' || *data == '\n'))
+		return 1;
+	while (n < len && is_token_char(data[n]))
+		n++;
+	buf_add(&r->method, data, n);
+	if (n == len)
+		return n;
+	shown = buf_str(&r->method);
+	if (!*shown)
+		refuse(r, 400, "the request does not start with a method");
+	else if (!method_is_known(shown) && strcmp(shown, "PRI") != 0)
+		shown = "PUT";
+	parse(r, shown, strlen(shown));
+	r->past_method = true;
+	return n;
+}
+
 /* Some clients leave UTF-8 in a URL as it is, which llhttp takes only when escaped. */
 static size_t parse_request_line(struct http1_reader *r, const char *data, size_t len)
 {
 	char escape[4];
 	size_t plain = 0;
 
+	if (!r->past_method)
+		return parse_method(r, data, len);
 	while (plain < len && (unsigned char)data[plain] < 0x80 && data[plain++] != '\n')
 		;
 	if (plain > 0 || len == 0)
@@ -217,11 +248,10 @@ static bool take_fields(struct http1_reader *r, struct fields *out, uint64_t *le
 
 static bool take_target(struct http1_reader *r, struct request *out)
 {
-	const char *path = buf_str(&r->target), *host = fields_get(&r->fields, "Host"), *query;
+	const char *path = buf_str(&r->target), *host = fields_get(&r->fields, "Host");
 	size_t scheme = strncasecmp(path, "http://", 7) == 0  ? 7 :
 			strncasecmp(path, "https://", 8) == 0 ? 8 :
 								0;
-	const char *why;
 
 	if (host ? fields_count(&r->fields, "Host") > 1 : !r->old_version)
 		return refuse(r, 400, "a request needs exactly one Host");
@@ -230,13 +260,8 @@ static bool take_target(struct http1_reader *r, struct request *out)
 		path = host + strcspn(host, "/?");
 	}
 	buf_add(&out->authority, host, scheme ? (size_t)(path - host) : strlen(host ?: ""));
-	query = strchrnul(path, '?');
-	if (strchr(query, '#'))
-		return refuse(r, 400, "the query holds a \"#\"");
-	buf_add_str(&out->query, query);
-	why = scheme && path == query ? url_path_parse(&out->path, "/", 1) :
-					url_path_parse(&out->path, path, (size_t)(query - path));
-	return !why || refuse(r, query - path > URL_PATH_MAX ? 414 : 400, why);
+	return request_set_target(out, path) ||
+	       refuse(r, 400, "the path holds a control character");
 }
 
 static bool field_equals(const struct fields *fields, const char *name, const char *value)
@@ -244,14 +269,30 @@ static bool field_equals(const struct fields *fields, const char *name, const ch
 	return strcasecmp(fields_get(fields, name) ?: "", value) == 0;
 }
 
+/* An offer of HTTP/2 is declined: the request is as well answered without it. */
+static void take_upgrade(const struct http1_reader *r, struct request *out)
+{
+	const char *protocol = fields_get(&r->fields, "Upgrade");
+
+	if (!r->parser.upgrade || r->old_version || !protocol || strcasestr(protocol, "h2c"))
+		return;
+	if (strcasecmp(protocol, "websocket") != 0) {
+		buf_add_str(&out->upgrade, protocol);
+	} else if (r->parser.method == HTTP_GET) {
+		buf_add_str(&out->upgrade, "websocket");
+		out->websocket = true;
+	}
+}
+
 bool http1_take_request(struct http1_reader *r, struct request *out)
 {
 	const llhttp_t *parser = &r->parser;
 
-	out->method = llhttp_method_name(parser->method);
+	if (!request_set_method(out, buf_str(&r->method)))
+		return refuse(r, 400, "the method is malformed");
 	out->has_body = parser->flags & (F_CHUNKED | F_CONTENT_LENGTH);
-	out->websocket = parser->upgrade && parser->method == HTTP_GET && !r->old_version &&
-			 field_equals(&r->fields, "Upgrade", "websocket");
+	out->accepts_trailers = strcasestr(fields_get(&r->fields, "TE") ?: "", "trailers");
+	take_upgrade(r, out);
 	r->expects_continue = !r->old_version && field_equals(&r->fields, "Expect", "100-continue");
 	if (parser->method == HTTP_CONNECT)
 		return refuse(r, 405, "the gateway is not a proxy");
@@ -267,15 +308,16 @@ bool http1_take_response(struct http1_reader *r, struct response *out)
 	out->status = r->parser.status_code;
 	if (out->status < 100)
 		return refuse(r, 400, "the status is below 100");
-	if (out->status == 101 && !field_equals(&r->fields, "Upgrade", "websocket"))
-		return refuse(r, 400, "it switches to a protocol other than WebSocket");
+	r->to_websocket = out->status == 101 && field_equals(&r->fields, "Upgrade", "websocket");
 	return take_fields(r, &out->fields, &out->length);
 }
 
 void http1_reader_free(struct http1_reader *r)
 {
+	buf_free(&r->method);
 	buf_free(&r->target);
 	buf_free(&r->name);
 	buf_free(&r->value);
 	fields_free(&r->fields);
+	fields_free(&r->trailers);
 }

@@ -1,20 +1,12 @@
 /* Sends a request to its upstream server over HTTP/1.1, and reads the response. */
 #include <string.h>
 
-#include "base/alloc.h"
 #include "gateway/exchange/upstream.h"
 #include "gateway/http1/pool.h"
-#include "gateway/tls/tls.h"
 
 static bool method_is(const struct exchange *x, const char *method)
 {
 	return strcmp(x->request.method, method) == 0;
-}
-
-static bool is_repeatable(const struct exchange *x)
-{
-	return x->request.length == 0 &&
-	       (method_is(x, "GET") || method_is(x, "HEAD") || method_is(x, "OPTIONS"));
 }
 
 /* A server that does not expect a body may read it as the next request, which nobody judged. */
@@ -52,22 +44,24 @@ static void send_head(struct server *server)
 {
 	struct exchange *x = server->x;
 	const struct request *request = &x->request;
-	struct buf *out = &server->conn.out;
+	struct buf *out = &server->link->conn.out;
 	size_t before = out->len;
 
 	buf_add_str(out, request->method);
 	buf_add_char(out, ' ');
-	buf_add_str(out, x->service->upstream.prefix ?: "");
-	buf_add(out, request->path.sent.data, request->path.sent.len);
-	buf_add(out, request->query.data, request->query.len);
+	upstream_add_target(x, out);
 	buf_add_str(out, " HTTP/1.1\r\n");
-	http1_write_field(out, "Host", server->authority);
+	http1_write_field(out, "Host", upstream_host(x, server->link->site->authority));
 	upstream_each_field(x, write_field, out);
 	if (request->has_body)
 		http1_write_framing(out, request->length);
-	server->request.last = request->websocket || has_unexpected_body(x);
-	if (server->request.last)
-		buf_add_str(out, request->websocket ? HTTP1_UPGRADE : HTTP1_CLOSE);
+	if (request->accepts_trailers)
+		buf_add_str(out, "TE: trailers\r\n");
+	server->request.last = request->upgrade.len > 0 || has_unexpected_body(x);
+	if (request->upgrade.len > 0)
+		http1_write_upgrade(out, request);
+	else if (server->request.last)
+		buf_add_str(out, HTTP1_CLOSE);
 	buf_add_str(out, "\r\n");
 	count_sent(x, out, before);
 	server->request.head_sent = true;
@@ -77,11 +71,11 @@ static void send_head(struct server *server)
 static bool send_body(struct server *server)
 {
 	struct exchange *x = server->x;
-	struct buf *out = &server->conn.out;
-	bool chunked = x->request.length == LENGTH_UNKNOWN;
+	struct buf *out = &server->link->conn.out;
+	bool chunked = x->request.length == LENGTH_UNKNOWN && !server->request.upgraded;
 	size_t before = out->len;
 
-	if (server->request.body_sent || connection_congested(&server->conn) ||
+	if (server->request.body_sent || connection_congested(&server->link->conn) ||
 	    (x->upload.len == 0 && !x->upload_done))
 		return false;
 	if (chunked && x->upload.len > 0)
@@ -90,18 +84,19 @@ static bool send_body(struct server *server)
 		buf_add(out, x->upload.data, x->upload.len);
 	buf_truncate(&x->upload, 0);
 	if (chunked && x->upload_done)
-		http1_write_chunk(out, "", 0);
+		http1_write_last_chunk(out, &x->request.trailers);
 	server->request.body_sent = x->upload_done;
 	if (out->len > before)
 		count_sent(x, out, before);
 	return true;
 }
 
-static void fail_with(struct server *server, const char *what, const char *why)
+static bool was_asked_for(const struct server *server)
 {
-	AUTO_FREE char *text = xasprintf("%s: %s", what, why);
+	const struct request *request = &server->x->request;
 
-	exchange_fail(server->x, 502, text);
+	return request->websocket ? server->reader.to_websocket :
+				    request->upgrade.len > 0 && server->request.body_sent;
 }
 
 static void take_head(struct server *server)
@@ -109,8 +104,9 @@ static void take_head(struct server *server)
 	struct exchange *x = server->x;
 
 	if (!http1_take_response(&server->reader, &x->response)) {
-		fail_with(server, "the upstream's response is malformed", server->reader.why);
-	} else if (x->response.status == 101 && !x->request.websocket) {
+		upstream_fail(server->x, "the upstream's response is malformed",
+			      server->reader.why);
+	} else if (x->response.status == 101 && !was_asked_for(server)) {
 		exchange_fail(x, 502, "the upstream switched protocols unasked");
 	} else if (x->response.status < 200 && x->response.status != 101) {
 		expect_response(server);
@@ -125,59 +121,79 @@ static void take_head(struct server *server)
 static void complete(struct server *server)
 {
 	server->request.complete = true;
+	fields_add_all(&server->x->response.trailers, &server->reader.trailers);
 	origin_end(server->x);
 }
 
 static void take_stream_end(struct server *server)
 {
 	struct exchange *x = server->x;
-	const struct connection *conn = &server->conn;
+	const struct connection *conn = &server->link->conn;
 
 	if (!conn->error && (server->request.upgraded || http1_ends_with_stream(&server->reader))) {
 		complete(server);
-	} else if (server->reused && !server->reader.begun && is_repeatable(x)) {
-		pool_return(server, false);
-		x->origin_state = pool_take(x, POOL_NEW);
-	} else if (tls_distrusted(conn->ssl)) {
-		fail_with(server, "the upstream's certificate is not trusted (see network.ca)",
-			  conn->error);
-	} else {
-		fail_with(server, "the upstream broke off",
-			  conn->error ?: "it closed the connection");
+	} else if (!server->reused || server->reader.begun || !upstream_is_repeatable(x) ||
+		   !upstream_try_again(x)) {
+		upstream_fail(x, "the upstream broke off",
+			      conn->error ?: "it closed the connection");
 	}
+}
+
+/* In the clear, a server that knows only HTTP/2 opens with its settings, whatever it is sent. */
+static bool speaks_http2(const struct server *server)
+{
+	struct cursor in = server->link->conn.in;
+	uint32_t length_and_type;
+
+	return !server->reused && !server->reader.begun && !server->request.responding &&
+	       !server->link->site->to.tls && cursor_be32(&in, &length_and_type) &&
+	       (length_and_type & 0xffff00ff) == 4;
+}
+
+static void switch_to_http2(struct server *server)
+{
+	struct exchange *x = server->x;
+
+	server->link->site->lacks = VERSION_HTTP1;
+	if (x->request.length != 0 || !upstream_try_again(x))
+		exchange_fail(x, 502, "the upstream speaks only HTTP/2; send the request again");
 }
 
 static bool parse(struct server *server)
 {
-	size_t len = cursor_left(&server->conn.in);
+	size_t len = cursor_left(&server->link->conn.in);
 	enum http1_status status;
 
 	if (server->request.upgraded) {
 		if (len > 0)
-			origin_data(server->x, (const char *)server->conn.in.at, len);
-		return cursor_skip(&server->conn.in, len) && len > 0;
+			origin_data(server->x, (const char *)server->link->conn.in.at, len);
+		return cursor_skip(&server->link->conn.in, len) && len > 0;
 	}
-	status = http1_read(&server->reader, &server->conn.in);
+	status = http1_read(&server->reader, &server->link->conn.in);
 	if (status == HTTP1_HEAD)
 		take_head(server);
 	else if (status == HTTP1_END)
 		complete(server);
 	else if (status == HTTP1_ERROR)
-		fail_with(server, "the upstream's response is malformed", server->reader.why);
+		upstream_fail(server->x, "the upstream's response is malformed",
+			      server->reader.why);
 	return status != HTTP1_MORE || len > 0;
 }
 
 static bool receive(struct server *server)
 {
-	struct connection *conn = &server->conn;
+	struct connection *conn = &server->link->conn;
 
 	if (connection_fill(conn))
 		upstream_count_received(server->x, cursor_left(&conn->in));
-	if (parse(server))
+	if (speaks_http2(server))
+		switch_to_http2(server);
+	else if (parse(server))
 		return true;
-	if (!conn->ended)
+	else if (conn->ended)
+		take_stream_end(server);
+	else
 		return false;
-	take_stream_end(server);
 	return true;
 }
 
@@ -186,16 +202,12 @@ static bool step(struct exchange *x)
 	struct server *server = x->origin_state;
 	bool progress;
 
-	if (!server)
-		server = x->origin_state = pool_take(x, is_repeatable(x) ? POOL_ANY : POOL_FRESH);
-	if (!server->connected)
-		return false;
 	if (!server->request.head_sent)
 		send_head(server);
 	progress = send_body(server);
 	if (!origin_congested(x) && receive(server))
 		return true;
-	return connection_flush(&server->conn) || progress;
+	return connection_flush(&server->link->conn) || progress;
 }
 
 static void release(struct exchange *x)
@@ -205,9 +217,10 @@ static void release(struct exchange *x)
 	if (server)
 		pool_return(server, server->request.complete && server->request.body_sent &&
 					    !server->request.last && server->reader.keep_alive &&
-					    !server->conn.ended && !server->conn.unwritable &&
-					    cursor_left(&server->conn.in) == 0 &&
-					    connection_unsent(&server->conn) == 0);
+					    !server->link->conn.ended &&
+					    !server->link->conn.unwritable &&
+					    cursor_left(&server->link->conn.in) == 0 &&
+					    connection_unsent(&server->link->conn) == 0);
 }
 
 const struct exchange_origin http1_origin = { step, release, .remote = true };

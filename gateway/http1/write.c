@@ -66,3 +66,16 @@ void http1_write_chunk(struct buf *out, const char *data, size_t len)
 	buf_add(out, data, len);
 	buf_add(out, "\r\n", 2);
 }
+
+void http1_write_last_chunk(struct buf *out, const struct fields *trailers)
+{
+	buf_add_str(out, "0\r\n");
+	http1_write_fields(out, trailers);
+	buf_add_str(out, "\r\n");
+}
+
+void http1_write_upgrade(struct buf *out, const struct request *request)
+{
+	http1_write_field(out, "Connection", "Upgrade");
+	http1_write_field(out, "Upgrade", buf_str(&request->upgrade));
+}

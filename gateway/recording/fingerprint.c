@@ -151,6 +151,13 @@ static void add_small(struct fingerprint *fp)
 	add_stable(fp, sorted ?: fp->small.data, sorted ? strlen(sorted) : fp->small.len);
 }
 
+void fingerprint_of_head(const struct fingerprint *fp, char out[static SHA256_HEX + 1])
+{
+	struct sha256 copy = fp->hashes[FINGERPRINT_HEAD];
+
+	sha256_finish_hex(&copy, out);
+}
+
 void fingerprint_finish(struct fingerprint *fp)
 {
 	if (fp->small.len > 0)

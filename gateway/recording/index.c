@@ -11,6 +11,8 @@
 
 #define READ_SIZE 65536
 #define LINE_KEPT 256
+/* One more kind of key: the head of a stream, under "stream". */
+#define KIND_STREAM FINGERPRINT_KINDS
 
 const char *const index_fingerprint_keys[FINGERPRINT_KINDS] = { "exact", "steady", "head" };
 
@@ -19,7 +21,7 @@ struct entry {
 	off_t offset;
 	size_t len;
 	char *line;
-	bool used;
+	struct index_use use;
 };
 
 struct index_key {
@@ -33,7 +35,7 @@ struct index {
 	struct entry *entries;
 	struct index_key *keys; /* sorted, and equal ones in the order of their requests */
 	size_t n_entries, n_keys;
-	json_t *targets;
+	json_t *targets; /* each is true if it was spoken to in HTTP/2 */
 };
 
 static bool make_key(struct index_key *key, size_t kind, const char *hex)
@@ -74,16 +76,23 @@ static int add_line(struct index *index, const char *text, size_t len, off_t off
 		return fail(err, EBADMSG, "exchange %zu is damaged", index->n_entries + 1);
 	if (index->n_entries == INDEX_ENTRIES_MAX)
 		return fail(err, E2BIG, "it has more than %u exchanges", INDEX_ENTRIES_MAX);
-	for (size_t i = 0; i < FINGERPRINT_KINDS; i++) {
-		if (!make_key(&key, i, json_get_text(entry, index_fingerprint_keys[i], "")))
+	for (size_t i = 0; i <= KIND_STREAM; i++) {
+		const char *field = i == KIND_STREAM ? "stream" : index_fingerprint_keys[i];
+
+		if (!make_key(&key, i, json_get_text(entry, field, "")))
 			continue;
 		key.entry = (uint32_t)index->n_entries;
 		ARRAY_PUSH(index->keys, index->n_keys, key);
 	}
-	json_object_set_new(index->targets, target, json_true());
+	if (!json_is_true(json_object_get(index->targets, target)))
+		json_object_set_new(index->targets, target,
+				    json_boolean(json_is_true(json_object_get(entry, "http2"))));
 	ARRAY_PUSH(index->entries, index->n_entries,
-		   (struct entry){ json_integer_value(json_object_get(entry, "number")), offset,
-				   len, xstrndup(line, LINE_KEPT), false });
+		   (struct entry){ json_integer_value(json_object_get(entry, "number")),
+				   offset,
+				   len,
+				   xstrndup(line, LINE_KEPT),
+				   { 0 } });
 	return 0;
 }
 
@@ -148,6 +157,11 @@ bool index_has_target(const struct index *index, const char *target)
 	return json_object_get(index->targets, target) != NULL;
 }
 
+bool index_has_http2(const struct index *index, const char *target)
+{
+	return json_is_true(json_object_get(index->targets, target));
+}
+
 static json_t *load_entry(const struct index *index, const struct entry *entry)
 {
 	AUTO_FREE char *text = xmalloc(entry->len);
@@ -158,10 +172,9 @@ static json_t *load_entry(const struct index *index, const struct entry *entry)
 	return json_loadb(text, entry->len, 0, NULL);
 }
 
-/* The first unused entry with this fingerprint, else the last used one, else NULL. */
-static struct entry *find(struct index *index, const struct index_key *wanted)
+/* Where keys like @wanted start, or would. */
+static size_t first_key(const struct index *index, const struct index_key *wanted)
 {
-	struct entry *found = NULL;
 	size_t low = 0;
 
 	for (size_t high = index->n_keys; low < high;) {
@@ -172,13 +185,22 @@ static struct entry *find(struct index *index, const struct index_key *wanted)
 		else
 			high = middle;
 	}
+	return low;
+}
+
+/* The first unused entry with this fingerprint, else the last used one, else NULL. */
+static struct entry *find(struct index *index, const struct index_key *wanted)
+{
+	struct entry *found = NULL;
+	size_t low = first_key(index, wanted);
+
 	if (low == index->n_keys)
 		return NULL;
 	for (size_t i = low + index->keys[low].skip;
 	     i < index->n_keys && compare_fingerprints(&index->keys[i], wanted) == 0; i++) {
 		index->keys[low].skip = (uint32_t)(i - low);
 		found = &index->entries[index->keys[i].entry];
-		if (!found->used)
+		if (!found->use.used)
 			break;
 	}
 	return found;
@@ -193,13 +215,34 @@ json_t *index_take(struct index *index, const struct fingerprint *fingerprint, b
 		struct entry *entry =
 			make_key(&key, i, fingerprint->digests[i]) ? find(index, &key) : NULL;
 
-		if (entry && !entry->used) {
-			entry->used = true;
+		if (entry && !entry->use.used) {
+			entry->use.used = true;
 			return load_entry(index, entry);
 		}
 		again = again ?: entry;
 	}
 	return again && repeat ? load_entry(index, again) : NULL;
+}
+
+void index_each_stream(struct index *index, const char *head_digest, size_t max,
+		       void (*add)(json_t *entry, struct index_use *use, void *arg), void *arg)
+{
+	struct index_key key;
+	size_t i;
+
+	if (!make_key(&key, KIND_STREAM, head_digest) || !find(index, &key))
+		return;
+	i = first_key(index, &key);
+	for (i += index->keys[i].skip;
+	     max > 0 && i < index->n_keys && compare_fingerprints(&index->keys[i], &key) == 0;
+	     i++) {
+		struct entry *entry = &index->entries[index->keys[i].entry];
+
+		if (entry->use.used)
+			continue;
+		add(load_entry(index, entry), &entry->use, arg);
+		max--;
+	}
 }
 
 json_t *index_nearest(const struct index *index, const char *line)
@@ -213,7 +256,7 @@ json_t *index_nearest(const struct index *index, const char *line)
 
 		while (line[same] && line[same] == entry->line[same])
 			same++;
-		score = 4 * same + 2 * (size_t)(line[same] == entry->line[same]) + !entry->used;
+		score = 4 * same + 2 * (size_t)(line[same] == entry->line[same]) + !entry->use.used;
 		if (!best || score > best_score ||
 		    (score == best_score && entry->number < best->number)) {
 			best = entry;
@@ -228,29 +271,37 @@ static bool is_field(const char *name, const char *value)
 	if (!name || !value || !*name || strpbrk(value, "\r\n") ||
 	    strcasecmp(name, "Content-Length") == 0 || strcasecmp(name, "Transfer-Encoding") == 0)
 		return false;
-	while (ascii_is_alnum(*name) || (*name && strchr("!#$%&'*+-.^_`|~", *name)))
+	while (is_token_char(*name))
 		name++;
 	return !*name;
+}
+
+static bool add_fields(struct fields *fields, const json_t *pairs)
+{
+	for (size_t i = 0; i < json_array_size(pairs); i++) {
+		const char *name = json_string_value(json_array_get(json_array_get(pairs, i), 0));
+		const char *value = json_string_value(json_array_get(json_array_get(pairs, i), 1));
+
+		if (!is_field(name, value))
+			return false;
+		fields_add(fields, name, value);
+	}
+	return true;
 }
 
 bool index_response(const json_t *entry, struct response *response)
 {
 	const json_int_t status = json_integer_value(json_object_get(entry, "status"));
 	const json_t *length = json_object_get(entry, "length");
-	const json_t *headers = json_object_get(entry, "headers");
 
 	if (status < 200 || status > 999 || json_integer_value(length) < 0)
 		return false;
 	response->status = (unsigned)status;
 	response->length = length ? (uint64_t)json_integer_value(length) : LENGTH_UNKNOWN;
-	for (size_t i = 0; i < json_array_size(headers); i++) {
-		const char *name = json_string_value(json_array_get(json_array_get(headers, i), 0));
-		const char *value =
-			json_string_value(json_array_get(json_array_get(headers, i), 1));
+	return add_fields(&response->fields, json_object_get(entry, "headers"));
+}
 
-		if (!is_field(name, value))
-			return false;
-		fields_add(&response->fields, name, value);
-	}
-	return true;
+bool index_trailers(const json_t *entry, struct response *response)
+{
+	return add_fields(&response->trailers, json_object_get(entry, "trailers"));
 }

@@ -17,6 +17,9 @@
 #define EXCERPT_BEFORE 60
 #define EXCERPT_SIZE 160
 #define LINE_SHOWN 1024
+/* A streaming client that is silent for so long is taken to be waiting for an answer. */
+#define SILENCE_MS 2000
+#define LONG_SILENCE_MS 60000 /* if a call with its head was recorded that did not wait */
 
 struct play {
 	struct fingerprint fingerprint;
@@ -24,7 +27,13 @@ struct play {
 	struct body_reader reader;
 	struct buf piece;
 	bool over;
+
+	struct dialogue *dialogue; /* while the request is not whole, or an entry agrees with it */
+	struct event *silence;
+	bool silent, heard_all, responding;
 };
+
+static uint64_t request_count;
 
 /* Read at first need, which is after the lockdown. */
 static struct index *recording(void)
@@ -127,54 +136,149 @@ static void renumber(struct exchange *x, struct play *play)
 }
 
 /* If the recorded client hung up before the end, wait for this one to hang up too. */
-static void finish(struct exchange *x, struct play *play)
+static void finish(struct exchange *x, struct play *play, const json_t *entry)
 {
-	const char *error = json_get_text(play->entry, "error", NULL);
+	const char *error = json_get_text(entry, "error", NULL);
 
 	play->over = true;
-	if (!error)
+	if (!index_trailers(entry, &x->response))
+		exchange_fail(x, 502, "the recording of this response is damaged");
+	else if (!error)
 		origin_end(x);
-	else if (!json_object_get(play->entry, "left"))
+	else if (!json_object_get(entry, "left"))
 		exchange_fail(x, 502, error);
+}
+
+/* Fills in the head, and returns whether there is one to be given. */
+static bool take_head(struct exchange *x, struct play *play, const json_t *entry)
+{
+	const json_t *status = json_object_get(entry, "status");
+
+	if (!status && json_object_get(entry, "error"))
+		finish(x, play, entry);
+	else if (json_integer_value(status) == STATUS_WEBSOCKET)
+		exchange_fail(x, 502, "what follows an upgrade is not recorded");
+	else if (!index_response(entry, &x->response))
+		exchange_fail(x, 502, "the recording of this response is damaged");
+	else
+		play->responding = true;
+	return play->responding;
 }
 
 static void answer(struct exchange *x, struct play *play)
 {
-	static uint64_t count;
 	const char *method = x->request.method;
 
-	count++;
+	request_count += !play->responding;
 	fingerprint_finish(&play->fingerprint);
 	play->entry = index_take(recording(), &play->fingerprint,
 				 strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0);
 	play->reader = (struct body_reader){ .fd = ROUTER_BODIES_FD,
 					     .body = json_object_get(play->entry, "response") };
-	if (!play->entry) {
-		diverge(x, play, count);
-	} else if (!json_object_get(play->entry, "status") &&
-		   json_object_get(play->entry, "error")) {
-		finish(x, play);
-	} else if (!index_response(play->entry, &x->response)) {
-		exchange_fail(x, 502, "the recording of this response is damaged");
-	} else {
+	if (!play->entry ||
+	    (play->responding && !dialogue_leads_to(play->dialogue, play->entry, &play->reader))) {
+		diverge(x, play, request_count);
+	} else if (!play->responding && take_head(x, play, play->entry)) {
 		if (play->fingerprint.rpc_id &&
 		    !json_equal(play->fingerprint.rpc_id, json_object_get(play->entry, "rpc_id")))
 			renumber(x, play);
 		origin_head(x);
 	}
+	dialogue_free(take_ptr(play->dialogue));
+}
+
+static void pass_piece(struct exchange *x, struct play *play)
+{
+	router_note_traffic(0, play->piece.len);
+	origin_data(x, play->piece.data, play->piece.len);
+	buf_truncate(&play->piece, 0);
+}
+
+static void on_silence(int fd, short what, void *arg)
+{
+	struct exchange *x = arg;
+
+	((struct play *)x->origin_state)->silent = true;
+	exchange_wake(x);
+}
+
+static void await_client(struct exchange *x, struct play *play, uint64_t ms)
+{
+	play->silence = play->silence ?: router_timer(on_silence, x);
+	if (!play->silent && !evtimer_pending(play->silence, NULL))
+		router_timer_set(play->silence, ms);
+}
+
+/* The whole request may yet match loosely, but this client may never finish it unanswered. */
+static bool step_lost(struct exchange *x, struct play *play)
+{
+	if (x->upload_done) {
+		answer(x, play);
+	} else if (play->silent) {
+		fingerprint_finish(&play->fingerprint);
+		diverge(x, play, request_count += !play->responding);
+	} else {
+		if (play->responding || fields_are_grpc(&x->request.fields))
+			await_client(x, play,
+				     dialogue_may_be_plain(play->dialogue) ? LONG_SILENCE_MS :
+									     SILENCE_MS);
+		return false;
+	}
+	return true;
+}
+
+static bool step_dialogue(struct exchange *x, struct play *play)
+{
+	const json_t *entry = NULL;
+
+	if (play->over || origin_congested(x))
+		return false;
+	switch (dialogue_next(play->dialogue, play->silent, &entry, &play->piece)) {
+	case DIALOGUE_WAIT:
+		await_client(x, play, SILENCE_MS);
+		return false;
+	case DIALOGUE_HEAD:
+		request_count++;
+		if (take_head(x, play, entry))
+			origin_head(x);
+		return true;
+	case DIALOGUE_DATA:
+		pass_piece(x, play);
+		return true;
+	case DIALOGUE_END:
+		finish(x, play, entry);
+		return true;
+	default:
+		return step_lost(x, play);
+	}
+}
+
+static void hear(struct play *play, const char *data, size_t len)
+{
+	if (len > 0)
+		fingerprint_add(&play->fingerprint, data, len);
+	if (play->dialogue)
+		dialogue_hear(play->dialogue, data, len);
+	play->heard_all = len == 0;
+	play->silent = false;
+	router_unwatch(&play->silence);
 }
 
 static bool step_request(struct exchange *x, struct play *play)
 {
 	size_t len = x->upload.len;
 
-	if (len > 0)
-		fingerprint_add(&play->fingerprint, x->upload.data, len);
-	router_note_traffic(MIN(len, router_upload_left()), 0);
-	buf_truncate(&x->upload, 0);
+	if (len > 0 || (x->upload_done && !play->heard_all)) {
+		hear(play, buf_str(&x->upload), len);
+		router_note_traffic(MIN(len, router_upload_left()), 0);
+		buf_truncate(&x->upload, 0);
+		return true;
+	}
+	if (play->dialogue && (play->responding || play->over || !x->upload_done))
+		return step_dialogue(x, play);
 	if (x->upload_done)
 		answer(x, play);
-	return len > 0 || x->upload_done;
+	return x->upload_done;
 }
 
 static bool step(struct exchange *x)
@@ -184,20 +288,20 @@ static bool step(struct exchange *x)
 	if (!play) {
 		x->origin_state = play = xcalloc(1, sizeof(*play));
 		fingerprint_start(&play->fingerprint, x);
+		if (is_stream(x) && !x->upload_done)
+			play->dialogue =
+				dialogue_new(recording(), &play->fingerprint, ROUTER_BODIES_FD);
 	}
 	if (!play->entry)
 		return step_request(x, play);
 	if (play->over || origin_congested(x))
 		return false;
-	if (play->piece.len == 0 && body_read(&play->reader, PIECE_SIZE, &play->piece) < 0) {
+	if (play->piece.len == 0 && body_read(&play->reader, PIECE_SIZE, &play->piece) < 0)
 		exchange_fail(x, 502, "the recording of this response is cut short");
-	} else if (play->piece.len == 0) {
-		finish(x, play);
-	} else {
-		router_note_traffic(0, play->piece.len);
-		origin_data(x, play->piece.data, play->piece.len);
-		buf_truncate(&play->piece, 0);
-	}
+	else if (play->piece.len == 0)
+		finish(x, play, play->entry);
+	else
+		pass_piece(x, play);
 	return true;
 }
 
@@ -208,6 +312,8 @@ static void release(struct exchange *x)
 	if (!play)
 		return;
 	fingerprint_free(&play->fingerprint);
+	dialogue_free(play->dialogue);
+	router_unwatch(&play->silence);
 	json_decref(play->entry);
 	buf_free(&play->piece);
 }
@@ -231,6 +337,13 @@ static bool holds(const struct target *target)
 	char text[AUDIT_TARGET_MAX];
 
 	return index_has_target(recording(), audit_target(target, text));
+}
+
+bool player_spoke_http2(const struct target *target)
+{
+	char text[AUDIT_TARGET_MAX];
+
+	return index_has_http2(recording(), audit_target(target, text));
 }
 
 void player_start(void)

@@ -70,6 +70,8 @@ struct fingerprint {
 
 void fingerprint_start(struct fingerprint *fp, const struct exchange *x);
 void fingerprint_add(struct fingerprint *fp, const char *data, size_t len);
+/* FINGERPRINT_HEAD, which is known from the start. */
+void fingerprint_of_head(const struct fingerprint *fp, char out[static SHA256_HEX + 1]);
 void fingerprint_finish(struct fingerprint *fp);
 void fingerprint_free(struct fingerprint *fp);
 
@@ -90,6 +92,18 @@ MUST_CHECK int index_load(int fd, struct index **out, struct error *err);
 void index_free(struct index *index);
 
 bool index_has_target(const struct index *index, const char *target);
+bool index_has_http2(const struct index *index, const char *target);
+
+/* What has become of an entry. It lasts as long as the index. */
+struct index_use {
+	bool used;
+	unsigned playing; /* in so many dialogues */
+};
+
+/* Calls @add on up to @max unused entries of streams with this head, in order. It takes the
+ * reference. */
+void index_each_stream(struct index *index, const char *head_digest, size_t max,
+		       void (*add)(json_t *entry, struct index_use *use, void *arg), void *arg);
 
 /*
  * Marks as used, and returns a new reference to, the first unused entry that matches by the
@@ -102,3 +116,50 @@ json_t *index_nearest(const struct index *index, const char *line);
 
 /* Fills in a response's head. False if the entry has none that could be sent. */
 MUST_CHECK bool index_response(const json_t *entry, struct response *response);
+MUST_CHECK bool index_trailers(const json_t *entry, struct response *response);
+
+/*
+ * dialogue.c: a streaming client may wait for an answer before it sends the rest, so its request
+ * cannot be matched as a whole. The entries that agree with it so far are narrowed down as it goes.
+ *
+ * An entry's `turns` are pairs: how much of the request had come, when the response had got how
+ * far. The end of a request counts as one more byte, as do the head and the end of a response.
+ */
+#define DIALOGUE_TURNS_MAX 200000
+#define DIALOGUE_CANDIDATES_MAX 256
+
+/* Whether the request is of the kind that may turn out to be one. */
+static inline bool is_stream(const struct exchange *x)
+{
+	return x->request.http2 && x->request.length == LENGTH_UNKNOWN;
+}
+
+enum dialogue_turn {
+	DIALOGUE_WAIT, /* for more of the request */
+	DIALOGUE_HEAD,
+	DIALOGUE_DATA,
+	DIALOGUE_END,
+	DIALOGUE_LOST, /* no entry agrees */
+};
+
+/* @fd is the file of bodies. */
+struct dialogue *dialogue_new(struct index *index, const struct fingerprint *fingerprint, int fd);
+
+/* The next piece of the request; one of length 0 is its end. */
+void dialogue_hear(struct dialogue *d, const char *data, size_t len);
+
+/*
+ * What is to be said now, by the borrowed @entry; data is added to @out. If the client is @silent,
+ * an entry that waits for more from it gives way to one that does not.
+ */
+enum dialogue_turn dialogue_next(struct dialogue *d, bool silent, const json_t **entry,
+				 struct buf *out);
+
+/* Whether some entry with this head was answered only after its whole request. */
+bool dialogue_may_be_plain(const struct dialogue *d);
+
+/* Whether the response of @entry starts with what has been said, which @reader is then past. */
+bool dialogue_leads_to(const struct dialogue *d, const json_t *entry, struct body_reader *reader);
+
+/* Marks the entry that was played as used. Takes NULL. */
+void dialogue_free(struct dialogue *d);

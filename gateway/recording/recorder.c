@@ -14,6 +14,8 @@ struct recorded {
 	json_t *entry;
 	struct fingerprint fingerprint;
 	struct body_writer request, response;
+	json_t *turns; /* see dialogue.c; NULL unless the response began before the request ended */
+	json_int_t heard, said, last_turn;
 };
 
 static void append(json_t *entry)
@@ -52,6 +54,8 @@ static void on_recorded(struct exchange *x, void **state)
 	*state = rec = xcalloc(1, sizeof(*rec));
 	rec->entry = json_pack("{sI ss so}", "number", count, "target",
 			       audit_target(&x->target, target), "line", json_from_text(line));
+	if (x->request.http2)
+		json_object_set_new(rec->entry, "http2", json_true());
 	fingerprint_start(&rec->fingerprint, x);
 }
 
@@ -63,6 +67,24 @@ static void on_upload(struct exchange *x, void **state, const char *data, size_t
 		return;
 	fingerprint_add(&rec->fingerprint, data, len);
 	body_write(&rec->request, data, len);
+	rec->heard += (json_int_t)len;
+}
+
+/* The response goes on by @len, after all of the request that has come. */
+static void note_turn(const struct exchange *x, struct recorded *rec, size_t len)
+{
+	json_int_t heard = rec->heard + x->upload_done;
+
+	if (rec->said == 0 && is_stream(x) && !x->upload_done)
+		rec->turns = json_array();
+	if (json_array_size(rec->turns) == 2 * (size_t)DIALOGUE_TURNS_MAX) {
+		record_mode_missed(&x->target, "stream");
+	} else if (rec->turns && (rec->said == 0 || heard != rec->last_turn)) {
+		json_array_append_new(rec->turns, json_integer(heard));
+		json_array_append_new(rec->turns, json_integer(rec->said));
+	}
+	rec->last_turn = heard;
+	rec->said += (json_int_t)len;
 }
 
 /* A cookie keeps its name and attributes. Nothing is matched by its value. */
@@ -77,21 +99,28 @@ static json_t *stored_value(const struct fields *fields, size_t i)
 	return json_from_text(value);
 }
 
+static json_t *stored_fields(const struct fields *fields)
+{
+	json_t *pairs = json_array();
+
+	for (size_t i = 0; i < fields->n; i++)
+		json_array_append_new(pairs,
+				      json_pack("[oo]", json_from_text(field_name(fields, i)),
+						stored_value(fields, i)));
+	return pairs;
+}
+
 static void on_response(struct exchange *x, void **state)
 {
-	const struct fields *fields = &x->response.fields;
 	struct recorded *rec = *state;
-	json_t *headers;
 
 	if (!rec)
 		return;
-	headers = json_array();
-	for (size_t i = 0; i < fields->n; i++)
-		json_array_append_new(headers,
-				      json_pack("[oo]", json_from_text(field_name(fields, i)),
-						stored_value(fields, i)));
+	if (x->response.status == STATUS_WEBSOCKET)
+		record_mode_missed(&x->target, "upgrade");
+	note_turn(x, rec, 1);
 	json_object_set_new(rec->entry, "status", json_integer(x->response.status));
-	json_object_set_new(rec->entry, "headers", headers);
+	json_object_set_new(rec->entry, "headers", stored_fields(&x->response.fields));
 	if (x->response.length <= INT64_MAX)
 		json_object_set_new(rec->entry, "length",
 				    json_integer((json_int_t)x->response.length));
@@ -101,8 +130,10 @@ static void on_data(struct exchange *x, void **state, const char *data, size_t l
 {
 	struct recorded *rec = *state;
 
-	if (rec)
+	if (rec && len > 0) {
+		note_turn(x, rec, len);
 		body_write(&rec->response, data, len);
+	}
 	buf_add(out, data, len);
 }
 
@@ -110,6 +141,16 @@ static bool client_left(const char *error)
 {
 	return strcmp(error, FLOW_AGENT_LEFT) == 0 || strcmp(error, FLOW_RUN_ENDED) == 0 ||
 	       strcmp(error, FLOW_CLOSED) == 0;
+}
+
+static void finish_stream(const struct exchange *x, struct recorded *rec, const char *error)
+{
+	if (!error || !client_left(error))
+		note_turn(x, rec, 1);
+	json_object_set_new(rec->entry, "stream",
+			    json_string(rec->fingerprint.digests[FINGERPRINT_HEAD]));
+	if (rec->turns)
+		json_object_set_new(rec->entry, "turns", rec->turns);
 }
 
 static void on_end(struct exchange *x, void **state, const char *error)
@@ -124,6 +165,10 @@ static void on_end(struct exchange *x, void **state, const char *error)
 		if (x->upload_done != (i == FINGERPRINT_HEAD))
 			json_object_set_new(rec->entry, index_fingerprint_keys[i],
 					    json_string(rec->fingerprint.digests[i]));
+	if (is_stream(x))
+		finish_stream(x, rec, error);
+	if (x->response.trailers.n > 0)
+		json_object_set_new(rec->entry, "trailers", stored_fields(&x->response.trailers));
 	body_write(&text, rec->fingerprint.text.data, rec->fingerprint.text.len);
 	json_object_update_new(rec->entry,
 			       json_pack("{so* so* so* sO* so* so*}", "text", body_finish(&text),

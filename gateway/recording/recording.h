@@ -6,6 +6,7 @@
  *	volatile	takes dates and ids out of a text
  *	fingerprint	what a request is matched by
  *	bodies		the file of bodies
+ *	dialogue	a call whose response came while its request was still going on
  *	index		the file of exchanges, which in a bundle is hostile
  */
 #pragma once
@@ -17,3 +18,6 @@
 /* Each sets the mode. The files are ROUTER_EXCHANGES_FD and ROUTER_BODIES_FD. */
 void recorder_start(void);
 void player_start(void);
+
+/* In a replay: whether the recorded run spoke HTTP/2 to @target. */
+bool player_spoke_http2(const struct target *target);

@@ -54,6 +54,22 @@ void connection_open(struct connection *c, int fd, void (*wake)(void *arg), void
 		out_of_memory();
 }
 
+void connection_hand_over(struct connection *c, void (*wake)(void *arg), void *arg)
+{
+	c->wake = wake;
+	c->arg = arg;
+}
+
+int connection_give_back(struct connection *c)
+{
+	int fd = c->fd;
+
+	event_free(c->read_event);
+	event_free(c->write_event);
+	*c = (struct connection){ 0 };
+	return fd;
+}
+
 /* 0 at the end of the stream, clean or not; -1 if nothing is there yet. */
 static ssize_t receive(struct connection *c, void *into, size_t max, int flags)
 {
@@ -71,15 +87,12 @@ static ssize_t receive(struct connection *c, void *into, size_t max, int flags)
 	return 0;
 }
 
-int connection_peek(struct connection *c)
+ssize_t connection_peek(struct connection *c, void *into, size_t max)
 {
-	unsigned char first;
-	ssize_t n = receive(c, &first, 1, MSG_PEEK);
+	ssize_t n = receive(c, into, max, MSG_PEEK);
 
-	if (n < 0)
-		return -EAGAIN;
-	c->readable = true;
-	return n > 0 ? first : -EPIPE;
+	c->readable = n >= 0;
+	return n;
 }
 
 static int bio_read(BIO *bio, char *into, int max)
@@ -144,6 +157,8 @@ static void note_tls_stop(struct connection *c)
 	if (why == SSL_ERROR_WANT_READ && c->encrypted.len < ENCRYPTED_MAX)
 		return;
 	c->ended = true;
+	c->no_shared_protocol =
+		ERR_GET_REASON(ERR_peek_error()) == SSL_R_TLSV1_ALERT_NO_APPLICATION_PROTOCOL;
 	if (verified != X509_V_OK)
 		c->error = X509_verify_cert_error_string(verified);
 	else if (!c->error && (why != SSL_ERROR_ZERO_RETURN || connection_in_handshake(c)))
@@ -254,6 +269,14 @@ bool connection_flush(struct connection *c)
 	progress |= c->ssl ? transmit(c, &c->encrypted, &c->encrypted_sent) :
 			     transmit(c, &c->out, &c->out_taken);
 	return progress;
+}
+
+bool connection_handshake(struct connection *c)
+{
+	if (!c->ended && SSL_do_handshake(c->ssl) <= 0)
+		note_tls_stop(c);
+	transmit(c, &c->encrypted, &c->encrypted_sent);
+	return c->ended || !connection_in_handshake(c);
 }
 
 size_t connection_unsent(const struct connection *c)

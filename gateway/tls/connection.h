@@ -21,6 +21,8 @@ struct connection {
 	bool unwritable;   /* nothing more can be sent; what is added is dropped */
 	const char *error; /* static text: why it did not end cleanly */
 	SSL *ssl;
+	bool no_shared_protocol; /* the peer ended the handshake, as it speaks nothing that was
+				    offered */
 
 	/* Private. */
 	int fd;
@@ -35,11 +37,19 @@ struct connection {
 /* Takes @fd. @wake is called when there may be something to fill or flush. */
 void connection_open(struct connection *c, int fd, void (*wake)(void *arg), void *arg);
 
-/* Before the first connection_fill(): the first byte, -EAGAIN, or -EPIPE if there will be none. */
-int connection_peek(struct connection *c);
+/* From now on @wake is called in place of the one before. */
+void connection_hand_over(struct connection *c, void (*wake)(void *arg), void *arg);
 
-/* Takes @ssl. Filling and flushing then carry out the handshake. */
+/* Closes @c, which has taken and sent nothing, but returns its socket. */
+MUST_CHECK int connection_give_back(struct connection *c);
+
+/* Before the first connection_fill(): copies the first bytes. 0 if there will be none, -1 if not
+ * yet. */
+ssize_t connection_peek(struct connection *c, void *into, size_t max);
+
+/* Takes @ssl. Then call connection_handshake() at each wake until it is over, well or `ended`. */
 void connection_start_tls(struct connection *c, SSL *ssl);
+bool connection_handshake(struct connection *c);
 bool connection_in_handshake(const struct connection *c);
 
 /* Reads, if `in` is empty; and sends. Each returns whether anything changed. */

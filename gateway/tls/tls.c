@@ -10,7 +10,11 @@
 #include "router/router.h"
 #include "router/sniff/name_check.h"
 
-static const unsigned char protocols[] = "\x08http/1.1";
+static const char *const protocols[] = {
+	[VERSION_HTTP1] = "\x08http/1.1",
+	[VERSION_HTTP2] = "\x02h2",
+	[VERSION_ANY] = "\x02h2\x08http/1.1",
+};
 
 static void require(bool ok)
 {
@@ -37,7 +41,8 @@ static SSL_CTX *new_context(const SSL_METHOD *method)
 static int on_server_name(SSL *ssl, int *alert, void *arg)
 {
 	const char *asked = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
-	const struct target *target = SSL_get_app_data(ssl);
+	const struct tls_pose *pose = SSL_get_app_data(ssl);
+	const struct target *target = pose->target;
 	struct verdict verdict;
 	char name[NAME_TEXT_MAX], text[AUDIT_TARGET_MAX];
 	json_t *event;
@@ -56,13 +61,20 @@ static int on_server_name(SSL *ssl, int *alert, void *arg)
 static int on_protocols(SSL *ssl, const unsigned char **out, unsigned char *out_len,
 			const unsigned char *offered, unsigned len, void *arg)
 {
-	if (SSL_select_next_proto((unsigned char **)out, out_len, protocols, sizeof(protocols) - 1,
-				  offered, len) == OPENSSL_NPN_NEGOTIATED)
-		return SSL_TLSEXT_ERR_OK;
+	const struct tls_pose *pose = SSL_get_app_data(ssl);
+	/* Tools that exist to speak HTTP/2, such as h2load, still list its drafts. */
+	unsigned preferred = memmem(offered, len, "\x05h2-1", 5) ? VERSION_HTTP2 : pose->preferred;
+	const char *const choices[] = { protocols[preferred], protocols[VERSION_ANY] };
+
+	for (size_t i = 0; i < ARRAY_LEN(choices); i++)
+		if (SSL_select_next_proto(
+			    (unsigned char **)out, out_len, (const unsigned char *)choices[i],
+			    (unsigned)strlen(choices[i]), offered, len) == OPENSSL_NPN_NEGOTIATED)
+			return SSL_TLSEXT_ERR_OK;
 	return SSL_TLSEXT_ERR_NOACK;
 }
 
-SSL *tls_accept(const struct target *target)
+SSL *tls_accept(const struct tls_pose *pose)
 {
 	static SSL_CTX *context;
 	SSL *ssl;
@@ -74,7 +86,7 @@ SSL *tls_accept(const struct target *target)
 		SSL_CTX_set_alpn_select_cb(context, on_protocols, NULL);
 	}
 	ssl = SSL_new(context);
-	require(ssl && SSL_set_app_data(ssl, (void *)target) && authority_certify(ssl, target));
+	require(ssl && SSL_set_app_data(ssl, (void *)pose) && authority_certify(ssl, pose->target));
 	SSL_set_accept_state(ssl);
 	return ssl;
 }
@@ -91,7 +103,14 @@ static bool expect_peer(SSL *ssl, const struct target *upstream)
 	       SSL_set_tlsext_host_name(ssl, upstream->name);
 }
 
-SSL *tls_connect(const struct target *upstream)
+/* There is none to give, but the question is noted. */
+static int on_certificate_request(SSL *ssl, X509 **certificate, EVP_PKEY **key)
+{
+	SSL_set_app_data(ssl, ssl);
+	return 0;
+}
+
+SSL *tls_connect(const struct target *upstream, unsigned versions)
 {
 	static SSL_CTX *context;
 	SSL *ssl;
@@ -102,10 +121,12 @@ SSL *tls_connect(const struct target *upstream)
 		SSL_CTX_set_cert_verify_callback(context, anchors_verify, NULL);
 		/* A `ca` may be an intermediate. */
 		X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
-		require(SSL_CTX_set_alpn_protos(context, protocols, sizeof(protocols) - 1) == 0);
+		SSL_CTX_set_client_cert_cb(context, on_certificate_request);
 	}
 	ssl = SSL_new(context);
 	require(ssl && expect_peer(ssl, upstream));
+	require(SSL_set_alpn_protos(ssl, (const unsigned char *)protocols[versions],
+				    (unsigned)strlen(protocols[versions])) == 0);
 	SSL_set_connect_state(ssl);
 	return ssl;
 }
@@ -113,4 +134,21 @@ SSL *tls_connect(const struct target *upstream)
 bool tls_distrusted(const SSL *ssl)
 {
 	return ssl && SSL_get_verify_result(ssl) != X509_V_OK;
+}
+
+unsigned tls_version(const SSL *ssl)
+{
+	const unsigned char *name = NULL;
+	unsigned len = 0;
+
+	if (ssl)
+		SSL_get0_alpn_selected(ssl, &name, &len);
+	if (len == 0)
+		return 0;
+	return len == 2 && memcmp(name, "h2", len) == 0 ? VERSION_HTTP2 : VERSION_HTTP1;
+}
+
+bool tls_wants_certificate(const SSL *ssl)
+{
+	return ssl && SSL_get_app_data(ssl);
 }

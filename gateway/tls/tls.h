@@ -7,11 +7,25 @@
 #include "base/buf.h"
 #include "policy/decide/decide.h"
 
-/* Poses as @target, which must outlive the session. Another SNI is refused, and recorded. */
-SSL *tls_accept(const struct target *target);
+/* Versions of HTTP, as bits of a set. */
+enum { VERSION_HTTP1 = 1, VERSION_HTTP2 = 2, VERSION_ANY = VERSION_HTTP1 | VERSION_HTTP2 };
+
+struct tls_pose {
+	const struct target *target;
+	unsigned preferred; /* the version for a client that offers both */
+};
+
+/* Poses as a target. @pose must outlive the session. Another SNI is refused, and recorded. */
+SSL *tls_accept(const struct tls_pose *pose);
 
 /* Completes only with a server whose certificate is trusted, and is for @upstream. */
-SSL *tls_connect(const struct target *upstream);
+SSL *tls_connect(const struct target *upstream, unsigned versions);
+
+/* The version that the handshake settled on, or 0. Takes NULL. */
+unsigned tls_version(const SSL *ssl);
+
+/* Whether the upstream asked for a client's certificate. */
+bool tls_wants_certificate(const SSL *ssl);
 
 /* Whether the certificate was why a handshake failed. */
 bool tls_distrusted(const SSL *ssl);

@@ -41,6 +41,7 @@ struct service {
 	struct strv headers;	  /* as written; ask service_header() */
 	struct strv placeholders; /* names of variables */
 	enum client_auth client_auth;
+	enum { PREFER_HTTP1, PREFER_HTTP2 } prefer; /* for a client that offers both */
 	struct model_rules model;
 	struct service_mcp mcp;
 	struct git_rules git;

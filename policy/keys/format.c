@@ -26,6 +26,17 @@ static bool is_default(const struct policy *p, const struct part *part, const st
 	return items.n == 1 && strcmp(items.v[0], value) == 0;
 }
 
+/* A named section starts zeroed, so only a choice has a default there: its first. */
+static bool is_omitted(const struct policy *p, const struct part *part, const struct key *key,
+		       const char *value)
+{
+	if (!(key->flags & KEY_OMIT_DEFAULT))
+		return false;
+	if (!part->name)
+		return is_default(p, part, key, value);
+	return key->type == &type_choice && strcmp(*(const char *const *)key->arg, value) == 0;
+}
+
 char *policy_format(const struct policy *p)
 {
 	struct buf out = { 0 };
@@ -37,8 +48,7 @@ char *policy_format(const struct policy *p)
 			AUTO_STRV struct strv items = { 0 };
 
 			key_format(key, part.base, &items);
-			if (items.n == 0 || ((key->flags & KEY_OMIT_DEFAULT) &&
-					     is_default(p, &part, key, items.v[0])))
+			if (items.n == 0 || is_omitted(p, &part, key, items.v[0]))
 				continue;
 			if (out.len == start)
 				buf_printf(&out, "%s[%s%s%s]\n", start ? "\n" : "",

@@ -283,6 +283,7 @@ static const struct key_type type_placeholders = {
 	.clear = type_clear_strv,
 };
 
+static const char *const versions[] = { "http/1.1", "h2", NULL };
 static const char *const client_auths[] = { "drop", "pass", NULL };
 
 static const struct key keys[] = {
@@ -297,6 +298,7 @@ static const struct key keys[] = {
 	{ "header", &type_headers, FIELD(headers), 0, NULL },
 	{ "placeholder", &type_placeholders, FIELD(placeholders), 0, NULL },
 	{ "client_auth", &type_choice, FIELD(client_auth), KEY_EGRESS, client_auths },
+	{ "prefer", &type_choice, FIELD(prefer), KEY_OMIT_DEFAULT, versions },
 	{ "models", &type_model_names, FIELD(model.models), KEY_EGRESS, NULL },
 	{ "hosted", &type_model_hosted, FIELD(model.hosted), KEY_EGRESS, NULL },
 	{ "admit", &type_model_admit, FIELD(model.admit), KEY_EGRESS, NULL },

@@ -58,20 +58,9 @@ static void unindex(struct flow *flow)
 	flow->indexed = false;
 }
 
-/* Returns the agent's socket. */
-static int stop_listening(struct flow *flow)
-{
-	int fd = event_get_fd(flow->first_bytes[0]);
-
-	router_unwatch(&flow->first_bytes[0]);
-	router_unwatch(&flow->first_bytes[1]);
-	return fd;
-}
-
 static void end(struct flow *flow, const char *error)
 {
-	if (flow->first_bytes[0])
-		relay_reset_socket(stop_listening(flow));
+	record_mode_cancel(flow);
 	if (flow->client)
 		router.gateway->free(flow->client, error);
 	if (!flow->unjudged)
@@ -126,7 +115,7 @@ static void on_relay_done(const char *error, const struct name_check *refusal, v
 	end(flow, error);
 }
 
-static void serve(struct flow *flow, int fd)
+void flow_serve(struct flow *flow, int fd)
 {
 	struct verdict verdict = router_refusal(REASON_OVERLOAD);
 
@@ -151,7 +140,7 @@ static struct name_check *start_name_check(struct flow *flow)
 	return name_check_new_claims(t, flow->check_claims == CLAIMS_LENIENT, &flow->asked);
 }
 
-static void relay(struct flow *flow, int fd)
+void flow_relay(struct flow *flow, int fd)
 {
 	record_mode_missed(&flow->target, "tcp");
 	flow->relay = relay_start(fd, take_fd(&flow->upstream_fd), start_name_check(flow),
@@ -159,33 +148,13 @@ static void relay(struct flow *flow, int fd)
 	relay_watch(flow->relay, &flow->target);
 }
 
-/* On a port that is not HTTP's own, whoever speaks first shows whether this can be recorded. */
-static void on_first_bytes(int speaker, short what, void *arg)
-{
-	struct flow *flow = arg;
-	int fd = stop_listening(flow);
-
-	if (speaker != fd || !record_mode_sees_http(fd)) {
-		relay(flow, fd);
-		return;
-	}
-	close_fd(&flow->upstream_fd);
-	flow->served = true;
-	serve(flow, fd);
-}
-
 static void take_agent(struct flow *flow, int fd)
 {
 	flow->state = FLOW_RELAYING;
-	if (flow->served) {
-		serve(flow, fd);
-	} else if (record_mode.mode == RECORDING_RECORD && !join_serves(&flow->upstream)) {
-		flow->first_bytes[0] = router_watch(fd, EV_READ, on_first_bytes, flow);
-		flow->first_bytes[1] =
-			router_watch(flow->upstream_fd, EV_READ, on_first_bytes, flow);
-	} else {
-		relay(flow, fd);
-	}
+	if (record_mode.mode == RECORDING_RECORD && !flow->claimed && !join_serves(&flow->upstream))
+		record_mode_listen(flow, fd);
+	else
+		(flow->served ? flow_serve : flow_relay)(flow, fd);
 }
 
 void flow_accept(struct listener *listener, int fd, const struct endpoint *from)
@@ -250,16 +219,8 @@ static void on_datagrams_done(const char *error, void *arg)
 	end(arg, error);
 }
 
-static void on_dialled(const struct dial_result *result, void *arg)
+void flow_fail(struct flow *flow, const struct dial_result *result)
 {
-	struct flow *flow = arg;
-
-	flow->dial = NULL;
-	flow->join = NULL;
-	if (result->outcome == DIAL_CONNECTED) {
-		(flow->datagrams ? open_datagrams : admit)(flow, result);
-		return;
-	}
 	if (result->outcome == DIAL_DENIED) {
 		json_t *event = flow_denial(&flow->target, &result->denial);
 		char address[ADDR_TEXT_MAX];
@@ -268,8 +229,22 @@ static void on_dialled(const struct dial_result *result, void *arg)
 		denial_record(event);
 		flow->address_denied = true;
 	}
-	answer(result->outcome == DIAL_UNREACHABLE ? capture_unreachable : capture_refuse, flow);
+	if (flow->state != FLOW_RELAYING)
+		answer(result->outcome == DIAL_UNREACHABLE ? capture_unreachable : capture_refuse,
+		       flow);
 	end(flow, result->error);
+}
+
+static void on_dialled(const struct dial_result *result, void *arg)
+{
+	struct flow *flow = arg;
+
+	flow->dial = NULL;
+	flow->join = NULL;
+	if (result->outcome == DIAL_CONNECTED)
+		(flow->datagrams ? open_datagrams : admit)(flow, result);
+	else
+		flow_fail(flow, result);
 }
 
 static void on_recorded(void *arg)
@@ -338,6 +313,7 @@ static void follow(struct flow *flow, const struct verdict *verdict)
 	if (flow->upstream.name)
 		flow->upstream.name = xstrdup(flow->upstream.name);
 	flow->served = verdict->service || record_mode_expects_http(&flow->target, verdict);
+	flow->claimed = verdict->service;
 	flow->check_name = verdict->check_name;
 	flow->may_reach_service = verdict->may_reach_service;
 	flow->record = (struct audit_wait){ .recorded = on_recorded, .arg = flow };

@@ -43,13 +43,15 @@ struct flow {
 	struct target upstream; /* from the verdict; owns its name */
 	struct addr peer;	/* what the upstream resolved to, once admitted */
 	bool inbound;		/* it came from outside, and no verdict applies to it */
-	bool unjudged; /* it is only being admitted, to be started anew once it has a name */
-	bool served;   /* by the gateway, which keeps `peer` and the two counts */
+	bool unjudged;	   /* it is only being admitted, to be started anew once it has a name */
+	bool served;	   /* by the gateway, which keeps `peer` and the two counts */
+	bool offers_http2; /* in its ClientHello; known only while recording */
 	uint64_t bytes_up, bytes_down;
 	LIST_ENTRY(flow) link;
 
 	/* Private. */
 	struct capture_packet syn;
+	bool claimed; /* by a service */
 	bool check_name, may_reach_service, indexed, waiting;
 	enum claims_check check_claims; /* as it was when the relay began */
 	char *asked;			/* the latest name that passed that check, or NULL */
@@ -61,7 +63,8 @@ struct flow {
 	int accepted_fd; /* the agent's, if it has none, until it is relayed */
 	int upstream_fd; /* while admitted */
 	struct event *handshake_timer;
-	struct event *first_bytes[2]; /* while recording: waits for either side to send */
+	struct opening
+		*opening; /* while recording: until it is known who is to have the connection */
 	struct relay *relay;
 	struct client *client;	     /* in place of `relay`, when served */
 	struct datagrams *datagrams; /* UDP has this in place of a relay, in every state */
@@ -97,11 +100,19 @@ void flow_start_accepted(int fd, const struct target *target);
 struct listener;
 void flow_accept(struct listener *listener, int fd, const struct endpoint *from);
 
+/* Each takes the agent's socket. The second needs `upstream_fd`. */
+void flow_serve(struct flow *flow, int fd);
+void flow_relay(struct flow *flow, int fd);
+
 /* Takes the two sockets of an inbound connection, which the supervisor has made and recorded. */
 void flow_adopt(uint64_t id, uint16_t port, int inner, int outer);
 
 /* Ends a flow in any state, so that both sides see a failure, and records @why. */
 void flow_cut(struct flow *flow, const char *why);
+
+/* Ends a flow whose upstream could not be dialled. */
+struct dial_result;
+void flow_fail(struct flow *flow, const struct dial_result *result);
 
 /* The agent is gone: cuts each flow but those that still have its last bytes to deliver. */
 void flow_wind_down_all(void);
@@ -157,8 +168,14 @@ extern struct record_mode record_mode;
 /* Whether an allowed connection is taken for HTTP before it has said anything. */
 bool record_mode_expects_http(const struct target *target, const struct verdict *verdict);
 
-/* Whether what waits in the socket starts an HTTP request, or a TLS handshake that offers one. */
-bool record_mode_sees_http(int fd);
+/* Takes the agent's socket, and serves or relays the flow as its first bytes suggest. */
+void record_mode_listen(struct flow *flow, int fd);
+
+/* The gateway gives back the agent's socket unread, and has let go of the flow: it is relayed. */
+void record_mode_pass(struct flow *flow, int fd);
+
+/* The flow is ending. */
+void record_mode_cancel(struct flow *flow);
 
 /* While recording, records that traffic of this @kind passed unseen; once for each target. */
 void record_mode_missed(const struct target *target, const char *kind);

@@ -23,12 +23,15 @@ enum sniff_status {
 
 enum sniff_protocol { SNIFF_UNKNOWN, SNIFF_TLS, SNIFF_HTTP };
 
+enum { SNIFF_OFFERS_HTTP1 = 1, SNIFF_OFFERS_HTTP2 = 2, SNIFF_OFFERS_OTHER = 4 };
+
 /* Starts zeroed. */
 struct sniff {
 	enum sniff_status status;
 	enum sniff_protocol protocol;
 	/* Printable ASCII, without port or brackets; not normalised. */
 	char name[SNIFF_NAME_MAX + 1];
+	unsigned offers;	   /* of a ClientHello: SNIFF_OFFERS_ bits */
 	const char *why;	   /* static text */
 	struct http_body body;	   /* what follows a request's head */
 	size_t unread;		   /* how many of the bytes last fed lie past the message */

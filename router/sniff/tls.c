@@ -4,6 +4,8 @@
  * Bytes that are "not TLS" pass unchecked, so whatever a lenient server might still take for TLS
  * counts as malformed instead: an alert ahead of the hello, say, or an odd record version.
  */
+#include <string.h>
+
 #include "router/sniff/state.h"
 
 enum { RECORD_CHANGE_CIPHER = 20, RECORD_ALERT, RECORD_HANDSHAKE, RECORD_DATA };
@@ -15,6 +17,7 @@ enum { RECORD_CHANGE_CIPHER = 20, RECORD_ALERT, RECORD_HANDSHAKE, RECORD_DATA };
 #define CLIENT_HELLO 1
 #define VERSION_AND_RANDOM 34
 #define EXTENSION_SERVER_NAME 0
+#define EXTENSION_PROTOCOLS 16
 #define NAME_TYPE_HOST 0
 
 bool sniff_tls_may_start(uint8_t first)
@@ -30,6 +33,25 @@ static bool read_server_name(struct sniff *s, struct cursor extension)
 	return cursor_sub_be16(&extension, &list) && cursor_left(&extension) == 0 &&
 	       cursor_u8(&list, &type) && type == NAME_TYPE_HOST && cursor_sub_be16(&list, &name) &&
 	       cursor_left(&list) == 0 && sniff_set_name(s, name);
+}
+
+static bool reads(struct cursor name, const char *text)
+{
+	return cursor_left(&name) == strlen(text) && memcmp(name.at, text, strlen(text)) == 0;
+}
+
+/* RFC 7301, 3.1. */
+static void read_protocols(struct sniff *s, struct cursor extension)
+{
+	struct cursor list, name;
+
+	if (!cursor_sub_be16(&extension, &list))
+		return;
+	while (cursor_sub_u8(&list, &name))
+		s->offers |= reads(name, "http/1.1") || reads(name, "http/1.0") ?
+				     SNIFF_OFFERS_HTTP1 :
+			     reads(name, "h2") ? SNIFF_OFFERS_HTTP2 :
+						 SNIFF_OFFERS_OTHER;
 }
 
 static enum sniff_status read_hello(struct sniff *s, struct cursor hello)
@@ -51,6 +73,8 @@ static enum sniff_status read_hello(struct sniff *s, struct cursor hello)
 
 		if (!cursor_be16(&extensions, &type) || !cursor_sub_be16(&extensions, &extension))
 			return sniff_malformed(s, "a TLS extension is cut short");
+		if (type == EXTENSION_PROTOCOLS)
+			read_protocols(s, extension);
 		if (type != EXTENSION_SERVER_NAME)
 			continue;
 		if (status == SNIFF_NAME || !read_server_name(s, extension))

@@ -13,7 +13,7 @@ from lab import wait_until
 
 from .harness import Figure
 
-ORIGIN, PROXY = 9443, 9444
+ORIGIN, PROXY, PROXY_HTTP2 = 9443, 9444, 9445
 MICROSECONDS = {"us": 1, "ms": 1e3, "s": 1e6}
 
 NGINX = """
@@ -25,7 +25,7 @@ http {{
     ssl_certificate {dir}/host.pem; ssl_certificate_key {dir}/host.pem; ssl_protocols TLSv1.3;
     keepalive_requests 1000000000;
     upstream origin {{ server 127.0.0.1:{origin}; keepalive 64; keepalive_requests 1000000000; }}
-    server {{ listen 127.0.0.1:{port} ssl; {server} }}
+    server {{ listen 127.0.0.1:{port} ssl {http2}; {server} }}
 }}
 """
 SERVE = "access_log off; root {dir};"
@@ -66,12 +66,14 @@ class Setting:
             sparse.truncate(self.large)
         self.nginx(ORIGIN, SERVE)
         self.proxy = self.nginx(PROXY, FORWARD)
+        self.nginx(PROXY_HTTP2, FORWARD, "http2")
         self.user.env["API_TOKEN"] = "made-up-token"
         policy = self.user.policy(POLICY.format(**self.places))
         self.sandbox = [bench.lab.agentrun, "-p", policy, "--rm", "--"]
 
-    def nginx(self, port, server):
-        text = NGINX.format(port=port, server=server.format(**self.places), **self.places)
+    def nginx(self, port, server, http2=""):
+        server = server.format(**self.places)
+        text = NGINX.format(port=port, server=server, http2=http2, **self.places)
         conf = self.user.write(self.places["dir"] / f"{port}.conf", text)
         process = self.user.host_spawn("/usr/sbin/nginx", "-c", conf)
         wait_until(partial(listening, port))
@@ -87,6 +89,13 @@ class Setting:
 
     def rate(self, port=None):
         return float(re.search(r"Requests/sec: +(\S+)", self.wrk(64, port))[1])
+
+    def http2_rate(self, port=None):
+        url = f"https://127.0.0.1:{port}/small" if port else "https://api.test/small"
+        load = ["h2load", "-t1", "-c4", "-m16", f"-D{self.bench.size(3, quick=1)}"]
+        report = self.user.host(*([] if port else self.sandbox), *load, url, status=0).stdout
+        assert "protocol: h2" in report and " 0 failed" in report and " 0 4xx, 0 5xx" in report, report
+        return float(re.search(r"([\d.]+) req/s", report)[1])
 
     def latency_ms(self, port=None):
         number, unit = re.search(r"50% +([\d.]+)(\w+)", self.wrk(1, port)).groups()
@@ -127,6 +136,9 @@ def measure(bench):
     s, rounds = Setting(bench), bench.size(5, quick=1)
     ours, theirs = bench.alternate(rounds, s.rate, partial(s.rate, PROXY))
     yield Figure("requests, 64 connections", "/s", ours, "nginx", theirs, (">=", 0.8))
+
+    ours, theirs = bench.alternate(rounds, s.http2_rate, partial(s.http2_rate, PROXY_HTTP2))
+    yield Figure("HTTP/2 requests, 64 streams", "/s", ours, "nginx", theirs, (">=", 0.9))
 
     direct, *proxied = bench.alternate(
         rounds, partial(s.latency_ms, ORIGIN), s.latency_ms, partial(s.latency_ms, PROXY)

@@ -33,7 +33,7 @@ static bool take_request(struct relay *r)
 {
 	static const struct service service = { .kind = SERVICE_GEMINI };
 	struct request in = { 0 };
-	bool ok = http1_take_request(&r->reader, &in) && scrub_request(&in, &service);
+	bool ok = http1_take_request(&r->reader, &in) && !in.oddity && scrub_request(&in, &service);
 
 	if (ok) {
 		require(!fields_get(&in.fields, "Authorization") &&
@@ -44,10 +44,7 @@ static bool take_request(struct relay *r)
 			   buf_str(&in.path.sent), buf_str(&in.query));
 		add_fields(r, &in.fields, in.has_body, in.length);
 	}
-	buf_free(&in.authority);
-	url_path_free(&in.path);
-	buf_free(&in.query);
-	fields_free(&in.fields);
+	request_free(&in);
 	return ok;
 }
 

@@ -13,18 +13,15 @@ static void on_body(const char *data, size_t len, void *out)
 static bool write_request(struct http1_reader *r, struct buf *out)
 {
 	struct request request = { 0 };
-	bool ok =
-		http1_take_request(r, &request) && scrub_request(&request, &(struct service){ 0 });
+	bool ok = http1_take_request(r, &request) && !request.oddity &&
+		  scrub_request(&request, &(struct service){ 0 });
 
 	if (ok) {
 		buf_printf(out, "%s %s%s%s\n", request.method, buf_str(&request.authority),
 			   buf_str(&request.path.sent), buf_str(&request.query));
 		http1_write_fields(out, &request.fields);
 	}
-	buf_free(&request.authority);
-	url_path_free(&request.path);
-	buf_free(&request.query);
-	fields_free(&request.fields);
+	request_free(&request);
 	return ok;
 }
 
