@@ -15,7 +15,7 @@ UNPACK_REGISTRY = scripts/unpack-packages --alone $$(dpkg --print-architecture) 
 RUN_PYTEST = AGENTRUN_BUILD=$(BUILD) tests/run -q -n $(JOBS) --dist worksteal $(PYTEST_FLAGS)
 
 .PHONY: check check-e2e check-slow check-setups check-interop sanitize demo bench
-.PHONY: check-everyday check-vm check-apparmor check-arm64
+.PHONY: check-everyday check-parity check-vm check-apparmor check-arm64
 .PHONY: lint lint-format lint-tidy lint-probes lint-python
 
 check:
@@ -63,8 +63,18 @@ check-interop:
 check-everyday:
 	@scripts/install-packages build demo test everyday
 	@scripts/unpack-packages --alone $$(dpkg --print-architecture) sshd >/dev/null
+	@scripts/unpack-packages --alone $$(dpkg --print-architecture) firefox >/dev/null
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	$(RUN_PYTEST) tests/everyday
+
+SUITES = cpython go libuv psutil mcp
+
+check-parity:
+	@scripts/install-packages build demo test cmake
+	@for suite in $(SUITES); do scripts/parity-suite $${suite%%:*} >/dev/null || exit; done
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent all
+	@python=$$(scripts/venv test)/bin/python && AGENTRUN_BUILD=$(BUILD) \
+		"$$python" tests/lab "$$python" tests/parity $(SUITES)
 
 VM_TESTS ?= $(shell grep ^tests/ tests/vm/core.txt)
 VM_PYTEST = PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 /python/bin/python3 tests/lab /python/bin/python3 \

@@ -192,6 +192,15 @@ static const char *check_method(const struct mcp_scope *scope, const struct jnod
 	return text_of(mcp_find(&scope->policy->methods, call->method));
 }
 
+/* Without the handshake these no longer exist, which counts before any fault in their parameters.
+ */
+static bool is_removed(const struct mcp_call *call)
+{
+	return call->stateless && (strcmp(call->method, "resources/subscribe") == 0 ||
+				   strcmp(call->method, "resources/unsubscribe") == 0 ||
+				   strcmp(call->method, "tasks/result") == 0);
+}
+
 static const char *check_envelope(const struct jnode *message)
 {
 	bool is_call = jnode_get(message, "method") != NULL;
@@ -228,8 +237,13 @@ void mcp_judge(const struct mcp_scope *scope, const struct jnode *message, struc
 					   jnode_get(jnode_get(params, "_meta"), META_VERSION) };
 	if (method && !call->method)
 		call->malformed = "the method is not plain text";
-	if (method && !call->malformed)
+	if (method && !call->malformed) {
 		rule = check_method(scope, params, call);
+		if ((!rule || call->malformed) && is_removed(call)) {
+			rule = call->malformed = NULL;
+			call->code = MCP_METHOD_NOT_FOUND;
+		}
+	}
 
 	call->verdict.allow = rule && !call->malformed;
 	call->verdict.rule = call->verdict.allow ? rule : "default";

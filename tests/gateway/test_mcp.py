@@ -112,6 +112,8 @@ def test_refusals_have_the_codes_of_the_specification(ask, net):
     new = {"_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}}
     cases = [
         (post(rpc("acme/get", **new)), 404, -32601),
+        (post(rpc("resources/subscribe", **new)), 404, -32601),
+        (post(rpc("tasks/result", taskId="t", **new)), 404, -32601),
         (post(rpc("prompts/get", name="p")), 200, -32602),
         (post(rpc("resources/read", uri="file:///a")), 200, -32002),
         (post(rpc("resources/read", uri="file:///a", **new)), 200, -32602),

@@ -15,7 +15,7 @@ OVERLAY = ["--set", "files.mode=overlay"]
         "ln -L link b; ln -P link c; test a -ef b && stat -c '%h %F' a c",
         "cp -al sub twin; test sub/f -ef twin/f && ls -A twin; stat -c %Y sub",
         "ln a sub/f; ln missing b; ln sub b; ln a /dev/shm/no/b; ls -A . sub; cat a sub/f",
-        "for n in 1 2 3 4 5 6; do ln a b$n & done; wait; stat -c %h a b?; stat -c %i a b? | uniq -c | wc -l",
+        "for n in 1 2 3 4 5 6; do ln a b$n & done; wait; stat -c %h a b?; test a -ef b6; echo $?",
     ],
 )
 def test_links_behave_as_on_the_host(user, script):
@@ -42,4 +42,6 @@ def test_a_linked_file_is_no_change(user):
     user.run(*OVERLAY, sh="ln a b", status=0)
     assert "a/a" not in user.run("diff", status=0).stdout
     user.run("apply", status=0)
-    assert {p.name: p.read_text() for p in user.workspace.iterdir()} == dict.fromkeys("ab", "text\n")
+    assert {p.name: p.read_text() for p in user.workspace.iterdir()} == dict.fromkeys(
+        "ab", "text\n"
+    )

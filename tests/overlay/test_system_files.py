@@ -76,7 +76,11 @@ def test_system_accounts_come_in_and_people_do_not(user, etc):
 
 @pytest.mark.root
 def test_only_what_a_package_shipped_and_anyone_may_read_comes_in(user, etc):
-    key = "-----BEGIN PRIVATE KEY-----\n" + "bWFkZSB1cCwg9Zm9y4IGEgdGVzdA7" * 2 + "\n-----END PRIVATE KEY-----\n"
+    key = (
+        "-----BEGIN PRIVATE KEY-----\n"
+        + "bWFkZSB1cCwg9Zm9y4IGEgdGVzdA7" * 2
+        + "\n-----END PRIVATE KEY-----\n"
+    )
     names = "tool/plain tool/edited tool/closed vault/open tool/pem npmrc".split()
     lines = ""
     for name in names:

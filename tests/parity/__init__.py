@@ -1,0 +1,1 @@
+"""Outside test suites, run on the host and in a sandbox."""
