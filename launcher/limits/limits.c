@@ -117,6 +117,8 @@ static uint64_t warn_of_deadline(struct supervisor *s)
 		notice_tell("the run ends in %s; to add time: agentrun extend %s 30m", left,
 			    supervisor_plan(s)->run.id);
 		limits.warn_at_ms = left_ms > 2 * MINUTE_MS ? MINUTE_MS : 0;
+		if (!limits.warn_at_ms)
+			notice_prolong();
 	}
 	return limits.warn_at_ms ? left_ms - limits.warn_at_ms : LIMIT_NONE;
 }

@@ -45,6 +45,12 @@ static void show(bool news)
 		notice_mend_display();
 }
 
+void notice_prolong(void)
+{
+	if (notices.expiry)
+		event_del(notices.expiry);
+}
+
 void notice_withdraw(void)
 {
 	free(take_ptr(notices.passing));

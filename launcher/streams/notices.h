@@ -6,7 +6,8 @@
 /* In an interactive run it is shown for some seconds; in any other it is said. */
 void notice_tell(const char *format, ...) PRINTF_LIKE(1, 2);
 
-/* Takes that away early, as it is no longer true. */
+/* The first has that stay until other news comes. The second takes it away, as no longer true. */
+void notice_prolong(void);
 void notice_withdraw(void);
 
 /* One that is shown until the next call, in an interactive run only; NULL for none. */
