@@ -142,13 +142,15 @@ bool ask_take(const struct capture_packet *syn, const struct target *target)
 	struct verdict granted;
 	const json_t *answer;
 
-	if (!router.policy->network.ask || record_mode.mode == RECORDING_REPLAY)
+	if (!router.policy->network.ask)
 		return false;
 	granted = decide(target);
 	if (!is_open(&granted))
 		return false;
 	answer = json_object_get(answers, audit_target(target, text));
-	if (json_is_true(answer)) {
+	if (record_mode.mode == RECORDING_REPLAY) { /* the recording shows what was allowed */
+		carry_out(syn, target, record_mode.holds(target) ? granted : not_allowed(), NULL);
+	} else if (json_is_true(answer)) {
 		json_object_del(answers, text);
 		carry_out(syn, target, granted, NULL);
 	} else if (answer) {

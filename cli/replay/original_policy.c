@@ -40,7 +40,7 @@ static const struct {
 	{ "limits",
 	  "wall idle cpu_time grace denials memory on_memory processes disk output upload record",
 	  ALWAYS },
-	{ "network", "tripwire deny map allow private addresses widen", OFFLINE | OWN_LIVE },
+	{ "network", "tripwire deny map allow private addresses widen ask", OFFLINE | OWN_LIVE },
 	{ "service", "host kind allow deny client_auth prefer", OFFLINE | OWN_LIVE },
 	{ "service", "models hosted admit on_violation tokens", OFFLINE | OWN_LIVE },
 	{ "service", "repository push graphql", OFFLINE | OWN_LIVE },

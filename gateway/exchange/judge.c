@@ -10,9 +10,10 @@ const struct service unnamed_service = { .client_auth = CLIENT_AUTH_PASS };
 
 static uint64_t last_id;
 
+/* A connection that no rule allows is open only if the user has allowed it once. */
 struct verdict exchange_judge_connection(const struct target *target)
 {
-	struct verdict verdict = decide_connect(
+	struct verdict verdict = decide_granted(
 		router.policy, target, target->name ? NULL : host_addresses_near(&target->addr));
 
 	if (!verdict.service && verdict.allow && record_mode.mode)

@@ -29,9 +29,6 @@ static int answer_without_rule(struct supervisor *s, enum answer answer,
 
 	if (r < 0)
 		return r;
-	if (once && supervisor_plan(s)->policy->records_or_replays)
-		return fail(err, ENOTSUP,
-			    "a recorded run can allow only by a rule: allow it for the run");
 	facts = facts_of(answer, &targets);
 	r = phases_amend(s, &(struct amendment){ .facts = facts, .widens = once, .client = client },
 			 err);

@@ -187,8 +187,6 @@ struct verdict decide_connect(const struct policy *p, const struct target *t,
 
 	if (v.allow && !v.service)
 		v.check_claims = claims_check_for(p, &v);
-	else if (!v.allow && p->network.ask) /* it may be open even so, by an answer */
-		v.check_claims = decide_granted(p, t, local).check_claims;
 	return v;
 }
 

@@ -134,7 +134,7 @@ static struct name_check *start_name_check(struct flow *flow)
 
 	if (flow->check_name)
 		return name_check_new(t->name);
-	flow->check_claims = decide_connect(router.policy, t, NULL).check_claims;
+	flow->check_claims = decide_granted(router.policy, t, NULL).check_claims;
 	if (!flow->check_claims)
 		return NULL;
 	return name_check_new_claims(t, flow->check_claims == CLAIMS_LENIENT, &flow->asked);

@@ -96,13 +96,15 @@ def test_once_does_not_open_a_denied_name_by_address(user, net):
     assert [q.headers["Host"] for q in server.requests] == ["shared.test"]
 
 
-def test_once_under_record(user, net):
-    net.http("new.test")
-    r = user.spawn(*ASK, "--record", sh="curl -s new.test")
-    r.wait_for("asks for")
-    assert "for the run" in user.run("allow", "--once", "last", "new.test", status=125).stderr
-    user.run("allow", "last", "new.test", status=0)
-    assert r.wait(status=0).stdout == "hello from new.test\n"
+def test_a_replay_has_what_was_allowed_and_asks_nothing(user, net):
+    servers = [net.http(f"{name}.test") for name in "abc"]
+    r = user.spawn(*ASK, "--record", sh="curl -s a.test; curl -s b.test; curl -s c.test")
+    for name, flags in [("a.test", ["--once"]), ("b.test", []), ("c.test", ["--refuse"])]:
+        r.wait_for(f"asks for {name}")
+        user.run("allow", *flags, "last", name, status=0)
+    assert r.wait(status=7).stdout == "hello from a.test\nhello from b.test\n"
+    assert user.run("replay", "last", status=0).events("ask") == []
+    assert [len(server.requests) for server in servers] == [1, 1, 0]
 
 
 def test_the_wait_is_bounded_and_a_late_answer_counts(user, net):
