@@ -240,6 +240,7 @@ int build_sandbox_run(struct build_sandboxes *all, const struct build_job *job, 
 		return fail_errno(err, "cannot watch for signals");
 	sigprocmask(SIG_BLOCK, &held, &before);
 	r = run(all, job, signals, err);
+	all->after_each();
 	sigprocmask(SIG_SETMASK, &before, NULL);
 	return r;
 }

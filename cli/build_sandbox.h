@@ -12,6 +12,7 @@ struct build_sandboxes {
 	char group[RUN_NAME_MAX]; /* of the runs; "" until there is one */
 	struct strv runs;	  /* their ids */
 	int denials;		  /* in all of them */
+	void (*after_each)(void); /* is called even if a signal is about to end this process */
 };
 
 /*

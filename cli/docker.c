@@ -107,6 +107,13 @@ static json_t *absolute(const char *path)
 	return path ? json_from_exact(path) : NULL;
 }
 
+static void add_sources(json_t *settings, const struct policy *policy)
+{
+	for (size_t i = 0; i < policy->sources.n; i++)
+		json_array_append_new(json_object_get(settings, "sources"),
+				      json_from_exact(policy->sources.v[i]));
+}
+
 static int add_build_policy(json_t *settings, const struct policy *containers, struct error *err)
 {
 	AUTO_POLICY struct policy *policy = policy_new(NULL);
@@ -116,6 +123,7 @@ static int add_build_policy(json_t *settings, const struct policy *containers, s
 
 	policy->sandbox.users = containers->sandbox.users;
 	r = r ?: policy_load(policy, build_policy, err) ?: policy_finish(policy, err);
+	add_sources(settings, policy);
 	if (r < 0)
 		error_prefix(err, "--build-policy");
 	else
@@ -133,6 +141,13 @@ static json_t *list_sources(const struct policy *policy)
 	return list;
 }
 
+static int add_policies(json_t *settings, const struct policy *policy, struct error *err)
+{
+	json_object_set_new(settings, "sources", json_array());
+	add_sources(settings, policy);
+	return build_policy ? add_build_policy(settings, policy, err) : 0;
+}
+
 static int execute_server(const struct policy *policy, char **command, struct error *err)
 {
 	AUTO_FREE char *text = policy_format(policy), *program = NULL;
@@ -142,7 +157,7 @@ static int execute_server(const struct policy *policy, char **command, struct er
 			  remove_runs ? "--rm" : NULL, "socket", absolute(socket_path), "group",
 			  group, "result", absolute(result_file), "quiet", quiet, "has_policy",
 			  policy_flags_given.n || getenv("AGENTRUN_POLICY"));
-	int r = build_policy ? add_build_policy(settings, policy, err) : 0;
+	int r = add_policies(settings, policy, err);
 	AUTO_FREE char *dump = allocated(json_dumps(settings, JSON_COMPACT));
 	AUTO_CLOSE int fd = memory_file("settings", dump, strlen(dump));
 	AUTO_STRV struct strv argv = { 0 };

@@ -28,6 +28,7 @@ static struct strv tags;
 static json_t *args, *labels, *secrets, *config_changes;
 static bool default_policy = true, guard_pulls;
 static const char *account_file;
+static int account_fd = -1;
 static struct strv pulls;
 static struct error no_users; /* why this machine cannot give a sandbox real users */
 
@@ -214,15 +215,6 @@ static int run_job(const struct build_job *job, struct error *err)
 	return build_sandbox_run(&sandboxes, job, err);
 }
 
-static int admit_pull(const char *reference, struct error *err)
-{
-	int r = guard_pulls ? registry_check(reference, sandboxes.policy, err) : 0;
-
-	if (r == 0)
-		strv_push(&pulls, reference);
-	return r;
-}
-
 static json_t *account(const struct policy *policy)
 {
 	char hash[POLICY_HASH_MAX];
@@ -250,12 +242,23 @@ static void print_built(const struct snapshot *image, const struct policy *polic
 	command_print_json_line(facts);
 }
 
-static int write_account(int file, const struct policy *policy, struct error *err)
+/* It is written anew after each thing that it tells of, since a signal may end the build. */
+static void write_account(void)
 {
-	AUTO_JSON json_t *facts = account(policy);
+	AUTO_JSON json_t *facts = account_fd < 0 ? NULL : account(sandboxes.policy);
 
-	return json_dumpfd(facts, file, 0) < 0 ? fail_errno(err, "cannot write %s", account_file) :
-						 0;
+	if (facts && (ftruncate(account_fd, 0) < 0 || json_dumpfd(facts, account_fd, 0) < 0))
+		say("warning: cannot write %s: %s", account_file, strerror(errno));
+}
+
+static int admit_pull(const char *reference, struct error *err)
+{
+	int r = guard_pulls ? registry_check(reference, sandboxes.policy, err) : 0;
+
+	if (r == 0)
+		strv_push(&pulls, reference);
+	write_account();
+	return r;
 }
 
 int image_build_command(struct invocation *call, struct error *err)
@@ -263,14 +266,13 @@ int image_build_command(struct invocation *call, struct error *err)
 	AUTO_SNAPSHOT struct snapshot image = SNAPSHOT_INIT;
 	AUTO_POLICY struct policy *policy = NULL;
 	AUTO_FREE char *conditions = NULL;
-	AUTO_CLOSE int file = -1;
 	int r;
 
 	if (!tags.n)
 		return command_misuse(err, "the image needs a name: pass -t NAME");
 	r = reserve_standard_fds(err) ?: resolve_policy(&policy, err);
 	if (r == 0 && account_file &&
-	    (file = open(account_file, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) < 0)
+	    (account_fd = open(account_file, O_WRONLY | O_APPEND | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) < 0)
 		return fail_errno(err, "cannot write %s", account_file);
 	r = r ?: image_continue_in_child(call->state.path, err);
 	if (r != 0)
@@ -285,6 +287,7 @@ int image_build_command(struct invocation *call, struct error *err)
 	request.admit_pull = admit_pull;
 	request.quiet = sandboxes.quiet = progress_is_muted();
 	sandboxes.policy = policy;
+	sandboxes.after_each = write_account;
 	r = image_build(&image, &request, err);
 	for (size_t i = 0; r == 0 && i < tags.n; i++) {
 		AUTO_FREE char *name = image_stored_name(tags.v[i]);
@@ -293,8 +296,7 @@ int image_build_command(struct invocation *call, struct error *err)
 	}
 	if (sandboxes.runs.n && !request.quiet)
 		say("`agentrun ps -a --group %s` lists the records of the steps", sandboxes.group);
-	if (file >= 0 && write_account(file, policy, r < 0 ? NULL : err) < 0)
-		return r ?: -EIO;
+	write_account();
 	if (r == 0)
 		print_built(&image, policy);
 	return r;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "docker/builds.h"
 #include "docker/fields.h"
 #include "evidence/summary.h"
 
@@ -107,6 +108,7 @@ int account_conclude(int status, struct error *err)
 	all = json_pack("{si ss si ss sI so}", "format", SUMMARY_FORMAT, "group", engine.group,
 			"exit_code", status, "egress_hash", hash, "denials", (json_int_t)denials,
 			"containers", json_incref(rows) ?: json_array());
+	json_object_update_new(all, builds_describe());
 	if (file >= 0 && json_dumpfd(all, file, JSON_INDENT(2) | JSON_ENSURE_ASCII) < 0)
 		return fail_errno(err, "--result: cannot write the summary");
 	return 0;

@@ -57,6 +57,25 @@ static bool is_harmless_device(const char *real)
 	       strcmp(real, "/dev/random") == 0 || strcmp(real, "/dev/urandom") == 0;
 }
 
+/* A mount on the file itself cannot guard it if a folder on the way can be swapped. */
+static bool exposes_policy(const char *real)
+{
+	for (size_t i = 0; i < engine.policy_sources.n; i++) {
+		const char *rest = path_below(engine.policy_sources.v[i], real);
+
+		if (rest && (!*rest || strchr(rest, '/')))
+			return true;
+	}
+	return false;
+}
+
+void bind_list_policies(const char *real, struct strv *names)
+{
+	for (size_t i = 0; i < engine.policy_sources.n; i++)
+		if (path_below(engine.policy_sources.v[i], real))
+			strv_push(names, basename(engine.policy_sources.v[i]));
+}
+
 /* Returns what is wrong with it, or NULL. */
 static const char *objection(const char *real, bool writable)
 {
@@ -71,6 +90,8 @@ static const char *objection(const char *real, bool writable)
 		return "it would show every volume";
 	if (overlaps(real, "/var/run/docker.sock") || strcmp(basename(real), "docker.sock") == 0)
 		return "an engine's socket is a way around the policy";
+	if (writable && exposes_policy(real))
+		return "the container could change the policy there; move that, or make the bind read-only";
 	if (policy_lets_write(real) || is_harmless_device(real))
 		return NULL;
 	if (stat(real, &st) == 0 && !S_ISDIR(st.st_mode) && !S_ISREG(st.st_mode))

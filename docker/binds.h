@@ -11,3 +11,7 @@ MUST_CHECK int bind_admit(const char *source, bool writable, bool create, char *
 
 /* The server keeps its own copy of the policy, so a launch does not see this danger. */
 void bind_warn_of_policy(const char *real);
+
+/* Appends the names of the policy's files in a folder that was admitted. They must stay read-only.
+ */
+void bind_list_policies(const char *real, struct strv *names);

@@ -15,8 +15,9 @@
 
 #define NAMED_MAX 5 /* of a list in the summary */
 
+static json_t *accounts;
 static struct strv pulls, groups, hashes;
-static size_t n_builds, n_steps, n_cached, n_denials;
+static size_t n_steps, n_cached, n_denials;
 
 void builds_note_pull(const char *reference)
 {
@@ -24,13 +25,20 @@ void builds_note_pull(const char *reference)
 		strv_push(&pulls, reference);
 }
 
-static void take_account(const json_t *account)
+json_t *builds_describe(void)
+{
+	return json_pack("{so so}", "pulls", pulls.n ? json_from_argv(pulls.v) : json_array(),
+			 "builds", json_incref(accounts) ?: json_array());
+}
+
+static void take_account(json_t *account)
 {
 	const char *hash = field_text(account, "egress_hash");
 	const json_t *reference;
 	size_t i;
 
-	n_builds++;
+	accounts = accounts ?: json_array();
+	json_array_append(accounts, account);
 	n_steps += json_array_size(field(account, "runs"));
 	n_cached += (size_t)field_number(account, "cached");
 	n_denials += (size_t)field_number(account, "denials");
@@ -278,7 +286,8 @@ static void finish(void)
 		    pulled = enumerate(&pulls));
 	if (!hashes.n)
 		return;
-	say("builds: %zu, under %s (%s); steps: %zu run, %zu cached; denials: %zu", n_builds,
+	say("builds: %zu, under %s (%s); steps: %zu run, %zu cached; denials: %zu",
+	    json_array_size(accounts),
 	    engine.has_build_policy ? "--build-policy" : "the containers' policy",
 	    policies = enumerate(&hashes), n_steps, n_cached, n_denials);
 	if (groups.n)

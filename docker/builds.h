@@ -12,3 +12,6 @@ MUST_CHECK int build_check_changes(const char *lines, struct error *err);
 
 /* For the summary. */
 void builds_note_pull(const char *reference);
+
+/* A new object with its `pulls` and `builds`. */
+json_t *builds_describe(void);

@@ -20,9 +20,10 @@ extern struct engine {
 	struct policy *policy;	 /* the operator's, on top of what a container has by default */
 	char *policy_file;	 /* the same, as a file in `folder` */
 	char *build_policy_file; /* for the steps of builds; policy_file unless has_build_policy */
-	char *group;		 /* of every run */
-	struct strv run_flags;	 /* more of the operator's, for every container: --record, --rm */
-	char *program;		 /* agentrun */
+	struct strv policy_sources; /* the operator's own files, which no container may change */
+	char *group;		    /* of every run */
+	struct strv run_flags; /* more of the operator's, for every container: --record, --rm */
+	char *program;	       /* agentrun */
 	struct state state;
 	char *folder; /* private, outside the state directory, and removed at the end */
 	char *socket;

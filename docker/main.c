@@ -47,6 +47,7 @@ static int take_settings(const json_t *settings, struct error *err)
 	engine.group = group ? xstrdup(group) : xasprintf("docker-%.8s", id);
 	engine.quiet = json_is_true(json_object_get(settings, "quiet"));
 	engine.has_policy = json_is_true(json_object_get(settings, "has_policy"));
+	json_to_strv(json_object_get(settings, "sources"), &engine.policy_sources);
 	json_to_strv(json_object_get(settings, "flags"), &engine.run_flags);
 	r = policy_from_text(policy, strlen(policy), &engine.policy, err);
 	r = r ?: install_path("bin/agentrun", &engine.program, err);

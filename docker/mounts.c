@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "docker/binds.h"
 #include "docker/fields.h"
@@ -234,21 +235,37 @@ static void add_quoted(struct buf *text, const char *path)
 }
 
 /* In a folder that the container may write, the points of other mounts can be made. */
-static char *flag_for(const json_t *mount, const char *path)
+static char *flag_for(const char *path, const char *target, bool writable)
 {
 	struct buf text = { 0 };
 	struct stat st = { 0 };
 
 	(void)stat(path, &st);
 	buf_printf(&text, "--set=files.%s",
-		   S_ISCHR(st.st_mode)	    ? "write=" :
-		   !field_flag(mount, "RW") ? "read=" :
-		   S_ISDIR(st.st_mode)	    ? "write=create:" :
-					      "write=");
+		   S_ISCHR(st.st_mode) ? "write=" :
+		   !writable	       ? "read=" :
+		   S_ISDIR(st.st_mode) ? "write=create:" :
+					 "write=");
 	add_quoted(&text, path);
 	buf_add_str(&text, " -> ");
-	add_quoted(&text, field_text(mount, "Destination"));
+	add_quoted(&text, target);
 	return buf_take(&text);
+}
+
+static void add_flags(const json_t *mount, const char *path, struct strv *flags)
+{
+	const char *target = field_text(mount, "Destination");
+	AUTO_STRV struct strv policies = { 0 };
+
+	strv_take(flags, flag_for(path, target, field_flag(mount, "RW")));
+	if (field_flag(mount, "RW"))
+		bind_list_policies(path, &policies);
+	for (size_t i = 0; i < policies.n; i++) {
+		AUTO_FREE char *file = path_join(path, policies.v[i]),
+			       *inside = path_join(target, policies.v[i]);
+
+		strv_take(flags, flag_for(file, inside, false));
+	}
 }
 
 static int on_launch(struct container *c, struct strv *flags, struct error *err)
@@ -267,7 +284,7 @@ static int on_launch(struct container *c, struct strv *flags, struct error *err)
 		if (r == 0 && field_flag(field(mount, PRIVATE), "seed"))
 			r = volume_files_seed(path, c->image, field_text(mount, "Destination"),
 					      err);
-		strv_take(flags, flag_for(mount, path));
+		add_flags(mount, path, flags);
 	}
 	return r;
 }

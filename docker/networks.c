@@ -14,7 +14,7 @@
 #include "policy/decide/addr.h"
 #include "policy/decide/name.h"
 
-#define HOSTS "127.0.0.1\tlocalhost\n127.0.1.1\tsandbox\n::1\tlocalhost\n"
+#define HOSTS "127.0.0.1\tlocalhost\n127.0.1.1\t%s\n::1\tlocalhost\n"
 
 /* As in Docker, only the running ones count. */
 static json_t *members(const json_t *network)
@@ -215,7 +215,9 @@ static int note_extra_hosts(struct container *c, json_t *warnings, struct error 
 				 host);
 	}
 	if (r == 0 && text.len)
-		json_object_set_new(c->notes, "hosts", json_sprintf(HOSTS "%s", buf_str(&text)));
+		json_object_set_new(c->notes, "hosts",
+				    json_sprintf(HOSTS "%s", field_text(c->config, "Hostname"),
+						 buf_str(&text)));
 	return r;
 }
 

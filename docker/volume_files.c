@@ -47,14 +47,21 @@ static int remove_tree(void *path, struct error *err)
 	return userns_remove_tree(AT_FDCWD, path, err);
 }
 
-/* Whoever makes such a folder locks it before filling it, and until it dies. */
-static int remove_abandoned(void *parent, struct error *err)
+/* /tmp is often in memory, and a volume may hold a database. To be freed. */
+static char *parent_of_top(void)
 {
-	AUTO_FREE char *pattern = xasprintf("%s" TOP_PREFIX "*", (const char *)parent);
+	return realpath(getenv("TMPDIR") ?: "/var/tmp", NULL) ?: xstrdup("/tmp");
+}
+
+/* Whoever makes such a folder locks it before filling it, and until it dies. */
+static void remove_abandoned(void)
+{
+	AUTO_FREE char *parent = parent_of_top();
+	AUTO_FREE char *pattern = xasprintf("%s" TOP_PREFIX "*", parent);
 	glob_t found;
 
 	if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
-		return 0;
+		return;
 	for (char **path = found.gl_pathv; *path; path++) {
 		AUTO_CLOSE int fd = open(*path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 		AUTO_STRV struct strv names = { 0 };
@@ -62,22 +69,20 @@ static int remove_abandoned(void *parent, struct error *err)
 
 		if (fd >= 0 && fstat(fd, &st) == 0 && st.st_uid == geteuid() &&
 		    tree_list(fd, &names) == 0 && names.n && flock(fd, LOCK_EX | LOCK_NB) == 0)
-			(void)!remove_tree(*path, NULL);
+			(void)!in_child(remove_tree, *path, NULL);
 	}
 	globfree(&found);
-	return 0;
 }
 
-/* /tmp is often in memory, and a volume may hold a database. */
 static int make_top(struct error *err)
 {
-	AUTO_FREE char *parent = realpath(getenv("TMPDIR") ?: "/var/tmp", NULL);
-	AUTO_FREE char *path = xasprintf("%s" TOP_PREFIX "XXXXXX", parent ?: "/tmp");
+	AUTO_FREE char *parent = parent_of_top();
+	AUTO_FREE char *path = xasprintf("%s" TOP_PREFIX "XXXXXX", parent);
 	int lock;
 
 	if (!mkdtemp(path) || (lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
-	    flock(lock, LOCK_EX) < 0)
-		return fail_errno(err, "cannot make a folder for volumes in %s", parent ?: "/tmp");
+	    flock(lock, LOCK_EX) < 0 || mkdirat(lock, "locked", 0700) < 0)
+		return fail_errno(err, "cannot make a folder for volumes in %s", parent);
 	top = take_ptr(path);
 	return 0;
 }
@@ -265,12 +270,9 @@ void volume_files_remove(const char *path)
 
 void volume_files_remove_all(void)
 {
-	AUTO_FREE char *parent = top ? xstrndup(top, (size_t)(strrchr(top, '/') - top)) : NULL;
-
-	if (!top)
-		return;
-	volume_files_remove(top);
-	(void)!in_child(remove_abandoned, parent, NULL);
+	if (top)
+		volume_files_remove(top);
+	remove_abandoned();
 }
 
 static int add_size(const struct tree_entry *entry, void *sum)

@@ -5,6 +5,7 @@
  *	policy	the text of the resolved policy
  *	build_policy	the same for the steps of builds; optional
  *	sources	the files that it was read from
+ *	sources	the real paths of the files that those were read from
  *	flags	options of `agentrun start`, for every container
  *	socket	an absolute path; optional
  *	group	optional

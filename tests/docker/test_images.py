@@ -61,14 +61,24 @@ def test_a_denied_registry_sees_nothing(serve, user, net):
     assert bad.server.connections == [] and "bad.test" not in net.resolver.names
 
 
+def test_the_summary_counts_a_build_that_the_end_cuts_short(engine, user):
+    user.write("Dockerfile", "FROM box\nRUN echo $((6 * 7)); sleep 600\n")
+    engine.spawn("build", ".", env={"DOCKER_BUILDKIT": "0"}).wait_for("  42")
+    engine.server.signal(signal.SIGTERM)
+    assert "steps: 1 run" in engine.server.wait(status=0).stderr
+    assert user.run("ps", "--json", status=0).stdout == ""
+
+
 def test_a_build_has_the_operators_policy_or_its_own(serve, user, net):
     far = net.tcp("far.test", 7)
     step = context('FROM box\nRUN ["bash", "-c", "echo hi > /dev/tcp/far.test/7"]')
-    engine = serve()
+    engine = serve("--result", "summary.json")
     assert "--build-policy" in messages(engine, "/build?t=app", step)[-1]["error"]
     assert far.connections == [] and "far.test" not in net.resolver.names
     engine.server.signal(signal.SIGTERM)
     assert "builds: 1, under the containers' policy" in engine.server.wait(status=0).stderr
+    (build,) = json.loads((user.workspace / "summary.json").read_text())["builds"]
+    assert build["denials"] > 0 and len(build["runs"]) == 1
 
     engine = serve("--build-policy", user.policy("[network]\nallow = far.test:7"))
     assert messages(engine, "/build?t=app", step)[-1]["stream"].endswith("tagged app:latest\n")

@@ -31,6 +31,16 @@ def test_binds_that_would_lead_around_the_policy(serve, user):
     assert engine.sh("one", "cat /mnt") == "kept"
 
 
+def test_a_bind_cannot_change_the_policy(serve, user):
+    policy = user.write("project/task.ini", "[network]\n")
+    engine = serve("-p", policy)
+    above = {"Image": "box", "HostConfig": {"Binds": [f"{user.workspace}:/app"]}}
+    assert "change the policy" in engine.api("POST", "/containers/create", above, 403).json["message"]
+    engine.start("one", HostConfig={"Binds": [f"{policy.parent}:/app"]})
+    engine.sh("one", "cd /app; echo x > new; echo x >> task.ini || mv new task.ini || true")
+    assert policy.read_text() == "[network]\n" and (policy.parent / "new").exists()
+
+
 @pytest.mark.root
 def test_volumes_binds_and_tmpfs(engine, user):
     add_image(user, "seeded", images.entry("data/seed", "1"), images.symlink("data/link", "seed"))

@@ -22,6 +22,12 @@ def test_pull_build_and_run(docker, user):
     docker.assert_only_the_allowed_host_was_reached(done)
 
 
+def test_buildkit_is_refused_with_the_fix(docker, user):
+    user.write("Dockerfile", "FROM alpine\n")
+    assert "DOCKER_BUILDKIT=0" in docker("docker", "buildx", "build", ".", status=1).stderr
+    assert docker.hub.requests == []
+
+
 def test_a_login_from_the_client_alone(docker, user, net):
     private = oci_registry.Registry(net, "private.test", auth="basic")
     private.trust(user)
