@@ -272,7 +272,8 @@ int image_build_command(struct invocation *call, struct error *err)
 		return command_misuse(err, "the image needs a name: pass -t NAME");
 	r = reserve_standard_fds(err) ?: resolve_policy(&policy, err);
 	if (r == 0 && account_file &&
-	    (account_fd = open(account_file, O_WRONLY | O_APPEND | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) < 0)
+	    (account_fd = open(account_file, O_WRONLY | O_APPEND | O_CREAT | O_TRUNC | O_CLOEXEC,
+			       0666)) < 0)
 		return fail_errno(err, "cannot write %s", account_file);
 	r = r ?: image_continue_in_child(call->state.path, err);
 	if (r != 0)

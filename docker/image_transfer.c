@@ -84,7 +84,8 @@ static int pull(struct request *request, const char *repository, struct error *e
 	if ((r = r ?: registry_check(reference, engine.policy, err)) < 0)
 		return r;
 	if (strcmp(parsed.repository, "moby/buildkit") == 0) /* buildx's first step */
-		return fail(err, EPERM, "agentrun refuses BuildKit, which needs a privileged container: "
+		return fail(err, EPERM,
+			    "agentrun refuses BuildKit, which needs a privileged container: "
 			    "use `docker build` with DOCKER_BUILDKIT=0");
 	(void)!image_find(reference, &before, NULL, NULL);
 	tool.logins = login_for(request, &parsed);
