@@ -85,6 +85,7 @@ void exchange_answer(struct exchange *x, unsigned status, const char *content_ty
 	buf_free(&state->answer);
 	state->answer = answer;
 	state->phase = PHASE_ANSWERING;
+	state->drains = false;
 	x->response.status = status;
 	x->response.length = len;
 	fields_clear(&x->response.fields);
@@ -97,6 +98,8 @@ bool exchange_step_answer(struct exchange *x)
 {
 	struct exchange_private *p = x->private;
 
+	if (p->state.drains && !x->upload_done)
+		return false;
 	p->state.phase = PHASE_COMPLETE;
 	p->state.head_sent = true;
 	p->downstream->head(p->arg);
@@ -180,6 +183,7 @@ void exchange_fail(struct exchange *x, unsigned status, const char *why)
 	char target[AUDIT_TARGET_MAX];
 	json_t *event;
 
+	x->private->state.drains = false; /* the rest of the body will not come */
 	if (is_over(x) || x->private->state.phase == PHASE_ANSWERING)
 		return;
 	event = follow_up_event(x, "failure");

@@ -146,10 +146,11 @@ static void leave_hooks(struct exchange *x)
 	if (state->phase == PHASE_RECORDED) {
 		fetch_credential(x);
 	} else if (state->phase == PHASE_BODY) {
-		x->request.length = x->upload.len;
+		if (x->upload_done)
+			x->request.length = x->upload.len;
 		x->request.has_body |= x->upload.len > 0;
 		record(x);
-	} else if (!state->holds_body) {
+	} else if (!state->holds_body && !state->hold_start) {
 		record(x);
 	} else {
 		exchange_start_holding(x);

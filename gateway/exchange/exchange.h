@@ -114,6 +114,8 @@ bool exchange_is_observed(const struct exchange *x);
 void exchange_hold_body(struct exchange *x, size_t max);
 /* The same, and hook.body and the origin get it without its Content-Encoding. */
 void exchange_hold_plain_body(struct exchange *x, size_t max);
+/* Unless a hook holds it all, hook.body comes once there are @len bytes, and the rest streams. */
+void exchange_hold_start(struct exchange *x, size_t len);
 
 /* The exchange stays at this point until exchange_resume(), or until the client leaves. */
 void exchange_pause(struct exchange *x);
@@ -138,6 +140,9 @@ void exchange_refuse(struct exchange *x, unsigned status, const struct verdict *
  */
 void exchange_answer(struct exchange *x, unsigned status, const char *content_type,
 		     const void *body, size_t len);
+
+/* After one of those two: the answer waits while the rest of the body is read and dropped. */
+void exchange_drain_first(struct exchange *x);
 
 /* Ends the exchange as failed: with @status, or by breaking off a response that has begun. */
 void exchange_fail(struct exchange *x, unsigned status, const char *why);

@@ -121,7 +121,8 @@ struct exchange_state {
 	struct buf pieces[EXCHANGE_HOOKS_MAX]; /* what each hook.data gave */
 	int n_hooks, reached, next;
 
-	size_t hold_max, held;
+	size_t hold_max, hold_start, held;
+	bool drains;
 	json_t *notes;
 	struct audit_wait record;
 	struct credential_wait credential_wait;

@@ -27,13 +27,34 @@ void exchange_hold_plain_body(struct exchange *x, size_t max)
 	x->private->state.decodes_body = true;
 }
 
+void exchange_hold_start(struct exchange *x, size_t len)
+{
+	x->private->state.hold_start = len;
+}
+
+void exchange_drain_first(struct exchange *x)
+{
+	x->private->state.drains = true;
+}
+
+static bool holds_enough(const struct exchange *x)
+{
+	const struct exchange_state *state = &x->private->state;
+
+	return x->upload_done || (!state->holds_body && x->upload.len >= state->hold_start);
+}
+
 bool exchange_wants_upload(const struct exchange *x)
 {
-	enum exchange_phase phase = x->private->state.phase;
+	const struct exchange_state *state = &x->private->state;
 
-	return !x->upload_done &&
-	       (phase == PHASE_HOLDING ||
-		(phase == PHASE_ORIGIN && x->upload.len < EXCHANGE_UPLOAD_BACKLOG));
+	if (x->upload_done)
+		return false;
+	if (state->phase == PHASE_ANSWERING)
+		return state->drains;
+	if (state->phase == PHASE_HOLDING)
+		return !holds_enough(x);
+	return state->phase == PHASE_ORIGIN && x->upload.len < EXCHANGE_UPLOAD_BACKLOG;
 }
 
 void exchange_show_upload(struct exchange *x, const char *data, size_t len)
@@ -55,7 +76,7 @@ void exchange_upload(struct exchange *x, const char *data, size_t len)
 		buf_add(&x->upload, data, len);
 	} else if (state->phase != PHASE_HOLDING) {
 		return;
-	} else if (len > state->hold_max - state->held) {
+	} else if (state->holds_body && len > state->hold_max - state->held) {
 		refuse_body(x);
 	} else if (len > EXCHANGE_HELD_MAX - held_total) {
 		exchange_refuse_for(x, 503, REASON_OVERLOAD,
@@ -77,7 +98,8 @@ void exchange_end_upload(struct exchange *x, const struct fields *trailers)
 
 void exchange_start_holding(struct exchange *x)
 {
-	if (x->request.length != LENGTH_UNKNOWN && x->request.length > x->private->state.hold_max)
+	if (x->private->state.holds_body && x->request.length != LENGTH_UNKNOWN &&
+	    x->request.length > x->private->state.hold_max)
 		refuse_body(x);
 	else
 		exchange_enter(x, PHASE_HOLDING);
@@ -124,7 +146,7 @@ static void decode_body(struct exchange *x)
 
 bool exchange_step_holding(struct exchange *x)
 {
-	if (!x->upload_done)
+	if (!holds_enough(x))
 		return false;
 	if (x->private->state.decodes_body)
 		decode_body(x);

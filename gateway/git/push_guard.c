@@ -1,4 +1,4 @@
-/* Judges a push by its own commands. They come before the pack, which is not read. */
+/* Judges a push by its own commands. They come before the pack, which then streams past unread. */
 #include <string.h>
 
 #include "base/alloc.h"
@@ -8,7 +8,7 @@
 
 #define SERVICE "git-receive-pack"
 #define COMMANDS_MAX (1u << 20)
-#define PUSH_MAX (256u << 20)
+#define COMPRESSED_MAX (64u << 20) /* git itself never compresses a push */
 
 static bool asks_for_refs(const struct exchange *x)
 {
@@ -51,8 +51,12 @@ static void on_request(struct exchange *x, void **state)
 		git_guard_refuse(x, rule, why);
 	} else if (x->request.websocket) {
 		git_guard_refuse(x, "default", "a push over a WebSocket cannot be checked");
+	} else if (!reads && fields_encoding(&x->request.fields)) {
+		exchange_hold_plain_body(x, COMPRESSED_MAX);
 	} else if (!reads) {
-		exchange_hold_plain_body(x, PUSH_MAX);
+		fields_remove_like(&x->request.fields,
+				   (const char *const[]){ "Content-Encoding", NULL });
+		exchange_hold_start(x, COMMANDS_MAX);
 	}
 }
 
@@ -114,6 +118,7 @@ static void on_body(struct exchange *x, void **state)
 	git_guard_refuse(x, rule, why);
 	if (!fault && push.wants_report)
 		answer_as_server(x, &push, &reasons, rule, why);
+	exchange_drain_first(x);
 }
 
 const struct exchange_hook push_guard = {

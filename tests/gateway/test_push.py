@@ -57,17 +57,36 @@ def test_what_needs_an_item_of_its_own(github, words, item, after):
 
 
 @pytest.mark.slow
-def test_a_large_push_streams_and_its_refusal_is_still_shown(github):
+@pytest.mark.parametrize("version", [(), ("--set=service.github.prefer=h2",)], ids=["1.1", "2"])
+def test_a_large_push_streams_and_its_refusal_is_still_shown(github, version):
     """Past 1 MiB, git first sends an empty push, and then the real one in chunks."""
     script = """
         head -c 5000000 /dev/urandom >big; git add big; git -c core.compression=0 commit -qm Big
-        git config pack.compression 0; git push origin main || git push origin HEAD:agent/big
+        git config pack.compression 0; export GIT_TRACE_CURL=/tmp/trace GIT_TRACE_CURL_NO_DATA=1
+        git push origin main || git push origin HEAD:agent/big; cat /tmp/trace
     """
-    r = github.run(sh=script, status=0)
+    r = github.run(*version, sh=script, status=0)
+    assert ("HTTP/2 200" in r.stdout) == bool(version)
     assert "! [remote rejected] main -> main (agentrun" in r.stderr and "fatal" not in r.stderr
     assert github.refs() == {"refs/heads/main": "Begin", "refs/heads/agent/big": "Big"}
     [push] = [push for push in github.pushes() if push.body != b"0000"]
-    assert len(push.body) > 5000000
+    assert push.headers["Transfer-Encoding"] == "chunked" and len(push.body) > 5000000
+
+
+def test_a_client_that_leaves_in_the_middle_of_a_refused_push(github):
+    """The refusal waits for the rest of the body, but its event does not."""
+    start = command("refs/heads/main", "report-status") + "0000PACK"
+    client = f"""
+        import http.client
+        for _ in range(2):
+            server = http.client.HTTPSConnection("github.com")
+            server.putrequest("POST", "/acme/app/git-receive-pack")
+            server.putheader("Content-Length", 1 << 40)
+            server.endheaders({start.encode()!r} + bytes(20 << 20))
+            server.close()
+    """
+    denials = github.run(py=client, status=0).events("http", decision="deny")
+    assert sum(denial.get("count", 1) for denial in denials) == 2 and github.pushes() == []
 
 
 def test_only_the_workspaces_own_repository(github, user):
