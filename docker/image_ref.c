@@ -10,8 +10,8 @@
 #include "store/image/reference.h"
 #include "store/image/stored.h"
 
-#define UNTAGGED "untagged-" /* and SHORT_ID_LEN hex digits: the store keeps only what has a name  \
-			      */
+/* SHORT_ID_LEN hex digits follow. The store keeps only what has a name. */
+#define UNTAGGED "untagged-"
 #define HEX "0123456789abcdef"
 
 bool image_is_untagged(const char *name)

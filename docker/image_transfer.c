@@ -80,8 +80,9 @@ static int pull(struct request *request, const char *repository, struct error *e
 	int r = image_choose_reference(repository, query_text(request, "tag", NULL), &reference,
 				       err);
 
-	r = r ?: reference_parse(&parsed, reference, err);
-	if ((r = r ?: registry_check(reference, engine.policy, err)) < 0)
+	if (r != 0 || (r = reference_parse(&parsed, reference, err)) != 0)
+		return r;
+	if ((r = registry_check(reference, engine.policy, err)) < 0)
 		return r;
 	if (strcmp(parsed.repository, "moby/buildkit") == 0) /* buildx's first step */
 		return fail(err, EPERM,

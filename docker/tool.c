@@ -123,7 +123,7 @@ static void read_output(struct running *run)
 	char bytes[CHUNK];
 	const ssize_t n = read(run->out, bytes, sizeof(bytes));
 
-	if (n > 0 && tool->writes_body && tool->request->reply == REPLY_NONE)
+	if (n > 0 && tool->writes_body && tool->request && tool->request->reply == REPLY_NONE)
 		reply_stream(tool->request, "application/x-tar");
 	if (n <= 0 || (tool->writes_body && reply_write(tool->request, bytes, (size_t)n) < 0))
 		close_fd(&run->out);

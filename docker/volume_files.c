@@ -178,7 +178,7 @@ static int fill(const struct seed *seed, const struct snapshot *image, int root,
 	AUTO_CLOSE int volume = kernel_open(AT_FDCWD, seed->path, O_PATH | O_DIRECTORY, 0),
 		       copy = -1;
 	AUTO_OWNERS struct owners owners = { 0 };
-	struct idmap map;
+	struct idmap map = { 0 };
 	struct stat st;
 	int r;
 

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from lab import images
 from docker_engine import add_image
+from lab import images
 
 
 def test_binds_that_would_lead_around_the_policy(serve, user):
@@ -35,7 +35,9 @@ def test_a_bind_cannot_change_the_policy(serve, user):
     policy = user.write("project/task.ini", "[network]\n")
     engine = serve("-p", policy)
     above = {"Image": "box", "HostConfig": {"Binds": [f"{user.workspace}:/app"]}}
-    assert "change the policy" in engine.api("POST", "/containers/create", above, 403).json["message"]
+    assert (
+        "change the policy" in engine.api("POST", "/containers/create", above, 403).json["message"]
+    )
     engine.start("one", HostConfig={"Binds": [f"{policy.parent}:/app"]})
     engine.sh("one", "cd /app; echo x > new; echo x >> task.ini || mv new task.ini || true")
     assert policy.read_text() == "[network]\n" and (policy.parent / "new").exists()

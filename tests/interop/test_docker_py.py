@@ -1,4 +1,4 @@
-"""docker-py's own integration tests. DOCKER_PY_ARGS narrows them, as in `-k exec`, and skips the count."""
+"""docker-py's own integration tests. DOCKER_PY_ARGS narrows them, as in `-k exec`."""
 
 import collections
 import fnmatch

@@ -39,7 +39,11 @@ def test_a_context_from_standard_input(user):
     files = [images.entry("kept", "1"), images.entry("left", "2")]
     context = images.layer(dockerfile, images.entry(".dockerignore", "left\n"), *files)
     user.run("image", "build", "-t", "app", "-f", "docs/own", "-", input=context, status=0)
-    assert sorted(os.listdir(images.root_of(user, "app") / "app")) == [".dockerignore", "docs", "kept"]
+    assert sorted(os.listdir(images.root_of(user, "app") / "app")) == [
+        ".dockerignore",
+        "docs",
+        "kept",
+    ]
 
 
 @pytest.mark.parametrize("name", ["{}/Dockerfile", "out/Dockerfile", "link"])
