@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "docker/container.h"
 #include "docker/fields.h"
+#include "docker/peers.h"
 #include "docker/resource.h"
 #include "docker/streams.h"
 #include "policy/parse/quantity.h"
@@ -126,7 +127,7 @@ static int rename_container(struct request *request, struct container *c, struct
 	old = c->name;
 	c->name = xstrdup(name);
 	container_event(c, "rename", json_pack("{so}", "oldName", json_sprintf("/%s", old)));
-	return reply_empty(request, 204);
+	return peers_update(c, err) ?: reply_empty(request, 204);
 }
 
 static int resize(struct request *request, struct container *c, struct error *err)

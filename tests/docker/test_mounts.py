@@ -1,6 +1,7 @@
 """Binds and volumes."""
 
 import os
+import signal
 
 import pytest
 
@@ -62,3 +63,6 @@ def test_volumes_binds_and_tmpfs(engine, user):
         engine.api("DELETE", f"/containers/{name}?force=1&v=1", status=204)
     engine.api("DELETE", "/volumes/shared", status=204)
     assert not os.path.exists(folder)
+    engine.server.signal(signal.SIGTERM)
+    engine.server.wait(status=0)
+    assert not os.path.exists(os.path.dirname(folder))

@@ -93,13 +93,16 @@ def test_a_peer_that_comes_later_and_then_leaves(docker):
         docker run -d --name second --network lab alpine httpd -f -h /etc >&2
         until docker exec second wget -qO- http://127.0.0.1/group >&2; do :; done
         docker exec first wget -qO- http://second/group | head -1
+        docker rename second other
+        docker exec first wget -qO- http://other/group | head -1
+        docker rename other second
         docker network disconnect lab second
         docker exec first wget -qO- http://second/group || echo gone
         docker exec second wget -qO- http://good.test/ || echo cut off
         docker network connect lab second
         docker exec second wget -qO- http://good.test/"""
     )
-    assert done.stdout == "root:x:0:root\ngone\ncut off\nhello from good.test\n"
+    assert done.stdout == "root:x:0:root\n" * 2 + "gone\ncut off\nhello from good.test\n"
 
 
 @needs_many
