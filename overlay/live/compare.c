@@ -36,6 +36,15 @@ static void add_change(struct changes *changes, size_t layer, const char *path,
 				    .new_size = new ? new->size : 0 });
 }
 
+/* Whether the start's entry `i` comes before the later entry `k`. Past its end, a list is last. */
+static int order_of(const struct live_layer *l, size_t i, size_t k)
+{
+	if (i >= l->start.n || k >= l->later.n)
+		return i >= l->start.n ? 1 : -1;
+	return inventory_order(item_path(&l->start, &l->start.v[i]),
+			       item_path(&l->later, &l->later.v[k]));
+}
+
 /* What was in a folder that could not be listed at the start is not known to be new. */
 static void compare_layer(struct changes *changes, size_t layer)
 {
@@ -43,22 +52,17 @@ static void compare_layer(struct changes *changes, size_t layer)
 	const char *unlisted = NULL;
 
 	for (size_t i = 1, k = 1; i < l->start.n || k < l->later.n;) {
-		const struct item *old = i < l->start.n ? &l->start.v[i] : NULL;
-		const struct item *new = k < l->later.n ? &l->later.v[k] : NULL;
-		const int order = !old ? 1 :
-				  !new ? -1 :
-					 inventory_order(item_path(&l->start, old),
-							 item_path(&l->later, new));
-		const char *path =
-			order > 0 ? item_path(&l->later, new) : item_path(&l->start, old);
+		const int order = order_of(l, i, k);
+		const struct item *old = order > 0 ? NULL : &l->start.v[i++];
+		const struct item *new = order < 0 ? NULL : &l->later.v[k++];
+		const struct item *first = order > 0 ? new : old;
+		const char *path = item_path(order > 0 ? &l->later : &l->start, first);
 
-		old = order > 0 ? NULL : &l->start.v[i++];
-		new = order < 0 ? NULL : &l->later.v[k++];
-		if ((old ?: new)->state == ITEM_IGNORED || (unlisted && path_below(path, unlisted)))
+		if (first->state == ITEM_IGNORED || (unlisted && path_below(path, unlisted)))
 			continue;
-		if (old && old->state == ITEM_UNKEPT && S_ISDIR(old->mode))
+		if (order <= 0 && first->state == ITEM_UNKEPT && S_ISDIR(first->mode))
 			unlisted = path;
-		if (!old || !new || !is_same(l, old, new))
+		if (order != 0 || !is_same(l, old, new))
 			add_change(changes, layer, path, old, new);
 	}
 }

@@ -151,10 +151,10 @@ static enum rule find_git_rule(const struct rules *rules, const char *path, mode
 /* Packages ship their authors' settings, which no tool reads there. */
 static bool is_in_package(const char *path)
 {
-	const char *python = strstr(path, "site-packages/");
+	const char *python = strstr(path, "/site-packages/");
 
 	return text_after(path, "node_modules/") || strstr(path, "/node_modules/") ||
-	       (python && strchr(python + strlen("site-packages/"), '/'));
+	       (python && strchr(python + strlen("/site-packages/"), '/'));
 }
 
 enum rule rules_find(const struct rules *rules, const char *path, mode_t type, bool at_start)

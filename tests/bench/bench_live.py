@@ -19,7 +19,8 @@ print(json.dumps(sorted(ms() for _ in range(3))[1]))
 TIME_START = """
 import json, subprocess, sys, time
 start = time.perf_counter()
-with subprocess.Popen(["agentrun", *sys.argv[1:], "-q", "--", "echo"], stdout=subprocess.PIPE) as run:
+argv = ["agentrun", *sys.argv[1:], "-q", "--", "echo"]
+with subprocess.Popen(argv, stdout=subprocess.PIPE) as run:
     run.stdout.readline()
     print(json.dumps(1000 * (time.perf_counter() - start)))
 sys.exit(run.returncode)
@@ -56,8 +57,19 @@ def measure(bench):
     )
     launch = statistics.median(plain)
     added = [ms - launch for ms in live]
-    yield Figure(f"live start, added, {count:,} files", "ms", added, "git status", outside, ("<=", 2))
+    yield Figure(
+        f"live start, added, {count:,} files", "ms", added, "git status", outside, ("<=", 2)
+    )
     added = [ms - launch for ms in pair]
-    yield Figure(f"pair's start, added, {count:,} files", "ms", added, "git status", outside, ("<=", 2))
-    yield Figure("a project's first live start, added", "ms", [first - launch], "git status", outside, ("<=", 2))
+    yield Figure(
+        f"pair's start, added, {count:,} files", "ms", added, "git status", outside, ("<=", 2)
+    )
+    yield Figure(
+        "a project's first live start, added",
+        "ms",
+        [first - launch],
+        "git status",
+        outside,
+        ("<=", 2),
+    )
     yield Figure("git status in a live workspace", "ms", inside, "outside", outside, ("<=", 1.05))

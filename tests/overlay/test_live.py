@@ -11,7 +11,7 @@ from changes_helpers import facts, shell, tree
 from lab import kernel, wait_until
 from live_helpers import LIVE, Session, live, notes, repository
 
-GUARDED = """mkdir -p pkg/a/.vscode pkg/b tools; echo old >pkg/a/.vscode/tasks.json; echo old >.envrc
+GUARDED = """mkdir -p pkg/a/.vscode pkg/b tools; echo old | tee pkg/a/.vscode/tasks.json .envrc
     echo old >tools/check; ln -s ../../tools/check .git/hooks/pre-push; ln .envrc pkg/b/twin
     echo old >tools/rc; ln -s tools/rc .bashrc; echo x >pkg/a/x"""
 
@@ -49,10 +49,24 @@ def test_what_it_cannot_be_combined_with_is_named(user, flags, named):
     assert not (user.workspace / "ran").exists()
 
 
+@pytest.mark.slow
+def test_a_started_sandbox_is_guarded_and_is_neither_forked_nor_replayed_live(user):
+    user.write(".envrc", "")
+    user.run("start", *LIVE, "--name", "box", status=0)
+    user.run("exec", "box", sh="! echo >.envrc && echo 1 >>a", status=0)
+    assert "cannot be combined with fork" in user.run("fork", "box", status=125).stderr
+    user.run("stop", "box", status=0)
+    live(user, "echo 2 >>a")
+    user.run("replay", "--live", "last")
+    assert (user.workspace / "a").read_text() == "1\n2\n"
+
+
 def test_other_commands_tell_the_truth(user):
     live(user, "touch a .envrc")
     assert "nothing to apply" in user.run("apply", status=125).stderr
-    assert "use snapshot create" in user.run("snapshot", "commit", "last", ".", "s", status=125).stderr
+    assert (
+        "use snapshot create" in user.run("snapshot", "commit", "last", ".", "s", status=125).stderr
+    )
     assert "start a new run" in user.run("--from", "last", sh="true", status=125).stderr
     user.run("gc", status=0)
     assert list(user.state.glob("projects/*/undo/*"))
@@ -89,11 +103,12 @@ def test_held_back_paths_stay_as_they_are(user):
     assert agent.succeeds("git config core.fsmonitor ./evil && git config core.fsmonitor")
     done = agent.end()
     after = tree(user.workspace)
-    assert {path for path in {*before, *after} if before.get(path) != after.get(path)} <= {".git/index"}
+    assert {path for path in {*before, *after} if before.get(path) != after.get(path)} <= {
+        ".git/index"
+    }
     assert ".git/config stayed in its own copy" in done.stderr
 
 
-@pytest.mark.root
 def test_git_works(user):
     repository(user, "git init -q --bare ../far; git remote add origin ../far")
     far = user.workspace.parent / "far"
@@ -103,12 +118,16 @@ def test_git_works(user):
         git switch -q main; echo 3 >a; git commit -qam three; git switch -q topic
         echo 4 >b; git stash -q; git rebase -q --exec true main; git stash pop -q
         git commit -qam four; git branch -m done; git push -qu origin done; git gc -q; git pull -q
-        git worktree add -q tree main; git -C tree status -s; git clone -q . copy; git -C copy gc -q""",
+        git worktree add -q tree main; git -C tree status -s
+        git clone -q . copy; git -C copy gc -q""",
         *("--write", far),
     )
     assert "error" not in r.stderr
     assert (notes(user, "set-aside"), set(notes(user, "private"))) == ({}, {".git/config"})
-    assert shell(user, f"git fsck --no-dangling; git -C {far} log --format=%s done") == "four\ntwo\nthree\none\n"
+    assert (
+        shell(user, f"git fsck --no-dangling; git -C {far} log --format=%s done")
+        == "four\ntwo\nthree\none\n"
+    )
     assert shell(user, "git -C tree log -1 --format=%s; git -C copy status -s") == "three\n"
 
 
@@ -116,7 +135,8 @@ def test_a_linked_worktree_commits_and_is_guarded(user):
     repository(user, "")
     shell(user, "git worktree add -q ../linked")
     linked = user.workspace.parent / "linked"
-    script = "echo 2 >a; git commit -qam two; ! echo >.git && ! touch $(git rev-parse --git-path hooks)/x"
+    script = """echo 2 >a; git commit -qam two
+        ! echo >.git && ! touch $(git rev-parse --git-path hooks)/x"""
     user.run(*LIVE, sh=script, cwd=linked, status=0)
     assert shell(user, "git log -1 --format=%s linked") == "two\n"
     user.run("undo", cwd=linked, status=0)
@@ -129,33 +149,33 @@ PLANTS = {
     "moved/.mcp.json": "mkdir /tmp/m; touch /tmp/m/.mcp.json; mv /tmp/m moved",
     "closed/mise.toml": "mkdir -m 300 closed; touch closed/mise.toml",
     ".cargo/config.toml": "mkdir c; touch c/config.toml; mv c .cargo",
-    "ignored/site-packages/x.pth": "mkdir -p ignored/site-packages; echo import os >ignored/site-packages/x.pth",
+    "v/site-packages/x.pth": "mkdir -p v/site-packages; echo import os >v/site-packages/x.pth",
     "my-hooks": "mkdir my-hooks",
     ".git/commondir": "echo ../evil >.git/commondir",
     ".git/ORIG_HEAD": "ln -s ~/.bashrc .git/ORIG_HEAD",
     "sub/.git/config": "git init -q sub; git -C sub config core.fsmonitor ./evil",
     "sub2/.git/hooks/pre-commit": "git init -q sub2; touch sub2/.git/hooks/pre-commit",
-    "bare/config": "mkdir bare; printf '[core]\\npager=x' >bare/config; mkdir bare/objects bare/refs",
+    "b/config": "mkdir b; printf '[core]\\npager=x' >b/config; mkdir b/objects b/refs",
     "far/.git": "mkdir far; echo gitdir: /tmp/x >far/.git",
     "secret": "touch secret",
 }
 
 
-@pytest.mark.root
 def test_new_ones_are_set_aside_while_it_runs(user):
-    repository(user, "echo ignored >.gitignore; git config core.hooksPath my-hooks")
+    repository(user, "echo v >.gitignore; git config core.hooksPath my-hooks")
     agent = Session(user, "--set", "files.hide=optional:secret")
     for path, plant in PLANTS.items():
         agent.succeeds(plant)
         wait_until(lambda path=path: agent.process.events("guard", path=path))
         assert not os.path.lexists(user.workspace / path)
-    harmless = "mkdir -p node_modules/x/.vscode; echo /src >ignored/site-packages/y.pth"
+    harmless = "mkdir -p node_modules/x/.vscode; echo /src >v/site-packages/y.pth"
     assert agent.succeeds(harmless)
     assert "set aside .envrc" in agent.end().stderr
     kept = notes(user, "set-aside")
     assert set(kept) == set(PLANTS) and Path(kept[".envrc"]).read_text() == "evil\n"
 
 
+@pytest.mark.slow
 def test_the_steps_of_a_rebase_are_set_aside_at_the_end(user):
     repository(user)
     live(user, "git rebase -q --root --exec false --exec 'touch ran' || true")
@@ -172,6 +192,7 @@ def test_a_workspace_on_another_filesystem(user):
     assert [content for _, content in tree(user.workspace).values()] == [b"old"]
 
 
+@pytest.mark.slow
 def test_an_agent_that_keeps_planting_is_ended(user):
     repository(user)
     script = "for i in $(seq 5000); do echo x >.git/commondir; sleep 0.002; done"
@@ -200,6 +221,7 @@ def test_the_guard_outlasts_a_save_on_the_host(user, save):
     assert shell(user, "cat d/mise.toml d/key .claude/key") == "saved" * 3
 
 
+@pytest.mark.slow
 def test_a_path_that_the_host_has_removed_is_new_again(user):
     user.write(".envrc", "old")
     agent = Session(user)
@@ -215,7 +237,9 @@ def test_the_hosts_git_may_change_settings_but_not_to_a_program(user):
     agent = Session(user)
     shell(user, "git config my.own setting")
     wait_until(lambda: agent.succeeds("test -L .git/config && git config my.own"))
-    assert agent.succeeds("printf '[core]\\nfsmonitor=./evil' | cat .git/config - >.git/config.lock")
+    assert agent.succeeds(
+        "printf '[core]\\nfsmonitor=./evil' | cat .git/config - >.git/config.lock"
+    )
     shell(user, "mv .git/config.lock .git/config")
     wait_until(lambda: agent.process.events("guard", action="set-aside", path=".git/config"))
     agent.end()
@@ -237,6 +261,7 @@ def test_an_editor_may_take_its_time_and_the_host_may_move_folders(user):
     assert shell(user, "cat .envrc; git config core.editor; ls -A e") == "saved\nmine\n.zed\n"
 
 
+@pytest.mark.slow
 def test_git_inside_prunes_no_work_tree_that_it_cannot_see(user):
     repository(user)
     shell(user, "git worktree add -q ../early")
@@ -249,6 +274,7 @@ def test_git_inside_prunes_no_work_tree_that_it_cannot_see(user):
     assert notes(user, "set-aside") == {}
 
 
+@pytest.mark.slow
 def test_a_link_to_an_editors_draft_is_no_way_in(user):
     user.write("mise.toml", "old")
     agent = Session(user)
@@ -263,7 +289,9 @@ def test_a_link_to_an_editors_draft_is_no_way_in(user):
 def test_the_run_ends_with_its_guard(user, lab):
     agent = Session(user)
     ours = agent.process.descendants()
-    [guard, *_] = sorted(p for p, argv in lab.processes().items() if p in ours and "agentrun-live" in str(argv[:1]))
+    [guard, *_] = sorted(
+        p for p, argv in lab.processes().items() if p in ours and "agentrun-live" in str(argv[:1])
+    )
     os.kill(guard, signal.SIGKILL)
     agent.process.wait(status=125)
     assert "guard of the workspace died" in agent.process.stderr

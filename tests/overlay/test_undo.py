@@ -52,7 +52,7 @@ def test_all_or_some_is_taken_back_and_nothing_is_destroyed(user):
     "inside, outside",
     [
         ("rm -rf * .git || true", "true"),
-        ("chmod -R u+w . || true; find . -type f | xargs truncate -cs 3 || chmod 0 d .git .", "true"),
+        ("chmod -R u+w . || :; find . -type f | xargs truncate -cs 3 || chmod 0 d .git .", "true"),
         ("echo 2 >a", "rm -rf $PWD"),
     ],
 )
@@ -85,7 +85,8 @@ def test_after_a_crash(user, guard_too):
 
 def test_what_git_ignored_at_the_start_is_left_alone(user):
     rules = "\\357\\273\\277/build/\\r\\n*.o  \\n!keep.o\\ndocs/**/gen\\ncache/**\\n!cache/x\\n"
-    names = "build/out build/forced s/build/x s/y.o keep.o docs/gen docs/a/b/gen cache/x cache/y s/own"
+    names = "build/out build/forced s/build/x s/y.o s/own keep.o"
+    names += " docs/gen docs/a/b/gen cache/x cache/y"
     make = f"for f in {names}; do mkdir -p $(dirname $f); echo $1 >$f; done"
     repository(user, f"printf '{rules}' >.gitignore; set old; {make}; echo own >s/.gitignore")
     shell(user, "git add -f build/forced")
@@ -148,7 +149,9 @@ def test_the_first_stored_format_still_opens(user, lab):
 
 
 def play(user, lab, first, count):
-    program = user.write(user.home / "undo_model.py", (lab.source / "tests/support/undo_model.py").read_text())
+    program = user.write(
+        user.home / "undo_model.py", (lab.source / "tests/support/undo_model.py").read_text()
+    )
     done = user.host("python3", "-IS", program, first, count, status=0, timeout=1500)
     assert set(json.loads(done.stdout)) == {"all", "some", "edited since", "crashed"}
 

@@ -26,7 +26,7 @@ class Session:
     """A live run whose agent is a shell that takes one line at a time."""
 
     def __init__(self, user, *flags):
-        loop = 'n=0; while read -r line; do n=$((n+1)); (eval "$line") </dev/null; echo "<$n:$?>"; done'
+        loop = 'n=0; while read -r l; do n=$((n+1)); (eval "$l") </dev/null; echo "<$n:$?>"; done'
         self.process = user.spawn(*LIVE, *flags, sh=loop, stdin=subprocess.PIPE)
         self.count = 0
         assert self.succeeds("true")

@@ -65,7 +65,16 @@ def within(path, folders):
 
 
 def run(script, crash):
-    argv = ["agentrun", "-q", "--set", "files.live=yes", "--", "sh", "-c", script + "; echo; read _"]
+    argv = [
+        "agentrun",
+        "-q",
+        "--set",
+        "files.live=yes",
+        "--",
+        "sh",
+        "-c",
+        script + "; echo; read _",
+    ]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"\n"
         if crash:
