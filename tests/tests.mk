@@ -63,6 +63,7 @@ check-interop:
 check-everyday:
 	@scripts/install-packages build demo test everyday
 	@scripts/unpack-packages --alone $$(dpkg --print-architecture) sshd >/dev/null
+	@scripts/unpack-packages --alone $$(dpkg --print-architecture) squid >/dev/null
 	@scripts/unpack-packages --alone $$(dpkg --print-architecture) firefox >/dev/null
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	$(RUN_PYTEST) tests/everyday

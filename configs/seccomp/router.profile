@@ -1,11 +1,12 @@
 # router: for agentrun's own router, once it is locked down. No agent can run under it.
-# No exec, no new process, no Unix socket, and nothing that changes a file or a namespace.
+# No exec, no new process, no Unix socket that could be connected, and nothing that changes a file or a namespace.
 
 default ENOSYS
 
 # Upstream connections and look-ups, in the host's network
 allow socket if arg0 == AF_INET, AF_INET6 and arg1 & 0xf == SOCK_STREAM and arg2 == IPPROTO_IP, IPPROTO_TCP
 allow socket if arg0 == AF_INET, AF_INET6 and arg1 & 0xf == SOCK_DGRAM and arg2 == IPPROTO_IP, IPPROTO_UDP
+allow socketpair if arg0 == AF_UNIX and arg1 & 0xf == SOCK_STREAM
 allow connect accept4 shutdown getsockname getpeername getsockopt setsockopt
 
 # Moving bytes

@@ -82,3 +82,10 @@ struct tunnel *tunnel_start(const struct target *upstream, dial_done *done, void
 
 /* Gives up without calling back. Takes NULL. */
 void tunnel_cancel(struct tunnel *tunnel);
+
+/* proxy_request.c: plain HTTP through a proxy that refuses CONNECT for it, as Squid does. */
+#define PROXY_REQUEST_SILENCE_S 900
+
+/* Takes the socket and the reference, which may be NULL. Returns the client's socket, or -1. */
+struct credential;
+int proxy_request_start(int proxy_fd, const char *authority, struct credential *credential);

@@ -23,6 +23,7 @@ struct tunnel {
 	struct event *io, *timer;
 	struct buf request, head;
 	size_t sent;
+	bool may_fall_back, falls_back; /* to proxy_request.c */
 };
 
 /* The proxy's own words go neither to the record nor to the agent: they may quote the password. */
@@ -76,6 +77,8 @@ static unsigned status_of(const char *head)
 	return rest && strspn(rest, "0123456789") == 3 ? (unsigned)strtoul(rest, NULL, 10) : 0;
 }
 
+static void dial_proxy(struct tunnel *t);
+
 static void judge_head(struct tunnel *t)
 {
 	unsigned status = status_of(buf_str(&t->head));
@@ -83,6 +86,13 @@ static void judge_head(struct tunnel *t)
 
 	if (status / 100 == 2) {
 		finish(t, DIAL_CONNECTED, NULL);
+		return;
+	}
+	if (status == 403 && t->may_fall_back) {
+		t->falls_back = true;
+		router_unwatch(&t->io);
+		close_fd(&t->fd);
+		dial_proxy(t);
 		return;
 	}
 	if (status == 407 && t->credential)
@@ -148,6 +158,11 @@ static void on_dialled(const struct dial_result *result, void *arg)
 	}
 	t->fd = result->fd;
 	t->proxy = result->addr;
+	if (t->falls_back) {
+		t->fd = proxy_request_start(t->fd, t->authority, take_ptr(t->credential));
+		finish(t, t->fd < 0 ? DIAL_UNREACHABLE : DIAL_CONNECTED, "too many connections");
+		return;
+	}
 	buf_printf(&t->request, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", t->authority, t->authority);
 	for (size_t i = 0; c && i < c->names.n; i++)
 		buf_printf(&t->request, "%s: %s\r\n", c->names.v[i], c->values.v[i]);
@@ -188,6 +203,7 @@ struct tunnel *tunnel_start(const struct target *upstream, dial_done *done, void
 		.arg = arg,
 		.wait = { .arrived = on_credential, .arg = t },
 		.fd = -1,
+		.may_fall_back = upstream->port == 80 || upstream->port / 1000 == 8,
 		.timer = router_timer(on_timeout, t),
 	};
 	audit_target(upstream, t->authority);
