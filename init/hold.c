@@ -5,7 +5,6 @@
  */
 #include <fcntl.h>
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -82,7 +81,7 @@ int hold_others(pid_t spared, int (*work)(void *arg), void *arg)
 	if (pthread_create(&thread, NULL, trace, &hold) == 0) {
 		pthread_join(thread, NULL);
 		while (tgkill(getpid(), hold.tracer, 0) == 0) /* it lets go at its very end */
-			sched_yield();
+			usleep(PAUSE_US);
 	} else {
 		hold.result = work(arg);
 	}
