@@ -49,7 +49,7 @@ bool dns_forward(const struct dns_query *query, const struct dns_asker *asker,
 #define STAND_IN_FIRST_PUBLIC 0x2c800001u
 
 /* Call before the first is assigned. */
-void stand_ins_start_at(uint32_t first);
+void stand_ins_start_at(uint32_t addr);
 
 /* The address of a normalised name: 1 if it is new, 0 if known, -ENOSPC past STAND_INS_MAX. */
 int stand_in_assign(const char *name, struct addr *out);
