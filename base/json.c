@@ -11,7 +11,12 @@ json_t *json_from_bytes(const void *bytes, size_t len)
 {
 	const uint8_t *in = bytes;
 	AUTO_BUF struct buf text = { 0 };
+	size_t ascii = 0;
 
+	while (ascii < len && in[ascii] > 0 && in[ascii] < 0x80)
+		ascii++;
+	if (len > 0 && ascii == len)
+		return allocated(json_stringn_nocheck(bytes, len));
 	for (size_t at = 0, n; at < len; at += MAX(n, 1)) {
 		n = in[at] ? utf8_decode(in + at, len - at, NULL) : 0;
 		if (n > 0)

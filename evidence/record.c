@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/buf.h"
 #include "base/io.h"
+#include "base/json_write.h"
 #include "evidence/timestamp.h"
 #include "protocol/schema.h"
 
@@ -45,12 +46,6 @@ int record_open(struct record **out, const struct run *run, struct error *err)
 	return 0;
 }
 
-static int append(const char *text, size_t len, void *queue)
-{
-	buf_add(queue, text, len);
-	return 0;
-}
-
 static int queue_line(struct record *record, const json_t *event, struct error *err)
 {
 	struct buf *queue = &record->queue;
@@ -65,8 +60,7 @@ static int queue_line(struct record *record, const json_t *event, struct error *
 	if (record->queued.events == 0)
 		buf_printf(queue, "\"format\":%d,", RECORD_FORMAT);
 	/* In ASCII, a line holds nothing that a terminal or a line splitter would act on. */
-	if (json_dump_callback(event, append, queue,
-			       JSON_COMPACT | JSON_EMBED | JSON_ENSURE_ASCII) < 0)
+	if (!json_add_members(queue, event, JSON_ENSURE_ASCII))
 		return fail(err, EINVAL, "cannot record an event that is not valid JSON");
 	buf_printf(queue, ",\"prev\":\"%s\"}\n", record->queued.hash);
 

@@ -1,8 +1,10 @@
 #include "router/audit.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "base/json.h"
+#include "base/json_write.h"
 #include "protocol/router.h"
 #include "router/router.h"
 
@@ -13,7 +15,7 @@ static TAILQ_HEAD(, audit_wait) waits = TAILQ_HEAD_INITIALIZER(waits);
 
 static void set(json_t *event, const char *key, json_t *value)
 {
-	if (json_object_set_new(event, key, value) < 0)
+	if (json_object_set_new_nocheck(event, key, value) < 0)
 		channel_fail("out of memory");
 }
 
@@ -60,26 +62,19 @@ const char *audit_target(const struct target *target, char out[static AUDIT_TARG
 	return out;
 }
 
-/* False if the open batch has no room for the event and its newline. */
-static bool append(const json_t *event)
-{
-	size_t room = sizeof(batch) - batch_len;
-	size_t len = json_dumpb(event, batch + batch_len, room, JSON_COMPACT);
-
-	if (len == 0 || len >= room)
-		return false;
-	batch_len += len;
-	batch[batch_len++] = '\n';
-	return true;
-}
-
 void audit_record(json_t *event, struct audit_wait *wait)
 {
-	if (!append(event)) {
+	static struct buf line;
+
+	buf_truncate(&line, 0);
+	buf_add_char(&line, '{');
+	if (!json_add_members(&line, event, 0) || line.len + 2 > sizeof(batch))
+		channel_fail("an event is too large to record");
+	buf_add_str(&line, "}\n");
+	if (line.len > sizeof(batch) - batch_len)
 		audit_flush();
-		if (!append(event))
-			channel_fail("an event is too large to record");
-	}
+	memcpy(batch + batch_len, line.data, line.len);
+	batch_len += line.len;
 	json_decref(event);
 	if (wait) {
 		wait->batch = batches_sent + 1;

@@ -88,10 +88,16 @@ static int fold(char c)
 
 bool name_is_like_any(const char *given, const char *const *names)
 {
-	for (; *names; names++)
+	const bool starts_plainly = ascii_is_alnum(*given);
+
+	for (; *names; names++) {
+		/* The first letter settles nearly every comparison. */
+		if (starts_plainly && (*given | 0x20) != (**names | 0x20))
+			continue;
 		for (size_t i = 0; fold(given[i]) == fold((*names)[i]); i++)
 			if (!given[i])
 				return true;
+	}
 	return false;
 }
 

@@ -2,9 +2,11 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/json.h"
+#include "base/json_write.h"
 
 #include <cmocka.h>
 
@@ -47,11 +49,28 @@ static void agrees_with_jansson(void **state)
 	}
 }
 
+static void members_are_written_as_jansson_writes_them(void **state)
+{
+	static const json_int_t numbers[] = { 0, 10, -1, INT64_MAX };
+
+	for (unsigned c = 0; c < 256; c++) {
+		AUTO_JSON json_t *object = json_pack("{sI so}", "n", numbers[c % 4], "text",
+						     json_from_bytes((char[]){ 'a', (char)c }, 2));
+		AUTO_FREE char *theirs =
+			json_dumps(object, JSON_COMPACT | JSON_EMBED | JSON_ENSURE_ASCII);
+		AUTO_BUF struct buf ours = { 0 };
+
+		assert_true(json_add_members(&ours, object, JSON_ENSURE_ASCII));
+		assert_string_equal(ours.data, theirs);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(malformed_bytes_are_spelled_out),
 		cmocka_unit_test(agrees_with_jansson),
+		cmocka_unit_test(members_are_written_as_jansson_writes_them),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
