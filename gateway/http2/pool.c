@@ -57,12 +57,12 @@ static void lose(struct http2_server *server, const char *why)
 static void pump(struct http2_server *server)
 {
 	struct session *session = &server->session;
-	bool was_ready = http2_server_is_ready(server);
+	bool was_ready = http2_server_is_ready(server), progress;
 
 	do {
-		while (session_receive(session) | session_send(session))
-			;
-	} while (connection_flush(session->conn));
+		progress = session_receive(session);
+		progress |= session_send(session);
+	} while (progress || connection_flush(session->conn));
 	if (session_is_over(session))
 		lose(server, session->error ?: session->conn->error ?: "it closed the connection");
 	else if (was_ready != http2_server_is_ready(server))

@@ -20,7 +20,8 @@ struct client {
 	struct tls_pose pose;
 	struct link_wait probe;
 	struct event *wake_event, *deadline;
-	bool probed, winding_down, clean;
+	bool probed, mirrors, winding_down, clean;
+	struct opaque *opaque; /* until TLS that names no protocol shows that it carries HTTP */
 	struct http1_client *http1; /* one of these two, once that is known */
 	struct http2_client *http2;
 };
@@ -44,10 +45,25 @@ static void start_http(struct client *c, bool http2)
 		client_wind_down(c);
 }
 
+static void leave_opaque(void *arg)
+{
+	struct client *c = arg;
+
+	opaque_free(take_ptr(c->opaque));
+	start_http(c, false);
+}
+
 static void shake_hands(struct client *c)
 {
-	if (connection_handshake(&c->conn))
+	if (!connection_handshake(&c->conn))
+		return;
+	if (c->conn.ended || !c->mirrors || tls_version(c->conn.ssl)) {
 		start_http(c, !c->conn.ended && tls_version(c->conn.ssl) == VERSION_HTTP2);
+		return;
+	}
+	router_unwatch(&c->wake_event);
+	router_unwatch(&c->deadline);
+	c->opaque = opaque_start(&c->conn, c->flow, leave_opaque, c);
 }
 
 static void start_tls(struct client *c, bool prefer_http2)
@@ -77,6 +93,7 @@ static void mirror_upstream(struct client *c, const struct verdict *verdict)
 	struct site *site = site_find(router.policy, &to);
 	bool may_use_http2 = c->flow->offers_http2 && site->lacks != VERSION_HTTP2;
 
+	c->mirrors = true;
 	if (site->opaque) {
 		give_back(c);
 	} else if (c->probed || site->speaks & (may_use_http2 ? VERSION_HTTP2 : VERSION_ANY)) {
@@ -162,7 +179,7 @@ void client_wind_down(struct client *c)
 		http1_client_wind_down(c->http1);
 	else if (c->http2)
 		http2_client_wind_down(c->http2);
-	else
+	else if (!c->opaque)
 		router_timer_set(c->deadline, CLIENT_WIND_DOWN_MS);
 }
 
@@ -172,6 +189,8 @@ void client_free(struct client *c, const char *why)
 		c->clean = http1_client_free(c->http1, why);
 	else if (c->http2)
 		c->clean = http2_client_free(c->http2, why);
+	else if (c->opaque)
+		c->clean = opaque_free(c->opaque);
 	link_wait_cancel(&c->probe);
 	connection_close(&c->conn, c->clean);
 	router_unwatch(&c->wake_event);

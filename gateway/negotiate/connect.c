@@ -62,7 +62,7 @@ static unsigned learn(struct link *link, unsigned offered)
 		return offered;
 	site->opaque = tls_distrusted(conn->ssl) || tls_wants_certificate(conn->ssl);
 	if (offered == VERSION_HTTP1 && site->speaks == VERSION_HTTP2 && !site->lacks && !version &&
-	    (!conn->ended || conn->no_shared_protocol)) {
+	    (!connection_in_handshake(conn) || conn->no_shared_protocol)) {
 		site->lacks = VERSION_HTTP1;
 		return 0;
 	}

@@ -32,3 +32,12 @@ struct link_wait {
 void link_wait_start(struct link_wait *wait, struct site *site, unsigned versions);
 /* Harmless if it has not started, or is done. */
 void link_wait_cancel(struct link_wait *wait);
+
+/*
+ * opaque.c: borrows @agent, whose handshake named no protocol. Calls @is_http, with nothing taken,
+ * or else passes the bytes both ways and then calls flow_cut().
+ */
+struct opaque *opaque_start(struct connection *agent, struct flow *flow, void (*is_http)(void *arg),
+			    void *arg);
+/* Returns whether the agent's connection is to end without a reset. */
+bool opaque_free(struct opaque *o);

@@ -11,6 +11,7 @@
 #include "router/sniff/name_check.h"
 
 static const char *const protocols[] = {
+	[0] = "",
 	[VERSION_HTTP1] = "\x08http/1.1",
 	[VERSION_HTTP2] = "\x02h2",
 	[VERSION_ANY] = "\x02h2\x08http/1.1",

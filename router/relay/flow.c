@@ -15,6 +15,7 @@
 struct flow_list flows;
 
 static void *by_tuple;
+static bool winding_down;
 static size_t flow_count, flow_max;
 static uint64_t last_id;
 static int inject = -1, inject6 = -1;
@@ -120,6 +121,8 @@ void flow_serve(struct flow *flow, int fd)
 	struct verdict verdict = router_refusal(REASON_OVERLOAD);
 
 	flow->client = router.gateway->start(fd, flow);
+	if (flow->client && winding_down)
+		router.gateway->wind_down(flow->client);
 	if (flow->client)
 		return;
 	relay_reset_socket(fd);
@@ -146,6 +149,8 @@ void flow_relay(struct flow *flow, int fd)
 	flow->relay = relay_start(fd, take_fd(&flow->upstream_fd), start_name_check(flow),
 				  on_relay_done, flow);
 	relay_watch(flow->relay, &flow->target);
+	if (winding_down)
+		relay_wind_down(flow->relay);
 }
 
 static void take_agent(struct flow *flow, int fd)
@@ -379,6 +384,7 @@ void flow_adopt(uint64_t id, uint16_t port, int inner, int outer)
 
 void flow_wind_down_all(void)
 {
+	winding_down = true;
 	for (struct flow *flow = LIST_FIRST(&flows), *next; flow; flow = next) {
 		next = LIST_NEXT(flow, link);
 		if (flow->relay)
@@ -387,7 +393,7 @@ void flow_wind_down_all(void)
 			router.gateway->wind_down(flow->client);
 		else if (flow->datagrams)
 			datagrams_wind_down(flow->datagrams);
-		else
+		else if (!flow->opening)
 			flow_cut(flow, FLOW_RUN_ENDED);
 	}
 }

@@ -165,6 +165,9 @@ struct record_mode {
 
 extern struct record_mode record_mode;
 
+/* On HTTP's own ports, a client that is silent for so long may be waiting for its server. */
+#define RECORD_MODE_SILENCE_MS 1000
+
 /* Whether an allowed connection is taken for HTTP before it has said anything. */
 bool record_mode_expects_http(const struct target *target, const struct verdict *verdict);
 

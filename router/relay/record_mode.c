@@ -13,8 +13,6 @@
 
 #define MISSED_MAX 256
 #define PEEK_MAX 16384
-/* On HTTP's own ports, a client that is silent for so long may be waiting for its server. */
-#define SILENCE_MS 1000
 
 struct opening {
 	int fd;	      /* the agent's */
@@ -170,7 +168,7 @@ void record_mode_listen(struct flow *flow, int fd)
 		return;
 	}
 	opening->silence = router_timer(on_silence, flow);
-	router_timer_set(opening->silence, SILENCE_MS);
+	router_timer_set(opening->silence, RECORD_MODE_SILENCE_MS);
 }
 
 void record_mode_pass(struct flow *flow, int fd)

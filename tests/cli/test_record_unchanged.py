@@ -67,6 +67,8 @@ def test_other_protocols_on_the_ports_of_http_pass_and_are_listed(net, lab, same
 
     net.tcp("ssh.test", 443)
     net.tcp("greeter.test", 80, lambda sock: sock.sendall(b"220 ready\n"))
+    net.tcp("bare.test", 443, tls=True)
+    net.tcp("imap.test", 443, lambda sock: sock.sendall(b"* OK\n"), tls=True)
     net.tcp("mqtt.test", 443, tls=True)
     net.tcp("api.test", 443, upgrade, tls=True)
     code = r"""
@@ -78,13 +80,18 @@ def test_other_protocols_on_the_ports_of_http_pass_and_are_listed(net, lab, same
         until(sock, b"\r\n\r\n")
         sock.sendall(b"\x80spdy")
         print(until(sock, b"spdy"))
+        sock = connect("bare.test")
+        sock.sendall(b"\0" * 19999 + b"bare")
+        print(len(until(sock, b"bare")), rest(connect("imap.test")))
         context.set_alpn_protocols(["mqtt"])
         sock = connect("mqtt.test")
         sock.sendall(b"\x10mqtt")
         print(until(sock, b"mqtt"))
     """
     assert unrecorded(same(py=client(code))) == [
+        "tcp bare.test:443",
         "tcp greeter.test:80",
+        "tcp imap.test:443",
         "tcp mqtt.test:443",
         "tcp ssh.test:443",
         "upgrade api.test:443",
@@ -120,7 +127,8 @@ DIALOGUE = """
     for word in sys.argv[2:]:
         for n, name in zip(order, "ab"):
             peer.send(frame(DATA, 0, n, f"{name} {word}".encode()))
-            kind, _, _, payload = next(f for f in peer.frames() if f[0] in (DATA, RESET) and f[2] == n)
+            answers = (f for f in peer.frames() if f[0] in (DATA, RESET) and f[2] == n)
+            kind, _, _, payload = next(answers)
             print(payload.decode() if kind == DATA else sys.exit("reset"))
     for n in order:
         peer.send(frame(DATA, 1, n))

@@ -7,6 +7,7 @@ import pytest
 from gateway_agent import SECRET, TOKEN, service
 from http2_peers import NodeServer, frames_client
 from lab import Response, wait_until
+from lab.models import Provider, Say
 
 PREFER = "prefer = h2"
 CURL = "curl -sS -w ' %{http_version}\\n'"
@@ -94,7 +95,8 @@ def test_the_credential_is_attached_and_blanked_in_trailers_too(user, net, lab):
     script = f"""
         curl -sS -D- -H 'Authorization: mine' -d 'a {TOKEN} b' https://api.test/
         curl -sS -D- --http1.1 -H 'TE: trailers' -d c https://api.test/
-        curl -sS -H 'Content-Type: application/grpc' -d '' https://api.test/compressed || echo broken
+        curl -sS -H 'Content-Type: application/grpc' -d '' https://api.test/compressed ||
+            echo broken
     """
     r = user.run(*service(user, lab, "allow = /**", SECRET, PREFER), sh=script, status=0)
     blank = "*" * len(TOKEN)
@@ -144,6 +146,18 @@ def test_a_stream_that_is_not_read_holds_up_no_other_and_takes_little_memory(
     (pid,) = (p for p in run.descendants() if commands.get(p) == ["agentrun-gateway"])
     peak_kib = int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
     assert lab.sanitized or peak_kib < 20 << 10
+
+
+def test_a_model_call_is_guarded_and_metered(user, net, lab):
+    provider = Provider([Say("Done.")])
+    net.https("api.test", provider)
+    ask = f"{CURL} -o /dev/null -w '%{{http_code}}/%{{http_version}} '"
+    ask += " -H content-type:application/json https://api.test/v1/chat/completions -d"
+    messages = '"stream": true, "messages": [{"role": "user", "content": "Hi"}]'
+    script = "; ".join(f"""{ask} '{{"model": "{m}", {messages}}}'""" for m in ("other", "m"))
+    r = user.run(*service(user, lab, "kind = openai", "models = m", SECRET, PREFER), sh=script)
+    assert r.stdout == "400/2 200/2 " and [p.model for p in provider.prompts] == ["m"]
+    assert r.events("inference", decision="allow")[0]["usage"]
 
 
 def test_a_client_past_a_limit_loses_its_connection(user, net, anything):

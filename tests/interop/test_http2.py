@@ -131,6 +131,10 @@ def test_h2spec_passes_whatever_it_passes_against_nghttpd(user, lab, go, tls):
     upstream = f"upstream = http{'s' * tls}://localhost:8443"
     flags = [*service(user, lab, "allow = /**", upstream, host="api.test:8443"), "--read", go]
     through = user.run(*flags, sh=f"{h2spec} api.test; cat report.xml", timeout=280).stdout
-    print(f"h2spec: {len(passed(alone))} pass alone, and {len(passed(through))} through the gateway")
+    print(
+        f"h2spec: {len(passed(alone))} pass alone, and {len(passed(through))} through the gateway"
+    )
     assert len(passed(alone)) > 120
-    assert passed(alone) - passed(through) == set(), through.partition("Failures:")[2].partition("<?xml")[0]
+    assert passed(alone) - passed(through) == set(), through.partition("Failures:")[2].partition(
+        "<?xml"
+    )[0]

@@ -7,23 +7,28 @@ import textwrap
 from gateway_agent import CLIENT
 
 SERVER = """
-const fs = require('fs'), http2 = require('http2'), [plain, secure, pem, both] = process.argv.slice(1);
+const fs = require('fs'), http2 = require('http2');
+const [plain, secure, pem, both] = process.argv.slice(1);
 let sessions = 0, declined = 0;
 function answer(request, reply) {
     const {url, method, headers, httpVersion: version, stream} = request;
     const say = line => fs.writeSync(1, JSON.stringify(line) + '\\n');
     say({url, method, headers, version, sessions});
     stream?.on('error', () => {}).on('close', () => url == '/forever' && say('closed'));
-    if (url == '/declined' && declined++ == 0) return stream.close(http2.constants.NGHTTP2_REFUSED_STREAM);
+    if (url == '/declined' && declined++ == 0)
+        return stream.close(http2.constants.NGHTTP2_REFUSED_STREAM);
     if (url == '/forever') return reply.write('begun\\n');
     if (url == '/broken') return reply.write('some', () => stream.destroy(new Error('broken')));
     if (url == '/large') return reply.end(Buffer.alloc(48 << 20));
-    if (url == '/compressed') return reply.writeHead(200, {'content-type': 'application/grpc'}).end(Buffer.from([1, 0, 0, 0, 1, 9]));
+    if (url == '/compressed')
+        return reply.writeHead(200, {'content-type': 'application/grpc'})
+            .end(Buffer.from([1, 0, 0, 0, 1, 9]));
     if (method == 'GET') return reply.end(`over ${version}\\n`);
     reply.addTrailers({'x-late': headers.authorization || 'none'});
     request.pipe(reply);
 }
-const key = fs.readFileSync(pem), options = {key, cert: key, allowHTTP1: both == 'both', maxSessionMemory: 999};
+const key = fs.readFileSync(pem);
+const options = {key, cert: key, allowHTTP1: both == 'both', maxSessionMemory: 999};
 http2.createServer(answer).listen({fd: +plain}, () => http2.createSecureServer(options, answer)
     .on('session', () => sessions++).listen({fd: +secure}, () => console.log('"up"')));
 """
