@@ -54,6 +54,9 @@ static int resolve(bool many_users, struct policy **out, struct error *err)
 		r = policy_set(policy, defaults[i], err);
 	r = r ?: load_operator_policies(policy, err);
 	r = r ?: policy_flags_apply(&policy_flags_given, policy, err);
+	if (r == 0 && many_users && policy->sandbox.kernel == SANDBOX_KERNEL_GVISOR &&
+	    policy->sandbox.users == SANDBOX_USERS_MANY)
+		return fail(err, EINVAL, "gVisor is given one uid");
 	if (r == 0)
 		*out = take_ptr(policy);
 	return r;
@@ -79,7 +82,7 @@ static int choose_policy(struct policy **policy, struct error *err)
 	const bool many = check_many_users(&why_one) == 0 && resolve(true, policy, &why_one) == 0;
 	int r = many ? 0 : resolve(false, policy, err);
 
-	if (r < 0)
+	if (r != 0)
 		return r;
 	if (!many && (*policy)->sandbox.users == SANDBOX_USERS_MANY)
 		return fail(err, EPERM, "sandbox.users = many: %s", why_one.text);
@@ -176,6 +179,7 @@ static int execute_server(const struct policy *policy, char **command, struct er
 static int run(struct invocation *call, struct error *err)
 {
 	AUTO_POLICY struct policy *policy = NULL;
+	int r;
 
 	if (!*call->command && !socket_path)
 		return command_misuse(err, "put a command after --, or give --socket PATH");
@@ -183,9 +187,8 @@ static int run(struct invocation *call, struct error *err)
 		return command_misuse(err, "--rm would remove what --record keeps");
 	if (group && !index_valid_name(group))
 		return command_misuse(err, "\"%s\" cannot be a group's name", group);
-	return reserve_standard_fds(err)	   ?:
-		       choose_policy(&policy, err) ?:
-						     execute_server(policy, call->command, err);
+	r = reserve_standard_fds(err) ?: choose_policy(&policy, err);
+	return r ?: execute_server(policy, call->command, err);
 }
 
 const struct command cmd_docker = {

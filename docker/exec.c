@@ -12,6 +12,7 @@
 
 #define EXECS_KEPT 16384 /* then the oldest that is not running is forgotten */
 #define EXECS_KEPT_BYTES (64U << 20)
+#define EVENT_COMMAND_MAX 4096
 #define START_PATIENCE_MS 10000
 #define STATUS_KILLED 137
 
@@ -58,8 +59,13 @@ static void announce(const struct exec *exec, const char *action)
 	AUTO_BUF struct buf text = { 0 };
 
 	buf_add_str(&text, action);
-	for (size_t i = 0; exec->state != EXEC_ENDED && i < exec->argv.n; i++)
-		buf_printf(&text, "%s %s", i ? "" : ":", exec->argv.v[i]);
+	for (size_t i = 0; exec->state != EXEC_ENDED && i < exec->argv.n; i++) {
+		const bool fits = text.len + strlen(exec->argv.v[i]) <= EVENT_COMMAND_MAX;
+
+		buf_printf(&text, "%s %s", i ? "" : ":", fits ? exec->argv.v[i] : "...");
+		if (!fits)
+			break;
+	}
 	if (exec->state == EXEC_ENDED)
 		json_object_set_new(more, "exitCode", json_sprintf("%d", exec->exit_code));
 	container_event(exec->container, text.data, more);

@@ -90,6 +90,10 @@ static int check_runtime(const char *name, struct error *err)
 {
 	if (strcmp(name, "nvidia") == 0 && engine.policy->sandbox.devices.n == 0)
 		return check_device("\"gpu\"", err);
+	if (strcmp(name, "runsc") == 0 && engine.policy->sandbox.users == SANDBOX_USERS_MANY)
+		return fail(
+			err, EINVAL,
+			"gVisor has one user: for the runtime runsc, give agentrun docker --set sandbox.users=one");
 	if (*name && strcmp(name, "runc") != 0 && strcmp(name, "runsc") != 0 &&
 	    strcmp(name, "nvidia") != 0)
 		return fail(err, EINVAL, "unknown or invalid runtime name: %s", name);
@@ -170,8 +174,11 @@ static int launch(struct container *c, struct strv *flags, struct error *err)
 			strv_take(flags, xasprintf("--set=limits.%s=%lld", limits[i].key,
 						   (long long)wanted));
 	}
-	if (strcmp(field_text(c->host_config, "Runtime"), "runsc") == 0)
+	if (strcmp(field_text(c->host_config, "Runtime"), "runsc") == 0 ||
+	    engine.policy->sandbox.kernel == SANDBOX_KERNEL_GVISOR) {
 		strv_push(flags, "--set=sandbox.kernel=gvisor");
+		strv_push(flags, "--set=limits.on_memory=abort"); /* it is all one process to us */
+	}
 	return 0;
 }
 

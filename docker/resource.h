@@ -50,9 +50,11 @@ struct resource {
 /* Ends with NULL. */
 extern const struct resource *const resources[];
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `each` is declared here. */
 #define FOR_RESOURCES_WITH(hook, each)                                                             \
 	for (const struct resource *const *each = resources; *each; each++)                        \
 		if ((*each)->hook)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Takes the reference to `attributes`, an object of texts. */
 void resources_event(const char *type, const char *action, const char *id, json_t *attributes);

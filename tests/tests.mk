@@ -30,6 +30,7 @@ check-e2e: all
 check-slow:
 	@scripts/install-packages build demo test slow
 	@$(UNPACK_REGISTRY)
+	@$(UNPACK_GVISOR)
 	@$(UNPACK_GH)
 	@scripts/debian-root && scripts/debian-root services
 	@$(MAKE) $(SUBMAKE_FLAGS) all
@@ -112,7 +113,7 @@ bench:
 	@scripts/debian-root
 	@$(UNPACK_REGISTRY)
 	@$(UNPACK_GVISOR)
-	@scripts/npm-tree srt >/dev/null
+	@scripts/npm-tree srt >/dev/null && scripts/docker-clients docker-clients >/dev/null
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent all $(BUILD)/tests/floor
 	@python=$$(scripts/venv test)/bin/python && AGENTRUN_BUILD=$(BUILD) \
 		"$$python" tests/lab "$$python" tests/bench --json $(BUILD)/bench.json $(BENCH)

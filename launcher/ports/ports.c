@@ -123,10 +123,11 @@ static int ready(struct supervisor *s, struct error *err)
 
 static void stop_listening(struct port *port)
 {
-	AUTO_CLOSE int fd = port->readable ? event_get_fd(port->readable) : -1;
+	int fd = port->readable ? event_get_fd(port->readable) : -1;
 
 	supervisor_unwatch(&port->readable);
 	supervisor_unwatch(&port->retry);
+	close_fd(&fd);
 }
 
 static void close_last_port(void)

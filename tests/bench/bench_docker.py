@@ -7,7 +7,7 @@ the whole machine gains, the server and the containers' own commands included.
 import signal
 import time
 
-from lab import images, wait_until
+from lab import clients, images, wait_until
 
 from .bench_density import memory_mib
 from .harness import Figure
@@ -18,7 +18,8 @@ RUN = ["run", "--network=none"]
 
 def client(bench, socket):
     wait_until(socket.exists)
-    return [bench.lab.need("docker"), f"--host=unix://{socket}"]
+    top = clients.installed(bench.lab, "docker-clients", "docker-clients")
+    return [top / "tools/bin/docker", f"--host=unix://{socket}"]
 
 
 def each_mib(bench, docker, image, count):

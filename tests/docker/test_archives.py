@@ -64,7 +64,8 @@ def test_the_client_copies_both_ways(engine, user):
     engine.docker("cp", "c:/renamed/.", "out")
     engine.docker("cp", "c:/tmp/sub/file", "out/one")
     assert [(user.workspace / f"out/{f}").read_text() for f in ("sub/file", "one")] == ["text"] * 2
-    operations = {e.get("operation") for e in map(json.loads, open(user.runs()[0] / "audit.jsonl"))}
+    record = (user.runs()[0] / "audit.jsonl").read_text().splitlines()
+    operations = {json.loads(line).get("operation") for line in record}
     assert {"extract", "archive"} <= operations
 
 

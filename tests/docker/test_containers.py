@@ -128,7 +128,9 @@ def test_logs(engine):
 
 @pytest.mark.slow
 def test_a_reader_loses_nothing_though_the_log_is_cut(engine):
-    script = "docker run --name c box head -c 200M /dev/zero | (sleep 3; wc -c); docker logs c | wc -c"
+    script = (
+        "docker run --name c box head -c 200M /dev/zero | (sleep 3; wc -c); docker logs c | wc -c"
+    )
     whole, kept = map(int, engine.user.host("sh", "-ec", script, status=0).stdout.split())
     assert whole == 200 << 20 and 60 << 20 < kept <= 64 << 20
 
@@ -195,7 +197,9 @@ def test_a_port_is_open_while_its_container_runs(engine, user, lab):
     address, port = engine.docker("port", "a", "80").stdout.strip().split(":")
     assert address == "127.0.0.1" and wait_until(lambda: greeting(int(port))) == b"a\n"
     engine.create("b", *listen, "SYSTEM:echo b", **config(port))
-    assert "already allocated" in engine.api("POST", "/containers/b/start", status=500).json["message"]
+    assert (
+        "already allocated" in engine.api("POST", "/containers/b/start", status=500).json["message"]
+    )
     for old, new in "ab", "ba":
         engine.api("POST", f"/containers/{old}/kill", status=204)
         engine.api("POST", f"/containers/{new}/start", status=204)

@@ -9,10 +9,12 @@ from pathlib import Path
 import pytest
 
 from docker_engine import add_image
-from lab import wait_until
+from lab import setups, wait_until
 from lab.images import entry, layer
 
-FETCH = "exec 3<>/dev/tcp/$0/80 && printf 'GET / HTTP/1.0\\r\\nHost: %s\\r\\n\\r\\n' $0 >&3 && cat <&3"
+FETCH = (
+    "exec 3<>/dev/tcp/$0/80 && printf 'GET / HTTP/1.0\\r\\nHost: %s\\r\\n\\r\\n' $0 >&3 && cat <&3"
+)
 CONNECT = """
 import socket, sys
 client = socket.socket(socket.AF_UNIX)
@@ -157,7 +159,7 @@ def test_a_container_replays_with_its_execs_and_copies(serve, net, user):
     engine = serve("--record", "--allow", "good.test", "--group", "g")
     engine.start("c")
     engine.api("PUT", "/containers/c/archive?path=/tmp", layer(entry("fetch", FETCH)), 200)
-    engine.sh("c", "bash -c \"$(cat /tmp/fetch)\" good.test | cat >/tmp/page; echo >/tmp/new")
+    engine.sh("c", 'bash -c "$(cat /tmp/fetch)" good.test | cat >/tmp/page; echo >/tmp/new')
     engine.api("GET", "/containers/c/archive?path=/tmp/new", status=200)
     engine.api("GET", "/containers/c/top", status=200)
     engine.api("POST", "/containers/c/stop", status=204)
@@ -189,3 +191,23 @@ def test_clients_at_once(engine):
     assert 204 in statuses and statuses <= {204, 304, 404, 409}
     assert engine.api("GET", "/containers/json?all=1").json == []
     assert engine.user.run("ps", "--json", status=0).stdout == ""
+
+
+@pytest.mark.slow
+def test_under_gvisor(serve, lab, user):
+    user.env.update(setups.gvisor_variables(lab))
+    engine = serve("--set", "sandbox.kernel=gvisor")
+    engine.start("c", HostConfig={"Runtime": "runsc"})
+    engine.sh("c", "echo kept >/file")
+    engine.api("POST", "/containers/c/restart", status=204)
+    assert engine.sh("c", "cat /file") == "kept\n"
+    assert b"kept" in engine.api("GET", "/containers/c/archive?path=/file", status=200).body
+    assert "containers have one user" in engine.server.stderr
+
+
+def test_the_policy_names_any_sandbox(user):
+    script = "uname -n; cat /etc/hostname; getent hosts here"
+    r = user.run("--set", "sandbox.hostname=here", sh=script, status=0)
+    assert r.stdout.split() == ["here", "here", "127.0.1.1", "here"]
+    assert user.run(sh="cat /etc/hostname", status=0).stdout == "sandbox\n"
+    user.run("--set", "sandbox.hostname=a b", sh="true", status=125)
