@@ -116,7 +116,6 @@ struct card card_of(const struct policy *p)
 		}
 	}
 	add_section(&w, p, &section_sandbox, "Sandbox");
-	add_row(&w, "kernel", "shared with the host");
 	add_section(&w, p, &section_files, "Files");
 	add_section(&w, p, &section_env, "Environment");
 	add_section(&w, p, &section_limits, "Limits");

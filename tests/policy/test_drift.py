@@ -79,6 +79,13 @@ def test_the_card_shows_reach_and_nothing_of_the_host(user):
     assert "made-up" not in card and "private-folder" not in card and str(user.home) not in card
 
 
+@pytest.mark.parametrize("kernel", ["shared", "gvisor"])
+def test_the_card_names_the_policys_kernel_and_no_other(user, kernel):
+    policy = user.policy(f"[sandbox]\nkernel = {kernel}\n")
+    card = user.run("policy", "show", policy, "--markdown", status=0).stdout
+    assert [row for row in card.splitlines() if "kernel" in row] == [f"| kernel | `{kernel}` |"]
+
+
 def against(user, text):
     r = user.run("log", "--against", user.policy(text, "other.ini"), "--json", status=0)
     return [json.loads(line) for line in r.stdout.splitlines()]
