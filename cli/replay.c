@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/json.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "cli/output.h"
 #include "cli/policy_options.h"
@@ -94,6 +95,41 @@ static void say_what_is_lacking(const struct replay *r, const struct policy *pol
 		    settings.live ? "" : ", and no request has an answer");
 }
 
+static bool shows_folder(const struct policy_mounts *list, const char *folder)
+{
+	for (size_t i = 0; i < list->n; i++)
+		if (strcmp(list->v[i].source, list->v[i].inside) == 0 &&
+		    path_below(folder, list->v[i].inside))
+			return true;
+	return false;
+}
+
+/*
+ * A bundle's PATH names its author's folders, such as their ~/.local/bin. Those on the caller's
+ * PATH that the caller's options bring in go at its end.
+ */
+static void extend_path(json_t *recipe, const struct policy_files *files)
+{
+	AUTO_FREE char *own = xstrdup(getenv("PATH") ?: "");
+	AUTO_STRV struct strv env = { 0 };
+	json_t *kept = json_object_get(recipe, "env");
+	char *rest = own, *folder;
+
+	json_to_strv(kept, &env);
+	while ((folder = strsep(&rest, ":")) && strv_getenv(&env, "PATH")) {
+		AUTO_FREE char *list = xasprintf(":%s:", strv_getenv(&env, "PATH"));
+		AUTO_FREE char *entry = xasprintf(":%s:", folder);
+		AUTO_FREE char *longer = xasprintf("%s%s", list + 1, folder);
+
+		if (*folder == '/' && !strstr(list, entry) &&
+		    (shows_folder(&files->read, folder) || shows_folder(&files->cache, folder)))
+			strv_setenv(&env, "PATH", longer);
+	}
+	json_array_clear(kept);
+	for (size_t i = 0; i < env.n; i++)
+		json_array_append_new(kept, json_from_exact(env.v[i]));
+}
+
 static int check_image(const struct replay *r, const struct policy *policy, struct error *err)
 {
 	const char *digest = text_after(policy->sandbox.root ?: "", POLICY_IMAGE "sha256:");
@@ -130,6 +166,8 @@ static int start(struct replay *r, char **command, bool interactive, bool with_j
 	status = status ?: check_image(r, policy, err);
 	if (status < 0)
 		return status;
+	if (r->original.from_bundle)
+		extend_path(r->original.recipe, &policy->files);
 	if (!settings.quiet)
 		say_what_is_lacking(r, policy);
 	driver.policy = policy;
