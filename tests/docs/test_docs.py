@@ -11,6 +11,7 @@ import manual
 
 PACKAGES = "tests/packaging/test_packages.py::"
 PIP = "tests/integrations/test_python.py::test_pip_installs_a_working_tool"
+GUIDES = "tests/interop/test_guides.py::"
 INSPECT = "tests/interop/test_inspect.py::"
 
 # Examples that build, install, or need another suite's tools: page, words in it, and its test.
@@ -20,6 +21,15 @@ ELSEWHERE = [
         for words in ("$ agentrun pair", "agentrun login", "agentrun status", "extends = pair")
     ),
     ("pair", "--continue", "tests/docs/test_pair_guide.py::test_the_guide"),
+    *(
+        ("benchmark", words, GUIDES + "test_a_benchmark")
+        for words in ("@task", "services:", "[network]", "agentrun docker", "log --", "prepare")
+    ),
+    ("README", "agentrun docker", GUIDES + "test_the_readmes_benchmark_and_a_replay_of_its_sample"),
+    *(
+        ("reproduce", words, "tests/docs/test_reproduce_guide.py::test_the_guide")
+        for words in ("--record", "agentrun export", "--shell=last", "diverged")
+    ),
     ("agents", "[agent]", "tests/docs/test_pair_guide.py::test_an_agent_of_your_own"),
     ("gvisor", "uname", "tests/launcher/test_gvisor.py::test_the_manuals_commands"),
     (

@@ -108,8 +108,8 @@ def test_a_first_agent(doc, user, anthropic):
     assert [request.headers["x-api-key"] for request in anthropic.requests] == [SECRET]
 
 
-@examples("README", "extends = claude-code", "policy test", "--record")
-def test_a_first_policy_and_its_replay(doc, user, web, anthropic):
+@examples("README", "extends = claude-code", "policy test")
+def test_a_first_policy(doc, user, web, anthropic):
     github, mirror = web.https("api.github.com"), web.https("mirror.example.com")
     reach = "curl -fsS https://api.github.com/repos/acme/app https://mirror.example.com"
     doc.stand_in("claude", f"set -e; test ! -e .env; {reach}; {CLAUDE}")
@@ -117,9 +117,16 @@ def test_a_first_policy_and_its_replay(doc, user, web, anthropic):
     user.env["GITHUB_TOKEN"] = "made-up-token"
     doc.save("task.ini")
     assert "Mended." in doc.sh().stdout
+    assert bearers(github) == ["made-up-token"]
+    assert len(mirror.requests) == len(anthropic.requests) == 1
+
+
+@examples("README", "agentrun pair", "--record")
+def test_daily_work_and_a_replay(doc, user, anthropic):
+    note = user.write("note", "broken\n")
+    assert "Mended." in doc.sh().stdout and note.read_text() == "broken\n"
     assert "is the same as run" in doc.sh().stderr
-    assert bearers(github) == ["made-up-token"] * 2
-    assert len(mirror.requests) == len(anthropic.requests) == 2
+    assert len(anthropic.requests) == 2
 
 
 @examples("replay", "--record")

@@ -53,3 +53,20 @@ def anchors(page):
     """As GitHub makes them from the headings."""
     titles = re.findall(r"(?m)^#+ (.*)", prose(page))
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def _pattern(shown):
+    """`...` stands for any text, and ids, times and counts of requests may differ."""
+    varying = r"\b[0-9a-f]{12}\b|\d\d:\d\d:\d\d|(?<=after )\S+|(?<=request )\d+"
+    lines = (re.escape(re.sub(varying, "...", line)) for line in shown if line != "...")
+    return r"(?s:.*)".join(line.replace(r"\.\.\.", ".*") for line in lines)
+
+
+def follow(user, page, words, status=0):
+    """Runs the commands of a `console` block. Each must print the lines shown below it."""
+    for command, shown in re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", find(page, words).text):
+        if name := re.fullmatch(r'(\w+)="[^"]*"', command):
+            user.env[name[1]] = user.host("sh", "-c", f'{command}; printf %s "${name[1]}"').stdout
+            continue
+        printed = user.host("sh", "-c", f"exec 2>&1; {command}", status=status, timeout=280).stdout
+        assert re.search(_pattern(shown.splitlines()), printed), f"{command}\n{printed}"
