@@ -50,7 +50,7 @@ check-interop:
 	@scripts/venv docker >/dev/null && scripts/docker-clients docker-clients >/dev/null
 	@scripts/unpack-packages --alone $$(dpkg --print-architecture) busybox >/dev/null
 	@scripts/venv model-clients >/dev/null && scripts/npm-tree agents >/dev/null
-	@scripts/venv aider >/dev/null && scripts/npm-tree pair-agents >/dev/null
+	@scripts/venv aider >/dev/null && scripts/venv uv >/dev/null && scripts/npm-tree pair-agents >/dev/null
 	@for name in inspect harbor; do venv=$$(scripts/venv $$name) && \
 		"$$(scripts/venv lint)/bin/mypy" --python-version 3.12 --cache-dir $(BUILD)/mypy-$$name \
 		--python-executable "$$venv/bin/python" integrations/python/agentrun/$$name.py || exit; done
