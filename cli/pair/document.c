@@ -104,8 +104,9 @@ static json_t *parse_ini(const char *text)
 			json_object_set_new(section, take_ptr(key),
 					    json_from_text(buf_str(&value)));
 		if (line && *line == '[') {
+			line++;
 			line[strcspn(line, "]")] = '\0';
-			if (!json_is_object(json_object_get(top, ++line)))
+			if (!json_is_object(json_object_get(top, line)))
 				json_object_set_new_nocheck(top, line, json_object());
 			section = json_object_get(top, line);
 		} else if (line && (sign = find_ini_sign(line, section != top))) {

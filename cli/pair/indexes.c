@@ -69,7 +69,7 @@ static bool url_parse(struct url *u, const char *text)
 	u->path = xstrndup(path, strcspn(path, "?#"));
 	u->on_loopback =
 		host->name ? !strcmp(host->name, "localhost") : addr_is_loopback(&host->range.addr);
-	/* Loopback inside is the sandbox's own. */
+	/* Loopback inside is the sandbox's own. Tools want HTTPS of any other host. */
 	u->host =
 		u->on_loopback ? xasprintf("index-%u.local.test", u->port) : dest_format_host(host);
 	if (colon && colon + 1 < at) {
@@ -151,9 +151,9 @@ static json_t *add_host(struct index_set *set, const struct url *u)
 {
 	const struct target t = { PROTO_TCP, u->dest.host.name, u->dest.host.range.addr, u->port };
 	const struct verdict v = decide_connect(set->session->resolved, &t, NULL);
-	const struct host renamed = { .kind = HOST_NAME, .name = u->host };
-	AUTO_FREE char *place = dest_format(u->on_loopback ? &renamed : &u->dest.host,
-					    (struct ports){ u->port, u->port });
+	AUTO_FREE char *place =
+		u->on_loopback ? xstrdup(u->host) :
+				 dest_format(&u->dest.host, (struct ports){ u->port, u->port });
 	AUTO_FREE char *folder = folder_of_index(u->path);
 	AUTO_FREE char *post = set->post ? xasprintf("POST %s%s", folder, set->post) : NULL;
 	json_t *host;
@@ -187,6 +187,19 @@ void index_set_add_public(struct index_set *set, const char *url)
 		add_host(set, &u);
 }
 
+/* conda may have a token in the path, as /t/TOKEN/CHANNEL, where the gateway cannot attach it. */
+static void drop_conda_token(struct url *u)
+{
+	const char *token = text_after(u->path, "/t/"),
+		   *rest = token ? strchrnul(token, '/') : NULL;
+
+	if (!rest)
+		return;
+	memmove(u->path, rest, strlen(rest) + 1);
+	say("warning: the token in the URL of %s%s stays outside, and is not used", u->origin,
+	    u->path);
+}
+
 /* Appends the URL as it is inside. */
 static void add_url(struct index_set *set, const char *text, const struct index_login *login,
 		    struct buf *out)
@@ -196,6 +209,7 @@ static void add_url(struct index_set *set, const char *text, const struct index_
 
 	if (!url_parse(&u, text))
 		return;
+	drop_conda_token(&u);
 	if (!u.secret && login && login->secret && *login->secret) {
 		u.user = login->user ? xstrdup(login->user) : NULL;
 		u.secret = xstrdup(login->secret);
@@ -206,7 +220,7 @@ static void add_url(struct index_set *set, const char *text, const struct index_
 	if (host && !u.on_loopback)
 		add_private_addresses(host, &u);
 	if (u.on_loopback)
-		buf_printf(out, "%.*s//%s:%u", (int)strcspn(text, "/"), text, u.host, u.port);
+		buf_printf(out, "https://%s", u.host);
 	else
 		buf_add_str(out, u.origin);
 	buf_add_str(out, u.path);

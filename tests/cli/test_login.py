@@ -54,6 +54,14 @@ def test_the_token_is_kept_outside_and_attached(user, model):
     assert "run agentrun login claude" in user.run("pair", "claude", ASK, status=125).stderr
 
 
+def test_it_is_used_in_preference_to_a_variable(user, model):
+    user.run("login", "claude", "--", credentials("made-up-token"), status=0)
+    keys = {"ANTHROPIC_API_KEY": "made-up-key", "CLAUDE_CODE_OAUTH_TOKEN": "made-up-other"}
+    assert "made-up" not in user.run("pair", "claude", f"{ASK}; env", env=keys, status=0).stdout
+    (request,) = model.requests
+    assert [value for value in request.headers.values() if "made-up" in value] == ["Bearer made-up-token"]
+
+
 def test_sessions_side_by_side_renew_it_once(user, model, expired):
     for session in [user.spawn("pair", "claude", ASK) for _ in range(3)]:
         session.wait(status=0)

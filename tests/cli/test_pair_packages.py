@@ -63,6 +63,7 @@ MAVEN = """<settings xmlns="x"><!-- <mirror><url>https://old.test</url></mirror>
 </settings>"""
 UV = '[[index]]\nurl = "https://hush@i.test/a/simple"\ndefault = true\n'
 CARGO = '[source.m]\nregistry = "sparse+https://i.test/a/"\n[registry]\ntoken = "hush"\n'
+CONDA = "channels:\n  - https://me:hush@i.test/a\n  - https://i.test/t/hush/b\n"
 NPM = "@acme:registry=https://i.test/a/\n//i.test/a/:_authToken=${PASSWORD}\n"
 
 
@@ -72,7 +73,7 @@ NPM = "@acme:registry=https://i.test/a/\n//i.test/a/:_authToken=${PASSWORD}\n"
         (".npmrc", NPM, str, "Bearer hush"),
         (".config/uv/uv.toml", UV, tomllib.loads, basic("hush:")),
         (".cargo/config.toml", CARGO, tomllib.loads, basic("net:hush")),
-        (".condarc", "channels:\n  - https://me:hush@i.test/a\n", json.loads, basic("me:hush")),
+        (".condarc", CONDA, json.loads, basic("me:hush")),
         (".config/go/env", "GOPROXY=https://i.test/a|direct\n", str, basic("net:hush")),
         (".m2/settings.xml", MAVEN, str, basic("me:hush")),
     ],

@@ -91,3 +91,21 @@ def test_claude_fetches_a_page(user, net, lab):
     assert [request.path for request in page.requests] == ["/a"], provider.prompts[-1].results
     assert any("hello from docs" in json.dumps(p.body) for p in provider.prompts)
     assert r.events(decision="deny") == []
+
+
+@pytest.mark.parametrize(
+    ("words", "vendor"),
+    [
+        (["opencode", "run"], OPENAI),
+        (["opencode", "run"], GEMINI),
+        (["aider", "--no-git", "--yes-always", "-m"], ANTHROPIC),
+    ],
+    ids=["opencode-openai", "opencode-gemini", "aider-anthropic"],
+)
+def test_another_vendors_key(user, net, lab, words, vendor):
+    install(user, lab, words[0])
+    user.env[vendor[0]] = KEY
+    net.https(vendor[1], Provider([DONE]))
+    r = user.run("pair", *words, "Hello.", status=0, timeout=200)
+    assert "All mended." in r.stdout, r.stderr
+    assert [event["target"] for event in r.events(decision="deny") + r.events("ask")] == []
