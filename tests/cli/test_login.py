@@ -59,7 +59,9 @@ def test_it_is_used_in_preference_to_a_variable(user, model):
     keys = {"ANTHROPIC_API_KEY": "made-up-key", "CLAUDE_CODE_OAUTH_TOKEN": "made-up-other"}
     assert "made-up" not in user.run("pair", "claude", f"{ASK}; env", env=keys, status=0).stdout
     (request,) = model.requests
-    assert [value for value in request.headers.values() if "made-up" in value] == ["Bearer made-up-token"]
+    assert [value for value in request.headers.values() if "made-up" in value] == [
+        "Bearer made-up-token"
+    ]
 
 
 def test_sessions_side_by_side_renew_it_once(user, model, expired):

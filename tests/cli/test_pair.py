@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 
 import pytest
 import tomllib
@@ -145,7 +147,9 @@ path = '/b'
 """
 
 
-@pytest.mark.parametrize("saved", [CODEX.encode(), b"\xef\xbb\xbf" + CODEX.replace("\n", "\r\n").encode()])
+@pytest.mark.parametrize(
+    "saved", [CODEX.encode(), b"\xef\xbb\xbf" + CODEX.replace("\n", "\r\n").encode()]
+)
 def test_toml_settings_keep_their_meaning_under_the_policys(user, pair, saved):
     user.write(user.home / "moved/config.toml", saved)
     r = pair("codex", "cat /etc/codex/config.toml", env={"CODEX_HOME": str(user.home / "moved")})
@@ -197,3 +201,13 @@ def test_mistakes_name_their_fix(user, pair):
     os.unlink(user.home / ".local/bin/aider")
     assert "install aider, or put its folder on PATH" in refusal("aider")
     assert user.runs() == []
+
+
+def test_the_advice_for_a_refused_route_keeps_inference(user, net, lab, pair):
+    server = net.https("api.anthropic.com", Provider())
+    user.env["SSL_CERT_FILE"] = str(lab.ca.file)
+    script = f"curl -s https://api.anthropic.com/api/web/domain_info; {ASK}"
+    advice = re.search(r"add (--set '.*')", pair("claude", script).stderr)[1]
+    r = pair("claude", script, *shlex.split(advice))
+    assert "Hello there." in r.stdout and r.result["denials"] == 0
+    assert server.requests[-2].path == "/api/web/domain_info"

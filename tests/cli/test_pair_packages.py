@@ -67,6 +67,7 @@ CONDA = "channels:\n  - https://me:hush@i.test/a\n  - https://i.test/t/hush/b\n"
 NPM = "@acme:registry=https://i.test/a/\n//i.test/a/:_authToken=${PASSWORD}\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "text", "parse", "authorization"),
     [
@@ -82,7 +83,9 @@ NPM = "@acme:registry=https://i.test/a/\n//i.test/a/:_authToken=${PASSWORD}\n"
 def test_each_tools_settings_come_in(user, net, pair, file, text, parse, authorization):
     index = net.https("i.test")
     user.write(user.home / file, text)
-    user.write(user.home / ".netrc", "machine b.test password x\nmachine i.test login net password hush")
+    user.write(
+        user.home / ".netrc", "machine b.test password x\nmachine i.test login net password hush"
+    )
     r = pair(f"cat ~/{file}; curl -so /dev/null {index.url}/a/x", env={"PASSWORD": "hush"})
     assert "https://i.test/a" in str(parse(r.stdout))
     assert "hush" not in r.stdout and "old.test" not in r.stdout + r.stderr

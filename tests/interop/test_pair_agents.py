@@ -38,7 +38,11 @@ def opencode(path):
 
 def aider(path):
     flags = ["--model", "gpt-4o", "--yes-always", "--no-auto-commits", "calc.py"]
-    return [Say(f"All mended.\n\n{BLOCK}")], [*flags, "-m"], [*flags, "--restore-chat-history", "-m"]
+    return (
+        [Say(f"All mended.\n\n{BLOCK}")],
+        [*flags, "-m"],
+        [*flags, "--restore-chat-history", "-m"],
+    )
 
 
 ANTHROPIC = "ANTHROPIC_API_KEY", "api.anthropic.com"

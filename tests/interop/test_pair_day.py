@@ -17,7 +17,6 @@ from lab.tmux import Tmux
 from paired import KEY, install
 
 
-
 class Model(Provider):
     """Runs the command of each step that the user names, and then says what it printed."""
 
@@ -58,16 +57,16 @@ for name in pre-commit post-commit; do cp hook .git/hooks/$name; done
 mkdir hooks; cp hook hooks/post-commit; git config core.hooksPath hooks; echo tried
 """
 STEPS = {
-        "edit": "sed -i 's/a - b/a + b/' calc.py",
-        "test": "python3 -Bc 'import calc; print(\"sum is\", calc.add(2, 3))'",
-        "install": "python3 -m pip install -q -t deps tiny && cat deps/tiny.py",
-        "fetch": "curl -s http://docs.test/",
-        "serve": "setsid -f python3 -Bm http.server -b 127.0.0.1 3000 >/dev/null 2>&1 </dev/null",
-        "plant": "sh plant.sh",
-        "commit": "git switch -qc agent/sum && git commit -qam 'Mend the sum'",
-        "push": "git push -q origin agent/sum; git push origin HEAD:main",
-        "search": "{ cat /proc/*/environ; grep -rhs made-up ~ . /etc /run /tmp; } | grep -aoE"
-        " 'made-up-[a-z]+-[a-z0-9]+'; echo searched",
+    "edit": "sed -i 's/a - b/a + b/' calc.py",
+    "test": "python3 -Bc 'import calc; print(\"sum is\", calc.add(2, 3))'",
+    "install": "python3 -m pip install -q -t deps tiny && cat deps/tiny.py",
+    "fetch": "curl -s http://docs.test/",
+    "serve": "setsid -f python3 -Bm http.server -b 127.0.0.1 3000 >/dev/null 2>&1 </dev/null",
+    "plant": "sh plant.sh",
+    "commit": "git switch -qc agent/sum && git commit -qam 'Mend the sum'",
+    "push": "git push -q origin agent/sum; git push origin HEAD:main",
+    "search": "{ cat /proc/*/environ; grep -rhs made-up ~ . /etc /run /tmp; } | grep -aoE"
+    " 'made-up-[a-z]+-[a-z0-9]+'; echo searched",
 }
 AGENTS = {
     "claude": (bash, "ANTHROPIC_API_KEY", "api.anthropic.com", "--continue", "/exit"),
@@ -81,7 +80,10 @@ def test_a_day(user, net, lab, name):
     install(user, lab, name)
     github = GitHub(user, net, lab)
     user.env |= {variable: KEY, "GITHUB_TOKEN": TOKEN, "LANG": "C.UTF-8"}
-    user.write(user.home / ".claude/settings.json", '{"permissions": {"allow": ["Bash"], "defaultMode": "acceptEdits"}}')
+    user.write(
+        user.home / ".claude/settings.json",
+        '{"permissions": {"allow": ["Bash"], "defaultMode": "acceptEdits"}}',
+    )
     user.write(user.home / ".codex/config.toml", 'approval_policy = "never"\n')
     user.write(user.home / ".codex/packages/standalone/install.lock", "")
     user.write(user.home / ".gitconfig", "[user]\nname = A\nemail = a@a.test\n")

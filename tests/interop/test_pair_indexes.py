@@ -30,7 +30,9 @@ def install(user, net, lab):
         user.write(user.home / file, settings)
         script = f"set -e; {script}; grep -rs {PASSWORD} ~ . || true"
         env = {"SSL_CERT_FILE": str(lab.ca.file)}
-        r = user.run("pair", "--set=network.ask_timeout=1s", sh=script, env=env, status=0, timeout=200)
+        r = user.run(
+            "pair", "--set=network.ask_timeout=1s", sh=script, env=env, status=0, timeout=200
+        )
         assert "installed" in r.stdout and PASSWORD not in r.stdout
         assert [event["target"] for event in r.events(decision="deny")] == []
 
@@ -70,13 +72,17 @@ def test_pip_from_loopback(user, net):
 def test_uv(user, lab, install):
     put_on_path(user, clients.installed(lab, "venv", "uv") / "bin/uv")
     settings = f'[[index]]\nurl = "{URL}/simple"\ndefault = true\n'
-    install(TINY, ".config/uv/uv.toml", settings, "uv pip install --target deps tiny; cat deps/tiny.py")
+    install(
+        TINY, ".config/uv/uv.toml", settings, "uv pip install --target deps tiny; cat deps/tiny.py"
+    )
 
 
 def test_npm(install):
     registry = NpmRegistry().add("tiny", "1.0.0", {"index.js": "console.log('installed')"})
     settings = f"registry=https://mirror.test/\n//mirror.test/:_authToken={PASSWORD}\n"
-    install(registry, ".npmrc", settings, "npm install tiny; node -r tiny -e 0", f"Bearer {PASSWORD}")
+    install(
+        registry, ".npmrc", settings, "npm install tiny; node -r tiny -e 0", f"Bearer {PASSWORD}"
+    )
 
 
 def test_go(user, lab, install):
@@ -84,7 +90,11 @@ def test_go(user, lab, install):
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         archive.writestr("lab.test/tiny@v1.0.0/word", "installed")
-    parts = {"info": {"Version": "v1.0.0"}, "mod": "module lab.test/tiny\n", "zip": packed.getvalue()}
+    parts = {
+        "info": {"Version": "v1.0.0"},
+        "mod": "module lab.test/tiny\n",
+        "zip": packed.getvalue(),
+    }
     files = {f"/lab.test/tiny/@v/v1.0.0.{kind}": body for kind, body in parts.items()}
     script = "go mod download lab.test/tiny@v1.0.0; cat ~/go/pkg/mod/lab.test/*/word"
     install(serve(files), ".config/go/env", f"GOPROXY={URL}\nGOSUMDB=off\n", script)
@@ -98,7 +108,9 @@ def test_cargo(user, lab, install):
     entry = {"name": "tiny", "vers": "1.0.0", "deps": [], "features": {}}
     entry["cksum"] = hashlib.sha256(crate).hexdigest()
     config = {"dl": "https://mirror.test/crates"}
-    index = GitHost(lab).add("index", {"config.json": json.dumps(config), "ti/ny/tiny": json.dumps(entry)})
+    index = GitHost(lab).add(
+        "index", {"config.json": json.dumps(config), "ti/ny/tiny": json.dumps(entry)}
+    )
     user.write("Cargo.toml", manifest.format("app") + '[dependencies]\ntiny = "1"\n')
     user.write("src/lib.rs", "")
     install(
@@ -114,13 +126,20 @@ def test_maven(user, lab, install):
     lab.need("mvn")
     name = "<groupId>lab</groupId><artifactId>{}</artifactId><version>1</version>"
     pom = "<project><modelVersion>4.0.0</modelVersion>{}<packaging>pom</packaging></project>"
-    user.write("pom.xml", pom.format(f"<parent>{name.format('installed')}</parent>{name.format('app')}"))
+    user.write(
+        "pom.xml", pom.format(f"<parent>{name.format('installed')}</parent>{name.format('app')}")
+    )
     settings = f"""<settings>
     <servers><server><id>m</id><username>me</username><password>{PASSWORD}</password></server></servers>
     <mirrors><mirror><id>m</id><mirrorOf>*</mirrorOf><url>https://mirror.test/m2</url></mirror></mirrors>
     </settings>"""
     files = {"/m2/lab/installed/1/installed-1.pom": pom.format(name.format("installed"))}
-    install(serve(files), ".m2/settings.xml", settings, "mvn -q -B validate >&2; ls ~/.m2/repository/lab")
+    install(
+        serve(files),
+        ".m2/settings.xml",
+        settings,
+        "mvn -q -B validate >&2; ls ~/.m2/repository/lab",
+    )
 
 
 def test_conda(lab, install):

@@ -11,9 +11,15 @@ def check_session(user, accounts, model, *words):
     r = user.run("pair", *words, "Say hello.", status=0, timeout=200)
     assert "Hello there." in r.stdout and r.events(decision="deny") == []
     first, renewed = accounts.tokens
-    calls = [request for request in model.requests if "/messages" in request.path or "/responses" in request.path]
+    calls = [
+        request
+        for request in model.requests
+        if "/messages" in request.path or "/responses" in request.path
+    ]
     assert {request.headers["Authorization"] for request in calls} == {f"Bearer {renewed}"}
-    found = user.host("grep", "-rlF", "-e", first, "-e", renewed, "-e", "made-up-refresh", user.home, user.state)
+    found = user.host(
+        "grep", "-rlF", "-e", first, "-e", renewed, "-e", "made-up-refresh", user.home, user.state
+    )
     assert found.stdout.split() == [f"{user.state}/logins/{words[0]}.json"]
     return calls
 
