@@ -43,7 +43,7 @@ check-setups:
 	$(RUN_PYTEST) -m 'not slow' --setups=all
 
 check-interop:
-	@scripts/install-packages build demo test slow
+	@scripts/install-packages build demo test slow http2
 	@$(UNPACK_REGISTRY)
 	@scripts/venv mcp >/dev/null && scripts/task-sets census >/dev/null
 	@scripts/venv litellm >/dev/null

@@ -5,7 +5,8 @@
 #include "router/audit.h"
 #include "router/upstream/dial.h"
 
-#define UPSTREAM_RETRIES_MAX 3
+/* A busy server that is closing connections may decline one request several times. */
+#define UPSTREAM_RETRIES_MAX 16
 
 /* The origin that each exchange starts with. main() sets it. */
 extern const struct exchange_origin *upstream_origin;

@@ -54,6 +54,16 @@ static void lose(struct http2_server *server, const char *why)
 	wake_streams(server);
 }
 
+static uint32_t stream_limit(const struct http2_server *server)
+{
+	uint32_t known = server->link->site->streams_max;
+
+	if (known && !server->session.greeted)
+		return known;
+	return nghttp2_session_get_remote_settings(server->session.ng,
+						   NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
+}
+
 static void pump(struct http2_server *server)
 {
 	struct session *session = &server->session;
@@ -63,6 +73,8 @@ static void pump(struct http2_server *server)
 		progress = session_receive(session);
 		progress |= session_send(session);
 	} while (progress || connection_flush(session->conn));
+	if (session->greeted)
+		server->link->site->streams_max = stream_limit(server);
 	if (session_is_over(session))
 		lose(server, session->error ?: session->conn->error ?: "it closed the connection");
 	else if (was_ready != http2_server_is_ready(server))
@@ -133,12 +145,9 @@ void http2_pool_adopt(struct link *link, struct exchange *x)
 
 static bool has_room(const struct http2_server *server)
 {
-	nghttp2_session *ng = server->session.ng;
-	uint32_t limit =
-		nghttp2_session_get_remote_settings(ng, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
-
-	return !server->lost && server->stream_count < MIN(limit, HTTP2_STREAMS_MAX) &&
-	       nghttp2_session_check_request_allowed(ng);
+	return !server->lost &&
+	       server->stream_count < MIN(stream_limit(server), HTTP2_STREAMS_MAX) &&
+	       nghttp2_session_check_request_allowed(server->session.ng);
 }
 
 bool http2_pool_take(const struct site *site, struct exchange *x)

@@ -164,8 +164,8 @@ static void take_break(struct upstream_stream *s)
 	const char *why = s->in.flaw   ? s->in.flaw :
 			  s->in.closed ? nghttp2_http2_strerror(s->in.close_code) :
 					 s->server->lost;
-	bool harmless =
-		was_declined(s) || (!s->in.closed && s->reused && upstream_is_repeatable(x));
+	bool harmless = was_declined(s) || (!s->in.closed && s->reused &&
+					    !upstream_is_retrying(x) && upstream_is_repeatable(x));
 
 	if (s->in.closed && s->in.close_code == NGHTTP2_HTTP_1_1_REQUIRED)
 		s->server->link->site->lacks = VERSION_HTTP2;

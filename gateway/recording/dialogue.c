@@ -114,7 +114,7 @@ static bool agrees_on_response(const struct dialogue *d, struct candidate *c, st
 		return true;
 	read_up_to(&c->response, cursor_left(&piece), &recorded);
 	return recorded.len == cursor_left(&piece) &&
-	       memcmp(recorded.data, piece.at, recorded.len) == 0;
+	       memcmp(buf_str(&recorded), piece.at, recorded.len) == 0;
 }
 
 void dialogue_hear(struct dialogue *d, const char *data, size_t len)

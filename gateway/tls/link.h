@@ -16,6 +16,7 @@ struct site {
 	struct destination to;	/* owns its names */
 	char *authority;	/* as a request names it */
 	unsigned speaks, lacks; /* versions of HTTP */
+	uint32_t streams_max;	/* on a connection of HTTP/2, as it last said; or 0 */
 	bool opaque;		/* its certificate is not trusted, or it asks for the client's */
 
 	/* Private. */

@@ -138,3 +138,28 @@ def test_h2spec_passes_whatever_it_passes_against_nghttpd(user, lab, go, tls):
     assert passed(alone) - passed(through) == set(), through.partition("Failures:")[2].partition(
         "<?xml"
     )[0]
+
+
+NGINX = """
+daemon off; master_process off; pid {dir}/pid; error_log stderr;
+events {{}}
+http {{
+    client_body_temp_path {dir}; proxy_temp_path {dir}; fastcgi_temp_path {dir};
+    uwsgi_temp_path {dir}; scgi_temp_path {dir}; access_log {dir}/log;
+    ssl_certificate {dir}/host.pem; ssl_certificate_key {dir}/host.pem;
+    keepalive_requests 100; http2_max_concurrent_streams 20;
+    server {{ listen 127.0.0.1:8443 ssl http2; return 200 ok; }}
+}}
+"""
+
+
+def test_each_request_arrives_once_at_a_server_that_rations_streams(user, lab):
+    files = user.write(user.home / "nginx/host.pem", lab.ca.issue("localhost")).parent
+    conf = user.write(files / "conf", NGINX.format(dir=files))
+    user.host_spawn("/usr/sbin/nginx", "-c", conf)
+    wait_until(lambda: listening(8443))
+    flags = service(user, lab, "allow = POST /", "upstream = https://localhost:8443")
+    user.write("body", "x" * 3000)
+    r = user.run(*flags, sh="h2load -d body -n3000 -c4 -m50 https://api.test/", status=0)
+    assert "protocol: h2" in r.stdout and "3000 2xx" in r.stdout
+    wait_until(lambda: (files / "log").read_text().count('"POST / HTTP/2.0" 200') == 3000)
