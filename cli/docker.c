@@ -165,7 +165,7 @@ static int execute_server(const struct policy *policy, char **command, struct er
 	AUTO_CLOSE int fd = memory_file("settings", dump, strlen(dump));
 	AUTO_STRV struct strv argv = { 0 };
 
-	if ((r = r ?: install_path(INSTALL_LIBEXEC DOCKER_PROGRAM, &program, err)) < 0)
+	if ((r = r ?: install_path(INSTALL_LIBEXEC DOCKER_PROGRAM, &program, err)) != 0)
 		return r;
 	strv_push(&argv, program);
 	strv_take(&argv, xasprintf("%d", fd));

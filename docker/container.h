@@ -53,7 +53,7 @@ MUST_CHECK int container_find(const char *what, struct container **out, struct e
 struct container *container_hold(struct container *c);
 
 /* Takes a pointer to NULL. */
-void container_release(struct container **c);
+void container_release(struct container **held);
 #define AUTO_CONTAINER __attribute__((cleanup(container_release)))
 
 /* An event with its name, image and labels. Takes the reference to `more`, which may be NULL. */

@@ -8,13 +8,12 @@
 #include "docker/account.h"
 #include "docker/fields.h"
 #include "docker/resource.h"
+#include "docker/sandbox.h"
 #include "docker/streams.h"
 #include "library/sandbox.h"
-#include "protocol/run.h"
 
 #define STATUS_KILLED (128 + SIGKILL)
 #define STATUS_NOT_STARTED 128
-#define OPERATION_TIMEOUT_MS 20000
 #define COPY_PATIENCE_MS 10000
 #define RESTART_DELAY_MS 100
 #define RESTART_DELAY_MAX_MS 60000
@@ -53,79 +52,14 @@ static int time_until(uint64_t deadline)
 
 /* Starting */
 
-static bool has_ended(const struct container *c)
-{
-	return connection_await(agentrun_fd(c->sandbox), 0, NULL) == 0;
-}
-
-static int explain_ending(struct container *c, struct error *err)
-{
-	AUTO_RESULT struct agentrun_result result = { 0 };
-	AUTO_JSON json_t *facts = UNLOCKED(agentrun_wait(c->sandbox, -1, &result, NULL)) == 0 ?
-					  json_loads(result.json, 0, NULL) :
-					  NULL;
-
-	return fail(err, EBUSY, "run %s has ended, and the container's files with it: %s",
-		    agentrun_id(c->sandbox), field_text(facts, "message"));
-}
-
-static int launch(struct container *c, struct error *err)
-{
-	struct agentrun_options options = { sizeof(options), .program = engine.program };
-	AUTO_STRV struct strv flags = { 0 };
-	struct agentrun_sandbox *sandbox;
-	int r = 0;
-
-	if (c->removing || engine.ending)
-		return fail(err, EBUSY, "container is marked for removal and cannot be started");
-	if (c->sandbox)
-		return has_ended(c) ? explain_ending(c, err) : 0;
-	strv_take(&flags, xasprintf("--policy=%s", engine.policy_file));
-	strv_take(&flags, xasprintf("--group=%s", engine.group));
-	strv_take(&flags, xasprintf("--name=%s", c->run_name));
-	strv_take(&flags, xasprintf("--set=sandbox.root=%s", c->image));
-	strv_take(&flags,
-		  xasprintf("--set=sandbox.hostname=%s", field_text(c->config, "Hostname")));
-	strv_push(&flags, "--set=sandbox.cwd=/");
-	for (size_t i = 0; i < engine.run_flags.n; i++)
-		strv_push(&flags, engine.run_flags.v[i]);
-	FOR_RESOURCES_WITH(launch, each)
-		r = r ?: (*each)->launch(c, &flags, err);
-	options.options = (const char *const *)flags.v;
-	r = r ?: UNLOCKED(agentrun_spawn(&options, &sandbox, as_public(err)));
-	if (r == 0)
-		c->sandbox = sandbox;
-	return r;
-}
-
 int container_launch(struct container *c, struct error *err)
 {
 	int r;
 
 	take_turn(c);
-	r = launch(c, err);
+	r = sandbox_launch(c, err);
 	end_turn(c);
 	return r;
-}
-
-/* Makes the working directory, and finds what would keep the command from starting. */
-static int prepare(struct container *c, const char *user, int *status, struct error *err)
-{
-	const struct agentrun_command command = {
-		sizeof(command), (const char *[]){ container_folder(c), c->argv.v[0], user, NULL },
-		(const char *const *)c->env.v, .timeout_ms = OPERATION_TIMEOUT_MS
-	};
-	AUTO_RESULT struct agentrun_result result = { 0 };
-	const int r = container_operate(c, "prepare", &command, &result, err);
-
-	if (r < 0 || result.exit_code == 0)
-		return r;
-	if (strcmp(result.err, "command") != 0)
-		return start_failure(result.err,
-				     strcmp(result.err, "user") == 0 ? user : container_folder(c),
-				     result.exit_code, err);
-	*status = result.exit_code == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE;
-	return start_failure(result.err, c->argv.v[0], result.exit_code, err);
 }
 
 static void stop_resources(struct container *c)
@@ -146,8 +80,9 @@ static int start_command(struct container *c, struct error *err)
 		.flags = (field_flag(c->config, "Tty") ? AGENTRUN_TERMINAL : 0) |
 			 (field_flag(c->config, "OpenStdin") ? AGENTRUN_STDIN : 0),
 	};
-	struct agentrun_job *job;
-	int status = STATUS_NOT_STARTED, r = launch(c, err) ?: prepare(c, user, &status, err);
+	struct agentrun_job *job = NULL;
+	int status = STATUS_NOT_STARTED,
+	    r = sandbox_launch(c, err) ?: sandbox_prepare(c, user, &status, err);
 
 	if (r < 0) {
 		c->exit_code = status;
@@ -202,18 +137,14 @@ static void follow_output(struct container *c)
 	output_drain(&output);
 }
 
-/* Leaves the sandbox with no process, as Docker's is when its first has ended. */
+/* As Docker's is when its first process has ended, the sandbox is left with none. */
 static void kill_the_rest(struct container *c)
 {
-	const struct agentrun_command command = { sizeof(command), (const char *[]){ "all", NULL },
-						  .timeout_ms = OPERATION_TIMEOUT_MS };
 	const uint64_t deadline = clock_now_ms() + COPY_PATIENCE_MS;
-	AUTO_RESULT struct agentrun_result result = { 0 };
 
 	while (c->copies && engine_wait(&c->changed, -1, time_until(deadline)) == 0)
 		;
-	if (container_operate(c, "kill", &command, &result, NULL) < 0 || result.exit_code != 0)
-		(void)UNLOCKED(agentrun_stop(c->sandbox, 0, NULL));
+	sandbox_kill_all(c);
 }
 
 static bool removes_itself(const struct container *c)
@@ -244,7 +175,7 @@ static void conclude(struct container *c)
 	close_fd(&c->hold);
 	if (agentrun_job_wait(job, -1, &result, NULL) < 0) {
 		result.exit_code = STATUS_KILLED;
-		(void)explain_ending(c, &err);
+		(void)sandbox_explain_ending(c, &err);
 		set_error(c, c->stopping ? NULL : err.text);
 	} else if (result.outcome == AGENTRUN_ERROR) {
 		facts = json_loads(result.json, 0, NULL);
