@@ -146,8 +146,7 @@ static struct attempt *find_attempt(const struct site *site, unsigned versions)
 
 void link_wait_start(struct link_wait *wait, struct site *site, unsigned versions)
 {
-	bool may_share = wait->x && wants_http2(wait->x, site);
-	struct attempt *attempt = may_share ? find_attempt(site, versions) : NULL;
+	struct attempt *attempt = wait->x ? find_attempt(site, versions) : NULL;
 
 	if (!attempt) {
 		attempt = xmalloc(sizeof(*attempt));

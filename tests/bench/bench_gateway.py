@@ -92,7 +92,7 @@ class Setting:
 
     def http2_rate(self, port=None):
         url = f"https://127.0.0.1:{port}/small" if port else "https://api.test/small"
-        load = ["h2load", "-t1", "-c4", "-m16", f"-D{self.bench.size(3, quick=1)}"]
+        load = ["h2load", "-t1", "-c4", "-m16", f"-n{self.bench.size(40000, quick=500)}"]
         report = self.user.host(*([] if port else self.sandbox), *load, url, status=0).stdout
         assert "protocol: h2" in report and " 0 failed" in report and " 0 4xx, 0 5xx" in report, (
             report
