@@ -38,8 +38,10 @@ static int find_program(const struct agent *agent, char **path, struct error *er
 	if (cwd && git_place_around(&place, cwd) && place.work_tree &&
 	    !path_below(home ?: "/", place.work_tree))
 		project = place.work_tree;
-	return program_find_agent(
-		agent, project && !path_below(home ?: "/", project) ? project : NULL, path, err);
+	if (project && path_below(home ?: "/", project))
+		project = NULL;
+	program_narrow_path(project);
+	return program_find_agent(agent, project, path, err);
 }
 
 static int run_sign_in(const struct agent *agent, char **extra, const char *folder,

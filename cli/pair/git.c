@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/path.h"
 #include "cli/pair/program.h"
 #include "overlay/git/carry.h"
 #include "overlay/git/conditions.h"
@@ -18,7 +17,7 @@ static int bring_list(struct session *s, const char *named, const char *name, st
 	AUTO_FREE char *inside = xasprintf(FOLDER "%s", name);
 	AUTO_BUF struct buf text = { 0 };
 
-	if (path && !session_may_write(s, path) && git_read_file(path, LIST_MAX, &text) == 0)
+	if (path && session_may_copy(s, path) && git_read_file(path, LIST_MAX, &text) == 0)
 		return session_write(s, inside, buf_str(&text), SESSION_REPLACE, err);
 	session_remove(s, inside);
 	return 0;
@@ -26,12 +25,9 @@ static int bring_list(struct session *s, const char *named, const char *name, st
 
 static bool is_hidden(const struct session *s, const struct strv *files)
 {
-	const struct policy_hides *hide = &s->resolved->files.hide;
-
 	for (size_t i = 0; i < files->n; i++)
-		for (size_t k = 0; k < hide->n; k++)
-			if (path_below(files->v[i], hide->v[k].path))
-				return true;
+		if (session_hides(s, files->v[i]))
+			return true;
 	return false;
 }
 

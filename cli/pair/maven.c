@@ -102,19 +102,19 @@ static bool mirrors_central(const char *xml)
 	return found;
 }
 
-bool maven_carry(struct index_set *set, const char *settings, struct buf *out)
+bool maven_carry(struct index_set *set, const char *text, struct buf *out)
 {
-	AUTO_FREE char *xml = xstrdup(settings);
-	const char *rest = xml;
+	AUTO_FREE char *settings = xstrdup(text);
+	const char *rest = settings;
 
-	blank_out(xml, "<!--", "-->");
+	blank_out(settings, "<!--", "-->");
 	buf_add_str(out, "<settings>\n");
-	carry_list(set, xml, xml, "mirrors", "mirror", out);
+	carry_list(set, settings, settings, "mirrors", "mirror", out);
 	buf_add_str(out, "<profiles>\n");
 	for (char *profile; (profile = next_element(&rest, "profile")); free(profile)) {
 		buf_add_str(out, "<profile>\n");
-		carry_list(set, xml, profile, "repositories", "repository", out);
-		carry_list(set, xml, profile, "pluginRepositories", "pluginRepository", out);
+		carry_list(set, settings, profile, "repositories", "repository", out);
+		carry_list(set, settings, profile, "pluginRepositories", "pluginRepository", out);
 		blank_out(profile, "<repositories>", "</repositories>");
 		blank_out(profile, "<pluginRepositories>", "</pluginRepositories>");
 		blank_out(profile, "<properties>", "</properties>");
@@ -123,7 +123,7 @@ bool maven_carry(struct index_set *set, const char *settings, struct buf *out)
 		buf_add_str(out, "</profile>\n");
 	}
 	buf_add_str(out, "</profiles>\n");
-	copy_elements(out, xml, "activeProfiles");
+	copy_elements(out, settings, "activeProfiles");
 	buf_add_str(out, "</settings>\n");
-	return mirrors_central(xml);
+	return mirrors_central(settings);
 }

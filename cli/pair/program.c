@@ -39,17 +39,43 @@ static bool is_usable(const char *path, const char *avoid)
 	return real && !(avoid && (path_below(path, avoid) || path_below(real, avoid)));
 }
 
-static char *behind_shim(const char *path)
+void program_narrow_path(const char *avoid)
 {
-	for (size_t i = 0; i < ARRAY_LEN(managers); i++) {
-		char *argv[] = { (char *)managers[i].manager, "which", basename(path), NULL };
-		AUTO_BUF struct buf answer = { 0 };
-		struct error ignored;
+	AUTO_FREE char *folders = xstrdup(getenv("PATH") ?: "");
+	AUTO_BUF struct buf kept = { 0 };
 
-		if (text_glob(managers[i].shims, path) &&
-		    indexes_ask(argv, &answer, &ignored) == 0 && *buf_str(&answer) == '/')
-			return xstrndup(answer.data, strcspn(answer.data, "\n"));
+	for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+		AUTO_FREE char *real = *folder == '/' ? realpath(folder, NULL) : NULL;
+
+		if (real && !(avoid && (path_below(folder, avoid) || path_below(real, avoid))))
+			buf_printf(&kept, "%s%s", kept.len ? ":" : "", folder);
 	}
+	if (setenv("PATH", kept.len ? kept.data : "/usr/bin:/bin", 1) < 0)
+		out_of_memory();
+}
+
+static char *ask_manager(const char *manager, const char *path, const char *avoid)
+{
+	char *argv[] = { (char *)manager, "which", basename(path), NULL };
+	AUTO_FREE char *whole_path = xstrdup(getenv("PATH") ?: "");
+	AUTO_BUF struct buf answer = { 0 };
+	struct error ignored;
+	int r;
+
+	program_narrow_path(avoid);
+	r = indexes_ask(argv, &answer, &ignored);
+	if (setenv("PATH", whole_path, 1) < 0)
+		out_of_memory();
+	return r == 0 && *buf_str(&answer) == '/' ?
+		       xstrndup(answer.data, strcspn(answer.data, "\n")) :
+		       xstrdup(path);
+}
+
+static char *behind_shim(const char *path, const char *avoid)
+{
+	for (size_t i = 0; i < ARRAY_LEN(managers); i++)
+		if (text_glob(managers[i].shims, path))
+			return ask_manager(managers[i].manager, path, avoid);
 	return xstrdup(path);
 }
 
@@ -91,7 +117,7 @@ int program_find_agent(const struct agent *agent, const char *avoid, char **path
 	if (!found)
 		return fail(err, ENOENT, "cannot find %s%s; install %s, or put its folder on PATH",
 			    agent->program, avoid ? " outside this project" : "", agent->title);
-	*path = behind_shim(found);
+	*path = behind_shim(found, avoid);
 	return 0;
 }
 
@@ -195,7 +221,7 @@ static void add_interpreter(struct session *s, const char *script, struct strv *
 		free(add_program(s, name, true, parts));
 	if (!name || strchr(name, '/') || !(on_path = program_on_path(name, session_project(s))))
 		return;
-	found = behind_shim(on_path);
+	found = behind_shim(on_path, session_project(s));
 	real = add_program(s, found, true, parts);
 	if (!real || strcmp(found, on_path) == 0)
 		return;

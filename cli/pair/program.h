@@ -7,6 +7,10 @@
  */
 char *program_on_path(const char *name, const char *avoid);
 
+/* Takes such folders and the relative ones off our own PATH, for a program that runs on the host.
+ */
+void program_narrow_path(const char *avoid);
+
 /* On PATH, behind a version manager's shim, or in the agent's own places. */
 MUST_CHECK int program_find_agent(const struct agent *agent, const char *avoid, char **path,
 				  struct error *err);

@@ -85,6 +85,24 @@ bool session_may_write(const struct session *s, const char *path)
 	return false;
 }
 
+bool session_hides(const struct session *s, const char *path)
+{
+	const struct policy_hides *hide = &s->resolved->files.hide;
+
+	for (size_t i = 0; i < hide->n; i++)
+		if (path_below(path, hide->v[i].path))
+			return true;
+	return false;
+}
+
+bool session_may_copy(const struct session *s, const char *path)
+{
+	AUTO_FREE char *real = realpath(path, NULL);
+
+	return real && !session_hides(s, path) && !session_hides(s, real) &&
+	       (!session_may_write(s, path) || path_below(real, session_project(s)));
+}
+
 /* No sandbox may see into the state directory, so the folder only takes its name from there. */
 int session_open_home(struct session *s, const char *name, struct error *err)
 {
@@ -95,7 +113,7 @@ int session_open_home(struct session *s, const char *name, struct error *err)
 
 	r = r ?: project_folder(&state, session_project(s), false, &project, err);
 	state_close(&state);
-	if (r < 0)
+	if (r != 0)
 		return r;
 	s->folder = xasprintf("%s/%s/%s", all, basename(project), name);
 	home = path_join(s->folder, "home");

@@ -40,6 +40,11 @@ const char *session_project(const struct session *s);
 /* Whether a path is in the workspace, or leads through it. An agent may have made what is there. */
 bool session_may_write(const struct session *s, const char *path);
 
+bool session_hides(const struct session *s, const char *path);
+
+/* Whether a file exists, is not hidden, and does not lie behind a symlink out of the workspace. */
+bool session_may_copy(const struct session *s, const char *path);
+
 /* Gives the agent a HOME of its own for this project. `name` tells it from other agents. */
 MUST_CHECK int session_open_home(struct session *s, const char *name, struct error *err);
 

@@ -72,7 +72,9 @@ static int read_users(const struct session *s, const struct agent_settings *sett
 
 	for (size_t i = 0; i < settings->from.n; i++) {
 		AUTO_FREE char *path = agent_host_path(&s->agent, settings->from.v[i]);
-		int r = document_merge(document, path, document_format_of(path), err);
+		int r = session_may_copy(s, path) ?
+				document_merge(document, path, document_format_of(path), err) :
+				0;
 
 		if (r < 0)
 			return r;

@@ -8,7 +8,7 @@ import pytest
 from lab.models import Provider
 from lab.sign_in import SignInServer
 
-CLAUDE = """#!/bin/sh
+CLAUDE = """#!/usr/bin/env sh
 [ "$1 $2" = "auth login" ] || exec sh -c "$1"
 printf %s "$3" >"$CLAUDE_CONFIG_DIR/.credentials.json"; exit ${4:-0}
 """
@@ -86,6 +86,7 @@ def test_a_sign_in_that_has_ended_says_what_to_do(user, model, expired):
 
 def test_a_program_in_the_project_is_never_run_on_the_host(user, model):
     planted = user.write("node_modules/.bin/claude", "#!/bin/sh\ntouch ~/ran\n", mode=0o755)
+    user.write(planted.parent / "sh", planted.read_text(), mode=0o755)
     env = {"PATH": f"{planted.parent}:/usr/bin:/bin"}
     user.run("login", "claude", "--", credentials("made-up-token"), env=env, status=0)
     assert not (user.home / "ran").exists()

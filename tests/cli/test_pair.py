@@ -1,4 +1,4 @@
-"""`pair`, with a shell script in each agent's place. tests/interop/test_pair*.py has the real ones."""
+"""`pair`, with a shell script in each agent's place. tests/interop has the real ones."""
 
 import json
 import os
@@ -180,6 +180,27 @@ def test_it_finds_an_agent_and_its_interpreter_wherever_they_are(user, pair):
     (user.home / "js/bin/gemini").symlink_to(user.write(modules / "g/cli.js", text, mode=0o755))
     path = f"{user.home}/js/bin:{user.tmp}/current/bin:{user.env['PATH']}"
     assert pair("gemini", "", env={"PATH": path}, status=1).stdout == "found\n"
+
+
+def test_a_version_manager_is_asked_what_its_shim_stands_for(user, pair):
+    real = user.write(user.home / "versions/1/bin/codex", "#!/bin/sh\necho real\n", mode=0o755)
+    shim = user.write(user.home / "mise/shims/codex", "#!/bin/sh\nexit 1\n", mode=0o755)
+    user.write(shim.parent / "mise", f"#!/bin/sh\necho {real}\n", mode=0o755)
+    user.write("bin/mise", "#!/bin/sh\ntouch ~/ran\n", mode=0o755)
+    path = f"{user.workspace}/bin:{shim.parent}:{user.env['PATH']}"
+    assert pair("codex", "", env={"PATH": path}).stdout == "real\n"
+    assert not (user.home / "ran").exists()
+
+
+def test_settings_that_are_hidden_or_behind_a_link_in_the_workspace_stay_out(user, pair):
+    private = user.write(user.home / "private.yml", "model: private\n")
+    linked = user.write("aider.yml", "model: shared\n")
+    (user.home / ".aider.conf.yml").symlink_to(linked)
+    pair("aider", "cat ~/.aider.conf.yml", "--set=files.hide=~/.aider.conf.yml", status=1)
+    assert "shared" in pair("aider", "cat ~/.aider.conf.yml").stdout
+    linked.unlink()
+    linked.symlink_to(private)
+    assert "private" not in pair("aider", "cat ~/.aider.conf.yml").stdout
 
 
 def test_a_link_in_the_workspace_brings_nothing_in(user, pair):

@@ -3,14 +3,15 @@
 import json
 
 import pytest
+from paired import KEY, install
 
 from lab.models import Call, Provider, Say
-from paired import KEY, install
 
 BROKEN = "def add(a, b):\n    return a - b\n"
 HABIT = "Always answer in haiku."
 PATCH = "*** Begin Patch\n*** Update File: calc.py\n@@\n-    return a - b\n+    return a + b\n"
-BLOCK = "calc.py\n```\n<<<<<<< SEARCH\n    return a - b\n=======\n    return a + b\n>>>>>>> REPLACE\n```"
+CHANGE = "    return a - b\n=======\n    return a + b\n"
+BLOCK = f"calc.py\n```\n<<<<<<< SEARCH\n{CHANGE}>>>>>>> REPLACE\n```"
 DONE = Say("All mended.")
 
 

@@ -7,6 +7,7 @@ import time
 import urllib.request
 
 import pytest
+from paired import KEY, install
 
 from gateway_agent import TOKEN
 from github_host import GitHub
@@ -14,7 +15,6 @@ from lab import wait_until
 from lab.models import Call, Provider, Say
 from lab.registries import PackageIndex
 from lab.tmux import Tmux
-from paired import KEY, install
 
 
 class Model(Provider):

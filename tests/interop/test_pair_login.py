@@ -1,8 +1,9 @@
 """The real agents' own sign-ins, against the lab's stand-in for each vendor's server."""
 
+from paired import install
+
 from lab.models import Provider, Say
 from lab.sign_in import ACCOUNT, SignInServer
-from paired import install
 
 
 def check_session(user, accounts, model, *words):
