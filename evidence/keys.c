@@ -1,3 +1,7 @@
+/*
+ * A key's file has `format`, `created` (seconds since 1970) and `seed`, in hex. An identity key is
+ * the seed's SHA-512 modulo the order of P-256, and its `kid` is its RFC 7638 thumbprint.
+ */
 #include "evidence/keys.h"
 
 #include <dirent.h>

@@ -12,7 +12,7 @@ SCRIPTS = $(BUILD)/bin/agentrun-slurm $(LIBEXEC)/agentrun-complete
 COMPLETIONS = $(addprefix $(BUILD)/share/,bash-completion/completions/agentrun \
 	zsh/site-functions/_agentrun fish/vendor_completions.d/agentrun.fish)
 SHELL_FILES = $(COMPLETIONS) $(foreach page,$(PAGES),$(call page_path,$(page)))
-DOCUMENTS = README.md CONTRIBUTING.md $(wildcard docs/*.md demo/*.* examples/*.*)
+DOCUMENTS = README.md CONTRIBUTING.md $(wildcard docs/*.md docs/*.txt demo/*.* examples/*.*)
 
 all: $(SCRIPTS) $(SHELL_FILES)
 

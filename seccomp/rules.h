@@ -1,4 +1,4 @@
-/* A seccomp profile's text, parsed. docs/seccomp.md gives the format. */
+/* A seccomp profile's text, parsed. docs/kernel.md gives the format. */
 #pragma once
 
 #include <stdbool.h>
@@ -95,7 +95,7 @@ int names_errno(const char *name);
  * libseccomp. */
 
 /*
- * Writes the filter for `arch` (SCMP_ARCH_...) to fd, in the format of trailer.h. A call through
+ * Writes the filter for `arch` (SCMP_ARCH_...) to fd, in the format of profile.h. A call through
  * any other ABI (i386, x32, 32-bit Arm) kills the process.
  */
 MUST_CHECK int compile_rules(const struct rules *rules, uint32_t arch, int fd, struct error *err);

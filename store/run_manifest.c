@@ -1,3 +1,7 @@
+/*
+ * users.json has `format`, `uids` and `gids`. Each of the two has `own` (the agent's id inside),
+ * `host` (the id that stands behind it) and `first` (of the subordinate range).
+ */
 #include "store/run_manifest.h"
 
 #include <string.h>

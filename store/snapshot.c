@@ -3,6 +3,8 @@
  *   snapshots/trees/HEX/       info.json, and the files in tree/
  *   snapshots/drafts/RANDOM/   the same, while it is being made or freed
  *
+ * info.json has `format`, `files`, `bytes` and `created`.
+ *
  * Three kinds of flock() keep it whole. That of snapshots/ is held briefly: shared to follow a
  * name, exclusive to change one or to move a tree. Whoever uses a tree holds its lock shared. And
  * a draft's lock is held by whoever works on it, so one without was left by a crash.

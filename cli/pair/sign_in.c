@@ -1,3 +1,7 @@
+/*
+ * A sign-in has `format`, `agent`, `token`, `refresh_token`, `expires` (seconds since 1970),
+ * `token_url`, `client_id` and perhaps `account`.
+ */
 #include "cli/pair/sign_in.h"
 
 #include <fcntl.h>

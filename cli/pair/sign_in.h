@@ -1,5 +1,5 @@
 /*
- * An agent's sign-in: STATE/logins/AGENT.json, which docs/formats.md describes. Whoever changes one
+ * An agent's sign-in: STATE/logins/AGENT.json, which sign_in.c describes. Whoever changes one
  * holds the lock, since a refresh token works only once.
  */
 #pragma once

@@ -1,5 +1,5 @@
 # strict: what ordinary programs need, and no more. `default` and `nested` add to it.
-# The last rule that matches a call decides. See docs/seccomp.md for the format.
+# The last rule that matches a call decides. See docs/kernel.md for the format.
 
 # A call that is not listed looks like one this kernel lacks, which libraries know how to do without.
 default ENOSYS

@@ -1,6 +1,9 @@
 /*
  * /proc/PID/fd of a process that is not dumpable belongs to root. The owner of its user namespace
  * may still trace it, and so can list fdinfo and copy each descriptor with pidfd_getfd().
+ *
+ * The kernel refuses even that for a program that the caller may execute but not read, under Yama's
+ * ptrace_scope 3, and before Linux 6.9 for an undumpable thread with descriptors of its own.
  */
 #include "launcher/helper/unlinked_files.h"
 

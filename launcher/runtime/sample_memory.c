@@ -1,6 +1,9 @@
 /*
  * Shared memory outlasts its mappings, so it is counted at its source where there is one to ask:
  * the tmpfs, the list of System V segments, an open memfd. Only the rest is counted by mapping.
+ *
+ * No rlimit backs the samples up: RLIMIT_AS and RLIMIT_DATA count address space, of which Java, Go
+ * and the sanitizers reserve far more than they use.
  */
 #include <fcntl.h>
 #include <search.h>

@@ -1,4 +1,4 @@
-/* The private layers that a run has, as its manifest lists them. docs/files.md has the format. */
+/* The private layers that a run has, as listed by overlay/mount/manifest.c. */
 #pragma once
 
 #include <stdbool.h>

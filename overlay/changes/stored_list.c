@@ -1,3 +1,19 @@
+/*
+ * The lists in RUN/files, framed as listing.h says, and the words of each record:
+ *
+ *   changes         the layer's index, flags, old and new mode, old inode and ctime, old digest
+ *   changes.sizes   old mtime, old size, new size; in the same order, with empty paths
+ *   inherited       like those two, for changes that --from brought along and the host had changed.
+ *                   Version 0.1.0 stored only their paths, in `conflicts`
+ *   LAYER.baseline  mode, inode and ctime of each entry of a copy, before the agent started
+ *   survey          layer, kind of record, mode, inode, ctime, mtime, size, and an offset in
+ *                   survey.contents; kept until the run ends
+ *   applied         1 (started) or 2 (finished), and a merge's marks of the file before and
+ *                   after. With --to, its name has a suffix
+ *
+ * survey.index and inherited.index are copies of git's index, kept while a base depends on one.
+ * apply moves the files that it replaces to originals/, as NAME.replaced if a copy is there.
+ */
 #include "overlay/changes/stored_list.h"
 
 #include <inttypes.h>

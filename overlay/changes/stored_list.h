@@ -1,4 +1,4 @@
-/* Lists of changes in RUN/files. docs/changes.md has the formats. */
+/* Lists of changes in RUN/files. stored_list.c has the formats. */
 #pragma once
 
 #include "overlay/changes/changes.h"

@@ -1,3 +1,7 @@
+/*
+ * The notes are framed as overlay/changes/listing.h says. For each path that the guard named, a
+ * record has the kind of note and the number of its folder in aside/.
+ */
 #include "overlay/live/aside.h"
 
 #include <fcntl.h>

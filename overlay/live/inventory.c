@@ -1,3 +1,7 @@
+/*
+ * A stored inventory is a heading of 24 bytes, a count, each entry's struct item, and then the
+ * paths. The contents are in the packs beside it.
+ */
 #include "overlay/live/inventory.h"
 
 #include <fcntl.h>

@@ -2,7 +2,7 @@
  * An inventory lists a live workspace at one moment, with a copy of each file that git does not
  * ignore. The copies lie end to end in packs, which never change once they are written, and which
  * inventories share by hard links. So a new one costs a stat() for each file and a copy of those
- * that changed, and no write to the workspace can reach it. docs/changes.md has the format.
+ * that changed, and no write to the workspace can reach it. inventory.c has the format.
  */
 #pragma once
 

@@ -1,4 +1,22 @@
-/* The plan as JSON: for the record, and for whatever reads the workspace's layers after the run. */
+/*
+ * The plan as JSON: for the record, and for whatever reads the workspace's layers after the run.
+ *
+ * manifest.json has `format`, `started_ns` (since 1970), `policies` (the policy's files, and a
+ * seccomp profile of the user's), `keeps_caches`, and the lists `workspace`, `caches` and, under
+ * files.live, `live`. A split folder, a linked worktree and a submodule have several entries:
+ *
+ *   layer         the name of its folder, beside the manifest
+ *   method        overlay: an upper layer, with whiteouts and user.overlay.opaque; copy: the whole
+ *                 tree; split: the top folder's files and links
+ *   source, path  the folder on the host, and its place inside
+ *   hidden        paths in it that the agent was not shown
+ *   mounts        paths in it that another mount covered
+ *   tree          for a part of a split folder, the whole's place inside
+ *   digest        of the snapshot or image that the source is in
+ *   repository    true for the git folder of a linked worktree or a submodule
+ *
+ * In these paths, \xNN stands for a backslash or for a byte that is not UTF-8.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>

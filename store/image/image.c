@@ -1,3 +1,16 @@
+/*
+ * image.json has:
+ *
+ *   format                 1
+ *   id                     the digest of the configuration; null for a plain root
+ *   layers                 the digest of each uncompressed layer, the lowest first
+ *   env, working_dir       Env, and WorkingDir or null
+ *   user, entrypoint, cmd  User, Entrypoint and Cmd, if the image has them
+ *
+ * config.json, if it is there, is the configuration byte for byte. Beside the tree, and outside its
+ * digest, lie a list of the root's entries and one for each layer (layer/list.c), with the files
+ * that a later layer replaced. Later images are put together from these.
+ */
 #include "store/image/image.h"
 
 #include <fcntl.h>

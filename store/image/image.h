@@ -1,6 +1,6 @@
 /*
  * An image is a snapshot named "image:NAME", whose tree holds IMAGE_INFO and the folder IMAGE_ROOT.
- * So its digest covers its settings as well as its files. docs/images.md has the format.
+ * So its digest covers its settings as well as its files. image.c has the format.
  */
 #pragma once
 

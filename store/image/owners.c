@@ -1,3 +1,7 @@
+/*
+ * After the line "agentrun-owners 1", each entry has its uid, its gid, its type and mode in octal,
+ * security.capability in hex or "-", its path and a NUL, as in "0 42 100640 - etc/shadow".
+ */
 #include "store/image/owners.h"
 
 #include <fcntl.h>

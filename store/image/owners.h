@@ -1,6 +1,6 @@
 /*
  * On disk, every file of an image is the caller's, and none is setuid. What the image really says
- * is in the file IMAGE_OWNERS, beside its root. docs/images.md has the format.
+ * is in the file IMAGE_OWNERS, beside its root. owners.c has the format.
  */
 #pragma once
 

@@ -31,9 +31,9 @@ ELSEWHERE = [
         for words in ("--record", "agentrun export", "--shell=last", "diverged")
     ),
     ("agents", "[agent]", "tests/docs/test_pair_guide.py::test_an_agent_of_your_own"),
-    ("gvisor", "uname", "tests/launcher/test_gvisor.py::test_the_manuals_commands"),
+    ("kernel", "uname", "tests/launcher/test_gvisor.py::test_the_manuals_commands"),
     (
-        "gvisor",
+        "kernel",
         "[sandbox]",
         "tests/launcher/test_gvisor.py::test_a_later_setting_cannot_take_it_away",
     ),

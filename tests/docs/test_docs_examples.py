@@ -252,7 +252,7 @@ def test_gateway(doc, user, web):
     assert github.requests == []
 
 
-@examples("mcp", "[service tools]")
+@examples("models", "[service tools]")
 def test_mcp(doc, user, web):
     server = web.https("mcp.example.com", lambda _: {"jsonrpc": "2.0", "id": 1, "result": {}})
     user.env["MCP_TOKEN"] = SECRET
@@ -264,6 +264,23 @@ def test_mcp(doc, user, web):
         script += f"curl -s https://mcp.example.com/mcp --json '{call}'\n"
     assert [event["decision"] for event in doc.under(script).events("mcp")] == ["allow", "deny"]
     assert bearers(server) == [SECRET]
+
+
+@examples("files", "~/datasets")
+def test_files(doc, user):
+    for folder in "datasets", ".cache/pip", "results":
+        user.write(user.home / folder / "old", "")
+    user.write(".env", "")
+    doc.under("test ! -e .env && cd && ! touch datasets/new && touch .cache/pip/new results/new")
+    assert [*user.home.glob("[dr]*/new"), *user.home.glob(".cache/pip/new")] == [
+        user.home / "results/new"
+    ]
+
+
+@examples("limits", "disk = 10G")
+def test_limits(doc):
+    result = json.loads((doc.under("true").run_dir / "result.json").read_text())
+    assert {"wall", "memory", "disk"} <= set(result["limits"])
 
 
 @examples("network", "tripwire =")
@@ -345,7 +362,7 @@ def test_a_published_port(doc, user):
     wait_until(lambda: user.host("curl", "-s", "127.0.0.1:8080/page").stdout == "inside\n")
 
 
-@examples("images", "image pull debian", "image:task-17", "image share")
+@examples("images", "image pull debian", "image:/testbed", "image share")
 def test_images(doc, web, user):
     layers = [images.shell_layer(), images.layer(images.entry("etc/os-release", "ID=debian\n"))]
     Registry(web, "registry-1.docker.io").add("debian:12", layers)
@@ -359,7 +376,7 @@ def test_images(doc, web, user):
     assert len([*user.tmp.glob("shared/snapshots/names/*")]) == 2
 
 
-@examples("building", "image build", "image commit")
+@examples("images", "image build", "image commit")
 def test_building(doc, user):
     pip = images.entry("bin/pip", '#!/bin/sh\necho "$2" >/installed', mode=0o755)
     images.add(user, "base", pip)
@@ -372,12 +389,12 @@ def test_building(doc, user):
 
 
 @needs_many
-@examples("users", "sandbox.users=many")
+@examples("kernel", "sandbox.users=many")
 def test_users(doc):
     assert doc.sh().stdout.startswith("refused\n")
 
 
-@examples("registries", "corp-ca.pem", "python:3.12", "AGENTRUN_MIRRORS")
+@examples("images", "corp-ca.pem", "python:3.12", "AGENTRUN_MIRRORS")
 def test_registries(doc, lab, net, user):
     hosts = ["registry-1.docker.io", "ghcr.io", "registry.example", "mirror.example"]
     registries = [Registry(net, host) for host in hosts]
@@ -425,7 +442,7 @@ def test_a_long_lived_sandbox(doc, lab, user, net):
     assert (user.workspace / "answer.txt").read_text() == "42"
 
 
-@examples("seccomp", "seccomp=nested", "include default", "=./mine.profile", "--arch aarch64")
+@examples("kernel", "seccomp=nested", "include default", "=./mine.profile", "--arch aarch64")
 def test_seccomp(doc, lab, user):
     assert doc.sh().stdout.startswith("uid=0")
     doc.save("mine.profile")

@@ -1,11 +1,11 @@
-"""The manual's table of fixed limits agrees with the values that the compiler sees."""
+"""docs/fixed-limits.txt agrees with the values that the compiler sees."""
 
 import re
 import shlex
 import subprocess
 from collections import defaultdict
 
-UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20, "ms": 1, "s": 1000}
+UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "ms": 1, "s": 1000}
 
 
 def check(lab, limits):
@@ -30,9 +30,9 @@ def check(lab, limits):
 
 
 def test_each_stated_limit_is_the_one_in_the_source(lab):
-    table = (lab.source / "docs/limits.md").read_text().partition("## Fixed limits")[2]
-    rows = re.findall(r"(?m)^\| [^|]+ \| ([\d,]+) ?(\w*) \| `(\S+)`, `(\w+)` \|$", table)
-    assert len(rows) == len(re.findall(r"(?m)^\| [a-zA-Z`]", table)) - 1 > 50
+    table = (lab.source / "docs/fixed-limits.txt").read_text()
+    rows = re.findall(r"(?m)^ +([\d,]+) ?(\w*)  .*  (\S+) (\w+)$", table)
+    assert len(rows) == len(re.findall(r"(?m)^ ", table)) > 50
     limits = [(path, name, int(n.replace(",", "")) * UNITS[unit]) for n, unit, path, name in rows]
     compiled = check(lab, limits)
     assert compiled.returncode == 0, compiled.stderr

@@ -61,7 +61,7 @@ def test_a_mount_that_gvisor_would_cover_is_refused(user):
 
 
 def test_a_later_setting_cannot_take_it_away(user):
-    demand = user.policy(manual.find("gvisor", "[sandbox]").text)
+    demand = user.policy(manual.find("kernel", "[sandbox]").text)
     r = user.run("--policy", demand, "--set", "sandbox.kernel=shared", "--", "true", status=125)
     assert "an earlier setting demands gvisor" in r.stderr
     assert (
@@ -153,6 +153,6 @@ def test_the_root_may_be_an_image_whose_root_user_writes_to_it(user):
 def test_the_manuals_commands(user, setup):
     if setup != "gvisor":
         pytest.skip("it needs runsc: run it with --setups=gvisor")
-    r = user.host("sh", "-ec", manual.find("gvisor", "uname").text, status=0)
+    r = user.host("sh", "-ec", manual.find("kernel", "uname").text, status=0)
     assert r.stdout.startswith("Linux sandbox") and os.uname().version not in r.stdout
     assert "gvisor" in r.stdout

@@ -1,6 +1,6 @@
 /*
  * Building an image from a Dockerfile. This folder parses hostile files, so it starts no sandbox:
- * its caller does that, through another program. docs/building.md describes the behaviour.
+ * its caller does that, through another program. docs/images.md describes the behaviour.
  */
 #pragma once
 
