@@ -6,8 +6,6 @@ import io
 import json
 import tarfile
 
-import pytest
-
 from lab.images import entry, hard_link, layer, symlink
 from many_users import needs_many
 
@@ -78,9 +76,9 @@ def test_no_link_leads_to_the_host(engine, user):
     assert (secret.read_text(), engine.sh("c", f"cat {secret}")) == ("the host's", "inside")
 
 
-@pytest.mark.parametrize(
-    "query, body, status",
-    [
+def test_bad_copies(engine):
+    engine.create("c", "id")
+    for query, body, status in (
         ("path=/tmp", layer(entry("../x")), 400),
         ("path=/tmp", b"not a tar file" * 100, 400),
         ("path=/tmp", layer(entry("x", "y" * 5000))[:2000], 400),
@@ -88,10 +86,6 @@ def test_no_link_leads_to_the_host(engine, user):
         ("path=/none", layer(entry("x", "y" * 1_000_000)), 404),
         ("path=/etc/passwd", layer(entry("x")), 400),
         ("path=/&noOverwriteDirNonDir=1", layer(entry("etc")), 400),
-    ],
-    ids="dots garbage short huge missing file kinds".split(),
-)
-def test_bad_copies(engine, query, body, status):
-    engine.create("c", "id")
-    assert engine.api("PUT", f"/containers/c/archive?{query}", body, status).json["message"]
+    ):
+        assert engine.api("PUT", f"/containers/c/archive?{query}", body, status).json["message"]
     engine.api("HEAD", "/containers/c/archive?path=/etc/passwd", status=200)

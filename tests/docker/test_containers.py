@@ -21,19 +21,17 @@ def test_run_passes_streams_and_status(engine):
     assert engine.user.run("ps", "--json", status=0).stdout == ""
 
 
-@pytest.mark.parametrize(
-    "args, status, words",
-    [
+def test_a_command_that_cannot_start(engine):
+    for args, status, words in (
         (["box", "missing"], 127, "executable file not found"),
         (["box", "/etc/passwd"], 126, "permission denied"),
         (["-u", "bob", "box", "id"], 125, "unable to find user bob"),
-    ],
-)
-def test_a_command_that_cannot_start(engine, args, status, words):
-    assert words in engine.docker("run", "--rm", *args, status=status).stderr
+    ):
+        assert words in engine.docker("run", "--rm", *args, status=status).stderr
     assert engine.api("GET", "/containers/json?all=1").json == []
 
 
+@pytest.mark.slow
 def test_the_image_completes_the_request(engine, user):
     settings = {"Entrypoint": ["sh", "-c"], "Cmd": ["echo $A $B $PWD"], "WorkingDir": "/tmp"}
     add_image(user, "app", Env=["A=image", "B=image"], Labels={"x": "1"}, **settings)
@@ -87,6 +85,7 @@ def test_pause(engine, lab):
     engine.api("DELETE", "/containers/c?force=1", status=204)
 
 
+@pytest.mark.slow
 def test_restart_policy(engine):
     policy = {"RestartPolicy": {"Name": "on-failure", "MaximumRetryCount": 2}}
     engine.start("c", "sh", "-c", "echo try; exit 3", HostConfig=policy)
@@ -135,6 +134,7 @@ def test_a_reader_loses_nothing_though_the_log_is_cut(engine):
     assert whole == 200 << 20 and 60 << 20 < kept <= 64 << 20
 
 
+@pytest.mark.slow
 def test_terminal(engine):
     client = engine.spawn("run", "-it", "--name", "c", "box", "sh", tty=True).wait_for("# ")
     engine.api("POST", "/containers/c/resize?h=31&w=97", status=200)
@@ -156,6 +156,7 @@ def test_exec(engine):
     engine.api("POST", "/containers/c/exec", {"Cmd": ["id"], "Privileged": True}, 403)
 
 
+@pytest.mark.slow
 def test_an_exec_outlives_its_client_and_not_its_container(engine):
     engine.start("c")
     client = engine.spawn("exec", "-i", "c", "sh", "-c", "echo up; cat; sleep 599", stdin=PIPE)
@@ -179,6 +180,7 @@ def test_health(engine):
     assert engine.api("GET", "/containers/json").json[0]["Status"].endswith("(healthy)")
 
 
+@pytest.mark.slow
 def test_a_port_is_open_while_its_container_runs(engine, user, lab):
     def greeting(port):
         with socket.create_connection(("127.0.0.1", port)) as client:
@@ -207,6 +209,7 @@ def test_a_port_is_open_while_its_container_runs(engine, user, lab):
 
 
 @needs_many
+@pytest.mark.slow
 def test_commit(engine):
     engine.start("c", Env=["A=1"])
     engine.sh("c", "echo new >/file; chown 1000 /file")

@@ -77,6 +77,7 @@ def test_refusals_and_warnings(engine):
     assert not int(r.stdout.split("CapBnd:")[1].split()[0], 16) & 1 << 21
 
 
+@pytest.mark.slow
 def test_a_limit_ends_the_container_and_says_so(serve):
     engine = serve("--timeout", "300ms")
     engine.start("c")
@@ -145,6 +146,7 @@ def test_the_command_gets_signals_and_gives_its_status(user):
     user.run("docker", "--", "no-such-harness", status=127)
 
 
+@pytest.mark.slow
 def test_guards_that_do_not_hold_are_named(serve, user):
     user.write("task.ini", "[limits]\nidle = 1m\n")
     engine = serve("-p", "task.ini")
@@ -168,6 +170,7 @@ def test_a_container_replays_with_its_execs_and_copies(serve, net, user):
     assert len(good.requests) == 1
 
 
+@pytest.mark.slow
 def test_one_user(serve):
     engine = serve("--set", "sandbox.users=one")
     engine.start("c", User="1234")
@@ -177,6 +180,7 @@ def test_one_user(serve):
     assert engine.sh("c", "id -u", User="alice:root") == "1000\n"
 
 
+@pytest.mark.slow
 def test_clients_at_once(engine):
     def live(number):
         name = f"c{number % 3}"
