@@ -49,7 +49,7 @@ struct agentrun_job {
 	struct error why;
 };
 
-/* With an `operation` of docs/control.md, the command's `argv` holds its arguments. */
+/* With an `operation` of docs/library.md, the command's `argv` holds its arguments. */
 MUST_CHECK int job_begin(struct agentrun_sandbox *sandbox, const struct agentrun_command *command,
 			 const char *operation, struct agentrun_job **job, struct error *err);
 

@@ -1,4 +1,4 @@
-/* What both ends of the control socket agree on. docs/control.md describes the messages. */
+/* What both ends of the control socket agree on. docs/library.md describes the messages. */
 #pragma once
 
 #include <stdio.h>

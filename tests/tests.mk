@@ -1,4 +1,4 @@
-# Tests, linters, the demo and the benchmarks; docs/testing.md describes them.
+# Tests, linters, the demo and the benchmarks; tests/README.md describes them.
 #
 # A target that needs packages installs them and then builds in a second make, because the first has
 # already asked pkg-config about libraries that were not there.

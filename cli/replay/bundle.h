@@ -1,6 +1,9 @@
 /*
  * A recorded run in one file: a tar archive under zstd, and then a frame that zstd skips, with the
  * format and a digest of all before it. The digest finds damage; it says nothing of the author.
+ *
+ * The archive holds recipe.json, each policy, ending.json (the exit status and the changed files'
+ * digests), recording/ and trees/HEX/. The frame holds "agentrun-bundle 001 " and the SHA-256.
  */
 #pragma once
 

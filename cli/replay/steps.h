@@ -1,5 +1,4 @@
-/* Reads the steps of a run's jobs and phases, which docs/formats.md describes. They may be hostile.
- */
+/* Reads the steps that launcher/replay/job_log.h describes. They may be hostile. */
 #pragma once
 
 #include <jansson.h>

@@ -1,4 +1,4 @@
-/* The supervisor's end of a run's control socket. docs/control.md describes the protocol. */
+/* The supervisor's end of a run's control socket. docs/library.md describes the protocol. */
 #pragma once
 
 #include <sys/queue.h>

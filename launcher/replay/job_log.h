@@ -1,4 +1,15 @@
-/* The steps of a recorded run's jobs and phases, in order. docs/formats.md has the format. */
+/*
+ * The steps of a recorded run's jobs and phases, in order. After {"format":1}, each line of
+ * recording/jobs.jsonl is a `step`. It owns the next `length` bytes of jobs.data, and came
+ * `after_ms` after the last, if a process was running. Besides `job`, the steps have:
+ *
+ *	exec			the request's fields, joined and withheld; its bytes are the list
+ *	input, output, close	stream
+ *	signal			signal
+ *	exit			the job's result; stdout and stderr, each with bytes and sha256
+ *	policy			nothing: the next policy.N.ini applies
+ *	end			the run's outcome and reason
+ */
 #pragma once
 
 #include "launcher/core/supervisor.h"

@@ -1,4 +1,12 @@
-/* What each run keeps so that it can be started again, and what --record adds: docs/replay.md. */
+/*
+ * What each run keeps so that it can be started again, and what --record adds: docs/replay.md.
+ *
+ * recipe.json has format (1), recorded, command, env, withheld (names), cwd, user, home, uid, gid
+ * and mounts, each with access, path, and a source or digest. Where they apply, it has image (a
+ * digest), root (a folder), from, replays (an id, or "bundle"), hidden (paths, by the digest of
+ * their tree) and inherited (the old and new state of each path that --from brought along). In its
+ * texts a backslash is spelled \x5c, so that \xNN stands for a byte.
+ */
 #pragma once
 
 #include "launcher/core/plan.h"

@@ -2,6 +2,10 @@
  * The SNI and Host check: on a ClientHello, and on each request for as long as the agent speaks
  * HTTP/1. It has no time limit and takes no notice of what the server says, so neither waiting nor
  * letting the server speak first gets round it.
+ *
+ * Another protocol passes, and so does a message that names no host. One that a server might read
+ * otherwise is malformed: over 64 KiB; two names; a URL that disagrees with Host; folded headers,
+ * stray spaces or a bare CR; two lengths, bad chunks or another transfer coding; an alert first.
  */
 #pragma once
 

@@ -1,1 +1,1 @@
-"""Benchmarks. Each bench_NAME.py has measure(bench), which yields Figures; see docs/testing.md."""
+"""Each bench_NAME.py has measure(bench), which yields Figures; see docs/performance.md."""

@@ -1,4 +1,4 @@
-# Compatibility with the releases in releases.txt; docs/testing.md describes it.
+# Compatibility with the releases in releases.txt; tests/README.md describes it.
 
 RELEASES ?= $(shell sed 's/\#.*//' tests/compat/releases.txt)
 RUN_RELEASE = AGENTRUN_BUILD=$(BUILD) tests/compat/run-release

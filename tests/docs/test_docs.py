@@ -9,6 +9,7 @@ import test_docs_examples
 
 import manual
 
+FOR_MAINTAINERS = [manual.SOURCE / "CONTRIBUTING.md", manual.SOURCE / "tests/README.md"]
 PACKAGES = "tests/packaging/test_packages.py::"
 PIP = "tests/integrations/test_python.py::test_pip_installs_a_working_tool"
 GUIDES = "tests/interop/test_guides.py::"
@@ -58,12 +59,6 @@ ELSEWHERE = [
     ("models", "[service azure]", "tests/interop/test_clouds.py::test_a_cloud_of_the_manual"),
     ("slurm", "agentrun-slurm submit", "tests/slurm/test_slurm.py::test_the_manuals_example"),
     (
-        "testing",
-        "make check-vm",
-        "tests/vm/test_kernel.py::test_the_stock_kernel_has_all_that_is_used",
-    ),
-    ("testing", "make fuzz", "tests/fuzz/fuzz.mk::check-corpora"),
-    (
         "limits",
         "on_memory = kill",
         "tests/launcher/test_quotas.py::test_on_memory_kill_ends_the_largest_process_and_no_other",
@@ -107,7 +102,7 @@ def test_every_example_has_a_test(lab):
 def test_make_has_the_targets_that_the_manual_names(lab):
     makefiles = [lab.source / "Makefile", *lab.source.glob("[pt]*/**/*.mk")]
     rules = re.findall(r"(?m)^([a-z][\w -]*):", "".join(path.read_text() for path in makefiles))
-    code = re.findall(r"`([^`]+)`", "".join(map(manual.prose, manual.PAGES)))
+    code = re.findall(r"`([^`]+)`", "".join(map(manual.prose, [*manual.PAGES, *FOR_MAINTAINERS])))
     code += [block.text for block in manual.examples()]
     named = set(re.findall(r"(?m)^make ([a-z][a-z0-9-]*)(?=\s)", "\n".join(code)))
     assert "demo" in named and named - set(" ".join(rules).split()) == set()
@@ -119,7 +114,7 @@ def links(page):
 
 def test_links_resolve():
     broken = []
-    for page in manual.PAGES:
+    for page in manual.PAGES + FOR_MAINTAINERS:
         for path, anchor in links(page):
             target = page.parent / (path or page.name)
             if "://" in path:

@@ -168,7 +168,7 @@ def test_a_guest(doc, user):
     assert "<html" in (user.workspace / "report.html").read_text()
 
 
-@examples("attestation", "harmless", "agentrun attest")
+@examples("evidence", "harmless", "agentrun attest")
 def test_attestation(doc, user):
     doc.save("eval.ini", "[env]\npass = DUMMY_API_KEY")
     user.env["DUMMY_API_KEY"] = "sk-ant-api03-" + "made0up9" * 12

@@ -1,4 +1,4 @@
-"""Runs libFuzzer on the targets in this folder. docs/testing.md describes it."""
+"""Runs libFuzzer on the targets in this folder. tests/README.md describes it."""
 
 import argparse
 import os

@@ -1,4 +1,4 @@
-/* What the fuzz targets share. docs/testing.md says how they are run. */
+/* What the fuzz targets share. tests/README.md says how they are run. */
 #pragma once
 
 #include <stdbool.h>

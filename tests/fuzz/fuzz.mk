@@ -1,4 +1,4 @@
-# The fuzz targets; docs/testing.md describes them. `make replay/NAME` replays one corpus.
+# The fuzz targets; tests/README.md describes them. `make replay/NAME` replays one corpus.
 
 FUZZ_TARGETS = $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_CC ?= $(shell command -v clang-14 || echo clang)

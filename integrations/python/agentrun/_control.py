@@ -1,4 +1,4 @@
-"""A connection to a run's control socket. See docs/control.md."""
+"""A connection to a run's control socket. See docs/library.md."""
 
 from __future__ import annotations
 
