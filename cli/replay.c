@@ -230,6 +230,19 @@ static int advance(struct replay *r, const char *id, struct error *err)
 	return 0;
 }
 
+static void warn_of_other_files(const struct replay *r)
+{
+	__attribute__((cleanup(run_close))) struct run run = RUN_INIT;
+	AUTO_JSON json_t *verdict = NULL;
+	struct error ignored;
+
+	if (run_open(&run, r->state, r->id, &ignored) == 0 &&
+	    verdict_build(&r->original, &run, true, &verdict, &ignored) == 0 &&
+	    json_is_false(json_object_get(json_object_get(verdict, "files"), "same")))
+		say("warning: the replay left other files than the run did, and the shell has the "
+		    "replay's; without --shell, it says what differs");
+}
+
 /* For --shell=last, a run's own changes give its last files. A bundle has to be replayed first. */
 static int open_shell(struct replay *r, struct error *err)
 {
@@ -250,6 +263,8 @@ static int open_shell(struct replay *r, struct error *err)
 		return repeat(r, NULL, err);
 	if (settings.shell == SHELL_LAST && replays)
 		code = repeat(r, NULL, err);
+	if (r->id[0])
+		warn_of_other_files(r);
 	if (settings.shell == SHELL_LAST && code >= 0)
 		code = replays && !r->id[0] ? fail(err, ECANCELED, "the replay did not start") :
 					      advance(r, replays ? r->id : o->run.id, err);

@@ -4,7 +4,8 @@ import reproduce_guide
 
 CLAUDE = f"""#!/bin/sh -e
 curl -fsS -o /dev/null https://api.anthropic.com/v1/messages -H "x-api-key: $ANTHROPIC_API_KEY" \\
-    --json '{{"model": "m", "max_tokens": 9, "messages": [{{"role": "user", "content": "'"$4"'"}}]}}'
+    --json '{{"model": "m", "max_tokens": 9,
+    "messages": [{{"role": "user", "content": "'"$4"'"}}]}}'
 {reproduce_guide.EDIT}
 echo "I mended add()."
 """

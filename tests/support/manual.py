@@ -63,10 +63,14 @@ def _pattern(shown):
 
 
 def follow(user, page, words, status=0):
-    """Runs the commands of a `console` block. Each must print the lines shown below it."""
+    """Runs the commands of a `console` block. Each must print the lines shown below it.
+
+    Returns what the last one printed.
+    """
     for command, shown in re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", find(page, words).text):
         if name := re.fullmatch(r'(\w+)="[^"]*"', command):
             user.env[name[1]] = user.host("sh", "-c", f'{command}; printf %s "${name[1]}"').stdout
             continue
         printed = user.host("sh", "-c", f"exec 2>&1; {command}", status=status, timeout=280).stdout
         assert re.search(_pattern(shown.splitlines()), printed), f"{command}\n{printed}"
+    return printed

@@ -37,6 +37,8 @@ def follow(lab, net, user, colleague, program):
 
     install(colleague, program)
     colleague.write("run.bundle", (user.workspace / "run.bundle").read_bytes())
-    manual.follow(colleague, "reproduce", "--shell=last")
+    with_no_agent = colleague.run("replay", "--shell=last", "run.bundle", sh="cat calc.py")
+    assert with_no_agent.stdout == FAULTY and "left other files" in with_no_agent.stderr
+    assert "left other files" not in manual.follow(colleague, "reproduce", "--shell=last")
     manual.follow(colleague, "reproduce", "diverged", status=1)
     assert len(model.requests) == asked and calc.read_text() == FAULTY
