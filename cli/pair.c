@@ -133,4 +133,6 @@ const struct command cmd_pair = {
 	pair,
 	.options = options,
 	.takes_command = COMMAND_AFTER_OPERANDS,
+	.notes =
+		"Here --timeout is none by default. --from, --record and --rm need --set files.live=no.",
 };
