@@ -37,6 +37,7 @@ int runsc_explain(int log, bool was_ready, struct error *err);
 
 struct gvisor_host {
 	int children;					   /* a signalfd for SIGCHLD */
+	int listener;					   /* for renames, or -1 */
 	int proc;					   /* for READY */
 	int32_t landlock;				   /* likewise */
 	const uint64_t *deadline_ms;			   /* which handle() may change */
@@ -60,6 +61,21 @@ void host_terminal_close(uint32_t job);
 /* Fails unless the kernel is gVisor. Then takes the agent's ids and rights. */
 MUST_CHECK int guest_enter(const char *uid, const char *gid, struct error *err);
 bool guest_is_running(void);
+
+/* gvisor_tty.c, in the guest */
+
+#define GUEST_SIGNAL_KEYS 3
+
+struct guest_keys {
+	cc_t real[GUEST_SIGNAL_KEYS];
+};
+
+/* write() for a terminal's input. `keys` starts out as zeros. */
+ssize_t guest_tty_type(int master, int slave, struct guest_keys *keys, const char *bytes,
+		       size_t len);
+
+/* Unless /dev/tty works, makes it a link to this terminal; or to none, given -1. */
+void guest_tty_link(int master);
 
 /* gvisor_pump.c, in the guest: a thread for each terminal copies bytes to and from the host's. */
 

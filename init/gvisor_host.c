@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "init/gvisor.h"
+#include "init/intercept.h"
 #include "init/process.h"
 
 #define RESIZE_CHECK_MS 100
@@ -34,6 +35,7 @@ static int tell_supervisor(enum init_message type, const void *payload, size_t l
 /* No job is left, and gVisor holds back no write. Reaping adds its CPU time to ours. */
 static _Noreturn void finish(struct error *err)
 {
+	copy_up_stop();
 	(void)kill(-1, SIGKILL);
 	while (waitpid(-1, NULL, __WALL) > 0)
 		continue;
@@ -157,7 +159,7 @@ static void reap(struct relay *relay)
 	struct signalfd_siginfo info;
 
 	(void)!read(relay->host->children, &info, sizeof(info));
-	for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG | __WALL)) > 0;)
+	for (pid_t pid; (pid = hold_waitpid(NULL, WNOHANG | __WALL)) > 0;)
 		if (pid == relay->runsc)
 			relay->runsc = 0;
 }
@@ -169,7 +171,9 @@ static int step(struct relay *relay, struct error *err)
 	const bool full = relay->guest >= 0 && poll(&room, 1, 0) == 0;
 	struct pollfd events[] = { { relay->guest, full ? POLLIN | POLLOUT : POLLIN, 0 },
 				   { INIT_CHANNEL_FD, full ? 0 : POLLIN, 0 },
-				   { relay->host->children, POLLIN, 0 } };
+				   { relay->host->children, POLLIN, 0 },
+				   { relay->host->listener, POLLIN, 0 } };
+	struct notification notification;
 	const uint64_t deadline = *relay->host->deadline_ms, now = clock_now_ms();
 	uint64_t wait_ms = !full && host_terminal_poll(relay->guest) ? RESIZE_CHECK_MS : INT_MAX;
 
@@ -181,6 +185,8 @@ static int step(struct relay *relay, struct error *err)
 		return fail_errno(err, "init cannot wait");
 	if (events[1].revents & POLLHUP && full)
 		return fail(err, EPIPE, "the supervisor has gone");
+	if (events[3].revents & POLLIN && notification_receive(events[3].fd, &notification))
+		intercept_handle(&notification);
 	if (events[1].revents && from_supervisor(relay, err) < 0)
 		return -EIO;
 	if (events[0].revents & ~POLLOUT)
@@ -192,11 +198,27 @@ static int step(struct relay *relay, struct error *err)
 	return 0;
 }
 
+/* Processes that runsc had started by then would stay outside the sandbox's cgroup. */
+static int wait_for_boot(const struct gvisor_host *host, struct error *err)
+{
+	int r;
+
+	while ((r = msg_recv(INIT_CHANNEL_FD, &msg)) >= 0 && msg.type != INIT_BOOT) {
+		if (msg.type == INIT_SHUT_DOWN)
+			finish(err);
+		if ((r = host->handle(&msg, err)) < 0)
+			return r;
+	}
+	return r < 0 ? fail(err, -r, "init cannot hear the supervisor: %s", strerror(-r)) : 0;
+}
+
 int gvisor_host_serve(const struct gvisor_host *host, struct error *err)
 {
 	struct relay relay = { .host = host, .log = memory_file("runsc", "", 0) };
-	int pair[2], r = 0;
+	int pair[2], r = wait_for_boot(host, err);
 
+	if (r < 0)
+		return r;
 	if (relay.log < 0 || msg_pair(pair) < 0)
 		return fail_errno(err, "cannot make a channel to gVisor");
 	relay.guest = pair[0];

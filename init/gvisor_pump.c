@@ -41,7 +41,7 @@ static struct pump *find(uint32_t job)
 /* gVisor's terminals send no signal for a hang-up or a new size. */
 static void signal_foreground(const struct pump *p, int signal)
 {
-	pid_t group = tcgetpgrp(p->master);
+	pid_t group = tcgetpgrp(p->slave); /* known only for the agent's, which is ours too */
 
 	if (group > 1)
 		(void)kill(-group, signal);
@@ -68,6 +68,7 @@ static bool copy_output(const struct pump *p)
 static void *run(void *arg)
 {
 	struct pump *p = arg;
+	struct guest_keys keys = { 0 };
 	char input[CHUNK];
 	ssize_t len = 0, done = 0;
 	bool connected = true;
@@ -83,7 +84,8 @@ static void *run(void *arg)
 		if (events[1].revents & POLLIN)
 			copy_output(p);
 		if (events[1].revents & POLLOUT) {
-			const ssize_t n = write(p->master, input + done, (size_t)(len - done));
+			const ssize_t n = guest_tty_type(p->master, p->slave, &keys, input + done,
+							 (size_t)(len - done));
 
 			done += MAX(n, 0);
 		}
@@ -123,6 +125,19 @@ static void collect(int (*join)(pthread_t thread, void **result))
 	}
 }
 
+/* A link cannot lead each job to its own terminal, so there is one only while there is no choice.
+ */
+static void link_only_terminal(void)
+{
+	const struct pump *p;
+	int master = -1, count = 0;
+
+	LIST_FOREACH(p, &pumps, link)
+		if (!p->ending)
+			master = count++ ? -1 : p->master;
+	guest_tty_link(master);
+}
+
 void guest_terminal_open(const struct guest_terminal *terminal, int host)
 {
 	struct pump *p = xmalloc(sizeof(*p));
@@ -143,6 +158,7 @@ void guest_terminal_open(const struct guest_terminal *terminal, int host)
 		return;
 	}
 	LIST_INSERT_HEAD(&pumps, p, link);
+	link_only_terminal();
 }
 
 int guest_terminal_take(uint32_t job, int streams[static 3])
@@ -185,8 +201,10 @@ void guest_terminal_end(uint32_t job)
 {
 	struct pump *p = find(job);
 
-	if (p)
-		p->ending = eventfd_write(p->ended, 1) == 0;
+	if (!p)
+		return;
+	p->ending = eventfd_write(p->ended, 1) == 0;
+	link_only_terminal();
 }
 
 void guest_terminal_wait_for_all(void)

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <signal.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -34,6 +35,8 @@ enum test {
 	SET_ID_MODE,   /* the mode in `argument` has such a bit */
 	SET_ID_OPEN,   /* and the flags before it create a file */
 	NOT_FROM_INIT, /* `argument` is not CALL_UNFILTERED */
+	ASKS_LISTENER, /* the flags in `argument` do */
+	HALTS_INIT,    /* the first argument is 1, and the signal in `argument` is unblockable */
 };
 
 struct rule {
@@ -95,6 +98,18 @@ static const struct rule no_capabilities[] = {
 	{ NR_SETXATTRAT, REFUSE(EOPNOTSUPP), ALWAYS, 0, 0 },
 };
 
+/* The kernel would say EBUSY, on which runsc gives up. On this answer it does without. */
+static const struct rule second_listener = { SYS_seccomp, REFUSE(EINVAL), ASKS_LISTENER, 1, 0 };
+
+/* Linux drops these, and gVisor does not. Init blocks every other signal. */
+static const struct rule signals[] = {
+	{ SYS_kill, SUCCEED, HALTS_INIT, 1, 0 },
+	{ SYS_tkill, SUCCEED, HALTS_INIT, 1, 0 },
+	{ SYS_tgkill, SUCCEED, HALTS_INIT, 2, 0 },
+	{ SYS_rt_sigqueueinfo, SUCCEED, HALTS_INIT, 1, 0 },
+	{ SYS_rt_tgsigqueueinfo, SUCCEED, HALTS_INIT, 2, 0 },
+};
+
 struct program {
 	struct sock_filter *v;
 	size_t n;
@@ -136,6 +151,19 @@ static void emit_others_limit(struct program *p)
 	emit(p, BPF_JMP | BPF_JEQ, 0, 1, 0);
 }
 
+static void emit_halts_init(struct program *p, const struct rule *rule)
+{
+	/* libc keeps the first two real-time signals to itself, and lets nobody block them. */
+	static const uint8_t unblockable[] = { SIGKILL, SIGSTOP, __SIGRTMIN, __SIGRTMIN + 1 };
+	const uint8_t n = ARRAY_LEN(unblockable);
+
+	load_argument(p, 0);
+	emit(p, BPF_JMP | BPF_JEQ, 1, 0, n + 2);
+	load_argument(p, rule->argument);
+	for (uint8_t i = 0; i < n; i++)
+		emit(p, BPF_JMP | BPF_JEQ, unblockable[i], n - 1 - i, i == n - 1);
+}
+
 static void emit_rule(struct program *p, const struct rule *rule)
 {
 	uint32_t unheard = rule->test == UNMAPPED_ID ? SUCCEED : REFUSE(EPERM);
@@ -161,6 +189,11 @@ static void emit_rule(struct program *p, const struct rule *rule)
 		emit(p, BPF_JMP | BPF_JEQ, CALL_UNFILTERED, 1, 0);
 	} else if (rule->test == OTHERS_LIMIT) {
 		emit_others_limit(p);
+	} else if (rule->test == ASKS_LISTENER) {
+		load_argument(p, rule->argument);
+		emit(p, BPF_JMP | BPF_JSET, SECCOMP_FILTER_FLAG_NEW_LISTENER, 0, 1);
+	} else if (rule->test == HALTS_INIT) {
+		emit_halts_init(p, rule);
 	}
 	if (rule->test != UNMAPPED_ID)
 		emit(p, BPF_RET, action, 0, 0);
@@ -191,7 +224,12 @@ static int install(const struct intercept_request *request, unsigned long flags)
 	long r;
 
 	emit(&p, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr), 0, 0);
-	emit_ownership(&p);
+	if (!request->hosts_gvisor)
+		emit_ownership(&p);
+	else if (p.has_listener)
+		emit_rule(&p, &second_listener);
+	for (size_t i = 0; request->under_gvisor && i < ARRAY_LEN(signals); i++)
+		emit_rule(&p, &signals[i]);
 	emit_rule(&p, &limits);
 	for (size_t i = 0; p.has_listener && !request->no_folders && i < ARRAY_LEN(renames); i++)
 		emit_rule(&p, &renames[i]);

@@ -60,6 +60,8 @@ struct intercept_request {
 	bool no_setuid;	      /* no file of the host's gets a setuid or setgid bit */
 	bool no_capabilities; /* no file gets any */
 	bool no_folders;      /* no lower layer has a folder, so renames need no help after all */
+	bool hosts_gvisor;    /* the caller is runsc, whose ids are those of its own namespace */
+	bool under_gvisor;    /* init is to be shielded from signals */
 };
 
 /* Before any job or thread. Sets *listener to a descriptor to poll, or to -1. */

@@ -325,11 +325,11 @@ static int confine(const struct buf *settings, int32_t *landlock, struct error *
 
 	const struct landlock_request paths = { (const char *const *)writable.v, writable.n,
 						is_set(settings, SETTING_PERMIT_MOUNTS) };
-	const struct intercept_request calls = { is_set(settings, SETTING_OWNERSHIP),
-						 is_set(settings, SETTING_RENAMES),
-						 is_set(settings, SETTING_NO_SETUID),
-						 is_set(settings, SETTING_NO_CAPABILITIES),
-						 is_set(settings, SETTING_NO_FOLDERS) };
+	const struct intercept_request calls = {
+		is_set(settings, SETTING_OWNERSHIP),  is_set(settings, SETTING_RENAMES),
+		is_set(settings, SETTING_NO_SETUID),  is_set(settings, SETTING_NO_CAPABILITIES),
+		is_set(settings, SETTING_NO_FOLDERS), .hosts_gvisor = getenv(INIT_GVISOR_VARIABLE)
+	};
 	return landlock_restrict(&paths, landlock, err) ?:
 							  intercept_install(&calls, &listener, err);
 }
@@ -337,7 +337,8 @@ static int confine(const struct buf *settings, int32_t *landlock, struct error *
 /* The host init has done the rest, to gVisor as a whole. */
 static int confine_guest(const struct buf *settings, struct error *err)
 {
-	const struct intercept_request calls = { .ownership = is_set(settings, SETTING_OWNERSHIP) };
+	const struct intercept_request calls = { .ownership = is_set(settings, SETTING_OWNERSHIP),
+						 .under_gvisor = true };
 	AUTO_STRV struct strv directory = { 0 };
 
 	init_list_select(settings, SETTING_DIRECTORY, &directory);
@@ -375,9 +376,9 @@ static int run(bool hosts_gvisor, struct error *err)
 	if (r < 0)
 		return r;
 	if (hosts_gvisor)
-		return gvisor_host_serve(
-			&(struct gvisor_host){ children, proc, landlock, &deadline_ms, dispatch },
-			err);
+		return gvisor_host_serve(&(struct gvisor_host){ children, listener, proc, landlock,
+								&deadline_ms, dispatch },
+					 err);
 	close(INIT_FILTER_FD);
 	close(INIT_SETTINGS_FD);
 	send_message(INIT_READY, &landlock, sizeof(landlock), &proc, !guest_is_running());

@@ -5,6 +5,7 @@
  *	supervisor		sandbox
  *			<--	NETWORK and BUILT, from the builder
  *	AUTHORITY	-->	to the builder, if the policy has a service
+ *	BOOT		-->	if the kernel is gVisor
  *			<--	READY
  *	OPEN_TERMINAL	<->	TERMINAL, in an interactive run
  *	BACKSTOP	-->
@@ -62,6 +63,7 @@ enum init_message {
 	INIT_AUTHORITY, /* the run's CA certificate, in PEM */
 	INIT_GUEST_TERMINAL, /* these two go from init to init: see init/gvisor.h */
 	INIT_GUEST_RESIZE,
+	INIT_BOOT, /* gVisor may be started */
 
 	/* To the supervisor. */
 	INIT_NETWORK = 64, /* descriptors: the router's sockets */

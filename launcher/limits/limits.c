@@ -229,7 +229,8 @@ static int on_extend(const struct request *request, struct error *err)
 
 static int ready(struct supervisor *s, struct error *err)
 {
-	limits.cgroup = quotas_make_cgroup(s);
+	if (!supervisor_plan(s)->runsc)
+		limits.cgroup = quotas_make_cgroup(s);
 	supervisor_arm(limits.timer, 0);
 	set_backstop(s);
 	return quotas_start(s, limits.cgroup, &limits.quotas, err);
@@ -239,6 +240,9 @@ static void on_notice(struct supervisor *s, enum notice notice)
 {
 	if (notice == NOTICE_TERMINAL && !supervisor_plan(s)->options->quiet)
 		announce_deadline(s);
+	/* By the time that the sandbox is ready, gVisor has processes that would stay outside. */
+	if (notice == NOTICE_MOUNTED && supervisor_plan(s)->runsc)
+		limits.cgroup = quotas_make_cgroup(s);
 	if (notice == NOTICE_STARTED)
 		plan_warnings(s);
 	if (notice == NOTICE_PAUSED)

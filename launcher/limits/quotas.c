@@ -181,9 +181,6 @@ struct cgroup *quotas_make_cgroup(const struct supervisor *s)
 					  .max = { policy->memory, policy->processes },
 					  .kill_one = policy->on_memory == ON_MEMORY_KILL };
 
-	/* gVisor is running by now, and its processes would stay outside. So it is sampled. */
-	if (supervisor_plan(s)->runsc)
-		return NULL;
 	/* Moving a process between cgroups takes milliseconds, so only a limit is worth it. */
 	if (policy->cpu_time_ms == LIMIT_NONE && policy->memory == LIMIT_NONE &&
 	    policy->processes == LIMIT_NONE)

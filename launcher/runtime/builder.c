@@ -198,17 +198,17 @@ static int become_init(struct builder *b, struct error *err)
 {
 	const struct profile *profile = &b->plan->profile;
 	AUTO_BUF struct buf settings = { 0 };
-	const bool gvisor = b->plan->runsc, permits_mounts = gvisor || profile->permits_mounts;
+	const bool gvisor = b->plan->runsc;
 	int fds[INIT_GVISOR_FDS];
 
 	init_list_add_all(&settings, SETTING_WRITABLE, root_writable(b->plan->root)->v);
-	if (permits_mounts)
+	if (gvisor || profile->permits_mounts)
 		init_list_add(&settings, SETTING_PERMIT_MOUNTS, "");
 	if (b->plan->account.ids.many)
 		init_list_add(&settings, SETTING_MANY_USERS, "");
 	else if (b->plan->account.uid == 0)
 		init_list_add(&settings, SETTING_OWNERSHIP, "");
-	if (root_needs_rename_help(b->plan->root, permits_mounts))
+	if (root_needs_rename_help(b->plan->root, profile->permits_mounts && !gvisor))
 		init_list_add(&settings, SETTING_RENAMES, "");
 	if (!root_has_lower_folders(b->plan->root))
 		init_list_add(&settings, SETTING_NO_FOLDERS, "");

@@ -21,9 +21,6 @@ static const char *find_conflict(const struct policy *p)
 		       "limits.memory bounds them";
 	if (p->limits.on_memory == ON_MEMORY_KILL)
 		return "limits.on_memory = kill: the host cannot tell the agent's processes apart";
-	if (p->files.rename_folders == RENAME_FOLDERS_YES)
-		return "files.rename_folders = yes: gVisor needs the one seccomp listener; "
-		       "files.mode = copy does without";
 	return NULL;
 }
 
@@ -35,7 +32,7 @@ static bool is_program(const char *path)
 }
 
 /* A relative entry of PATH could lead into the workspace, where an agent has written. */
-static int find_runsc(char **out, struct error *err)
+int gvisor_find_runsc(char **out, struct error *err)
 {
 	const char *given = getenv(RUNSC_VARIABLE);
 	AUTO_FREE char *folders = xstrdup(getenv("PATH") ?: "");
@@ -65,7 +62,8 @@ int gvisor_prepare(struct launch_plan *plan, struct error *err)
 
 	if (conflict)
 		return fail(err, ENOTSUP, KEY " cannot be had with %s", conflict);
-	return find_runsc(&plan->runsc, err) ?: profile_load("nested", &plan->runsc_profile, err);
+	return gvisor_find_runsc(&plan->runsc, err) ?:
+		       profile_load("nested", &plan->runsc_profile, err);
 }
 
 int gvisor_check_mounts(const struct launch_plan *plan, struct error *err)

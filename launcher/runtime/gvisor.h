@@ -16,3 +16,6 @@ MUST_CHECK int gvisor_prepare(struct launch_plan *plan, struct error *err);
 MUST_CHECK int gvisor_check_mounts(const struct launch_plan *plan, struct error *err);
 
 const struct runtime *gvisor_runtime(void);
+
+/* The path is to be freed. */
+MUST_CHECK int gvisor_find_runsc(char **out, struct error *err);

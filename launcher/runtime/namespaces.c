@@ -132,6 +132,8 @@ static int on_built(struct supervisor *s, struct msg *msg, struct error *err)
 {
 	check_namespaces(supervisor_plan(s), &sandbox);
 	supervisor_notify(s, NOTICE_MOUNTED);
+	if (supervisor_plan(s)->runsc)
+		outbox_send(outbox, INIT_BOOT, NULL, 0, NULL, 0);
 	return 0;
 }
 
