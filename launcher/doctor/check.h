@@ -32,3 +32,4 @@ void check_overlay(struct finding *finding);
 void check_state(struct finding *finding);
 void check_state_overlay(struct finding *finding);
 void check_launch(struct finding *finding);
+void check_gvisor(struct finding *finding);

@@ -15,6 +15,7 @@
 #include "netns/netns.h"
 
 #define KERNEL_MIN "5.15"
+#define TRIAL_RUNS 2 /* the last of the checks */
 
 static void check_kernel(struct finding *finding)
 {
@@ -124,7 +125,8 @@ static const struct {
 	{ "landlock", check_landlock, { NULL } },
 	{ "cgroup", check_cgroup, { NULL } },
 	{ "users", check_users, { "userns" } },
-	{ "launch", check_launch, { "userns", "proc", "network", "seccomp", "state" } }, /* last */
+	{ "launch", check_launch, { "userns", "proc", "network", "seccomp", "state" } },
+	{ "gvisor", check_gvisor, { "launch" } },
 };
 _Static_assert(ARRAY_LEN(checks) <= DOCTOR_CHECKS_MAX, "raise DOCTOR_CHECKS_MAX");
 
@@ -171,8 +173,8 @@ void doctor_print_fix(const struct finding *finding, int indent, FILE *out)
 void doctor_explain(void)
 {
 	struct finding findings[DOCTOR_CHECKS_MAX];
-	/* Skip the test run: it would fail as this launch did, and then recurse. */
-	size_t count = examine(findings, ARRAY_LEN(checks) - 1);
+	/* Skip the trial runs: they would fail as this launch did, and then recurse. */
+	size_t count = examine(findings, ARRAY_LEN(checks) - TRIAL_RUNS);
 
 	for (size_t i = 0; i < count; i++) {
 		/* The launch has already printed this error from state_open(). */

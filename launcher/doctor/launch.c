@@ -1,4 +1,4 @@
-/* The last check: a whole run, which finds faults that the checks of single features miss. */
+/* The last checks: whole runs, which find faults that the checks of single features miss. */
 #include <string.h>
 
 #include "base/install.h"
@@ -7,10 +7,11 @@
 #include "base/subprocess.h"
 #include "base/text.h"
 #include "launcher/doctor/check.h"
+#include "launcher/runtime/gvisor.h"
 
 #define OUTPUT_MAX (64 << 10)
 
-static int run_test_sandbox(const char *state, struct error *err)
+static int run_test_sandbox(const char *state, char *kernel, struct error *err)
 {
 	AUTO_BUF struct buf printed = { 0 };
 	AUTO_STRV struct strv env = { 0 };
@@ -29,8 +30,8 @@ static int run_test_sandbox(const char *state, struct error *err)
 	strv_setenv(&env, "AGENTRUN_HOME", state);
 
 	char *argv[] = { program, "--quiet", "--timeout=1m", "--set=files.workspace=none",
-			 "--",	  "/bin/sh", "-c",	     ":",
-			 NULL };
+			 kernel,  "--",	     "/bin/sh",	     "-c",
+			 ":",	  NULL };
 	const struct subprocess run = {
 		.argv = argv, .env = env.v, .dir = "/", SUBPROCESS_FDS(DEV_NULL, output, output)
 	};
@@ -47,21 +48,42 @@ static int run_test_sandbox(const char *state, struct error *err)
 	return fail(err, EIO, "%.*s", (int)strcspn(why, "\n"), why);
 }
 
-void check_launch(struct finding *finding)
+static int try_run(char *kernel, struct error *err)
 {
 	AUTO_FREE char *state = NULL;
-	struct error err;
 
-	int r = doctor_make_scratch(&state, &err);
+	int r = doctor_make_scratch(&state, err);
 	if (r == 0) {
-		r = run_test_sandbox(state, &err);
+		r = run_test_sandbox(state, kernel, err);
 		doctor_remove_scratch(state);
 	}
-	if (r == 0)
+	return r;
+}
+
+void check_launch(struct finding *finding)
+{
+	struct error err;
+
+	if (try_run("--set=sandbox.kernel=shared", &err) == 0)
 		finding_set(finding, HEALTH_OK, NULL, "a trial run started and ended");
 	else
 		finding_set(
 			finding, HEALTH_FAIL,
 			"If a file of agentrun's is missing or cannot be executed, install it again.",
 			"a trial run failed: %s", err.text);
+}
+
+/* Runs that do not ask for gVisor work either way. */
+void check_gvisor(struct finding *finding)
+{
+	AUTO_FREE char *runsc = NULL;
+	struct error err;
+
+	if (gvisor_find_runsc(&runsc, &err) == 0 &&
+	    try_run("--set=sandbox.kernel=gvisor", &err) == 0)
+		finding_set(finding, HEALTH_OK, NULL, "sandbox.kernel = gvisor works, with %s",
+			    runsc);
+	else
+		finding_set(finding, HEALTH_NOTE, "Only runs that ask for gVisor need this.", "%s",
+			    err.text);
 }
