@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "cli/default_users.h"
 #include "cli/policy_options.h"
 #include "policy/warnings.h"
 #include "protocol/docker.h"
@@ -43,20 +44,23 @@ static int load_operator_policies(struct policy *policy, struct error *err)
 }
 
 /* What a container has under Docker, and on top of that the operator's choices. */
-static int resolve(bool many_users, struct policy **out, struct error *err)
+static int resolve(struct policy **out, struct error *err)
 {
 	static const char *const defaults[] = { "sandbox.user=root", "files.workspace=none",
-						"limits.wall=none", "limits.on_memory=kill" };
+						"limits.wall=none" };
 	AUTO_POLICY struct policy *policy = policy_new(NULL);
-	int r = many_users ? policy_set(policy, "sandbox.users=many", err) : 0;
+	int r = 0;
 
+	policy->sandbox.users = CHOICE_UNSET;
+	policy->limits.on_memory = CHOICE_UNSET;
 	for (size_t i = 0; r == 0 && i < ARRAY_LEN(defaults); i++)
 		r = policy_set(policy, defaults[i], err);
 	r = r ?: load_operator_policies(policy, err);
 	r = r ?: policy_flags_apply(&policy_flags_given, policy, err);
-	if (r == 0 && many_users && policy->sandbox.kernel == SANDBOX_KERNEL_GVISOR &&
-	    policy->sandbox.users == SANDBOX_USERS_MANY)
-		return fail(err, EINVAL, "gVisor is given one uid");
+	if (policy->limits.on_memory == CHOICE_UNSET)
+		policy->limits.on_memory = policy->sandbox.kernel == SANDBOX_KERNEL_GVISOR ?
+						   ON_MEMORY_ABORT :
+						   ON_MEMORY_KILL;
 	if (r == 0)
 		*out = take_ptr(policy);
 	return r;
@@ -79,14 +83,13 @@ static int choose_policy(struct policy **policy, struct error *err)
 {
 	AUTO_STRV struct strv warnings = { 0 };
 	struct error why_one;
-	const bool many = check_many_users(&why_one) == 0 && resolve(true, policy, &why_one) == 0;
-	int r = many ? 0 : resolve(false, policy, err);
+	int r = resolve(policy, err);
 
 	if (r != 0)
 		return r;
-	if (!many && (*policy)->sandbox.users == SANDBOX_USERS_MANY)
+	if ((*policy)->sandbox.users == SANDBOX_USERS_MANY && check_many_users(&why_one) < 0)
 		return fail(err, EPERM, "sandbox.users = many: %s", why_one.text);
-	if (!many)
+	if (default_users(*policy, &why_one) < 0)
 		strv_take(&warnings,
 			  xasprintf("containers have one user, so su, sshd and databases "
 				    "may fail: %s",

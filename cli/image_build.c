@@ -9,8 +9,8 @@
 #include "base/lines.h"
 #include "base/progress.h"
 #include "base/text.h"
-#include "base/userns_many.h"
 #include "cli/build_sandbox.h"
+#include "cli/default_users.h"
 #include "cli/image.h"
 #include "cli/output.h"
 #include "cli/policy_options.h"
@@ -30,7 +30,7 @@ static bool default_policy = true, guard_pulls;
 static const char *account_file;
 static int account_fd = -1;
 static struct strv pulls;
-static struct error no_users; /* why this machine cannot give a sandbox real users */
+static struct error no_users; /* why the steps cannot have real users */
 
 static void put(json_t **object, const char *name, json_t *value)
 {
@@ -158,8 +158,7 @@ static int resolve_policy(struct policy **policy, struct error *err)
 	static const char *const needs[] = { "sandbox.user=root", "sandbox.cwd=/",
 					     "files.workspace=none" };
 	struct policy_flags *flags = &policy_flags_given;
-	struct idmap ids;
-	int r = 0;
+	int r;
 
 	for (size_t i = 0; i < flags->n; i++) {
 		warn_of_overruled(&flags->v[i]);
@@ -171,9 +170,11 @@ static int resolve_policy(struct policy **policy, struct error *err)
 	for (size_t i = 0; i < ARRAY_LEN(needs); i++)
 		ARRAY_PUSH(flags->v, flags->n, (struct policy_flag){ "set", NULL, needs[i] });
 	*policy = policy_new(NULL);
-	if ((idmap_get(&ids, &no_users) ?: userns_check_many(&ids, &no_users)) == 0)
-		r = policy_set(*policy, "sandbox.users=many", err);
-	return r ?: policy_flags_apply(flags, *policy, err);
+	(*policy)->sandbox.users = CHOICE_UNSET;
+	r = policy_flags_apply(flags, *policy, err);
+	if (r == 0)
+		default_users(*policy, &no_users);
+	return r;
 }
 
 /* A step that ran under one policy does not stand in for a run under another. Limits aside. */

@@ -174,8 +174,7 @@ static int launch(struct container *c, struct strv *flags, struct error *err)
 			strv_take(flags, xasprintf("--set=limits.%s=%lld", limits[i].key,
 						   (long long)wanted));
 	}
-	if (strcmp(field_text(c->host_config, "Runtime"), "runsc") == 0 ||
-	    engine.policy->sandbox.kernel == SANDBOX_KERNEL_GVISOR) {
+	if (strcmp(field_text(c->host_config, "Runtime"), "runsc") == 0) {
 		strv_push(flags, "--set=sandbox.kernel=gvisor");
 		strv_push(flags, "--set=limits.on_memory=abort"); /* it is all one process to us */
 	}

@@ -22,6 +22,7 @@ from ._steps import drive
 from ._users import MANY_POLICY, REFUSAL, warn_of_one_user, why_not_many
 from ._volumes import Volumes
 
+GVISOR_POLICY = BASE_POLICY.with_name("gvisor.ini")
 COMPLAINT_MAX = 2000  # bytes of a failed command's output
 HEALTH_INTERVAL, HEALTH_DELAY_MAX = 0.2, 5.0  # seconds
 RESTART_DELAY, RESTART_DELAY_MAX = 0.1, 60.0
@@ -58,6 +59,7 @@ class Member:
         self.image: Facts = {}
         self.is_started = False
         self.has_many_users = False
+        self._base_policies: list[StrPath] = [BASE_POLICY]
         self._default_policies: list[StrPath] = []
         self._why_one_user = ""
         self.reached = {condition: asyncio.Event() for condition in CONDITIONS}
@@ -80,14 +82,21 @@ class Member:
         policies = [*self.service.policies, *operator.policies]
         asked = (await resolve(policies))["sandbox"] if policies else {}
         self.has_many_users = asked.get("users") == "many"
+        if under_gvisor := asked.get("kernel") == "gvisor":
+            self._adapt_to_gvisor()
         if self.has_many_users or not (self.image or asked.get("user") == "root"):
             return
         if policies and (await resolve([MANY_POLICY, *policies]))["sandbox"]["users"] != "many":
             return
-        if reason := why_not_many():
+        if reason := "sandbox.kernel = gvisor has one user" if under_gvisor else why_not_many():
             self._settle_for_one_user(reason)
         else:
             self.has_many_users, self._default_policies = True, [MANY_POLICY]
+
+    def _adapt_to_gvisor(self) -> None:
+        self._base_policies = [BASE_POLICY, GVISOR_POLICY]
+        if "limits.memory" in self.service.settings:
+            self.warn("under gVisor, passing the memory limit ends the sandbox, not one process")
 
     def _settle_for_one_user(self, reason: str) -> None:
         self.has_many_users, self._default_policies, self._why_one_user = False, [], reason
@@ -107,8 +116,9 @@ class Member:
         service = self.service
         if service.user and not self.has_many_users:
             service.user = service.user.partition(":")[0]
+        defaults = [*self._base_policies, *self._default_policies]
         self.sandbox = ServiceSandbox(
-            policy=[BASE_POLICY, *self._default_policies, *service.policies, *operator.policies],
+            policy=[*defaults, *service.policies, *operator.policies],
             settings=operator.overrule(service.settings),
             name=service.name,
             group=group,
