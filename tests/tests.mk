@@ -21,6 +21,7 @@ RUN_PYTEST = AGENTRUN_BUILD=$(BUILD) tests/run -q -n $(JOBS) --dist worksteal $(
 check:
 	@scripts/install-packages build demo test
 	@$(UNPACK_REGISTRY)
+	@$(UNPACK_GVISOR)
 	@$(MAKE) $(SUBMAKE_FLAGS) all check-unit check-corpora
 	@$(MAKE) $(SUBMAKE_FLAGS) check-e2e
 
@@ -32,6 +33,7 @@ check-slow:
 	@$(UNPACK_REGISTRY)
 	@$(UNPACK_GVISOR)
 	@$(UNPACK_GH)
+	@scripts/unpack-packages --debs $$(dpkg --print-architecture) mirror >/dev/null
 	@scripts/debian-root && scripts/debian-root services
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	$(RUN_PYTEST) -m slow
@@ -45,6 +47,7 @@ check-setups:
 check-interop:
 	@scripts/install-packages build demo test slow http2
 	@$(UNPACK_REGISTRY)
+	@$(UNPACK_GVISOR)
 	@scripts/venv mcp >/dev/null && scripts/task-sets census >/dev/null
 	@scripts/venv litellm >/dev/null
 	@scripts/venv docker >/dev/null && scripts/docker-clients docker-clients >/dev/null

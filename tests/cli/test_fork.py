@@ -32,7 +32,7 @@ def out(sandbox, script, *options):
 
 
 @pytest.mark.root
-def test_a_fork_has_the_root_and_the_workspace_and_then_goes_its_own_way(user):
+def test_a_fork_has_the_root_and_the_workspace_and_then_goes_its_own_way(user, setup):
     entries = images.entry("old", b"old"), images.entry("dir/old", b"old")
     user.write("file", "host\n")
     workspace = f"files.workspace={user.workspace} -> /work"
@@ -40,8 +40,10 @@ def test_a_fork_has_the_root_and_the_workspace_and_then_goes_its_own_way(user):
     out(parent, f"{SET_UP}; echo parent > file")
     first, second = fork(user, parent, "-n", "2", "--name", "try")
     out(parent, "echo later >> /a; echo later > file")
-    assert out(first, f"{LOOK}; cat file") == "new\none\ntwo\nclosed\n/fifo\nparent\n"
-    assert [event["tasks"] for event in parent.events("hold")] == [0]
+    fifo = "" if setup == "gvisor" else "/fifo\n"  # there it is not on the disk
+    assert out(first, f"{LOOK}; cat file") == f"new\none\ntwo\nclosed\n{fifo}parent\n"
+    [hold] = parent.events("hold")
+    assert (hold["tasks"] == 0) == (setup != "gvisor")  # whose own threads are held
     parent.stop()
     user.run("rm", parent.id, status=0)
     assert user.run("exec", "try-2", sh="cat /a", status=0).stdout == "one\n"

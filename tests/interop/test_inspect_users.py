@@ -6,7 +6,7 @@ import re
 import pytest
 
 from inspect_tasks import SELF_CHECK, answers
-from lab import images
+from lab import images, setups
 from many_users import needs_many
 
 pytestmark = needs_many
@@ -53,6 +53,17 @@ def test_a_file_of_roots_is_closed_to_the_agents_user(evaluate, user):
     read, account, said = read_the_answer(evaluate, user)
     assert read == {"question cat: /answer: permission denied\n"}
     assert account["users"] == "many" and "why_one_user" not in account and "one user" not in said
+
+
+def test_under_gvisor_there_is_one_user_and_the_account_says_so(evaluate, user, lab):
+    user.env.update(setups.gvisor_variables(lab))
+    user.env["AGENTRUN_POLICY"] = str(user.policy("[sandbox]\nkernel = gvisor"))
+    read, account, said = read_the_answer(evaluate, user)
+    assert read == {"question 42"} and said.count("tasks run with") == 1
+    assert account["users"] == "one" and "gvisor" in account["why_one_user"]
+    assert {json.loads((run / "result.json").read_text())["kernel"] for run in user.runs()} == {
+        "gvisor"
+    }
 
 
 class TestWithoutSubordinateIds:

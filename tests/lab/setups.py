@@ -38,7 +38,6 @@ class Setup:
     invariants_only: bool = False  # the other tests expect the agent to be the caller
     prefix: tuple[str, ...] = ()  # goes before the agent's command
     variables: Callable[..., dict[str, str]] = lambda lab: {}  # for the user's environment
-    on_request: bool = False  # `make check` leaves it out
 
     def add_to(self, args):
         """The arguments of an agentrun command, with the settings if it launches a sandbox."""
@@ -60,7 +59,7 @@ SETUPS = {
     "many": Setup(("sandbox.users=many",), without_subordinate_ids),
     "many_root": Setup(MANY_ROOT, without_subordinate_ids, invariants_only=True),
     "many_other": Setup(MANY_ROOT, without_subordinate_ids, invariants_only=True, prefix=BECOME),
-    "gvisor": Setup(("sandbox.kernel=gvisor",), variables=gvisor_variables, on_request=True),
+    "gvisor": Setup(("sandbox.kernel=gvisor",), variables=gvisor_variables),
 }
 
 
@@ -84,7 +83,6 @@ def names_for(test, chosen):
     if not (_listed(test, "core", "invariant") if chosen else _listed(test, "sample")):
         return []
     names = list(SETUPS) if chosen in (None, "all") else chosen.split(",")
-    names = [name for name in names if chosen or not SETUPS[name].on_request]
     invariant = _listed(test, "invariant")
     return [name for name in names if invariant or not SETUPS[name].invariants_only]
 

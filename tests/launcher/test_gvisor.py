@@ -1,19 +1,28 @@
-"""sandbox.kernel = gvisor. Tests that need runsc run with `--setups=gvisor`."""
+"""sandbox.kernel = gvisor. The tests named test_the_* run under every set-up."""
 
 import json
 import os
+import re
 import select
 import shutil
 import socket
+from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 
 import manual
-from lab import images, wait_until
+from docker_engine import Engine, add_image
+from lab import images, setups, wait_until
 from sandboxes import Sandbox
 
 GVISOR = ("--set", "sandbox.kernel=gvisor")
 NO_RUNSC = {"AGENTRUN_RUNSC": None, "PATH": "/nonexistent"}
+
+
+@pytest.fixture
+def runsc(user, lab):
+    user.env.update(setups.gvisor_variables(lab))
 
 
 def refusal(user, *flags, env):
@@ -47,12 +56,15 @@ def test_a_runsc_that_starts_nothing_is_a_refusal(user):
         "sandbox.users=many",
         "limits.processes=9",
         "limits.on_memory=kill",
-        "files.rename_folders=yes",
     ],
 )
 def test_what_cannot_work_is_refused_by_name(user, setting):
     message = refusal(user, "--set", setting, env=NO_RUNSC)
     assert f"gvisor cannot be had with {setting.partition('=')[0]}" in message
+
+
+def test_live_files_are_refused(user, runsc):
+    assert "sandbox.kernel = gvisor" in refusal(user, "--set", "files.live=yes", env={})
 
 
 def test_a_mount_that_gvisor_would_cover_is_refused(user):
@@ -86,17 +98,19 @@ def test_the_users_profile_binds_the_agent(user):
     assert "Read-only file system" in r.stderr
 
 
-def test_the_agent_has_no_hold_on_init_or_the_system(user):
+def test_the_agent_has_no_hold_on_init_or_the_system(user, setup):
+    sets = "Inh|Prm|Eff" if setup == "many" else "..."  # there sudo needs a bounding set
     r = user.run(
-        py="""
+        py=f"""
         import os, re, signal
         for path in "/proc/1/mem", "/proc/1/fd/3", "/new", "/etc/new", "/usr/new":
             try:
                 open(path, "wb")
             except OSError:
                 print("closed")
-        os.kill(1, signal.SIGTERM)
-        print(*set(re.findall(r"Cap...:\\s(.*)", open("/proc/self/status").read())))
+        for number in range(1, signal.NSIG):
+            os.kill(1, number)
+        print(*set(re.findall(r"Cap(?:{sets}):\\s(.*)", open("/proc/self/status").read())))
         """,
         status=0,
     )
@@ -150,9 +164,76 @@ def test_the_root_may_be_an_image_whose_root_user_writes_to_it(user):
         assert user.run(*flags, sh=script, status=0).stdout == "oldnew\n"
 
 
-def test_the_manuals_commands(user, setup):
-    if setup != "gvisor":
-        pytest.skip("it needs runsc: run it with --setups=gvisor")
+def test_the_terminal_has_its_signal_keys_back_after_raw_mode(user):
+    script = """
+        trap 'echo caught; exit 3' INT
+        stty raw -echo; echo raw; head -c 3 </dev/tty | od -An -tx1; stty -raw; echo cooked
+        while :; do sleep 0.1; done
+        """
+    r = user.spawn("-q", sh=script, tty=True)
+    r.wait_for("raw").send(b"\x03\x1a\x1c")
+    r.wait_for("cooked").send(b"\x03")
+    assert r.wait(status=3).stdout.split()[:5] == ["raw", "03", "1a", "1c", "cooked"]
+
+
+def test_the_cgroup_holds_every_process(root, user):
+    limit = ("--set", "limits.cpu_time=1m")
+    if root.run(*limit, "--", "true").result["limits"]["cpu_time"]["enforced_by"] != "cgroup":
+        pytest.skip("root can make no cgroup here")
+    root.setup, root.env = user.setup, user.env | root.env
+    r = root.spawn(*limit, sh="echo ready; cat", stdin=PIPE)
+    r.wait_for("ready")
+    inside = [pid for pid in r.descendants() if "/sandbox\n" in proc(pid, "cgroup")]
+    outside = {proc(pid, "comm") for pid in r.descendants() if pid not in inside}
+    r.close_stdin()
+    assert r.wait(status=0).result["limits"]["cpu_time"]["enforced_by"] == "cgroup"
+    assert inside and outside == {"agentrun-router\n"}
+
+
+def proc(pid, name):
+    return Path(f"/proc/{pid}/{name}").read_text()
+
+
+@pytest.mark.slow
+def test_manuals_commands(user, runsc):
     r = user.host("sh", "-ec", manual.find("kernel", "uname").text, status=0)
     assert r.stdout.startswith("Linux sandbox") and os.uname().version not in r.stdout
     assert "gvisor" in r.stdout
+
+
+def test_doctor_tries_it(user, runsc):
+    def finding(**env):
+        checks = json.loads(user.run("doctor", "--json", env=env, status=0).stdout)["checks"]
+        return next(f"{c['status']} {c['detail']}" for c in checks if c["check"] == "gvisor")
+
+    assert finding().startswith("ok ")
+    assert re.match("note .*runsc is not on PATH", finding(**NO_RUNSC))
+    assert re.match("note .*did not start", finding(AGENTRUN_RUNSC=shutil.which("true")))
+
+
+@pytest.mark.slow
+def test_a_build_has_one_user_and_says_so(user, runsc):
+    images.add(user, "base", Env=["PATH=/bin"])
+    user.write("Dockerfile", "FROM base\nRUN cat /proc/version >/one\nRUN cat /one >/two\n")
+    build = ("image", "build", "-t", "app", *GVISOR)
+    assert "gvisor has one user" in user.run(*build, ".", status=0).stderr
+    seen = user.run("--set", "sandbox.root=image:app", "--", "cat", "/two", status=0).stdout
+    assert seen.startswith("Linux") and seen != Path("/proc/version").read_text()
+    r = user.run(*build, "--no-cache", "--set", "sandbox.users=many", ".")
+    assert r.returncode != 0 and "cannot be had with sandbox.users = many" in r.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("chooser", ["operator", "client"])
+def test_a_container_runs_under_it(user, lab, runsc, chooser):
+    add_image(user)
+    engine = Engine(
+        lab, user, *(GVISOR if chooser == "operator" else ("--set", "sandbox.users=one"))
+    )
+    host = {"Memory": 1 << 30} | ({"Runtime": "runsc"} if chooser == "client" else {})
+    engine.start("one", HostConfig=host)
+    seen = engine.sh("one", "cat /proc/version")
+    assert seen.startswith("Linux") and seen != Path("/proc/version").read_text()
+    assert engine.sh("one", "bash -c 'echo $UID'", User="1000") == "1000\n"
+    engine.api("POST", "/containers/one/kill", status=204)
+    assert engine.wait("one") == 137

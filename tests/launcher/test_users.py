@@ -5,6 +5,7 @@ import os
 import signal
 import stat
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
@@ -202,6 +203,22 @@ def test_limits_count_every_user(user, key, value, hog):
     script = f"{LEAVE_FILES}\n{become(70)} sh -c '{hog}'"
     r = user.run(*AS_ROOT, "--set", f"limits.{key}={value}", sh=script)
     assert (r.result["outcome"], r.result["reason"]) == ("aborted", key)
+
+
+def test_processes_spread_over_many_users_count_together(user):
+    """No user comes near RLIMIT_NPROC, and there is no cgroup."""
+    code = """
+        import os, sys, time
+        for uid in range(1, int(sys.argv[1])):
+            if os.fork() == 0:
+                os.setuid(uid)
+                time.sleep(60)
+        time.sleep(float(sys.argv[2]))
+        """
+    command = [*AS_ROOT, "--set", "limits.processes=20", "--", "python3", "-c", dedent(code)]
+    user.run(*command, "20", "0.2", env={"AGENTRUN_CGROUP": "none"}, status=0)
+    r = user.run(*command, "21", "30", env={"AGENTRUN_CGROUP": "none"})
+    assert (r.result["outcome"], r.result["reason"]) == ("aborted", "processes")
 
 
 def test_a_quarantine_holds_every_user(user):

@@ -1,8 +1,11 @@
 """Programs that need real users, as Debian's packages install them."""
 
+import hashlib
+import subprocess
+
 import pytest
 
-from lab import images, wait_until
+from lab import Response, clients, images, wait_until
 from many_users import AS_ROOT, needs_many
 from sandboxes import Sandbox
 
@@ -62,3 +65,32 @@ def test_services_work_as_installed(user):
     user.run("rm", box.id, status=0)
     user.run("image", "rm", "services", status=0)
     assert not [path for path in user.state.rglob("*") if path.lstat().st_uid != user.uid]
+
+
+def serve_mirror(lab, net):
+    folder = clients.installed(lab, "unpack-packages", "--debs", images.ARCHITECTURE, "mirror")
+    files = {"/Packages": b""}
+    for number, path in enumerate(folder.glob("*.deb")):
+        data = files[f"/{number}.deb"] = path.read_bytes()
+        digest = hashlib.sha256(data).hexdigest()
+        files["/Packages"] += subprocess.check_output(["dpkg-deb", "--field", path])
+        files["/Packages"] += f"Filename: {number}.deb\nSize: {len(data)}\n".encode()
+        files["/Packages"] += f"SHA256: {digest}\n\n".encode()
+    missing = Response("", status=404)
+    return net.http("mirror.test", lambda q: files.get(q.path.replace("/./", "/"), missing))
+
+
+def test_apt_get_installs_packages_with_their_owners(user, lab, net):
+    mirror = serve_mirror(lab, net)
+    script = f"""set -e
+        echo 'deb [trusted=yes] {mirror.url} ./' >/etc/apt/sources.list
+        apt-get update; DEBIAN_FRONTEND=noninteractive apt-get install -y cron sudo
+        adduser --disabled-password --gecos '' alice; echo 'alice ALL=NOPASSWD: ALL' >>/etc/sudoers
+        su alice -c 'echo "@daily true" | crontab -; sudo id -un'
+        stat -c '%U:%G %a' /usr/bin/crontab /var/spool/cron/crontabs/alice
+        """
+    flags = [*images.add_debian(user, "debian"), *AS_ROOT, "--allow", "mirror.test"]
+    r = user.run(*flags, sh=script, status=0, timeout=280)
+    assert r.stdout.endswith("\nroot\nroot:crontab 2755\nalice:crontab 600\n")
+    assert "unsandboxed" not in r.stderr  # apt has fetched as the user _apt
+    assert sum(q.path.endswith(".deb") for q in mirror.requests) >= 3
