@@ -32,7 +32,7 @@ ELSEWHERE = [
         for words in ("--record", "agentrun export", "--shell=last", "diverged")
     ),
     ("agents", "[agent]", "tests/docs/test_pair_guide.py::test_an_agent_of_your_own"),
-    ("kernel", "uname", "tests/launcher/test_gvisor.py::test_the_manuals_commands"),
+    ("kernel", "uname", "tests/launcher/test_gvisor.py::test_manuals_commands"),
     (
         "kernel",
         "[sandbox]",
