@@ -166,13 +166,14 @@ def test_the_root_may_be_an_image_whose_root_user_writes_to_it(user):
 
 def test_the_terminal_has_its_signal_keys_back_after_raw_mode(user):
     script = """
-        trap 'echo caught; exit 3' INT
+        trap 'echo caught; read word; test "$word" = yes && exit 3; exit 1' INT
         stty raw -echo; echo raw; head -c 3 </dev/tty | od -An -tx1; stty -raw; echo cooked
         while :; do sleep 0.1; done
         """
     r = user.spawn("-q", sh=script, tty=True)
     r.wait_for("raw").send(b"\x03\x1a\x1c")
     r.wait_for("cooked").send(b"\x03")
+    r.wait_for("caught").send(b"yes\n")
     assert r.wait(status=3).stdout.split()[:5] == ["raw", "03", "1a", "1c", "cooked"]
 
 
