@@ -83,13 +83,14 @@ def finishes_well(process):
     "kind",
     ["heap", "shared", "tmpfs", "memfd", "sysv", "leaderless", "undumpable", "own-descriptors"],
 )
-def test_a_hog_ends_its_own_run(hog, method, kind):
-    neighbour = hog(kind, 8, memory="24M")
+def test_a_hog_ends_its_own_run(hog, method, kind, setup):
+    most = 120 if setup == "gvisor" else 24  # gVisor's own memory counts too
+    neighbour = hog(kind, 8, memory=f"{most}M")
     neighbour.wait_for("holding")
-    greedy = hog(kind, 40, memory="24M")
+    greedy = hog(kind, most + 16, memory=f"{most}M")
     greedy.wait()
     assert_aborted(greedy, "memory", method)
-    assert greedy.result["limits"]["memory"]["limit_bytes"] == 24 << 20
+    assert greedy.result["limits"]["memory"]["limit_bytes"] == most << 20
     finishes_well(neighbour)
 
 
