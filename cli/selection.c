@@ -25,8 +25,12 @@ static char *clean_path(const struct layer *top, const char *operand)
 	return buf_take(&path);
 }
 
-/* A path brings along the new folders on the way to it. */
-static int choose(struct selection *s, const char *operand, struct error *err)
+/*
+ * A path brings along the new folders on the way to it. But to undo one that took a file's place
+ * would take all else in it away.
+ */
+static int choose(struct selection *s, const char *operand, enum selection_use use,
+		  struct error *err)
 {
 	AUTO_FREE char *path = clean_path(&s->changes.layers.v[0], operand);
 	bool any = !*path;
@@ -34,10 +38,11 @@ static int choose(struct selection *s, const char *operand, struct error *err)
 	for (size_t i = 0; i < s->changes.n; i++) {
 		const struct change *c = &s->changes.v[i];
 		bool within = !*path || path_below(c->path, path);
+		bool new_folder = S_ISDIR(c->new_mode) && !S_ISDIR(c->old_mode) &&
+				  (use != SELECTION_FOR_UNDO || !c->old_mode);
 
 		any |= within;
-		s->chosen[i] |= within || (S_ISDIR(c->new_mode) && !S_ISDIR(c->old_mode) &&
-					   path_below(path, c->path));
+		s->chosen[i] |= within || (new_folder && path_below(path, c->path));
 	}
 	return any ? 0 :
 		     fail(err, ENOENT,
@@ -102,9 +107,9 @@ int selection_open(struct selection *s, char **operands, enum selection_use use,
 		return r;
 	s->chosen = xcalloc(s->changes.n + 1, sizeof(*s->chosen));
 	if (!operands[0] || !operands[1])
-		return choose(s, ".", err);
+		return choose(s, ".", use, err);
 	while (r == 0 && *++operands)
-		r = choose(s, *operands, err);
+		r = choose(s, *operands, use, err);
 	return r;
 }
 

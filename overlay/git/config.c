@@ -18,7 +18,7 @@
 
 /* A file that is being read. An include puts another on top of it. */
 struct source {
-	const char *path, *at;
+	const char *path, *start, *at;
 	struct buf text, section;
 };
 
@@ -113,13 +113,14 @@ static const char *parse_value(const char *at, struct buf *value)
 static bool next_setting(struct source *source, struct git_setting *setting)
 {
 	struct buf key = { 0 }, value = { 0 };
-	const char *at = source->at;
+	const char *at = source->at, *name;
 
 	while (at += strspn(at, BLANKS "\n"), *at && !ascii_is_alpha(*at))
 		at = *at == '[' ? parse_section(at + 1, &source->section) : strchrnul(at, '\n');
 	if (!*at)
 		return false;
 	buf_printf(&key, "%s.", buf_str(&source->section));
+	name = at;
 	at = parse_name(at, "-", &key);
 	at += strspn(at, BLANKS);
 	if (*at == '=')
@@ -127,7 +128,9 @@ static bool next_setting(struct source *source, struct git_setting *setting)
 	else
 		buf_add_str(&value, "true");
 	source->at = at;
-	*setting = (struct git_setting){ buf_take(&key), buf_take(&value) };
+	*setting = (struct git_setting){ buf_take(&key), buf_take(&value),
+					 (size_t)(name - source->start),
+					 (size_t)(at - source->start) };
 	return true;
 }
 
@@ -156,7 +159,8 @@ static void open_source(struct source *source, struct git_settings *settings, ch
 	strv_take(&settings->files, path);
 	if (git_read_file(path, FILE_MAX, &source->text) < 0)
 		buf_truncate(&source->text, 0);
-	source->at = text_after(buf_str(&source->text), BYTE_ORDER_MARK) ?: buf_str(&source->text);
+	source->start = buf_str(&source->text);
+	source->at = text_after(source->start, BYTE_ORDER_MARK) ?: source->start;
 }
 
 /* Takes `path`, which may be NULL. */
@@ -207,7 +211,7 @@ void git_settings_read_repository(struct git_settings *settings, const char *com
 
 void git_settings_parse(struct git_settings *settings, const char *text)
 {
-	struct source source = { .at = text_after(text, BYTE_ORDER_MARK) ?: text };
+	struct source source = { .start = text, .at = text_after(text, BYTE_ORDER_MARK) ?: text };
 
 	for (struct git_setting setting; next_setting(&source, &setting);)
 		ARRAY_PUSH(settings->v, settings->n, setting);

@@ -10,6 +10,7 @@
 struct git_setting {
 	char *key; /* "section.name" or "section.Subsection.name", in git's canonical case */
 	char *value;
+	size_t from, to; /* where its name and value are, in the text of git_settings_parse() */
 };
 
 struct git_settings {

@@ -108,6 +108,14 @@ bool git_place_of(struct git_place *place, const char *git_dir)
 	return true;
 }
 
+bool git_place_is_mutual(const struct git_place *place)
+{
+	AUTO_GIT_PLACE struct git_place back = { 0 };
+
+	return place->work_tree && git_place_at(&back, place->work_tree) &&
+	       strcmp(back.git_dir, place->git_dir) == 0;
+}
+
 void git_place_free(struct git_place *place)
 {
 	free(place->work_tree);

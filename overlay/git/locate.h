@@ -19,6 +19,9 @@ bool git_place_around(struct git_place *place, const char *folder);
 /* From a git folder, with the work tree that it names itself. */
 bool git_place_of(struct git_place *place, const char *git_dir);
 
+/* Whether that work tree names the git folder in turn. Anyone can make a folder that names one. */
+bool git_place_is_mutual(const struct git_place *place);
+
 void git_place_free(struct git_place *place);
 #define AUTO_GIT_PLACE __attribute__((cleanup(git_place_free)))
 

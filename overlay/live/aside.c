@@ -21,10 +21,9 @@
 #include "overlay/live/inventory.h"
 
 const char *const note_names[] = {
-	[NOTE_SET_ASIDE] = "set-aside",
-	[NOTE_REPLACED] = "replaced",
-	[NOTE_UNCOVERED] = "uncovered",
-	[NOTE_PRIVATE] = "private",
+	[NOTE_SET_ASIDE] = "set-aside", [NOTE_REPLACED] = "replaced",
+	[NOTE_UNCOVERED] = "uncovered", [NOTE_PRIVATE] = "private",
+	[NOTE_SETID] = "setid",
 };
 
 int aside_make_way(int kept, const char *path)
@@ -152,6 +151,8 @@ void live_notes_say(const char *run_dir, size_t max)
 		else if (n->kind == NOTE_PRIVATE)
 			say("what the agent set in %.300s stayed in its own copy, %.600s", n->path,
 			    n->kept);
+		else if (n->kind == NOTE_SETID)
+			say("took the setuid and setgid bits off %.400s", n->path);
 		else if (n->kind == NOTE_REPLACED)
 			say("%.400s was replaced on the host, and unguarded for that moment: check it",
 			    n->path);

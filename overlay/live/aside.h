@@ -21,6 +21,7 @@ enum note_kind {
 	NOTE_REPLACED,	/* a guarded path got a new file, which was unguarded for a moment */
 	NOTE_UNCOVERED, /* undo has no copy of it */
 	NOTE_PRIVATE,	/* the agent changed its copy of a repository's settings */
+	NOTE_SETID,	/* a file lost its setuid and setgid bits */
 	NOTE_KINDS
 };
 

@@ -11,7 +11,7 @@
 
 #define SAVE_MS 100   /* from the old file's going to the new one's coming */
 #define SETTLE_MS 500 /* until an editor has closed the new one */
-#define TEXT_MAX (4 << 20)
+#define FOUND_OPEN_MAX 3
 #define TOLERATED_MAX 1000
 
 static struct guarded *find_guarded(const struct guarded_tree *tree, const char *path)
@@ -28,14 +28,6 @@ static bool is_in_guarded_folder(const struct guarded_tree *tree, const char *pa
 		if (!g->gone_ms && *(path_below(path, g->path) ?: ""))
 			return true;
 	return false;
-}
-
-int guard_read_text(int top, const char *path, struct buf *text)
-{
-	AUTO_ENTRY struct node entry = ENTRY_INIT;
-	const int r = entry_find(&entry, top, path, false);
-
-	return r ?: S_ISREG(entry.st.st_mode) ? entry_read(&entry, TEXT_MAX, text) : -EINVAL;
 }
 
 static int pin_folders(struct guarded_tree *tree, const char *path)
@@ -118,12 +110,11 @@ static void take_save(struct guarded_tree *tree, struct guarded *g)
 {
 	protect(tree, g);
 	g->replaced_ms = clock_now_ms();
-	if (g->rule == RULE_SETTINGS) {
-		settings_check(tree, g, false);
-	} else if (!g->noted) {
-		g->noted = true;
+	if (g->rule != RULE_SETTINGS && !g->exposed)
 		guard_note(tree->guard, tree->rules.layer, NOTE_REPLACED, g->path);
-	}
+	g->exposed = true;
+	if (g->rule == RULE_SETTINGS)
+		settings_check(tree, g, false);
 }
 
 /* False if the path was gone for too long, so that what is there now counts as new. */
@@ -154,6 +145,7 @@ static bool changed_during_run(const struct guarded_tree *tree, const char *path
 static bool is_tolerated(struct guarded_tree *tree, const char *path, enum rule rule)
 {
 	AUTO_BUF struct buf text = { 0 };
+	int r;
 
 	if (rule < RULE_SETTINGS ||
 	    (tree->guard->phase == GUARD_STARTING && rule < RULE_SEARCH_PATH))
@@ -161,8 +153,22 @@ static bool is_tolerated(struct guarded_tree *tree, const char *path, enum rule 
 	if (rule >= RULE_REBASE &&
 	    (tree->guard->phase != GUARD_ENDING || !changed_during_run(tree, path)))
 		return true;
-	return guard_read_text(tree->rules.top, path, &text) == 0 &&
-	       rules_tolerate(&tree->rules, rule, path, &text);
+	/* Half of an index tells nothing, and closing it will bring it before us again. */
+	if (rule == RULE_INDEX && tree->guard->phase == GUARD_RUNNING &&
+	    guard_is_being_written(tree->rules.top, path))
+		return true;
+	r = guard_read_text(tree->rules.top, path, &text);
+	return r == -ENOENT || (r == 0 && rules_tolerate(&tree->rules, rule, path, &text));
+}
+
+void guard_judge_mode(struct guarded_tree *tree, const char *path, mode_t mode)
+{
+	AUTO_ENTRY struct node file = ENTRY_INIT;
+
+	if ((mode & (S_ISUID | S_ISGID)) && changed_during_run(tree, path) &&
+	    entry_find(&file, tree->rules.top, path, false) == 0 && S_ISREG(file.st.st_mode) &&
+	    chmod(FD_PATH(file.fd), file.st.st_mode & ACCESSPERMS) == 0)
+		guard_note(tree->guard, tree->rules.layer, NOTE_SETID, path);
 }
 
 static bool leads_to_hidden(const struct guarded_tree *tree, const char *folder)
@@ -196,7 +202,7 @@ enum guard_sequel guard_judge(struct guarded_tree *tree, const char *path, mode_
 		settings_spare_work_tree(tree, path);
 	if (g && keep_guarding(tree, g))
 		return after_guarding(tree, path, type, rule);
-	if (rule == RULE_FREE)
+	if (rule == RULE_FREE || (rule == RULE_INDEX && strv_contains(&tree->unchecked, path)))
 		return S_ISDIR(type) ? SEQUEL_ENTER : SEQUEL_NONE;
 	if (is_tolerated(tree, path, rule)) {
 		if (strv_contains(&tree->tolerated, path))
@@ -205,6 +211,10 @@ enum guard_sequel guard_judge(struct guarded_tree *tree, const char *path, mode_
 			strv_push(&tree->tolerated, path);
 			return SEQUEL_WATCH_FILE;
 		}
+	}
+	if (starting && rule == RULE_INDEX) {
+		strv_push(&tree->unchecked, path);
+		return SEQUEL_NONE;
 	}
 	/* Only the user can write in a folder that is read-only inside, or move a mount here. */
 	if (is_in_guarded_folder(tree, path)) {
@@ -243,11 +253,9 @@ void guard_see_gone(struct guarded_tree *tree, const char *path)
 static bool has_other_way_in(const struct guarded_tree *tree, const char *path)
 {
 	AUTO_ENTRY struct node entry = ENTRY_INIT;
-	AUTO_CLOSE int fd = -1;
 
-	if (entry_find(&entry, tree->rules.top, path, false) < 0 || (fd = entry_open(&entry)) < 0)
-		return false;
-	return entry.st.st_nlink > 1 || (fcntl(fd, F_SETLEASE, F_RDLCK) < 0 && errno == EAGAIN);
+	return entry_find(&entry, tree->rules.top, path, false) == 0 && S_ISREG(entry.st.st_mode) &&
+	       (entry.st.st_nlink > 1 || guard_is_being_written(tree->rules.top, path));
 }
 
 static void look_into_save(struct guarded_tree *tree, struct guarded *g)
@@ -269,14 +277,38 @@ static void look_into_save(struct guarded_tree *tree, struct guarded *g)
 	}
 }
 
+/*
+ * A write through mmap() makes no event, so an open file can be harmless only while we read it.
+ * Git closes its files at once, and a look seldom meets one.
+ */
+static bool is_kept_open(struct guarded_tree *tree, const char *path)
+{
+	return guard_is_being_written(tree->rules.top, path) &&
+	       tree->found_open++ >= FOUND_OPEN_MAX;
+}
+
+static void look_at_tolerated(struct guarded_tree *tree, const char *path)
+{
+	const enum rule rule = rules_find(&tree->rules, path, S_IFREG, false);
+
+	if (rule >= RULE_SETTINGS && rule < RULE_REBASE && is_kept_open(tree, path))
+		guard_set_aside(tree, path, NULL);
+	else if (rule != RULE_INDEX)
+		(void)guard_judge(tree, path, S_IFREG, 0);
+}
+
 bool guard_look_again(struct guarded_tree *tree)
 {
 	bool more = tree->tolerated.n > 0;
 
-	/* A write through mmap() makes no event. */
 	for (size_t i = 0; i < tree->tolerated.n; i++)
-		(void)guard_judge(tree, tree->tolerated.v[i], S_IFREG, 0);
+		look_at_tolerated(tree, tree->tolerated.v[i]);
 	for (struct guarded *g = tree->v; g && g < tree->v + tree->n; g++) {
+		if (g->rule == RULE_SETTINGS && g->exposed && !g->replaced_ms && !g->gone_ms) {
+			if (is_kept_open(tree, g->path))
+				settings_put_back(tree, g);
+			more = true;
+		}
 		if (g->replaced_ms && !g->gone_ms &&
 		    (tree->guard->phase == GUARD_ENDING ||
 		     clock_now_ms() - g->replaced_ms >= SETTLE_MS))

@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include <time.h>
+
 #include "overlay/live/aside.h"
 #include "overlay/live/mounts.h"
 #include "overlay/live/rules.h"
@@ -17,7 +19,7 @@ struct guarded {
 	enum rule rule;
 	uint64_t gone_ms;     /* when the host took it away, or 0 */
 	uint64_t replaced_ms; /* when the host saved it, until that has been looked into; or 0 */
-	bool noted;
+	bool exposed;	      /* it was unguarded once, so the agent may hold a path to it still */
 	struct buf shown,
 		trusted; /* for RULE_SETTINGS: the host's newest, and newest that settled */
 };
@@ -30,8 +32,13 @@ struct guarded_tree {
 	size_t n;
 	struct strv pinned;
 	struct strv tolerated; /* files that stay while they are harmless */
-	struct strv queue;     /* folders to look through */
-	ino_t *linked;	       /* guarded files that have more names */
+	struct strv
+		unchecked; /* indexes that were of a kind that cannot be checked, at the start */
+	struct strv queue; /* folders to look through in the next round */
+	struct strv round; /* and in this one, from the last */
+	clock_t round_began;
+	unsigned int found_open; /* how often a look has met a file that was being written */
+	ino_t *linked;		 /* guarded files that have more names */
 	size_t n_linked;
 };
 
@@ -45,6 +52,7 @@ struct guard {
 	void *watches; /* a search tree */
 	struct strv set_aside;
 	bool failed;
+	bool missed; /* something has happened where we could not look */
 };
 
 /* watch.c. With `layers` and `live` set: mounts over what is there. A failure is sent on. */
@@ -63,7 +71,12 @@ void guard_see_gone(struct guarded_tree *tree, const char *path);
 /* Looks again at what may have changed without an event. False if there is no such thing left. */
 bool guard_look_again(struct guarded_tree *tree);
 
+/* For a regular file with this mode. */
+void guard_judge_mode(struct guarded_tree *tree, const char *path, mode_t mode);
+
+/* peek.c. Neither waits for a lease, by which the agent could hold the guard up. */
 MUST_CHECK int guard_read_text(int top, const char *path, struct buf *text);
+bool guard_is_being_written(int top, const char *path);
 
 /* settings.c, for RULE_SETTINGS. */
 MUST_CHECK int settings_load(const struct guarded_tree *tree, struct guarded *g);

@@ -9,6 +9,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "overlay/git/config.h"
+#include "overlay/git/index_file.h"
+#include "overlay/git/locate.h"
 #include "overlay/git/programs.h"
 
 #define LIST(...) ((const char *const[]){ __VA_ARGS__, NULL })
@@ -26,6 +28,9 @@ static const struct {
 	{ "objects/info/alternates", RULE_HELD },
 	{ "objects/info/http-alternates", RULE_HELD },
 	{ "refs/replace", RULE_HELD },
+	{ "lazygit.yml", RULE_HELD },
+	{ "index", RULE_INDEX },
+	{ "sequencer/opts", RULE_REBASE },
 	{ "rebase-merge/git-rebase-todo", RULE_REBASE },
 	{ "rebase-merge/strategy", RULE_REBASE },
 };
@@ -83,7 +88,8 @@ static bool has(const struct rules *rules, const char *path, size_t len, const c
 {
 	AUTO_FREE char *whole = xasprintf("%.*s%s", (int)len, path, name);
 
-	return faccessat(rules->top, whole, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+	/* Without AT_EACCESS, a folder that the agent has closed would keep us out. */
+	return faccessat(rules->top, whole, F_OK, AT_SYMLINK_NOFOLLOW | AT_EACCESS) == 0;
 }
 
 /* If the first `len` bytes of the path end with these names: the length before them. Else -1. */
@@ -138,6 +144,9 @@ static enum rule find_git_rule(const struct rules *rules, const char *path, mode
 		return is_trial_symlink(rules, path, name) ? RULE_FREE : RULE_HELD;
 	if (is_git_folder(rules, path, folder_before(path, folder, "hooks/")))
 		return text_ends_with(name, ".sample") ? RULE_FREE : RULE_HELD;
+	if (S_ISREG(type) && text_after(name, "sharedindex.") &&
+	    is_git_folder(rules, path, (ssize_t)folder))
+		return RULE_INDEX;
 	for (size_t i = 0; i < ARRAY_LEN(git_parts); i++) {
 		if (!is_git_folder(rules, path, folder_before(path, len, git_parts[i].path)))
 			continue;
@@ -246,8 +255,34 @@ static bool tolerate_pointer(const struct rules *rules, const char *path, const 
 	       (!*text || strcmp(line, "../..") == 0);
 }
 
+static bool tolerate_index(const struct rules *rules, const char *path, const struct buf *index)
+{
+	AUTO_FREE char *folder =
+		xasprintf("%s/%.*s", rules->layer->source, (int)(basename(path) - path), path);
+	AUTO_GIT_SETTINGS struct git_settings settings = { 0 };
+	AUTO_GIT_PLACE struct git_place place = { 0 };
+	const char *format;
+
+	git_settings_read_repository(
+		&settings, git_place_of(&place, folder) ? place.common_dir : folder, folder);
+	format = git_settings_get(&settings, "extensions.objectformat") ?: "";
+	return !index->len || git_index_paths_are_safe(index, strcmp(format, "sha256") ? 20 : 32);
+}
+
+/* Git runs git-merge-STRATEGY, which with a slash in it is a path in the work tree. */
+static bool tolerate_options(const char *text)
+{
+	AUTO_GIT_SETTINGS struct git_settings options = { 0 };
+
+	git_settings_parse(&options, text);
+	return !strchr(git_settings_get(&options, "options.strategy") ?: "", '/') &&
+	       !strcasestr(text, "[include");
+}
+
 static bool tolerate_rebase(const char *path, const char *text)
 {
+	if (strcasecmp(basename(path), "opts") == 0)
+		return tolerate_options(text);
 	if (strcasecmp(basename(path), "strategy") == 0)
 		return !strchr(text, '/');
 	for (const char *line = text; *(line += strspn(line, " \t\r\n"));
@@ -260,6 +295,8 @@ static bool tolerate_rebase(const char *path, const char *text)
 bool rules_tolerate(const struct rules *rules, enum rule rule, const char *path,
 		    const struct buf *text)
 {
+	if (rule == RULE_INDEX)
+		return tolerate_index(rules, path, text);
 	if (strlen(buf_str(text)) != text->len)
 		return false;
 	if (rule == RULE_SETTINGS)
@@ -299,4 +336,20 @@ bool rules_settings_gained_program(const struct buf *before, const struct buf *a
 		if (leads_to_program(&new.v[i]) && !has_setting(&old, &new.v[i]))
 			return true;
 	return strlen(buf_str(after)) != after->len;
+}
+
+void rules_settings_drop_gained(const struct buf *before, const struct buf *after, struct buf *out)
+{
+	AUTO_GIT_SETTINGS struct git_settings old = { 0 }, new = { 0 };
+	size_t done = 0;
+
+	git_settings_parse(&old, buf_str(before));
+	git_settings_parse(&new, buf_str(after));
+	for (const struct git_setting *s = new.v; s &&s < new.v + new.n; s++) {
+		if (!leads_to_program(s) || has_setting(&old, s))
+			continue;
+		buf_add(out, after->data + done, s->from - done);
+		done = s->to;
+	}
+	buf_add_str(out, buf_str(after) + done);
 }

@@ -16,6 +16,7 @@ enum rule {
 	RULE_SETTINGS,	  /* a repository's */
 	RULE_POINTER,	  /* a .git file or a commondir */
 	RULE_SEARCH_PATH, /* a .pth file */
+	RULE_INDEX,	  /* git's, whose paths a restore writes wherever they lead */
 	RULE_REBASE,	  /* the steps of one, which matter once the agent has left them */
 	RULE_DRAFT,	  /* an editor's, which it must be able to rename; no tool reads it */
 };
@@ -39,6 +40,9 @@ bool rules_tolerate(const struct rules *rules, enum rule rule, const char *path,
 
 /* Whether git's settings have gained one that names a program, or more settings. */
 bool rules_settings_gained_program(const struct buf *before, const struct buf *after);
+
+/* Appends `after` without those. */
+void rules_settings_drop_gained(const struct buf *before, const struct buf *after, struct buf *out);
 
 /* If an entry of this name can turn its folder into a git folder: the paths to judge again. */
 const char *const *rules_git_parts(const char *name);

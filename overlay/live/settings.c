@@ -1,7 +1,8 @@
 /*
  * A repository's settings. Git follows a symlink to them, so inside it changes a private copy. The
  * host's git saves them by renaming, and the agent could write to the new file until it is mounted
- * over. So a save that has not settled may add no setting that names a program.
+ * over, or later through an O_PATH descriptor that it took then. So once the file has been saved in
+ * that way, it may gain no setting that names a program.
  */
 #include <fcntl.h>
 #include <string.h>
@@ -10,6 +11,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/path.h"
+#include "overlay/git/locate.h"
 #include "overlay/live/guard.h"
 
 static char *private_name(const struct guarded_tree *tree, const struct guarded *g)
@@ -50,6 +52,7 @@ void settings_put_back(struct guarded_tree *tree, struct guarded *g)
 	if (g->shown.len < g->trusted.len) /* it may have been read in the middle of a save */
 		assign(&g->shown, &g->trusted);
 	g->replaced_ms = clock_now_ms();
+	g->exposed = true;
 	r = entry_find(&dir, tree->rules.top, folder, false) ?:
 		    write_new(dir.fd, name, 0600, g->shown.data, g->shown.len);
 	if (r == 0)
@@ -58,16 +61,27 @@ void settings_put_back(struct guarded_tree *tree, struct guarded *g)
 		guard_fail(tree->guard, "cannot put back %.400s: %s", g->path, strerror(-r));
 }
 
+/* The rest of the save may well be the user's. */
+static void drop_programs(struct guarded_tree *tree, struct guarded *g, const struct buf *text)
+{
+	AUTO_BUF struct buf rest = { 0 };
+
+	rules_settings_drop_gained(&g->trusted, text, &rest);
+	if (!rules_settings_gained_program(&g->trusted, &rest))
+		assign(&g->shown, &rest);
+	settings_put_back(tree, g);
+}
+
 void settings_check(struct guarded_tree *tree, struct guarded *g, bool settled)
 {
 	AUTO_FREE char *name = private_name(tree, g);
 	AUTO_BUF struct buf text = { 0 };
 	const int r = guard_read_text(tree->rules.top, g->path, &text);
 
-	if (r == -ENOENT || (r < 0 && !g->replaced_ms))
+	if (r == -ENOENT || (r < 0 && !g->exposed))
 		return;
-	if (r < 0 || (g->replaced_ms && rules_settings_gained_program(&g->trusted, &text))) {
-		settings_put_back(tree, g);
+	if (r < 0 || (g->exposed && rules_settings_gained_program(&g->trusted, &text))) {
+		drop_programs(tree, g, r < 0 ? &g->shown : &text);
 		return;
 	}
 	/* A file that is no longer mounted over has been saved again since it was read. */
@@ -101,16 +115,15 @@ void settings_spare_work_tree(struct guarded_tree *tree, const char *commondir)
 {
 	AUTO_FREE char *path =
 		xasprintf("%.*sgitdir", (int)(basename(commondir) - commondir), commondir);
+	AUTO_FREE char *git_dir = path_join(tree->rules.layer->source, path);
+	AUTO_GIT_PLACE struct git_place place = { 0 };
 	AUTO_BUF struct buf text = { 0 };
 
-	if (guard_read_text(tree->rules.top, path, &text) < 0 || *buf_str(&text) != '/' ||
-	    path_below(text.data, tree->guard->layers->v[0].source) ||
-	    live_mounts_has(tree->inside, path))
+	*strrchr(git_dir, '/') = '\0';
+	if (live_mounts_has(tree->inside, path) || !git_place_of(&place, git_dir) ||
+	    !git_place_is_mutual(&place) ||
+	    path_below(place.work_tree, tree->guard->layers->v[0].source))
 		return;
-	text.data[strcspn(text.data, "\n")] = '\0';
-	if (access(text.data, F_OK) < 0)
-		return;
-	buf_truncate(&text, 0);
 	buf_add_str(&text, LIVE_SCRATCH "\n");
 	if (live_mounts_redirect(&tree->guard->mounts, tree->inside, path, "gitdir", &text) < 0)
 		guard_fail(tree->guard, "cannot guard %.400s", path);

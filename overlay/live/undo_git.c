@@ -31,7 +31,7 @@ static void add_work_tree(const char *workspace, const char *git_dir, const char
 	AUTO_FREE char *branch = git_read_line(git_dir, "HEAD", "ref: ");
 	AUTO_GIT_PLACE struct git_place place = { 0 };
 
-	if (!git_place_of(&place, git_dir) || !place.work_tree ||
+	if (!git_place_of(&place, git_dir) || !git_place_is_mutual(&place) ||
 	    path_below(place.work_tree, workspace))
 		return;
 	if (strcmp(own, ".git") != 0)

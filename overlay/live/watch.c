@@ -5,6 +5,7 @@
 #include <search.h>
 #include <string.h>
 #include <sys/inotify.h>
+#include <sys/random.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -12,10 +13,12 @@
 #include "base/path.h"
 #include "overlay/live/guard.h"
 
-#define FOLDER_EVENTS (IN_CREATE | IN_MOVED_TO | IN_DELETE | IN_MOVED_FROM)
+#define FOLDER_EVENTS (IN_CREATE | IN_MOVED_TO | IN_DELETE | IN_MOVED_FROM | IN_ATTRIB)
 #define FILE_EVENTS (IN_MODIFY | IN_CLOSE_WRITE)
 #define FOLDER_PATH_MAX 3839
-#define LOOK_AGAIN_MS 250
+#define LOOK_AGAIN_MS 250 /* on average; an agent that knew when could be harmless just then */
+#define ROUND_MAX_S 10	  /* of our own processor time */
+#define FOLDERS_AT_ONCE 16
 
 struct watch {
 	int id;
@@ -39,10 +42,13 @@ static struct watch *find_watch(struct guard *guard, int id)
 static bool add_watch(struct guarded_tree *tree, int fd, const char *path, uint32_t events)
 {
 	struct guard *guard = tree->guard;
-	const int id = inotify_add_watch(guard->inotify, FD_PATH(fd), events);
-	struct watch *watch = id < 0 ? NULL : find_watch(guard, id);
-	const bool new = !watch;
+	struct watch *watch;
+	bool new;
+	int id;
 
+	if (guard->phase == GUARD_ENDING)
+		return false;
+	id = inotify_add_watch(guard->inotify, FD_PATH(fd), events);
 	if (id < 0) {
 		guard_fail(guard, "cannot watch %.400s: %s", *path ? path : "the workspace",
 			   errno == ENOSPC ? "there are more folders than the sysctl "
@@ -50,6 +56,8 @@ static bool add_watch(struct guarded_tree *tree, int fd, const char *path, uint3
 					     strerror(errno));
 		return false;
 	}
+	watch = find_watch(guard, id);
+	new = !watch;
 	if (new) {
 		watch = xmalloc(sizeof(*watch));
 		*watch = (struct watch){ .id = id };
@@ -84,22 +92,39 @@ static void judge(struct guarded_tree *tree, const char *path, mode_t type, ino_
 		(void)guard_judge(tree, path, type, ino);
 }
 
+static void judge_found(struct guarded_tree *tree, const char *path, const struct stat *st)
+{
+	if (S_ISREG(st->st_mode) && tree->guard->phase != GUARD_STARTING)
+		guard_judge_mode(tree, path, st->st_mode);
+	judge(tree, path, st->st_mode & S_IFMT, st->st_ino);
+}
+
 static void judge_if_there(struct guarded_tree *tree, const char *path)
 {
 	AUTO_ENTRY struct node entry = ENTRY_INIT;
+	const int r = entry_find(&entry, tree->rules.top, path, false);
 
-	if (entry_find(&entry, tree->rules.top, path, false) == 0)
-		judge(tree, path, entry.st.st_mode & S_IFMT, entry.st.st_ino);
+	tree->guard->missed |= r == -EACCES;
+	if (r == 0)
+		judge_found(tree, path, &entry.st);
 }
 
-/* The agent can neither list nor fill a folder that is closed to us and belongs to another user. */
+/* The agent cannot open up such a folder, which is often a container's volume. */
+static bool is_another_users(const struct guarded_tree *tree, const char *path)
+{
+	struct stat st;
+
+	return fstatat(tree->rules.top, path, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+	       st.st_uid != geteuid();
+}
+
 static DIR *open_listing(struct guarded_tree *tree, const char *path)
 {
 	AUTO_CLOSE int fd = kernel_open(tree->rules.top, *path ? path : ".", O_RDONLY | O_DIRECTORY,
 					RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
 
 	if (fd < 0 && fd != -ENOENT && fd != -ENOTDIR && fd != -ELOOP &&
-	    (fd != -EACCES || tree->guard->phase != GUARD_STARTING))
+	    (fd != -EACCES || !is_another_users(tree, path)))
 		guard_fail(tree->guard, "cannot look into %.400s: %s", path, strerror(-fd));
 	if (fd < 0)
 		return NULL;
@@ -111,6 +136,7 @@ static void look_through(struct guarded_tree *tree, const char *folder)
 {
 	DIR *listing = open_listing(tree, folder);
 	AUTO_BUF struct buf path = { 0 };
+	struct stat st;
 	size_t len;
 
 	if (!listing)
@@ -122,26 +148,46 @@ static void look_through(struct guarded_tree *tree, const char *folder)
 			continue;
 		buf_truncate(&path, len);
 		buf_add_str(&path, e->d_name);
-		if (e->d_type == DT_UNKNOWN)
-			judge_if_there(tree, path.data);
-		else
+		if (e->d_type != DT_UNKNOWN && tree->guard->phase == GUARD_STARTING)
 			judge(tree, path.data, DTTOIF(e->d_type), e->d_ino);
+		else if (fstatat(dirfd(listing), e->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0)
+			judge_found(tree, path.data, &st);
+		else if (errno == EACCES && !is_another_users(tree, folder))
+			guard_fail(tree->guard, "cannot look into %.400s", folder);
 	}
 	closedir(listing);
 }
 
-static bool look_through_one(struct guard *guard)
+/* What is queued meanwhile waits for the next round, so no flood of folders can bury one. */
+static char *next_folder(struct guarded_tree *tree)
 {
-	for (struct guarded_tree *t = guard->trees; t < guard->trees + guard->layers->n; t++) {
-		AUTO_FREE char *folder = t->queue.n ? take_ptr(t->queue.v[t->queue.n - 1]) : NULL;
+	if (!tree->round.n) {
+		strv_free(&tree->round);
+		tree->round = tree->queue;
+		tree->queue = (struct strv){ 0 };
+		tree->round_began = clock();
+		strv_sort_unique(&tree->round);
+	}
+	if (tree->guard->phase == GUARD_RUNNING &&
+	    clock() - tree->round_began > ROUND_MAX_S * CLOCKS_PER_SEC)
+		guard_fail(tree->guard, "new folders come faster than they can be looked through");
+	tree->round.n--;
+	return take_ptr(tree->round.v[tree->round.n]);
+}
 
-		if (folder) {
-			t->queue.n--;
+static bool look_through_some(struct guard *guard)
+{
+	bool any = false;
+
+	for (struct guarded_tree *t = guard->trees; t < guard->trees + guard->layers->n; t++) {
+		for (int i = 0; i < FOLDERS_AT_ONCE && (t->round.n || t->queue.n); i++) {
+			AUTO_FREE char *folder = next_folder(t);
+
 			look_through(t, folder);
-			return true;
+			any = true;
 		}
 	}
-	return false;
+	return any;
 }
 
 static void queue_all(struct guard *guard)
@@ -162,6 +208,14 @@ static void see_arrival(struct guarded_tree *tree, const char *folder, const cha
 	}
 }
 
+static void see_mode(struct guarded_tree *tree, const char *path)
+{
+	struct stat st;
+
+	if (fstatat(tree->rules.top, path, &st, AT_SYMLINK_NOFOLLOW) == 0)
+		guard_judge_mode(tree, path, st.st_mode);
+}
+
 static void see_event(struct guard *guard, const struct inotify_event *event)
 {
 	struct watch *watch = find_watch(guard, event->wd);
@@ -179,6 +233,11 @@ static void see_event(struct guard *guard, const struct inotify_event *event)
 		AUTO_FREE char *gone = path_in(path, event->name);
 
 		guard_see_gone(watch->tree, gone);
+	} else if (event->mask & IN_ATTRIB) {
+		AUTO_FREE char *changed = path_in(path, event->len ? event->name : "");
+
+		if (event->len && !(event->mask & IN_ISDIR))
+			see_mode(watch->tree, changed);
 	} else if (event->len) {
 		see_arrival(watch->tree, path, event->name);
 	} else {
@@ -219,10 +278,10 @@ void guard_start(struct guard *guard, int init)
 	/* The second round finds the other names of guarded files. */
 	for (int round = 0; round == 0 || (round == 1 && guard->trees[0].n_linked); round++) {
 		queue_all(guard);
-		while (!guard->failed && look_through_one(guard))
+		while (!guard->failed && look_through_some(guard))
 			continue;
 	}
-	while (!guard->failed && (see_events(guard) || look_through_one(guard)))
+	while (!guard->failed && (see_events(guard) || look_through_some(guard)))
 		continue;
 	guard->phase = GUARD_RUNNING;
 }
@@ -231,28 +290,44 @@ static bool look_again(struct guard *guard)
 {
 	bool more = false;
 
+	if (guard->missed)
+		queue_all(guard);
+	guard->missed = false;
 	for (size_t i = 0; i < guard->layers->n; i++)
 		more |= guard_look_again(&guard->trees[i]);
 	return more;
 }
 
-/* Events come before each folder of the queue, so that a large new tree delays nothing else. */
+static uint64_t next_look_ms(void)
+{
+	uint8_t luck = 0;
+
+	(void)!getrandom(&luck, sizeof(luck), 0);
+	return clock_now_ms() + 2 * LOOK_AGAIN_MS * luck / UINT8_MAX;
+}
+
+/* Events come between the folders of the queue, so that a large new tree delays nothing else. */
 void guard_run(struct guard *guard, int init)
 {
 	struct pollfd fds[] = { { init, POLLIN, 0 }, { guard->inotify, POLLIN, 0 } };
 	bool busy = false, waiting = true;
 
 	for (uint64_t due_ms = 0; !fds[0].revents;) {
-		(void)poll(fds, ARRAY_LEN(fds), busy ? 0 : waiting ? LOOK_AGAIN_MS : -1);
+		const uint64_t now_ms = clock_now_ms();
+		const int pause_ms = (int)(MAX(due_ms, now_ms) - now_ms);
+
+		(void)poll(fds, ARRAY_LEN(fds), busy ? 0 : waiting ? pause_ms : -1);
 		waiting |= see_events(guard);
-		busy = look_through_one(guard);
+		busy = look_through_some(guard);
 		if (clock_now_ms() >= due_ms) {
 			waiting = look_again(guard);
-			due_ms = clock_now_ms() + LOOK_AGAIN_MS;
+			due_ms = next_look_ms();
 		}
 	}
+	/* Nothing moves now, so one more look at all finds whatever the events did not show. */
 	guard->phase = GUARD_ENDING;
-	while (see_events(guard) || look_through_one(guard))
+	queue_all(guard);
+	while (see_events(guard) || look_through_some(guard))
 		continue;
 	(void)look_again(guard);
 	for (size_t i = 0; i < guard->layers->n; i++)

@@ -238,13 +238,13 @@ def test_the_hosts_git_may_change_settings_but_not_to_a_program(user):
     shell(user, "git config my.own setting")
     wait_until(lambda: agent.succeeds("test -L .git/config && git config my.own"))
     assert agent.succeeds(
-        "printf '[core]\\nfsmonitor=./evil' | cat .git/config - >.git/config.lock"
+        "printf '[core]\\nfsmonitor=./evil\\n[my]\\nnext=too' | cat .git/config - >.git/config.lock"
     )
     shell(user, "mv .git/config.lock .git/config")
     wait_until(lambda: agent.process.events("guard", action="set-aside", path=".git/config"))
     agent.end()
     settings = shell(user, "git config -l --local")
-    assert "my.own=setting" in settings and "evil" not in settings
+    assert "my.own=setting\nmy.next=too" in settings and "evil" not in settings
 
 
 def test_an_editor_may_take_its_time_and_the_host_may_move_folders(user):

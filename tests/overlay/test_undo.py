@@ -48,6 +48,13 @@ def test_all_or_some_is_taken_back_and_nothing_is_destroyed(user):
     assert "0 restored, 0 removed" in user.run("undo", status=0).stdout
 
 
+def test_a_named_path_does_not_take_its_neighbours_along(user):
+    user.write("a", "a file")
+    live(user, "rm a; mkdir a; touch a/one a/two")
+    user.run("undo", "last", "a/one", status=0)
+    assert sorted(tree(user.workspace)) == ["a", "a/two"]
+
+
 @pytest.mark.parametrize(
     "inside, outside",
     [

@@ -1,0 +1,52 @@
+/* Looks at a file that the agent may be working on. */
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/vfs.h>
+
+#include "base/fs.h"
+#include "base/io.h"
+#include "base/tree_entry.h"
+#include "overlay/live/guard.h"
+
+#define TEXT_MAX (4 << 20)
+#define INDEX_MAX (512 << 20)
+#define CIFS_MAGIC 0xff534d42
+#define SMB2_MAGIC 0xfe534d42
+
+static int open_at_once(int top, const char *path)
+{
+	AUTO_ENTRY struct node entry = ENTRY_INIT;
+	const int r = entry_find(&entry, top, path, false);
+
+	if (r < 0 || !S_ISREG(entry.st.st_mode))
+		return r ?: -EINVAL;
+	return kernel_open(AT_FDCWD, FD_PATH(entry.fd), O_RDONLY | O_NONBLOCK, 0);
+}
+
+int guard_read_text(int top, const char *path, struct buf *text)
+{
+	AUTO_CLOSE int fd = open_at_once(top, path);
+
+	return fd < 0 ? fd :
+			read_all(fd, strstr(basename(path), "index") ? INDEX_MAX : TEXT_MAX, text);
+}
+
+/* There a lease is refused unless the server has granted one. */
+static bool is_remote(int fd)
+{
+	struct statfs fs;
+
+	return fstatfs(fd, &fs) == 0 &&
+	       (fs.f_type == NFS_SUPER_MAGIC || (uint32_t)fs.f_type == CIFS_MAGIC ||
+		(uint32_t)fs.f_type == SMB2_MAGIC);
+}
+
+bool guard_is_being_written(int top, const char *path)
+{
+	AUTO_CLOSE int fd = open_at_once(top, path);
+
+	if (fd < 0)
+		return fd == -EWOULDBLOCK;
+	return fcntl(fd, F_SETLEASE, F_RDLCK) < 0 && errno == EAGAIN && !is_remote(fd);
+}
