@@ -12,6 +12,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/selection.h"
+#include "overlay/live/trust.h"
 
 #define SETID_HELD "setuid and setgid bits held back"
 #define STATUS_UNMERGED 1
@@ -217,6 +218,21 @@ static int report_failure(const struct plan *plan, int r, struct error *err)
 	return fail(err, -r, "%s; nothing is lost, and apply can be run again", err->text);
 }
 
+static int bring_back(const struct selection *s, char **paths, struct error *err)
+{
+	const struct apply_request *request = &settings.request;
+	int r = 0;
+
+	if (request->dry_run || request->folder || request->merge || request->force ||
+	    settings.json)
+		return command_misuse(err,
+				      "for a run with files.live, --trust takes no other option");
+	for (; *paths && (r = live_trust(&s->changes.layers, s->run.path, *paths, err)) == 0;
+	     paths++)
+		command_print("brought back %s", *paths);
+	return r;
+}
+
 static int apply(struct invocation *call, struct error *err)
 {
 	struct apply_request request = settings.request;
@@ -229,7 +245,10 @@ static int apply(struct invocation *call, struct error *err)
 		return command_misuse(err, "--trust needs a run, and the paths that you trust");
 	if (request.merge && request.force)
 		return command_misuse(err, "give one of --merge and --force");
-	r = selection_open(&s, call->operands, SELECTION_FOR_APPLY, err);
+	r = selection_open(&s, call->operands,
+			   request.trust ? SELECTION_FOR_TRUST : SELECTION_FOR_APPLY, err);
+	if (r == 0 && s.changes.live)
+		return bring_back(&s, call->operands + 1, err);
 	if (r == 0)
 		r = find_folder(&s, request.folder, &folder, err);
 	if (r != 0)

@@ -75,7 +75,7 @@ static int check_kind(struct selection *s, enum selection_use use, struct error 
 		return fail(
 			err, EINVAL,
 			"run %s had files.live, so there is nothing to apply: its changes are in "
-			"%s already. agentrun diff %s says where anything that was set aside is",
+			"%s already. agentrun diff %s lists what was set aside, which --trust brings back",
 			id, s->changes.layers.v[0].source, id);
 	if (use != SELECTION_FOR_UNDO)
 		return 0;
@@ -95,6 +95,7 @@ int selection_open(struct selection *s, char **operands, enum selection_use use,
 {
 	static const char *const commands[] = { [SELECTION_FOR_DIFF] = "diff",
 						[SELECTION_FOR_APPLY] = "apply",
+						[SELECTION_FOR_TRUST] = "apply --trust",
 						[SELECTION_FOR_UNDO] = "undo" };
 	int r = find_run(&s->run, *operands ?: "last", commands[use], err);
 
@@ -103,7 +104,7 @@ int selection_open(struct selection *s, char **operands, enum selection_use use,
 			    run_changes_lock(&s->changes, &s->run, err) :
 			    run_changes_open(&s->changes, s->run.id, NULL, NULL, err);
 	r = r ?: check_kind(s, use, err);
-	if (r < 0)
+	if (r < 0 || (use == SELECTION_FOR_TRUST && s->changes.live))
 		return r;
 	s->chosen = xcalloc(s->changes.n + 1, sizeof(*s->chosen));
 	if (!operands[0] || !operands[1])

@@ -18,8 +18,16 @@ struct selection {
 		.run = RUN_INIT, .changes = CHANGES_INIT                                           \
 	}
 
-/* The last two lock the run, and each refuses the kind of run that is the other's. */
-enum selection_use { SELECTION_FOR_DIFF, SELECTION_FOR_APPLY, SELECTION_FOR_UNDO };
+/*
+ * All but the first lock the run. Apply and undo each refuse the kind of run that is the other's.
+ * Trust is like apply, but takes a run with files.live too, of whose changes it chooses none.
+ */
+enum selection_use {
+	SELECTION_FOR_DIFF,
+	SELECTION_FOR_APPLY,
+	SELECTION_FOR_TRUST,
+	SELECTION_FOR_UNDO
+};
 
 /* No operand means the last run, and no PATH means all. A PATH that matches nothing is an error. */
 MUST_CHECK int selection_open(struct selection *selection, char **operands, enum selection_use use,

@@ -8,15 +8,22 @@
 #include "base/json.h"
 #include "base/msg.h"
 #include "base/subprocess.h"
+#include "base/text.h"
 #include "launcher/core/supervisor.h"
 #include "launcher/helper/helper.h"
+#include "launcher/streams/console.h"
+#include "launcher/streams/notices.h"
+#include "overlay/live/aside.h"
 #include "overlay/live/protocol.h"
+
+#define SAID_MAX 20
 
 static struct {
 	pid_t pid;
 	int channel;
 	struct event *readable;
 	bool ready;
+	unsigned int said;
 } guard;
 
 /* It reads git's settings as the user's git would. */
@@ -40,6 +47,22 @@ static void give_up(struct supervisor *s, const char *why)
 	supervisor_fail(s, err.text);
 }
 
+/* It may be the user's own file, which must not just vanish. The summary names the last ones. */
+static void tell_set_aside(struct supervisor *s, const char *path)
+{
+	const struct launch_plan *plan = supervisor_plan(s);
+	AUTO_FREE char *quoted = text_shell_quote(path);
+
+	if (!guard.readable ||
+	    (!console_is_attached() && (plan->options->quiet || guard.said++ >= SAID_MAX)))
+		return;
+	if (text_ends_with(path, ".git/config"))
+		notice_tell("%.200s may gain no setting that names a program during a run", quoted);
+	else
+		notice_tell("set aside %.200s. If it is yours: agentrun apply %s --trust %s",
+			    quoted, plan->run.id, quoted);
+}
+
 /* False once the guard has ended. */
 static bool receive(struct supervisor *s)
 {
@@ -58,6 +81,8 @@ static bool receive(struct supervisor *s)
 
 		(void)supervisor_record(s, json_pack("{ss ss so}", "event", "guard", "action",
 						     action, "path", json_from_text(text ?: "")));
+		if (text && strcmp(action, note_names[NOTE_SET_ASIDE]) == 0)
+			tell_set_aside(s, text);
 	}
 	return true;
 }

@@ -212,7 +212,7 @@ enum guard_sequel guard_judge(struct guarded_tree *tree, const char *path, mode_
 			return SEQUEL_WATCH_FILE;
 		}
 	}
-	if (starting && rule == RULE_INDEX) {
+	if (rule == RULE_INDEX && (starting || guard_take_trust(tree, path, ino))) {
 		strv_push(&tree->unchecked, path);
 		return SEQUEL_NONE;
 	}
@@ -222,6 +222,10 @@ enum guard_sequel guard_judge(struct guarded_tree *tree, const char *path, mode_
 			add_guarded(tree, path, rule);
 	} else if (starting || rule == RULE_COVERED || live_mounts_has(tree->inside, path)) {
 		add_guarded(tree, path, rule);
+	} else if (guard_take_trust(tree, path, ino)) {
+		if (!g)
+			add_guarded(tree, path, rule);
+		take_save(tree, g ?: &tree->v[tree->n - 1]);
 	} else {
 		guard_set_aside(tree, path, NULL);
 		return SEQUEL_NONE;

@@ -4,7 +4,8 @@
  * exist, so the guard watches every folder, and moves a new one out as soon as it appears.
  *
  * inotify does not tell who acted. But the agent cannot take a mounted path away, so a file that
- * takes its place at once is the user's save, and is mounted over in turn.
+ * takes its place at once is the user's save, and is mounted over in turn. So is one that the user
+ * brings back (trust.h).
  */
 #pragma once
 
@@ -98,6 +99,8 @@ void settings_spare_work_tree(struct guarded_tree *tree, const char *commondir);
 void guard_fail(struct guard *guard, const char *format, ...) PRINTF_LIKE(2, 3);
 void guard_note(struct guard *guard, const struct layer *layer, enum note_kind kind,
 		const char *path);
+
+bool guard_take_trust(const struct guarded_tree *tree, const char *path, ino_t ino);
 
 /* Moves the entry out, or with `text`, keeps that as if it had been there. */
 void guard_set_aside(struct guarded_tree *tree, const char *path, const struct buf *text);

@@ -13,6 +13,7 @@
 #include "base/tree_entry.h"
 #include "overlay/live/guard.h"
 #include "overlay/live/protocol.h"
+#include "overlay/live/trust.h"
 
 #define SET_ASIDE_MAX 1000
 #define REPEATS_MAX 10
@@ -48,6 +49,13 @@ void guard_note(struct guard *guard, const struct layer *layer, enum note_kind k
 		guard_fail(guard, "cannot note %.400s: %s", text, strerror(-r));
 	if (!guard->failed)
 		(void)!msg_send(LIVE_CHANNEL_FD, LIVE_NOTE, text, strlen(text), NULL, 0);
+}
+
+bool guard_take_trust(const struct guarded_tree *tree, const char *path, ino_t ino)
+{
+	AUTO_FREE char *shown = shown_path(tree->rules.layer, path);
+
+	return live_trust_take(tree->guard->live, shown, ino);
 }
 
 /* An agent that keeps putting a path back could have it there when the host's git looks. */

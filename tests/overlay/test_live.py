@@ -175,6 +175,26 @@ def test_new_ones_are_set_aside_while_it_runs(user):
     assert set(kept) == set(PLANTS) and Path(kept[".envrc"]).read_text() == "evil\n"
 
 
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_the_user_is_told_at_once_and_brings_back_their_own(user, elsewhere):
+    if elsewhere:
+        kernel.mount("tmpfs", user.workspace, "tmpfs", options=f"uid={user.uid},gid={user.gid}")
+    agent = Session(user)
+    run = agent.process.run_dir.name
+    shell(user, "echo mine >x; mv x .envrc; mkdir d; echo too >d/tasks.json; mv d .vscode")
+    agent.process.wait_for(f"If it is yours: agentrun apply {run} --trust .vscode")
+    assert agent.succeeds("echo evil >x; mv x .envrc")
+    wait_until(lambda: len(agent.process.events("guard", path=".envrc")) == 2)
+    refusal = user.run("apply", run, "--trust", ".envrc", status=125).stderr
+    assert "more than once" in refusal
+    user.run("apply", run, "--trust", refusal.split()[-1], ".vscode", status=0)
+    wait_until(lambda: len(agent.process.events("guard", action="replaced")) == 2)
+    assert not agent.succeeds("echo evil >.envrc || echo evil >.vscode/tasks.json")
+    agent.end()
+    assert "File exists" in user.run("apply", run, "--trust", ".envrc", status=125).stderr
+    assert shell(user, "cat .envrc .vscode/*; ls -A") == "mine\ntoo\n.envrc\n.vscode\n"
+
+
 @pytest.mark.slow
 def test_the_steps_of_a_rebase_are_set_aside_at_the_end(user):
     repository(user)

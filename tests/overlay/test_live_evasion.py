@@ -17,7 +17,7 @@ def script(user, code):
 
 
 def is_set_aside(agent, path):
-    return wait_until(lambda: agent.process.events("guard", action="set-aside", path=path), 30)
+    return wait_until(lambda: agent.process.events("guard", action="set-aside", path=path), 10)
 
 
 def test_a_repository_made_in_a_closed_folder_is_seen(user):
@@ -151,7 +151,7 @@ def test_a_path_taken_to_gits_draft_is_no_way_in_later(user):
 def test_an_index_that_leads_out_of_the_work_tree_is_set_aside(user):
     repository(user, "mkdir xx; touch xx/.rc")
     agent = Session(user)
-    assert agent.succeeds("cp -r .git copy.git; git status")
+    assert agent.succeeds("cp -rL .git copy.git; git status")
     assert agent.succeeds("sed -i 's,xx/.rc,../.rc,' .git/index")
     assert is_set_aside(agent, ".git/index")
     agent.end()
