@@ -105,8 +105,11 @@ bool decide_is_spoken_for(const struct policy *p, const char *name);
 /* Whether `name` is under "localhost" and in no rule, and so means the sandbox's own loopback. */
 bool decide_is_own_loopback(const struct policy *p, const char *name);
 
-/* Whether connections to an allowed `name` go to that name's own addresses. */
-bool decide_leads_to_itself(const struct policy *p, const char *name);
+/*
+ * May an allowed `name` have its own addresses? Not if it leads elsewhere, nor if some of its ports
+ * are forbidden: only a stand-in shows for certain that this name was meant.
+ */
+bool decide_may_show_name(const struct policy *p, const char *name);
 
 /* May the agent be told that a name has `addr`? Only if it is public, and no rule is about it. */
 bool decide_may_show(const struct policy *p, const struct addr *addr,

@@ -33,11 +33,13 @@ bool decide_is_own_loopback(const struct policy *p, const char *name)
 	       !singles_out(&p->network.allow, &t);
 }
 
-bool decide_leads_to_itself(const struct policy *p, const char *name)
+bool decide_may_show_name(const struct policy *p, const char *name)
 {
 	const struct target t = { .name = name };
 	const struct rule *r = rules_match_host(&p->service_hosts, &t);
 
+	if (singles_out(&p->network.tripwire, &t) || singles_out(&p->network.deny, &t))
+		return false;
 	if (!r)
 		return !rules_match_host(&p->network.map, &t);
 	return !r->service->upstream.url || strcmp(r->service->upstream.host.name ?: "", name) == 0;

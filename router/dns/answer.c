@@ -85,13 +85,15 @@ static bool is_forwarded(const struct dns_query *query, const char *name,
 		return false;
 	if (query->type == DNS_TYPE_A)
 		return router.policy->network.addresses == ADDRESSES_REAL &&
-		       decide_leads_to_itself(router.policy, name);
+		       decide_may_show_name(router.policy, name);
 	if (strcmp(verdict->reason, REASON_ALLOWED) != 0)
 		return false;
-	if (query->type == DNS_TYPE_SRV)
+	if (service_host(query))
 		return !text_after(query->name, "_http._tcp.") &&
 		       !text_after(query->name, "_https._tcp.");
-	return query->type == DNS_TYPE_TXT && strcmp(name, query->name) == 0;
+	/* A short name that stands for an allowed one is not allowed itself. */
+	return (query->type == DNS_TYPE_SRV || query->type == DNS_TYPE_TXT) &&
+	       strcmp(name, query->name) == 0;
 }
 
 static void answer_allowed(const struct dns_query *query, const char *name,

@@ -24,7 +24,15 @@ static struct verdict decide(const struct target *target)
 			      target->name ? NULL : host_addresses_near(&target->addr));
 }
 
-/* A real address stands for a name that may reach the port; else for itself, if a rule has it. */
+static bool has_no_rule(const struct target *target)
+{
+	return strcmp(decide(target).reason, REASON_NOT_ALLOWED) == 0;
+}
+
+/*
+ * A real address stands for a name that may reach the port, or else for its latest name. It stands
+ * for itself only if a rule has the address and none has that name.
+ */
 static struct target target_of(const struct capture_packet *packet, bool *shared)
 {
 	struct target target = {
@@ -33,15 +41,16 @@ static struct target target_of(const struct capture_packet *packet, bool *shared
 		.addr = packet->dst,
 		.port = packet->dst_port,
 	};
+	struct target latest = target;
 	size_t n = 0;
 
-	if (target.name || !real_address_name(&target.addr, 0))
+	if (target.name || !(latest.name = real_address_name(&target.addr, 0)))
 		return target;
 	target.name = shared_address_next(&target, &n);
 	if (target.name)
 		*shared = packet->kind == CAPTURE_TCP && shared_address_next(&target, &n);
-	else if (strcmp(decide(&target).reason, REASON_NOT_ALLOWED) == 0)
-		target.name = real_address_name(&target.addr, 0);
+	else if (has_no_rule(&target) || !has_no_rule(&latest))
+		return latest;
 	return target;
 }
 
