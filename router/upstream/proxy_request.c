@@ -17,15 +17,15 @@
 #include "router/sniff/sniff.h"
 
 #define QUEUED_MAX 262144
-#define HOLD_MS 50 /* for bytes that may be the start of the password */
-#define QUOTE_LEN 16
+#define QUOTE_MIN 8
+#define OPENING_LEN 2 /* of the quote: these bytes come from the user's name */
 
 struct proxy_request {
 	char *authority;
 	struct credential *credential; /* or NULL */
-	char quote[QUOTE_LEN + 1];     /* how its header's value begins */
+	const char *quote;	       /* in its header's value */
+	size_t quote_len;
 	struct bufferevent *client, *proxy;
-	struct event *hold;
 	struct sniff sniff;
 	struct buf head;
 	bool head_sent, proxy_ended;
@@ -35,12 +35,10 @@ static void end(struct proxy_request *r)
 {
 	bufferevent_free(r->client);
 	bufferevent_free(r->proxy);
-	router_unwatch(&r->hold);
 	credential_release(r->credential);
 	sniff_release(&r->sniff);
 	buf_free(&r->head);
 	free(r->authority);
-	explicit_bzero(r, sizeof(*r));
 	free(r);
 }
 
@@ -117,27 +115,35 @@ static void pump_up(struct bufferevent *unused, void *arg)
 	pace(r->client, to);
 }
 
-/* How many of the last bytes could be the start of the quote. */
+/*
+ * How many of the last bytes could be the start of the quote. The agent sees this, and can have a
+ * guess echoed, so it depends on nothing of the password.
+ */
 static size_t undecided(const struct proxy_request *r, const char *data, size_t len)
 {
-	size_t n = MIN(len, strlen(r->quote));
+	size_t held = 0;
 
-	while (n > 0 && memcmp(data + len - n, r->quote, n) != 0)
-		n--;
-	return n;
+	for (size_t n = 1; n <= len && n < r->quote_len; n++) {
+		const char *at = data + len - n;
+
+		if (!ascii_is_alnum(*at) && *at != '+' && *at != '/')
+			break;
+		if (memcmp(at, r->quote, MIN(n, OPENING_LEN)) == 0)
+			held = n;
+	}
+	return held;
 }
 
 /* A proxy's error page may quote the request, and with it the password. */
-static void pump_down(struct bufferevent *stream, void *arg)
+static void pump_down(struct bufferevent *unused, void *arg)
 {
 	struct proxy_request *r = arg;
 	struct evbuffer *from = bufferevent_get_input(r->proxy);
 	struct evbuffer *to = bufferevent_get_output(r->client);
 	const size_t len = evbuffer_get_length(from);
 	const char *data = (const char *)evbuffer_pullup(from, -1);
-	const char *quoted =
-		*r->quote && len ? memmem(data, len, r->quote, strlen(r->quote)) : NULL;
-	size_t held = r->proxy_ended || !stream ? 0 : undecided(r, data, len);
+	const char *quoted = r->quote && len ? memmem(data, len, r->quote, r->quote_len) : NULL;
+	size_t held = r->proxy_ended ? 0 : undecided(r, data, len);
 
 	evbuffer_remove_buffer(from, to, quoted ? (size_t)(quoted - data) : len - held);
 	if (quoted) {
@@ -147,19 +153,8 @@ static void pump_down(struct bufferevent *stream, void *arg)
 	}
 	if (!r->proxy_ended)
 		pace(r->proxy, to);
-	else if (evbuffer_get_length(to) == 0) {
+	else if (evbuffer_get_length(to) == 0)
 		end(r);
-		return;
-	}
-	if (held && !r->proxy_ended && evbuffer_get_length(to) <= QUEUED_MAX)
-		router_timer_set(r->hold, HOLD_MS);
-	else
-		evtimer_del(r->hold);
-}
-
-static void on_hold_over(int fd, short what, void *arg)
-{
-	pump_down(NULL, arg);
 }
 
 static void on_proxy_event(struct bufferevent *stream, short what, void *arg)
@@ -183,11 +178,10 @@ static void on_client_event(struct bufferevent *stream, short what, void *arg)
 /* Up to the first character that a page might escape. */
 static void note_quote(struct proxy_request *r)
 {
-	const char *token = strchr(r->credential->values.v[0], ' ') + 1;
-	size_t plain = strcspn(token, "+/=");
-
-	(void)snprintf(r->quote, sizeof(r->quote), "%.*s", plain < 8 ? QUOTE_LEN : (int)plain,
-		       token);
+	r->quote = strchr(r->credential->values.v[0], ' ') + 1;
+	r->quote_len = strcspn(r->quote, "+/=");
+	if (r->quote_len < QUOTE_MIN)
+		r->quote_len = strcspn(r->quote, "=");
 }
 
 int proxy_request_start(int proxy_fd, const char *authority, struct credential *credential)
@@ -209,7 +203,6 @@ int proxy_request_start(int proxy_fd, const char *authority, struct credential *
 			bufferevent_socket_new(router.base, pair[1], BEV_OPT_CLOSE_ON_FREE)),
 		.proxy = allocated(
 			bufferevent_socket_new(router.base, proxy_fd, BEV_OPT_CLOSE_ON_FREE)),
-		.hold = router_timer(on_hold_over, r),
 	};
 	if (credential)
 		note_quote(r);

@@ -1,13 +1,16 @@
 """The host's network as it really is: resolvers that change, search domains, proxies, loopback."""
 
+import base64
 import json
 import subprocess
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from dnslib import SRV, TXT, DNSRecord
 
+from gateway_agent import read_head
 from lab import wait_until
 from lab.proxy import Proxy
 from network_agent import denials, evaluate, host_file, remote_control
@@ -263,3 +266,52 @@ def test_the_callers_proxy_may_be_absent_but_not_of_another_kind(user):
     user.run(*flags, sh="true", status=0)
     run = user.run(*flags, sh="true", env={"ALL_PROXY": "socks5://u:pw@127.0.0.1:9"}, status=125)
     assert "ALL_PROXY: expected http://" in run.stderr and "pw" not in run.stderr
+
+
+def test_a_rule_against_one_port_of_a_name_holds_with_real_addresses(user, net):
+    servers = [net.tcp(name, 22) for name in ("good.test", "denied.test", "wired.test")]
+    net.resolver.add("neighbour.test", servers[1].address)
+    rules = f"{REAL}; allow = *:22, *:80; deny = denied.test:22"
+    code = "echo('good.test', 22), lookup('neighbour.test') and echo('denied.test', 22)"
+    got, _ = evaluate(user, rules, code)
+    assert got == ["ok", "ECONNREFUSED"]
+    flags = ["--allow=*:*", "--set=network.addresses=real", "--set=network.tripwire=wired.test:22"]
+    assert user.run(*flags, sh="curl -sm9 wired.test:22").result["reason"] == "tripwire"
+    assert [len(server.connections) for server in servers] == [1, 0, 0]
+
+
+def test_a_later_rule_against_a_name_holds_for_the_real_address_that_it_was_given(user, net):
+    server = net.tcp("a.test", 22)
+    with remote_control(user, net, f"{REAL}; allow = *:22") as (_, ask):
+        assert ask("echo('a.test', 22)") == "ok"
+        later = user.policy("[network]\nallow = control.test:7, *:22\ndeny = a.test")
+        user.run("policy", "set", "last", later, status=0)
+        assert ask(f"echo('{server.address}', 22)") == "ECONNREFUSED"
+    assert len(server.connections) == 1
+
+
+def test_a_short_name_is_never_passed_to_the_resolver_as_it_is(user, net, tmp_path):
+    with searching(net, tmp_path, "corp.test"):
+        records(user, "allow = *.corp.test", ("db.corp.test", 33), ("data", 33), ("data", 16))
+    assert net.resolver.names == {"db.corp.test"}
+
+
+def test_a_proxys_password_is_neither_shown_nor_confirmed_piece_by_piece(user, net):
+    token = base64.b64encode(b"ann:made-up-password")
+
+    def proxy(sock):
+        method, url, _ = read_head(sock).split(b" ", 2)
+        if method == b"CONNECT":
+            return sock.sendall(b"HTTP/1.1 403 No\r\n\r\n")
+        sock.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        if url.endswith(b"/slow"):
+            sock.sendall(b"Basic " + token[:9])
+            time.sleep(0.3)  # as when a packet is lost
+            return sock.sendall(token[9:] + b" and more")
+        sock.sendall(url.split(b"/", 3)[3] + b" end")
+
+    port = net.tcp("proxy", 0, proxy, address="127.0.0.1").port
+    flags = ["--allow=a.test", f"--set=network.proxy=http://ann:made-up-password@127.0.0.1:{port}"]
+    guess = token[:20].decode()
+    run = user.run(*flags, sh=f"curl -s -w '|' a.test/plain a.test/{guess} a.test/slow")
+    assert run.stdout == f"plain end|{guess} end|Basic |"
