@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "launcher/ask/questions.h"
@@ -23,14 +24,20 @@ static int answer_without_rule(struct supervisor *s, enum answer answer,
 			       struct error *err)
 {
 	const bool once = answer == ANSWER_ONCE;
-	AUTO_STRV struct strv targets = { 0 };
+	AUTO_STRV struct strv targets = { 0 }, rules = { 0 };
 	AUTO_JSON json_t *facts = NULL;
 	int r = questions_find(destinations, &targets, err);
 
 	if (r < 0)
 		return r;
 	facts = facts_of(answer, &targets);
-	r = phases_amend(s, &(struct amendment){ .facts = facts, .widens = once, .client = client },
+	for (size_t i = 0; i < targets.n; i++)
+		strv_take(&rules, xasprintf("allow = %s", targets.v[i]));
+	r = phases_amend(s,
+			 &(struct amendment){ .once = once ? &rules : NULL,
+					      .widens = once,
+					      .facts = facts,
+					      .client = client },
 			 err);
 	if (r < 0)
 		return r;

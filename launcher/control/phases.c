@@ -206,17 +206,29 @@ static int begin_phase(struct supervisor *s, struct policy **next, const struct 
 	return 0;
 }
 
-int phases_amend(struct supervisor *s, const struct amendment *amendment, struct error *err)
+static int add_rules(const struct policy *current, const struct strv *rules, struct policy **out,
+		     struct error *err)
 {
-	AUTO_FREE char *present = policy_format(supervisor_plan(s)->policy);
-	AUTO_POLICY struct policy *next = NULL;
+	AUTO_FREE char *present = policy_format(current);
 	AUTO_BUF struct buf text = { 0 };
 
 	buf_printf(&text, "%s\n[network]\n", present);
-	for (size_t i = 0; amendment->rules && i < amendment->rules->n; i++)
-		buf_printf(&text, "%s\n", amendment->rules->v[i]);
-	return policy_from_text(text.data, text.len, &next, err) ?:
-		       begin_phase(s, &next, amendment, err);
+	for (size_t i = 0; rules && i < rules->n; i++)
+		buf_printf(&text, "%s\n", rules->v[i]);
+	return policy_from_text(text.data, text.len, out, err);
+}
+
+int phases_amend(struct supervisor *s, const struct amendment *amendment, struct error *err)
+{
+	const struct policy *current = supervisor_plan(s)->policy;
+	AUTO_POLICY struct policy *meanwhile = NULL, *next = NULL;
+	int r = 0;
+
+	if (amendment->once)
+		r = add_rules(current, amendment->once, &meanwhile, err) ?:
+			    attest_admit_policy(s, meanwhile, err);
+	r = r ?: add_rules(current, amendment->rules, &next, err);
+	return r ?: begin_phase(s, &next, amendment, err);
 }
 
 /* The launch's own policy stays good for a phase, whatever has been published since. */

@@ -12,6 +12,7 @@
  */
 struct amendment {
 	const struct strv *rules; /* lines for [network] */
+	const struct strv *once;  /* lines that policy.expect must admit, and that are not kept */
 	bool widens;		  /* in a way that its rules do not show */
 	json_t *facts;		  /* more fields for the event and the answer */
 	struct client *client;

@@ -188,6 +188,17 @@ def test_bad_answers_change_nothing(user):
     assert "has ended" in user.run("allow", box.id, "a.test", status=125).stderr
 
 
+@pytest.mark.parametrize("expect, host", [("model-only", "a.test"), ("scoped", "api.openai.com")])
+def test_once_is_held_to_the_expected_class(user, net, expect, host):
+    server = net.tcp(host, 443)
+    box = Sandbox(user, *ASK, f"--set=policy.expect={expect}")
+    job = fetch(box, f"https://{host}")
+    assert f"expects {expect}" in user.run("allow", "--once", box.id, host, status=125).stderr
+    user.run("allow", "--refuse", box.id, host, status=0)
+    job.wait(status=7)
+    assert server.connections == [] and not box.stop()["widened"]
+
+
 def test_a_later_policy_settles_questions_and_keeps_asking(user, net):
     net.http("a.test"), net.http("b.test")
     box = Sandbox(user, *ASK)
