@@ -85,8 +85,7 @@ static void start_origin(struct exchange *x)
 	if (x->read_response || exchange_redacts(x)) {
 		fields_set(&x->request.fields, "Accept-Encoding", "identity");
 		fields_remove(&x->request.fields, "Sec-WebSocket-Extensions");
-		if (fields_are_grpc(&x->request.fields))
-			fields_set(&x->request.fields, "Grpc-Accept-Encoding", "identity");
+		grpc_decline_compression(&x->request.fields);
 	}
 	if (exchange_redacts(x))
 		range_widen(&state->range, &x->request, redact_margin(&state->credential->secrets));

@@ -1,6 +1,7 @@
 #include "gateway/exchange/private.h"
 
 #include <string.h>
+#include <strings.h>
 
 #define PREFIX_LEN 5 /* whether the message is compressed, and its length */
 
@@ -9,6 +10,25 @@ bool grpc_is_call(const struct request *request, const struct response *response
 	return request->http2 && strcmp(request->method, "POST") == 0 &&
 	       fields_are_grpc(&request->fields) && response->status == 200 &&
 	       response->length == LENGTH_UNKNOWN && fields_are_grpc(&response->fields);
+}
+
+void grpc_decline_compression(struct fields *request)
+{
+	fields_remove_like(request, (const char *const[]){ "Grpc-Accept-Encoding",
+							   "Connect-Accept-Encoding", NULL });
+	if (fields_are_grpc(request))
+		fields_add(request, "Grpc-Accept-Encoding", "identity");
+}
+
+/* A server may compress its answer for no other reason than that the request was compressed. */
+bool grpc_may_be_compressed(const struct fields *response)
+{
+	for (size_t i = 0; i < response->n; i++)
+		if ((field_is(response, i, "Grpc-Encoding") ||
+		     field_is(response, i, "Connect-Content-Encoding")) &&
+		    strcasecmp(field_value(response, i), "identity") != 0)
+			return true;
+	return false;
 }
 
 bool grpc_follow(struct grpc_messages *m, struct cursor in)

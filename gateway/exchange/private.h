@@ -87,6 +87,10 @@ struct grpc_messages {
 /* Strict, so that an agent cannot have another response read as messages that cut a secret up. */
 bool grpc_is_call(const struct request *request, const struct response *response);
 
+/* These two also hold for gRPC-Web and Connect, whose messages are framed in the same way. */
+void grpc_decline_compression(struct fields *request);
+bool grpc_may_be_compressed(const struct fields *response);
+
 /* Takes the next piece of a response. False at a message that is compressed. */
 MUST_CHECK bool grpc_follow(struct grpc_messages *m, struct cursor in);
 

@@ -67,6 +67,9 @@ bool request_set_target(struct request *request, const char *text)
 		buf_add_char(&request->target, '/');
 	if (!add_escaped(&request->target, text))
 		return false;
+	/* A server would take the host from a URL, whatever its scheme. */
+	if (*request->target.data != '/' && strcmp(request->target.data, "*") != 0)
+		return false;
 	len = strcspn(request->target.data, "?");
 	query = request->target.data + len;
 	buf_add_str(&request->query, query);

@@ -4,6 +4,8 @@
 #include "gateway/exchange/private.h"
 #include "router/router.h"
 
+static const char compressed_grpc[] = "a compressed gRPC message cannot be checked for secrets";
+
 static bool flowing(const struct exchange *x)
 {
 	return x->private->state.phase == PHASE_ORIGIN;
@@ -78,6 +80,8 @@ void origin_head(struct exchange *x)
 		p->redactor.secrets = &state->credential->secrets;
 		state->is_grpc = grpc_is_call(&x->request, &x->response);
 		redact_fields(x, fields);
+		if (!state->is_grpc && x->response.length != 0 && grpc_may_be_compressed(fields))
+			exchange_fail(x, 502, compressed_grpc);
 	}
 	if (x->read_response || exchange_redacts(x))
 		start_decoding(x);
@@ -139,7 +143,7 @@ static void pass(struct exchange *x, struct cursor piece, bool last)
 		return;
 	}
 	if (state->is_grpc && !grpc_follow(&state->messages, piece)) {
-		exchange_fail(x, 502, "a compressed gRPC message cannot be checked for secrets");
+		exchange_fail(x, 502, compressed_grpc);
 		return;
 	}
 	/* Nothing of a whole message is held back: the client may wait for it before it goes on. */

@@ -261,7 +261,7 @@ static bool take_target(struct http1_reader *r, struct request *out)
 	}
 	buf_add(&out->authority, host, scheme ? (size_t)(path - host) : strlen(host ?: ""));
 	return request_set_target(out, path) ||
-	       refuse(r, 400, "the path holds a control character");
+	       refuse(r, 400, "the target is no path, or holds a control character");
 }
 
 static bool field_equals(const struct fields *fields, const char *name, const char *value)

@@ -79,7 +79,8 @@ unsigned head_take_request(struct head *head, struct request *out, const char **
 	if (!authority || (host && strcasecmp(host, authority) != 0))
 		return refuse(why, 400, "a request needs exactly one host");
 	if (!request_set_target(out, fields_get(&head->pseudo, ":path") ?: ""))
-		return refuse(why, 400, "the path holds a space or a control character");
+		return refuse(why, 400,
+			      "the target is no path, or holds a space or a control character");
 	buf_add_str(&out->authority, authority);
 	out->accepts_trailers = fields_get(&head->fields, "te");
 	out->length = take_fields(head, &out->fields);

@@ -46,6 +46,24 @@ def test_any_method_target_and_field_arrives_as_it_was_sent(user, net, same):
     user.run("replay", "last", status=0)
 
 
+def test_a_target_that_is_a_url_of_any_scheme_cannot_name_another_host(user, net):
+    server = net.http("api.test")
+    code = r"""
+        with socket.create_connection(("api.test", 80)) as sock:
+            sock.sendall(head("GET /first"))
+            until(sock, b"api.test\n")
+            sock.sendall(head("GET x://denied.test/", "Connection: close"))
+            print(rest(sock).split()[1].decode())
+        connect = lambda: socket.create_connection(("api.test", 80))
+        peer = Peer()
+        peer.send(request(1, "GET http://denied.test/").replace(b"\5https", b"\5other"))
+        print(peer.answer(1)[:16])
+    """
+    run = user.run("--record", "--allow=api.test", py=frames_client(code), status=0)
+    assert [q.path for q in server.requests] == ["/first"]
+    assert run.stdout == "400\nagentrun refused\n"
+
+
 def test_a_client_gets_the_version_that_its_server_speaks_and_again_in_a_replay(
     user, net, lab, same
 ):

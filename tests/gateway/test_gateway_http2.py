@@ -1,5 +1,6 @@
 """HTTP/2 through the gateway, on either side or both."""
 
+import gzip
 from pathlib import Path
 
 import pytest
@@ -103,6 +104,25 @@ def test_the_credential_is_attached_and_blanked_in_trailers_too(user, net, lab):
     assert f"a {blank} b" in r.stdout and r.stdout.count(f"x-late: Bearer {blank}") == 2
     assert {q["headers"]["authorization"] for q in api.requests} == {f"Bearer {TOKEN}"}
     assert r.stdout.endswith("broken\n") and "compressed gRPC" in r.events("failure")[0]["error"]
+
+
+@pytest.mark.parametrize("version", ["--http1.1", "--http2"])
+def test_compressed_messages_do_not_carry_a_credential_inside(user, net, lab, version):
+    def answer(q):
+        kind, field = q.path[1:].split("/")
+        packed = gzip.compress(q.headers["Authorization"].encode())
+        body = b"\1" + len(packed).to_bytes(4, "big") + packed
+        headers = {"Content-Type": f"application/{kind}", field: "gzip"}
+        return Response(body, headers=headers) if field else "plain"
+
+    api = net.https("api.test", answer)
+    paths = "grpc/ grpc/grpc-encoding grpc-web/grpc-encoding connect+json/connect-content-encoding"
+    script = f"""for path in {paths}; do curl -s {version} -o /dev/null -w '%{{http_code}} ' -d '' \
+        -H 'Grpc-Accept-Encoding: gzip' -H 'Connect-Accept-Encoding: gzip' https://api.test/$path
+    done"""
+    r = user.run(*service(user, lab, "allow = /**", SECRET, PREFER), sh=script, status=0)
+    assert r.stdout == "200 502 502 502 "
+    assert not any("gzip" in str(q.headers.items()) for q in api.requests)
 
 
 def test_streams_share_a_connection_and_end_apart(user, net, lab, anything):
