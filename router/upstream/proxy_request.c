@@ -143,7 +143,7 @@ static void pump_down(struct bufferevent *unused, void *arg)
 	const size_t len = evbuffer_get_length(from);
 	const char *data = (const char *)evbuffer_pullup(from, -1);
 	const char *quoted = r->quote && len ? memmem(data, len, r->quote, r->quote_len) : NULL;
-	size_t held = r->proxy_ended ? 0 : undecided(r, data, len);
+	size_t held = r->quote && !r->proxy_ended ? undecided(r, data, len) : 0;
 
 	evbuffer_remove_buffer(from, to, quoted ? (size_t)(quoted - data) : len - held);
 	if (quoted) {

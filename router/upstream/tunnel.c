@@ -194,6 +194,12 @@ static void on_timeout(int fd, short what, void *arg)
 	finish(arg, DIAL_UNREACHABLE, "the proxy did not answer in time");
 }
 
+/* By custom. Any other protocol is better told that the proxy refused it. */
+static bool is_plain_http(uint16_t port)
+{
+	return port == 80 || (port / 1000 == 8 && port != 8443);
+}
+
 struct tunnel *tunnel_start(const struct target *upstream, dial_done *done, void *arg)
 {
 	struct tunnel *t = xmalloc(sizeof(*t));
@@ -203,7 +209,7 @@ struct tunnel *tunnel_start(const struct target *upstream, dial_done *done, void
 		.arg = arg,
 		.wait = { .arrived = on_credential, .arg = t },
 		.fd = -1,
-		.may_fall_back = upstream->port == 80 || upstream->port / 1000 == 8,
+		.may_fall_back = is_plain_http(upstream->port),
 		.timer = router_timer(on_timeout, t),
 	};
 	audit_target(upstream, t->authority);

@@ -315,3 +315,9 @@ def test_a_proxys_password_is_neither_shown_nor_confirmed_piece_by_piece(user, n
     guess = token[:20].decode()
     run = user.run(*flags, sh=f"curl -s -w '|' a.test/plain a.test/{guess} a.test/slow")
     assert run.stdout == f"plain end|{guess} end|Basic |"
+
+
+def test_a_proxys_refusal_of_tls_on_8443_is_in_the_summary(user, net):
+    flags = ["--allow=a.test:8443", f"--set=network.proxy=http://{Proxy(net).at}"]
+    run = user.run(*flags, sh="curl -s https://a.test:8443", status=7)
+    assert "a.test:8443 is allowed, but failed: the proxy forbids" in run.stderr
