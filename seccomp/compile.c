@@ -3,8 +3,8 @@
  * libseccomp filter for a whole profile is not: it has a single default action, and spells out each
  * call. So a filter is put together from
  *
+ *	a binary search among the runs of call numbers that are treated alike
  *	a libseccomp filter for each call that has conditions, listing only its exceptions
- *	a test for each run of other call numbers that share an action
  *	a libseccomp filter with no rules, which kills other ABIs and gives the profile's default
  */
 #include "seccomp/rules.h"
@@ -15,6 +15,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/io.h"
 #include "seccomp/profile.h"
 
@@ -25,6 +26,12 @@ struct part {
 	const struct call *call; /* may be NULL */
 	int number;		 /* libseccomp's, for the call */
 	uint32_t last_action;
+};
+
+/* The code for the calls from `first` up to the next run. */
+struct run {
+	uint32_t first;
+	struct buf code;
 };
 
 /* The calls that Landlock refuses to a process under file rules, and that make a mount visible. */
@@ -119,25 +126,32 @@ static void emit(struct buf *code, uint16_t op, uint32_t k, uint8_t yes, uint8_t
 	buf_add(code, &(struct sock_filter){ op, yes, no, k }, sizeof(struct sock_filter));
 }
 
-/* Appends `body`, to be run only if the accumulator holds `value`. */
-static void emit_if(struct buf *code, uint32_t value, const struct buf *body)
+/* Appends `body`, to be run only if comparing the accumulator with `k` gives `wanted`. */
+static void emit_if(struct buf *code, uint16_t comparison, uint32_t k, bool wanted,
+		    const struct buf *body)
 {
-	emit(code, BPF_JMP | BPF_JEQ | BPF_K, value, 1, 0);
-	emit(code, BPF_JMP | BPF_JA, (uint32_t)(body->len / sizeof(struct sock_filter)), 0, 0);
+	const uint32_t length = (uint32_t)(body->len / sizeof(struct sock_filter));
+	const bool far = length > UINT8_MAX;
+	const uint8_t enter = far, skip = far ? 0 : (uint8_t)length;
+
+	emit(code, BPF_JMP | comparison | BPF_K, k, wanted ? enter : skip, wanted ? skip : enter);
+	if (far)
+		emit(code, BPF_JMP | BPF_JA, length, 0, 0);
 	buf_add(code, body->data, body->len);
 }
 
-static void emit_runs(struct buf *code, const uint32_t actions[CALLS_MAX], uint32_t fallback)
+/* The kernel tries every call number as it loads a filter, so each has to get a quick answer. */
+static void emit_search(struct buf *code, const struct run *runs, size_t n)
 {
-	for (uint32_t first = 0, last = 0; first < CALLS_MAX; first = ++last) {
-		while (last + 1 < CALLS_MAX && actions[last + 1] == actions[first])
-			last++;
-		if (actions[first] == fallback)
-			continue;
-		emit(code, BPF_JMP | BPF_JGT | BPF_K, last, 2, 0);
-		emit(code, BPF_JMP | BPF_JGE | BPF_K, first, 0, 1);
-		emit(code, BPF_RET | BPF_K, actions[first], 0, 0);
+	AUTO_BUF struct buf lower = { 0 };
+
+	if (n == 1) {
+		buf_add(code, runs->code.data, runs->code.len);
+		return;
 	}
+	emit_search(&lower, runs, n / 2);
+	emit_if(code, BPF_JGE, runs[n / 2].first, false, &lower);
+	emit_search(code, runs + n / 2, n - n / 2);
 }
 
 static bool has_exceptions(const struct part *part)
@@ -148,36 +162,78 @@ static bool has_exceptions(const struct part *part)
 	return false;
 }
 
-/* Calls with conditions come first: the kernel caches the verdicts of the others. */
+/* Jumps go forward, so all before the first look at an argument only finds the call. */
+static void add_from_arguments(struct buf *code, const struct buf *filter)
+{
+	for (size_t at = 0; at < filter->len; at += sizeof(struct sock_filter)) {
+		const struct sock_filter *op = (const void *)(filter->data + at);
+
+		if (op->code == (BPF_LD | BPF_W | BPF_ABS) &&
+		    op->k >= offsetof(struct seccomp_data, args)) {
+			buf_add(code, op, filter->len - at);
+			return;
+		}
+	}
+	buf_add(code, filter->data, filter->len);
+}
+
+static int add_call(const struct call *call, uint32_t fallback, uint32_t arch, struct buf *code,
+		    struct error *err)
+{
+	struct part part = { call, .last_action = call && call->covered ? call->last_action :
+									  fallback };
+	AUTO_BUF struct buf filter = { 0 };
+	int r;
+
+	if (!call || !has_exceptions(&part)) {
+		emit(code, BPF_RET | BPF_K, part.last_action, 0, 0);
+		return 0;
+	}
+	if (!names_syscall(call->name, arch, &part.number))
+		return fail(err, EINVAL, "this libseccomp cannot put conditions on %s", call->name);
+	r = add_part(&part, arch, &filter, err);
+	add_from_arguments(code, &filter);
+	return r;
+}
+
+static bool same_code(const struct buf *a, const struct buf *b)
+{
+	return a->len == b->len && memcmp(a->data, b->data, a->len) == 0;
+}
+
+/* A number of CALLS_MAX or more is left to the code that follows. */
 static int add_calls(const struct rules *rules, uint32_t arch, struct buf *code, struct error *err)
 {
-	uint32_t actions[CALLS_MAX];
+	const struct call *calls[CALLS_MAX] = { 0 };
+	AUTO_FREE struct run *runs = NULL;
+	AUTO_BUF struct buf search = { 0 };
+	size_t n = 0;
+	int r = 0;
 
-	for (size_t i = 0; i < CALLS_MAX; i++)
-		actions[i] = rules->fallback;
-	emit(code, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr), 0, 0);
 	for (const struct call *call = rules->calls; call < rules->calls + rules->n_calls; call++) {
-		struct part part = { call, .last_action = call->covered ? call->last_action :
-									  rules->fallback };
-		int number = names_kernel_number(call->name, arch), r;
-		AUTO_BUF struct buf body = { 0 };
+		const int number = names_kernel_number(call->name, arch);
 
-		if (number < 0)
-			continue;
-		if (number < CALLS_MAX && !has_exceptions(&part)) {
-			actions[number] = part.last_action;
-			continue;
-		}
-		if (!names_syscall(call->name, arch, &part.number))
-			return fail(err, EINVAL, "this libseccomp cannot put conditions on %s",
-				    call->name);
-		r = add_part(&part, arch, &body, err);
-		if (r < 0)
-			return r;
-		emit_if(code, (uint32_t)number, &body);
+		if (number >= CALLS_MAX)
+			return fail(err, ERANGE, "the number of %s is too high", call->name);
+		if (number >= 0)
+			calls[number] = call;
 	}
-	emit_runs(code, actions, rules->fallback);
-	return 0;
+	for (uint32_t number = 0; r == 0 && number < CALLS_MAX; number++) {
+		struct run run = { .first = number };
+
+		r = add_call(calls[number], rules->fallback, arch, &run.code, err);
+		if (r < 0 || (n > 0 && same_code(&run.code, &runs[n - 1].code)))
+			buf_free(&run.code);
+		else
+			ARRAY_PUSH(runs, n, run);
+	}
+	if (r == 0)
+		emit_search(&search, runs, n);
+	while (n > 0)
+		buf_free(&runs[--n].code);
+	emit(code, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr), 0, 0);
+	emit_if(code, BPF_JGE, CALLS_MAX, false, &search);
+	return r;
 }
 
 int compile_rules(const struct rules *rules, uint32_t arch, int fd, struct error *err)
@@ -189,7 +245,7 @@ int compile_rules(const struct rules *rules, uint32_t arch, int fd, struct error
 	if (r < 0)
 		return r;
 	emit(&code, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch), 0, 0);
-	emit_if(&code, arch, &calls);
+	emit_if(&code, BPF_JEQ, arch, true, &calls);
 	r = add_part(&(struct part){ .last_action = rules->fallback }, arch, &code, err);
 	if (r < 0)
 		return r;
