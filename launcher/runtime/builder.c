@@ -78,6 +78,17 @@ static int start_network(struct builder *b, struct error *err)
 	return errno ? fail_errno(err, "cannot start to build the network") : 0;
 }
 
+/* Attached, it goes with the host's tree. Left loose, it would take a wait for RCU of its own. */
+static int mount_read_only(const char *path, int *out, struct error *err)
+{
+	AUTO_CLOSE int file = open(path, O_PATH | O_CLOEXEC);
+
+	if (file < 0 || (*out = kernel_clone(file, "", MOUNT_ATTR_RDONLY)) < 0 ||
+	    kernel_attach(*out, file, "") < 0)
+		return fail_errno(err, "cannot mount %s", path);
+	return 0;
+}
+
 /*
  * A job can make itself a copy of init ("#!/proc/self/exe"), and its /proc/PID/exe then leads to
  * the host's file. If that could be the agent's own to write, execute it from a read-only mount.
@@ -85,31 +96,18 @@ static int start_network(struct builder *b, struct error *err)
 static int protect_program(struct builder *b, struct error *err)
 {
 	AUTO_FREE char *path = NULL;
-	AUTO_CLOSE int file = -1;
-	int r;
 
 	if (b->plan->account.ids.by_root)
 		return 0;
-	r = install_path(INIT_PROGRAM, &path, err);
-	if (r < 0)
-		return r;
-	file = open(path, O_PATH | O_CLOEXEC);
-	if (file < 0 || (b->program = kernel_clone(file, "", MOUNT_ATTR_RDONLY)) < 0)
-		return fail_errno(err, "cannot mount %s", path);
-	return 0;
+	return install_path(INIT_PROGRAM, &path, err) ?: mount_read_only(path, &b->program, err);
 }
 
 /* Like init, it is executed from a descriptor, and need not be among the sandbox's files. */
 static int protect_runsc(struct builder *b, struct error *err)
 {
-	AUTO_CLOSE int file = -1;
-
 	if (!b->plan->runsc || b->plan->account.ids.by_root)
 		return 0;
-	file = open(b->plan->runsc, O_PATH | O_CLOEXEC);
-	if (file < 0 || (b->runsc = kernel_clone(file, "", MOUNT_ATTR_RDONLY)) < 0)
-		return fail_errno(err, "cannot mount %s", b->plan->runsc);
-	return 0;
+	return mount_read_only(b->plan->runsc, &b->runsc, err);
 }
 
 static int build_root(struct builder *b, struct error *err)
@@ -236,9 +234,9 @@ static int become_init(struct builder *b, struct error *err)
 static int (*const stages[])(struct builder *b, struct error *err) = {
 	start_network,	 /* first, as it takes longest */
 	set_hostname,	 /* and leave the caller's session, terminal and signals */
-	protect_program, /* while the host's tree is there */
-	protect_runsc,	 /* likewise */
 	build_root,	 /* not yet the root, so that the host's tree can be bound */
+	protect_program, /* in the host's tree, once nothing more is bound from it */
+	protect_runsc,	 /* likewise */
 	join_network,	 /* before /sys is mounted, which shows its interfaces */
 	install_trust,	 /* as late as possible, since it waits for the router */
 	change_profile,	 /* AppArmor's, while /proc is the host's */
