@@ -136,7 +136,7 @@ static int open_router_sockets(unsigned features, int sockets[NETNS_SOCKETS], st
 	return 0;
 }
 
-static int build(unsigned features, struct netns *ns, struct error *err)
+static int build(unsigned features, struct netns *ns, sem_t *made, struct error *err)
 {
 	AUTO_NETLINK struct netlink sandbox_rtnl = { 0 }, router_rtnl = { 0 };
 	int r = enter_new_namespace(features, &sandbox_rtnl, err);
@@ -153,6 +153,8 @@ static int build(unsigned features, struct netns *ns, struct error *err)
 	r = enter_new_namespace(features, &router_rtnl, err);
 	if (r < 0)
 		return r;
+	if (made)
+		sem_post(made);
 	/* Committing the rules starts an RCU grace period, which passes while the link is built. */
 	r = rules_install(features, &ns->sockets[NETNS_CAPTURE], err);
 	if (r < 0)
@@ -163,23 +165,19 @@ static int build(unsigned features, struct netns *ns, struct error *err)
 	return open_router_sockets(features, ns->sockets, err);
 }
 
-int netns_build(unsigned features, struct netns *out, struct error *err)
+int netns_build(unsigned features, struct netns *out, sem_t *made, struct error *err)
 {
-	struct netns ns = { .sandbox = -1 };
-
-	for (size_t i = 0; i < ARRAY_LEN(ns.sockets); i++)
-		ns.sockets[i] = -1;
+	out->sandbox = -1;
+	for (size_t i = 0; i < ARRAY_LEN(out->sockets); i++)
+		out->sockets[i] = -1;
 
 	if ((features & NETNS_IPV6) && !kernel_has_ipv6())
 		features &= ~(unsigned)NETNS_IPV6;
 
-	int r = build(features, &ns, err);
-	if (r < 0) {
-		netns_close(&ns);
-		return r;
-	}
-	*out = ns;
-	return 0;
+	int r = build(features, out, made, err);
+	if (r < 0 && !made) /* or another thread may be using out->sandbox */
+		netns_close(out);
+	return r;
 }
 
 void netns_close(struct netns *ns)

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <semaphore.h>
+
 #include "base/error.h"
 #include "protocol/network.h"
 
@@ -27,9 +29,12 @@ struct netns {
  * the descriptors on and exits. Closing the last copy of NETNS_CAPTURE can wait for an RCU grace
  * period: keep that off the launch path.
  *
+ * `made`, unless NULL, is posted once out->sandbox can be entered and /proc is no longer needed.
+ * The caller then closes `out` even after a failure.
+ *
  * When the kernel lacks something, the error names the feature and its module.
  */
-MUST_CHECK int netns_build(unsigned features, struct netns *out, struct error *err);
+MUST_CHECK int netns_build(unsigned features, struct netns *out, sem_t *made, struct error *err);
 
 /* Closes every descriptor that is not -1, and sets it to -1. */
 void netns_close(struct netns *ns);

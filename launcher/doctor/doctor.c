@@ -34,7 +34,7 @@ static int build_network(struct error *err)
 {
 	struct netns ns;
 
-	return netns_build(0, &ns, err);
+	return netns_build(0, &ns, NULL, err);
 }
 
 static void check_network(struct finding *finding)

@@ -33,6 +33,7 @@ struct builder {
 	int runsc;
 	pthread_t worker; /* builds the network while we build the root */
 	struct netns network;
+	sem_t network_made;
 };
 
 static _Noreturn void exit_with_error(const struct builder *b, const struct error *err)
@@ -65,7 +66,7 @@ static void *build_network(void *arg)
 	struct builder *b = arg;
 	struct error err;
 
-	if (netns_build(network_features(b->plan->policy), &b->network, &err) < 0)
+	if (netns_build(network_features(b->plan->policy), &b->network, &b->network_made, &err) < 0)
 		exit_with_error(b, &err);
 	if (msg_send(b->channel, INIT_NETWORK, NULL, 0, b->network.sockets, NETNS_SOCKETS) < 0)
 		_exit(EXIT_FAILURE);
@@ -74,6 +75,7 @@ static void *build_network(void *arg)
 
 static int start_network(struct builder *b, struct error *err)
 {
+	sem_init(&b->network_made, 0, 0);
 	errno = pthread_create(&b->worker, NULL, build_network, b);
 	return errno ? fail_errno(err, "cannot start to build the network") : 0;
 }
@@ -125,12 +127,11 @@ static int install_trust(struct builder *b, struct error *err)
 	return root_install_trust(b->plan->root, (const char *)msg.data, &b->plan->env, err);
 }
 
-static int join_network(struct builder *b, struct error *err)
+static int enter_network(struct builder *b, struct error *err)
 {
-	errno = pthread_join(b->worker, NULL);
-	if (errno || setns(b->network.sandbox, CLONE_NEWNET) < 0)
+	if (TEMP_FAILURE_RETRY(sem_wait(&b->network_made)) < 0 ||
+	    setns(b->network.sandbox, CLONE_NEWNET) < 0)
 		return fail_errno(err, "cannot enter the sandbox's network");
-	netns_close(&b->network);
 	return 0;
 }
 
@@ -141,11 +142,18 @@ static int change_profile(struct builder *b, struct error *err)
 
 static int enter_root(struct builder *b, struct error *err)
 {
-	int r = root_enter(b->plan->root, err);
+	return root_enter(b->plan->root, err);
+}
 
-	if (r == 0 && msg_send(b->channel, INIT_BUILT, NULL, 0, NULL, 0) < 0)
+static int finish_network(struct builder *b, struct error *err)
+{
+	errno = pthread_join(b->worker, NULL);
+	if (errno)
+		return fail_errno(err, "cannot wait for the sandbox's network");
+	netns_close(&b->network);
+	if (msg_send(b->channel, INIT_BUILT, NULL, 0, NULL, 0) < 0)
 		return fail_errno(err, "cannot have the sandbox checked");
-	return r;
+	return 0;
 }
 
 uint32_t builder_capabilities(const struct account *account)
@@ -237,10 +245,11 @@ static int (*const stages[])(struct builder *b, struct error *err) = {
 	build_root,	 /* not yet the root, so that the host's tree can be bound */
 	protect_program, /* in the host's tree, once nothing more is bound from it */
 	protect_runsc,	 /* likewise */
-	join_network,	 /* before /sys is mounted, which shows its interfaces */
+	enter_network,	 /* before /sys is mounted, which shows its interfaces */
 	install_trust,	 /* as late as possible, since it waits for the router */
 	change_profile,	 /* AppArmor's, while /proc is the host's */
 	enter_root,	 /* from here on, the host's files are out of reach */
+	finish_network,	 /* and have all of this checked */
 	drop_privileges, /* all of the above needs them */
 	become_init,	 /* sheds the caller's memory, environment and descriptors */
 };

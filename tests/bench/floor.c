@@ -91,7 +91,7 @@ static void *build_network(void *arg)
 {
 	struct error error;
 
-	if (netns_build(0, &network, &error) < 0)
+	if (netns_build(0, &network, NULL, &error) < 0)
 		errx(1, "%s", error.text);
 	return NULL;
 }

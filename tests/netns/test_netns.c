@@ -36,7 +36,7 @@ static int build(void **state)
 {
 	struct error err = { 0 };
 
-	assert_int_equal(netns_build(0, &ns, &err), 0);
+	assert_int_equal(netns_build(0, &ns, NULL, &err), 0);
 	return setns(ns.sandbox, CLONE_NEWNET);
 }
 
