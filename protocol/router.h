@@ -4,8 +4,8 @@
  * it accepts and when; anything else ends the run.
  *
  *	supervisor			router
- *	CONFIGURE	-->		reads the resolver's files, locks itself down
- *	SOCKETS		-->
+ *	CONFIGURE	-->		reads the resolver's files
+ *	SOCKETS		-->		locks itself down
  *			<--		AUTHORITY, from the gateway, as early as it can
  *			<--		READY
  *			<--		EVENTS, one batch for each turn of its loop

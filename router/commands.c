@@ -28,7 +28,7 @@
 
 enum phase {
 	NEW = 1 << 0,
-	LOCKED_DOWN = 1 << 1,
+	CONFIGURED = 1 << 1,
 	SERVING = 1 << 2,
 	WINDING_DOWN = 1 << 3,
 	FINISHED = 1 << 4,
@@ -85,16 +85,18 @@ static int on_configure(struct msg *msg, struct error *err)
 		r = host_addresses_open(err);
 	if (r == 0)
 		r = resolve_open(err);
-	if (r == 0)
-		r = lockdown_enter(ROUTER_FILTER_FD, err);
-	phase = LOCKED_DOWN;
+	phase = CONFIGURED;
 	return r;
 }
 
+/* Any sooner, the lockdown would take a core from the threads that build the sandbox. */
 static int on_sockets(struct msg *msg, struct error *err)
 {
 	int sockets[NETNS_SOCKETS];
+	int r = lockdown_enter(ROUTER_FILTER_FD, err);
 
+	if (r < 0)
+		return r;
 	for (size_t i = 0; i < NETNS_SOCKETS; i++)
 		sockets[i] = take_fd(&msg->fds[i]);
 	flow_setup(sockets[NETNS_INJECT], sockets[NETNS_INJECT6], flow_max);
@@ -213,7 +215,7 @@ static const struct command {
 	int (*handle)(struct msg *msg, struct error *err);
 } commands[] = {
 	{ ROUTER_CONFIGURE, NEW, 2, on_configure },
-	{ ROUTER_SOCKETS, LOCKED_DOWN, NETNS_SOCKETS, on_sockets },
+	{ ROUTER_SOCKETS, CONFIGURED, NETNS_SOCKETS, on_sockets },
 	{ ROUTER_ACK, SERVING | WINDING_DOWN | FINISHED, 0, on_ack },
 	{ ROUTER_CREDENTIAL, SERVING | WINDING_DOWN | FINISHED, 0, on_credential },
 	{ ROUTER_INBOUND, SERVING | WINDING_DOWN | FINISHED, 2, on_inbound },
@@ -227,7 +229,7 @@ static const struct command {
 	{ ROUTER_NEW_RESOLV_CONF, SERVING | WINDING_DOWN | FINISHED, 1, resolve_take_file },
 	{ ROUTER_NEW_HOSTS, SERVING | WINDING_DOWN | FINISHED, 1, resolve_take_file },
 	{ ROUTER_ANSWER, SERVING | WINDING_DOWN | FINISHED, 0, ask_take_answer },
-	{ ROUTER_FINISH, LOCKED_DOWN | SERVING, 0, on_finish },
+	{ ROUTER_FINISH, CONFIGURED | SERVING, 0, on_finish },
 };
 
 static int obey(struct msg *msg, struct error *err)
