@@ -33,7 +33,10 @@ int main(int argc, char **argv)
 	static const struct gateway gateway = { open_gateway, client_start, client_wind_down,
 						client_free, close_idle_connections };
 
-	if (!OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL))
+	/* TLS fetches its ciphers from a provider, and needs no table of their old names. */
+	if (!OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT |
+					 OPENSSL_INIT_NO_ADD_ALL_CIPHERS,
+				 NULL))
 		channel_fail("cannot start OpenSSL");
 	upstream_origin = &connecting_origin;
 	authority_prepare(); /* while the supervisor is still planning */
