@@ -13,10 +13,12 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "base/alloc.h"
 #include "base/io.h"
@@ -206,6 +208,20 @@ static int make_directory(struct run *run, const struct state *state, struct err
 	return r;
 }
 
+/*
+ * ext4 sets room aside for a write, but picks blocks only later, so a short run has none to free.
+ * Other filesystems may compress the zeros away.
+ */
+static bool reserve_room(int fd)
+{
+	static const char zeros[RESERVE_BYTES];
+	struct statfs fs;
+
+	if (fstatfs(fd, &fs) == 0 && fs.f_type == EXT4_SUPER_MAGIC)
+		return pwrite(fd, zeros, sizeof(zeros), 0) > 0;
+	return fallocate(fd, 0, 0, RESERVE_BYTES) == 0;
+}
+
 static int take_lock(struct run *run, struct error *err)
 {
 	struct flock lock = { .l_type = F_WRLCK };
@@ -213,7 +229,7 @@ static int take_lock(struct run *run, struct error *err)
 	run->lock = openat(run->fd, LOCK_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (run->lock < 0 || fcntl(run->lock, F_SETLK, &lock) < 0)
 		return fail_errno(err, "cannot lock %s/" LOCK_FILE, run->path);
-	if (fallocate(run->lock, 0, 0, RESERVE_BYTES) < 0 && ftruncate(run->lock, 1) < 0)
+	if (!reserve_room(run->lock) && ftruncate(run->lock, 1) < 0)
 		return fail_errno(err, "cannot write %s/" LOCK_FILE, run->path);
 	memcpy(held.id, run->id, sizeof(held.id));
 	held.pid = getpid();

@@ -180,8 +180,8 @@ static void add_from_arguments(struct buf *code, const struct buf *filter)
 static int add_call(const struct call *call, uint32_t fallback, uint32_t arch, struct buf *code,
 		    struct error *err)
 {
-	struct part part = { call, .last_action = call && call->covered ? call->last_action :
-									  fallback };
+	struct part part = { call,
+			     .last_action = call && call->covered ? call->last_action : fallback };
 	AUTO_BUF struct buf filter = { 0 };
 	int r;
 
