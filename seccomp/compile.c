@@ -40,7 +40,7 @@ static const char *const mount_calls[] = { "mount", "move_mount", "pivot_root" }
 static bool permits_mounts(const struct rules *rules)
 {
 	for (size_t i = 0; i < ARRAY_LEN(mount_calls); i++) {
-		const struct call *call = rules_find(rules, mount_calls[i]);
+		const struct call *call = rules_find_call(rules, mount_calls[i]);
 
 		for (size_t k = 0; call && k < call->matches.n; k++)
 			if (call->matches.v[k].action == SECCOMP_RET_ALLOW)

@@ -23,7 +23,7 @@ struct parser {
 
 static int parse_file(struct parser *parser, const char *path, struct error *err);
 
-struct call *rules_find(const struct rules *rules, const char *name)
+struct call *rules_find_call(const struct rules *rules, const char *name)
 {
 	for (size_t i = 0; i < rules->n_calls; i++)
 		if (strcmp(rules->calls[i].name, name) == 0)
@@ -56,7 +56,7 @@ static char *next_word(char **line)
 static int add_rule(struct rules *rules, const char *name, const struct matches *when,
 		    uint32_t action, struct error *err)
 {
-	struct call *call = rules_find(rules, name);
+	struct call *call = rules_find_call(rules, name);
 
 	if (!names_is_syscall(name))
 		return fail(err, EINVAL, "unknown system call \"%.40s\"", name);

@@ -60,7 +60,7 @@ MUST_CHECK int rules_load(const char *path, const char *shipped_dir, struct rule
 			  struct error *err);
 
 /* NULL if no rule names the call. */
-struct call *rules_find(const struct rules *rules, const char *name);
+struct call *rules_find_call(const struct rules *rules, const char *name);
 
 void rules_free(struct rules *rules);
 

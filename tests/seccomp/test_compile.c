@@ -291,7 +291,7 @@ static void check_shipped(const char *name, uint32_t arch)
 	assert_int_equal(rules_load(path, SHIPPED, &rules, &err), 0);
 	for (int number = 0; number < 1024; number++) {
 		AUTO_FREE char *call_name = seccomp_syscall_resolve_num_arch(arch, number);
-		const struct call *call = call_name ? rules_find(&rules, call_name) : NULL;
+		const struct call *call = call_name ? rules_find_call(&rules, call_name) : NULL;
 		struct seccomp_data data = { .nr = number, .arch = arch };
 
 		if (call)
