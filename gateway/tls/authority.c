@@ -49,16 +49,13 @@ static bool add_extensions(X509 *certificate, X509 *issuer, const struct extensi
 
 /*
  * X509_set_pubkey() sets up all of OpenSSL's encoders and decoders, which takes longer than the
- * rest of making the root. A launch waits for that, and only TLS needs a decoded key.
+ * rest of making a certificate. Only TLS needs a decoded key, and gets it from a copy.
  */
 static bool set_public_key(X509 *certificate, EVP_PKEY *key)
 {
 	unsigned char *point = NULL;
-	size_t len;
+	const size_t len = EVP_PKEY_get1_encoded_public_key(key, &point);
 
-	if (key != root_key)
-		return X509_set_pubkey(certificate, key);
-	len = EVP_PKEY_get1_encoded_public_key(key, &point);
 	return len > 0 &&
 	       X509_PUBKEY_set0_param(X509_get_X509_PUBKEY(certificate),
 				      OBJ_nid2obj(NID_X9_62_id_ecPublicKey), V_ASN1_OBJECT,
@@ -127,6 +124,7 @@ static X509 *leaf_for(const char *host, const char *alt_name)
 		{ 0 },
 	};
 	struct leaf *leaf;
+	X509 *made;
 
 	for (leaf = leaves; leaf < leaves + LEAVES_KEPT; leaf++)
 		if (leaf->certificate && strcmp(leaf->alt_name, alt_name) == 0)
@@ -136,8 +134,9 @@ static X509 *leaf_for(const char *host, const char *alt_name)
 	X509_free(leaf->certificate);
 	leaf_key = leaf_key ?: EVP_EC_gen("P-256");
 	leaf->alt_name = xstrdup(alt_name);
-	leaf->certificate =
-		issue(strlen(host) <= ub_common_name ? host : "a long name", leaf_key, extensions);
+	made = issue(strlen(host) <= ub_common_name ? host : "a long name", leaf_key, extensions);
+	leaf->certificate = X509_dup(made);
+	X509_free(made);
 	return leaf->certificate;
 }
 
