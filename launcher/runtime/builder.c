@@ -6,6 +6,7 @@
 #include "launcher/runtime/builder.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/capability.h>
@@ -75,6 +76,8 @@ static void *build_network(void *arg)
 
 static int start_network(struct builder *b, struct error *err)
 {
+	(void)mallopt(M_ARENA_MAX,
+		      1); /* a heap of its own would cost the worker more than it saves */
 	sem_init(&b->network_made, 0, 0);
 	errno = pthread_create(&b->worker, NULL, build_network, b);
 	return errno ? fail_errno(err, "cannot start to build the network") : 0;
@@ -249,8 +252,8 @@ static int (*const stages[])(struct builder *b, struct error *err) = {
 	install_trust,	 /* as late as possible, since it waits for the router */
 	change_profile,	 /* AppArmor's, while /proc is the host's */
 	enter_root,	 /* from here on, the host's files are out of reach */
+	drop_privileges, /* this thread's: all of the above needs them */
 	finish_network,	 /* and have all of this checked */
-	drop_privileges, /* all of the above needs them */
 	become_init,	 /* sheds the caller's memory, environment and descriptors */
 };
 
