@@ -67,7 +67,7 @@ static int find_run(struct run *run, const char *what, const char *command, stru
 	return r;
 }
 
-static int check_kind(struct selection *s, enum selection_use use, struct error *err)
+static int check_kind(struct selection *s, enum selection_use use, bool named, struct error *err)
 {
 	const char *id = s->run.id;
 
@@ -85,10 +85,12 @@ static int check_kind(struct selection *s, enum selection_use use, struct error 
 			"run %s worked on a private copy, and undo is for runs with files.live; "
 			"agentrun rm %s drops the copy",
 			id, id);
-	if (!s->changes.at_rest)
-		return fail(err, EBUSY,
-			    "run %s is still running: end it first, with agentrun stop %s", id, id);
-	return live_changes_add_losses(&s->changes, err);
+	if (!s->changes.at_rest && !named)
+		return fail(
+			err, EBUSY,
+			"run %s is still running: name the paths to take back, or end it first with agentrun stop %s",
+			id, id);
+	return s->changes.at_rest ? live_changes_add_losses(&s->changes, err) : 0;
 }
 
 int selection_open(struct selection *s, char **operands, enum selection_use use, struct error *err)
@@ -103,7 +105,7 @@ int selection_open(struct selection *s, char **operands, enum selection_use use,
 		r = use != SELECTION_FOR_DIFF ?
 			    run_changes_lock(&s->changes, &s->run, err) :
 			    run_changes_open(&s->changes, s->run.id, NULL, NULL, err);
-	r = r ?: check_kind(s, use, err);
+	r = r ?: check_kind(s, use, operands[0] && operands[1], err);
 	if (r < 0 || (use == SELECTION_FOR_TRUST && s->changes.live))
 		return r;
 	s->chosen = xcalloc(s->changes.n + 1, sizeof(*s->chosen));

@@ -14,6 +14,7 @@
 #include "overlay/live/compare.h"
 
 #define STATUS_INCOMPLETE 1
+#define OBJECT_ID_MIN 40
 #define OBJECT_ID_MAX 64
 
 static const struct {
@@ -35,17 +36,29 @@ static bool is_listed(const struct undo *undo, size_t i)
 				     change_counts(undo->changes, &undo->changes->v[i]));
 }
 
-/* The commit that a branch is taken back from, to be freed; or NULL. */
+/* `text` is that of a branch's file. */
+static bool is_commit(const struct buf *text)
+{
+	return strspn(buf_str(text), "0123456789abcdef") >= OBJECT_ID_MIN;
+}
+
+/* The commit that a branch is taken back from, to be freed; or NULL. Its log goes back too. */
 static char *describe_tip(const struct changes *changes, const struct change *change)
 {
-	AUTO_BUF struct buf text = { 0 };
-	size_t len;
+	AUTO_CONTENT struct content file = CONTENT_INIT;
+	AUTO_BUF struct buf left = { 0 }, now = { 0 };
 
 	if (!S_ISREG(change->new_mode) ||
-	    live_change_read(changes, change, true, OBJECT_ID_MAX + 1, &text) < 0)
+	    live_change_read(changes, change, true, OBJECT_ID_MAX + 1, &left) < 0 ||
+	    !is_commit(&left))
 		return NULL;
-	len = strspn(buf_str(&text), "0123456789abcdef");
-	return len < 40 ? NULL : xasprintf("the run left it at %.12s", text.data);
+	if (content_open_host(&file, changes->live->layers[change->layer].top,
+			      change_layer_path(changes, change)) == 0 &&
+	    content_read(&file, OBJECT_ID_MAX + 1, &now) == 0 && is_commit(&now) &&
+	    strcmp(now.data, left.data) != 0)
+		return xasprintf("the run left it at %.12s, and it has moved since to %.12s",
+				 left.data, now.data);
+	return xasprintf("the run left it at %.12s", left.data);
 }
 
 static void print_text(const struct undo *undo, char *const *tips)

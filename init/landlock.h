@@ -10,6 +10,7 @@ struct landlock_request {
 	const char *const *writable; /* folders and files; list /dev and /proc too if need be */
 	size_t n_writable;
 	bool permit_mounts; /* leave out the file rules, under which mount(2) always fails */
+	const char *live;   /* a folder in which no socket of the host's may be reached, or NULL */
 };
 
 /*

@@ -317,14 +317,16 @@ static bool is_set(const struct buf *settings, enum init_tag tag)
 
 static int confine(const struct buf *settings, int32_t *landlock, struct error *err)
 {
-	AUTO_STRV struct strv writable = { 0 };
+	AUTO_STRV struct strv writable = { 0 }, live = { 0 };
 
 	init_list_select(settings, SETTING_WRITABLE, &writable);
+	init_list_select(settings, SETTING_LIVE, &live);
 	if (is_set(settings, SETTING_MANY_USERS) && privileges_init_many() < 0)
 		return fail_errno(err, "init cannot drop capabilities");
 
 	const struct landlock_request paths = { (const char *const *)writable.v, writable.n,
-						is_set(settings, SETTING_PERMIT_MOUNTS) };
+						is_set(settings, SETTING_PERMIT_MOUNTS),
+						live.n ? live.v[0] : NULL };
 	const struct intercept_request calls = {
 		is_set(settings, SETTING_OWNERSHIP),  is_set(settings, SETTING_RENAMES),
 		is_set(settings, SETTING_NO_SETUID),  is_set(settings, SETTING_NO_CAPABILITIES),

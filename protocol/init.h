@@ -36,6 +36,7 @@ enum {
 
 enum init_tag {
 	SETTING_WRITABLE = 'w',	     /* a path */
+	SETTING_LIVE = 'L',	     /* the path of a live workspace */
 	SETTING_PERMIT_MOUNTS = 'm', /* no text */
 	SETTING_OWNERSHIP = 'O',     /* no text; these five fill in a struct intercept_request */
 	SETTING_RENAMES = 'R',

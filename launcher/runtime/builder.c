@@ -211,6 +211,8 @@ static int become_init(struct builder *b, struct error *err)
 	int fds[INIT_GVISOR_FDS];
 
 	init_list_add_all(&settings, SETTING_WRITABLE, root_writable(b->plan->root)->v);
+	if (b->plan->policy->files.live)
+		init_list_add(&settings, SETTING_LIVE, b->plan->policy->files.workspace.inside);
 	if (gvisor || profile->permits_mounts)
 		init_list_add(&settings, SETTING_PERMIT_MOUNTS, "");
 	if (b->plan->account.ids.many)

@@ -198,6 +198,8 @@ enum guard_sequel guard_judge(struct guarded_tree *tree, const char *path, mode_
 
 	if (starting && S_ISREG(type) && is_linked(tree, ino) && !rule)
 		rule = RULE_HELD;
+	if (starting && S_ISSOCK(type) && !rule && !g && guard_is_served(tree->rules.top, path))
+		rule = RULE_HIDDEN;
 	if (rule == RULE_POINTER && strcmp(basename(path), "commondir") == 0)
 		settings_spare_work_tree(tree, path);
 	if (g && keep_guarding(tree, g))

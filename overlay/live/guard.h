@@ -79,6 +79,9 @@ void guard_judge_mode(struct guarded_tree *tree, const char *path, mode_t mode);
 MUST_CHECK int guard_read_text(int top, const char *path, struct buf *text);
 bool guard_is_being_written(int top, const char *path);
 
+/* Whether a process has this socket bound. That process notices nothing. */
+bool guard_is_served(int top, const char *path);
+
 /* settings.c, for RULE_SETTINGS. */
 MUST_CHECK int settings_load(const struct guarded_tree *tree, struct guarded *g);
 MUST_CHECK int settings_mount(const struct guarded_tree *tree, const struct guarded *g);

@@ -1,7 +1,10 @@
 /* Looks at a file that the agent may be working on. */
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/vfs.h>
 
 #include "base/fs.h"
@@ -49,4 +52,17 @@ bool guard_is_being_written(int top, const char *path)
 	if (fd < 0)
 		return fd == -EWOULDBLOCK;
 	return fcntl(fd, F_SETLEASE, F_RDLCK) < 0 && errno == EAGAIN && !is_remote(fd);
+}
+
+bool guard_is_served(int top, const char *path)
+{
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	AUTO_ENTRY struct node entry = ENTRY_INIT;
+
+	if (entry_find(&entry, top, path, false) < 0)
+		return false;
+	(void)snprintf(address.sun_path, sizeof(address.sun_path), "%s", FD_PATH(entry.fd));
+	return connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0 ||
+	       errno != ECONNREFUSED;
 }

@@ -156,3 +156,41 @@ def test_an_index_that_leads_out_of_the_work_tree_is_set_aside(user):
     assert is_set_aside(agent, ".git/index")
     agent.end()
     assert set(notes(user, "set-aside")) == {".git/index"}
+
+
+SERVE = """
+import socket, sys
+server = socket.socket(socket.AF_UNIX)
+server.bind(sys.argv[1])
+server.listen()
+print("listening", flush=True)
+if sys.argv[2:]:
+    socket.socket(socket.AF_UNIX).connect(sys.argv[1])
+else:
+    server.accept()
+    print("reached")
+"""
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_the_hosts_sockets_in_the_workspace_lead_nowhere(user, late):
+    def serve(path):
+        server = user.host_spawn("python3", "-IS", "script.py", path)
+        server.wait_for("listening")
+        return server
+
+    def reach(path):
+        code = f"import socket; socket.socket(socket.AF_UNIX).connect('{path}')"
+        return agent.succeeds(f'python3 -ISc "{code}"')
+
+    command, given = script(user, SERVE), user.workspace.parent / "given"
+    shell(user, f"mkdir -p {given}; {command} stale self")
+    serve(given / "socket")
+    server = None if late else serve("socket")
+    agent = Session(user, "--write", given)
+    if late and agent.process.events("start")[0]["landlock"] < 9:
+        pytest.skip("Landlock judges sockets from its version 9")
+    server = server or serve("socket")
+    assert not reach("socket") and reach(given / "socket")
+    assert agent.succeeds(f"rm stale && {command} stale self")
+    assert "reached" not in server.stdout

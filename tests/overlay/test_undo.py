@@ -48,6 +48,21 @@ def test_all_or_some_is_taken_back_and_nothing_is_destroyed(user):
     assert "0 restored, 0 removed" in user.run("undo", status=0).stdout
 
 
+def test_a_named_path_is_taken_back_while_the_agent_works(user):
+    shell(user, "echo 1 >a")
+    agent = Session(user)
+    assert agent.succeeds("echo 2 >a; touch b")
+    user.run("undo", "last", "a", status=0)
+    assert agent.succeeds("grep 1 a && test -e b")
+
+
+def test_a_commit_made_since_the_run_is_named(user):
+    repository(user, "mkdir d; echo c >d/c")
+    live(user, WORK)
+    tip = shell(user, "git commit -qm mine --allow-empty; git rev-parse --short=12 HEAD").strip()
+    assert f"moved since to {tip}" in user.run("undo", status=0).stdout
+
+
 def test_a_named_path_does_not_take_its_neighbours_along(user):
     user.write("a", "a file")
     live(user, "rm a; mkdir a; touch a/one a/two")
