@@ -121,6 +121,7 @@ static int pair(struct invocation *call, struct error *err)
 	}
 	if (!run_options_given.quiet)
 		opening_print(&s);
+	session_clear_mount_points(&s);
 	return become_run(&s, err);
 }
 

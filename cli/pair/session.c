@@ -10,6 +10,7 @@
 #include "base/host_paths.h"
 #include "base/io.h"
 #include "base/path.h"
+#include "base/tree.h"
 #include "cli/pair/user.h"
 #include "cli/policy_options.h"
 #include "evidence/project.h"
@@ -133,11 +134,14 @@ static int open_parent(const char *top, const char *path)
 {
 	AUTO_FREE char *names = xstrdup(path);
 	int dir = kernel_open(AT_FDCWD, top, O_PATH | O_DIRECTORY, 0);
+	struct stat st;
 
 	for (char *rest = names, *name; dir >= 0 && (name = strsep(&rest, "/")) && rest;) {
 		(void)unlinkat(dir, name, 0);
 		(void)mkdirat(dir, name, 0700);
 		replace_fd(&dir, kernel_open(dir, name, O_PATH | O_DIRECTORY, STRICTLY));
+		if (fstat(dir, &st) == 0 && (st.st_mode & S_IRWXU) != S_IRWXU)
+			(void)chmod(FD_PATH(dir), (st.st_mode & ALLPERMS) | S_IRWXU);
 	}
 	return dir;
 }
@@ -171,7 +175,9 @@ int session_write(struct session *s, const char *inside, const char *text, enum 
 	if (how == SESSION_IF_MISSING ? fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0 :
 					*inside != '~' && has_text(whole, text))
 		return 0;
-	(void)unlinkat(dir, draft, 0);
+	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(st.st_mode))
+		(void)!tree_remove(dir, name, NULL);
+	(void)!tree_remove(dir, draft, NULL);
 	if (write_new(dir, draft, 0644, text, strlen(text)) < 0 ||
 	    renameat(dir, draft, dir, name) < 0)
 		return fail_errno(err, "cannot write %s", whole);
@@ -199,6 +205,31 @@ void session_remove(const struct session *s, const char *inside)
 void session_remove_mount_point(const struct session *s, const char *inside)
 {
 	remove_file(s, inside, true);
+}
+
+static void clear_way(const struct session *s, const struct policy_mount *mount)
+{
+	const char *rest = path_below(mount->inside, "~") ?:
+				   path_below(mount->inside, user_variable("HOME") ?: "~");
+	AUTO_FREE char *path = rest && *rest ? path_join("home", rest) : NULL;
+	AUTO_CLOSE int dir = -1;
+	struct stat st;
+
+	if (!path || access(mount->source, F_OK) < 0)
+		return;
+	dir = open_parent(s->folder, path);
+	if (fstatat(dir, basename(path), &st, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(st.st_mode))
+		(void)unlinkat(dir, basename(path), 0);
+}
+
+void session_clear_mount_points(const struct session *s)
+{
+	const struct policy_files *files = &s->resolved->files;
+
+	for (size_t i = 0; i < files->read.n; i++)
+		clear_way(s, &files->read.v[i]);
+	for (size_t i = 0; i < files->cache.n; i++)
+		clear_way(s, &files->cache.v[i]);
 }
 
 void session_free(struct session *s)

@@ -60,4 +60,7 @@ void session_remove(const struct session *s, const char *inside);
 /* The same for the empty file on which one was mounted, which the agent could take for settings. */
 void session_remove_mount_point(const struct session *s, const char *inside);
 
+/* Takes away the symlinks that an agent has left in HOME where the policy mounts something. */
+void session_clear_mount_points(const struct session *s);
+
 void session_free(struct session *s);

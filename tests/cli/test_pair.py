@@ -82,6 +82,13 @@ def test_no_symlink_in_that_home_is_followed(user, pair):
     assert target.read_text() == "mine"
 
 
+def test_what_an_agent_leaves_in_that_home_does_not_stop_the_next_start(user, pair):
+    user.write(user.home / ".cache/pip/kept", "")
+    plant = "mv ~/.cache ~/old; ln -s /tmp ~/.cache; cd ~/.config/git; rm config; mkdir -p config/x"
+    pair("claude", f"{plant}; chmod 0 config ~/.config/git ~/.config ~")
+    pair("claude", "test -f ~/.config/git/config -a -f ~/.cache/pip/kept")
+
+
 def test_from_a_subfolder_it_commits_as_the_user(user, pair):
     user.write(user.home / ".gitconfig", "[user]\nname = A\nemail = a@a.test\n[alias]\nx = y\n")
     user.host("git", "init", "-q", status=0)
