@@ -94,10 +94,6 @@ static int choose_policy(struct policy **policy, struct error *err)
 			  xasprintf("containers have one user, so su, sshd and databases "
 				    "may fail: %s",
 				    why_one.text));
-	if ((*policy)->limits.idle_ms != LIMIT_NONE || (*policy)->limits.output != LIMIT_NONE)
-		strv_push(
-			&warnings,
-			"limits.idle and limits.output do not hold for a container's commands; use limits.wall");
 	policy_warn_of_void_guards(*policy, &warnings);
 	for (size_t i = 0; i < warnings.n && !quiet; i++)
 		say("warning: %s", warnings.v[i]);
@@ -138,15 +134,6 @@ static int add_build_policy(json_t *settings, const struct policy *containers, s
 	return r;
 }
 
-static json_t *list_sources(const struct policy *policy)
-{
-	json_t *list = json_array();
-
-	for (size_t i = 0; i < policy->sources.n; i++)
-		json_array_append_new(list, json_from_exact(policy->sources.v[i]));
-	return list;
-}
-
 static int add_policies(json_t *settings, const struct policy *policy, struct error *err)
 {
 	json_object_set_new(settings, "sources", json_array());
@@ -157,12 +144,11 @@ static int add_policies(json_t *settings, const struct policy *policy, struct er
 static int execute_server(const struct policy *policy, char **command, struct error *err)
 {
 	AUTO_FREE char *text = policy_format(policy), *program = NULL;
-	AUTO_JSON json_t *settings =
-		json_pack("{so so s[s*s*] so* ss* so* sb sb}", "policy", json_from_exact(text),
-			  "sources", list_sources(policy), "flags", record ? "--record" : NULL,
-			  remove_runs ? "--rm" : NULL, "socket", absolute(socket_path), "group",
-			  group, "result", absolute(result_file), "quiet", quiet, "has_policy",
-			  policy_flags_given.n || getenv("AGENTRUN_POLICY"));
+	AUTO_JSON json_t *settings = json_pack(
+		"{so s[s*s*] so* ss* so* sb sb}", "policy", json_from_exact(text), "flags",
+		record ? "--record" : NULL, remove_runs ? "--rm" : NULL, "socket",
+		absolute(socket_path), "group", group, "result", absolute(result_file), "quiet",
+		quiet, "has_policy", policy_flags_given.n || getenv("AGENTRUN_POLICY"));
 	int r = add_policies(settings, policy, err);
 	AUTO_FREE char *dump = allocated(json_dumps(settings, JSON_COMPACT));
 	AUTO_CLOSE int fd = memory_file("settings", dump, strlen(dump));

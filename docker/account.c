@@ -40,6 +40,16 @@ bool account_read(struct container *c)
 	return oom_killed;
 }
 
+json_t *account_read_start(struct container *c)
+{
+	AUTO_JSON json_t *event = NULL;
+
+	for (const char *name; (name = read_event(c, &event));)
+		if (strcmp(name, "start") == 0)
+			return take_ptr(event);
+	return NULL;
+}
+
 void account_close(struct container *c)
 {
 	static const char *const kept[] = { "outcome", "reason", "message", "denials",

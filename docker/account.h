@@ -6,6 +6,9 @@
 /* Reads on in the run's record. True if a process has been killed for memory since last time. */
 bool account_read(struct container *c);
 
+/* Reads on as far as the event `start`, and returns it; or NULL. */
+json_t *account_read_start(struct container *c);
+
 /* Waits: ends its sandbox, and notes the result. */
 void account_close(struct container *c);
 

@@ -106,8 +106,9 @@ static char *name_of(const char *path)
 		end--;
 	for (start = end; start > 0 && path[start - 1] != '/';)
 		start--;
-	return end > start && !text_ends_with(path, "/..") ? xstrndup(path + start, end - start) :
-							     xstrdup(".");
+	if (end == start || (end - start == 2 && text_after(path + start, "..")))
+		return xstrdup(".");
+	return xstrndup(path + start, end - start);
 }
 
 static int take_path(const struct request *request, char **path, struct error *err)

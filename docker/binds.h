@@ -9,8 +9,11 @@
 MUST_CHECK int bind_admit(const char *source, bool writable, bool create, char **real,
 			  struct error *err);
 
-/* The server keeps its own copy of the policy, so a launch does not see this danger. */
-void bind_warn_of_policy(const char *real);
+/* A container is about to get this folder, so later links in it are not to be trusted. */
+void bind_note_writable(const char *real);
+
+/* Refuses a `write` that holds a policy's file. A launch sees only the server's own copy. */
+MUST_CHECK int bind_check_policy(const struct policy *policy, struct error *err);
 
 /* Appends the names of the policy's files in a folder that was admitted. They must stay read-only.
  */

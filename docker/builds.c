@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "docker/fields.h"
 #include "docker/image_ref.h"
+#include "docker/peers.h"
 #include "docker/resource.h"
 #include "docker/tool.h"
 #include "store/image/oci.h"
@@ -189,7 +190,7 @@ static int add_options(struct tool *tool, struct error *err)
 	if (query_flag(request, "pull"))
 		strv_push(&tool->arguments, "--pull");
 	if (strcmp(query_text(request, "networkmode", ""), "none") == 0)
-		strv_push(&tool->arguments, "--policy=offline");
+		peers_close_ways_out(engine.build_policy, &tool->arguments);
 	return add_pairs(tool, "buildargs", "build-arg", err) ?:
 		       add_pairs(tool, "labels", "label", err);
 }

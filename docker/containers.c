@@ -3,12 +3,15 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/path.h"
 #include "docker/container.h"
 #include "docker/fields.h"
 #include "docker/peers.h"
+#include "docker/prune.h"
 #include "docker/resource.h"
 #include "docker/streams.h"
-#include "policy/parse/quantity.h"
+#include "docker/volume_files.h"
+#include "library/sandbox.h"
 
 #define STOP_TIMEOUT_S 10
 
@@ -148,18 +151,17 @@ static int remove_container(struct request *request, struct container *c, struct
 	return reply_empty(request, 204);
 }
 
-/* A time in seconds since 1970, or a duration before now. */
-static bool is_before(const char *text, const void *subject)
+/* What it has written to its root, and its output. Waits. */
+static int64_t size_of(const struct container *c)
 {
-	const struct container *c = subject;
-	char *end;
-	const double seconds = strtod(text, &end);
-	uint64_t ms;
+	AUTO_FREE char *layers = c->sandbox ? path_join(c->sandbox->path, "files") : NULL;
 
-	if (!*end)
-		return (double)c->created_ns < seconds * 1e9;
-	return quantity_parse_duration(text, &ms, NULL) == 0 &&
-	       (uint64_t)(engine_now() - c->created_ns) / 1000000 > ms;
+	return (layers ? volume_files_size(layers) : 0) + c->log.end - c->log.start;
+}
+
+static bool is_idle(const struct container *c)
+{
+	return c->state != CONTAINER_RUNNING && !c->busy && !c->removing;
 }
 
 static int prune(struct request *request, struct error *err)
@@ -168,26 +170,32 @@ static int prune(struct request *request, struct error *err)
 	AUTO_JSON json_t *filters = NULL;
 	AUTO_STRV struct strv chosen = { 0 };
 	const struct container *each;
+	json_int_t freed = 0;
+	double until = 0;
 	json_t *removed;
 
-	if (filters_parse(request, known, &filters, err) < 0)
+	if (filters_parse(request, known, &filters, err) < 0 ||
+	    filters_until(filters, &until, err) < 0)
 		return -EINVAL;
 	TAILQ_FOREACH(each, &containers, link)
 		if (filters_labels(filters, field(each->config, "Labels")) &&
-		    filters_any(filters, "until", is_before, each))
+		    (double)each->created_ns / 1e9 <= until)
 			strv_push(&chosen, each->id);
 	removed = json_array();
 	for (size_t i = 0; i < chosen.n; i++) {
 		AUTO_CONTAINER struct container *c = NULL;
+		const int64_t size =
+			container_find(chosen.v[i], &c, NULL) == 0 && is_idle(c) ? size_of(c) : 0;
 
-		if (container_find(chosen.v[i], &c, NULL) < 0 || c->state == CONTAINER_RUNNING ||
-		    c->busy)
+		if (!c || !is_idle(c))
 			continue;
 		container_remove(c, false);
+		freed += MAX(size, 0);
 		json_array_append_new(removed, json_string(c->id));
 	}
-	return reply_json(request, 200,
-			  json_pack("{so si}", "ContainersDeleted", removed, "SpaceReclaimed", 0));
+	return reply_json(
+		request, 200,
+		json_pack("{so sI}", "ContainersDeleted", removed, "SpaceReclaimed", freed));
 }
 
 static const struct api_route routes[] = {

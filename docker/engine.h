@@ -17,9 +17,10 @@
 #define SHORT_ID_LEN 12
 
 extern struct engine {
-	struct policy *policy;	 /* the operator's, on top of what a container has by default */
-	char *policy_file;	 /* the same, as a file in `folder` */
-	char *build_policy_file; /* for the steps of builds; policy_file unless has_build_policy */
+	struct policy *policy;	     /* the operator's, on top of what a container has by default */
+	char *policy_file;	     /* the same, as a file in `folder` */
+	struct policy *build_policy; /* for the steps of builds; `policy` unless has_build_policy */
+	char *build_policy_file;
 	struct strv policy_sources; /* the operator's own files, which no container may change */
 	char *group;		    /* of every run */
 	struct strv run_flags; /* more of the operator's, for every container: --record, --rm */

@@ -24,7 +24,6 @@ static const struct {
 	{ "CapAdd", "a container gets no more capabilities than any sandbox's root" },
 	{ "CapDrop", "root keeps the few capabilities of a sandbox; run as another user instead" },
 	{ "SecurityOpt", "the policy chooses the seccomp profile" },
-	{ "ReadonlyRootfs", "the root stays writable, and private" },
 	{ "NanoCpus CpuQuota CpuShares CpusetCpus CpusetMems BlkioWeight",
 	  "a sandbox shares the machine's processors and disks" },
 	{ "Dns DnsOptions DnsSearch", "the policy chooses the resolver" },
@@ -174,6 +173,8 @@ static int launch(struct container *c, struct strv *flags, struct error *err)
 			strv_take(flags, xasprintf("--set=limits.%s=%lld", limits[i].key,
 						   (long long)wanted));
 	}
+	if (field_flag(c->host_config, "ReadonlyRootfs"))
+		strv_push(flags, "--set=sandbox.read_only=yes");
 	if (strcmp(field_text(c->host_config, "Runtime"), "runsc") == 0) {
 		strv_push(flags, "--set=sandbox.kernel=gvisor");
 		strv_push(flags, "--set=limits.on_memory=abort"); /* it is all one process to us */

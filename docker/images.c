@@ -120,7 +120,7 @@ static int list(struct request *request, struct error *err)
 	static const char *const known[] = { "dangling", "label", "reference", "until", NULL };
 	AUTO_JSON json_t *filters = NULL, *all = NULL, *shown = json_array();
 	const char *name = query_text(request, "filter", NULL);
-	int64_t until = 0;
+	double until = 0;
 	json_t *row;
 	size_t i;
 	int r = filters_parse(request, known, &filters, err) ?: filters_until(filters, &until, err);
@@ -132,7 +132,7 @@ static int list(struct request *request, struct error *err)
 	json_array_foreach(all, i, row) {
 		if (!filters_flag(filters, "dangling", is_dangling(row)) ||
 		    !filters_labels(filters, field(row, "Labels")) ||
-		    field_number(row, "Created") > until)
+		    (double)field_number(row, "Created") > until)
 			continue;
 		const bool tags = keep_matching(field(row, "RepoTags"), filters);
 		const bool digests = keep_matching(field(row, "RepoDigests"), filters);
@@ -353,7 +353,7 @@ static int prune(struct request *request, struct error *err)
 	static const char *const known[] = { "dangling", "label", "label!", "until", NULL };
 	AUTO_JSON json_t *filters = NULL, *catalog = NULL, *done = json_array();
 	json_int_t freed = 0;
-	int64_t until = 0;
+	double until = 0;
 	const json_t *entry;
 	size_t i;
 	int r = filters_parse(request, known, &filters, err) ?: filters_until(filters, &until, err);
@@ -364,7 +364,8 @@ static int prune(struct request *request, struct error *err)
 		AUTO_JSON json_t *row = summarise(entry);
 
 		if ((is_dangling(row) || !filters_flag(filters, "dangling", true)) &&
-		    !field_number(row, "Containers") && field_number(row, "Created") <= until &&
+		    !field_number(row, "Containers") &&
+		    (double)field_number(row, "Created") <= until &&
 		    filters_labels(filters, field(row, "Labels")) &&
 		    remove_whole(entry, done, NULL) == 0)
 			freed += field_number(entry, "Size");

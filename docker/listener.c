@@ -1,9 +1,7 @@
 #include "docker/listener.h"
 
 #include <fcntl.h>
-#include <glob.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -13,6 +11,7 @@
 #include "base/text.h"
 #include "base/tree.h"
 #include "docker/engine.h"
+#include "docker/folders.h"
 #include "docker/resource.h"
 
 #define FOLDER_PREFIX "/agentrun-docker-"
@@ -22,47 +21,28 @@
 
 static size_t n_connections;
 
-/* A server locks its folder before it writes the policy there, and until it dies. */
-static void sweep(const char *parent)
+static void remove_folder(const char *path)
 {
-	AUTO_FREE char *pattern = xasprintf("%s" FOLDER_PREFIX "??????", parent);
-	glob_t found;
+	struct error err;
 
-	if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
-		return;
-	for (char **path = found.gl_pathv; *path; path++) {
-		AUTO_CLOSE int fd = open(*path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-		struct stat st;
-
-		if (fd >= 0 && fstat(fd, &st) == 0 && st.st_uid == geteuid() &&
-		    faccessat(fd, "policy.ini", F_OK, 0) == 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-			(void)!tree_remove(AT_FDCWD, *path, NULL);
-	}
-	globfree(&found);
+	if (tree_remove(AT_FDCWD, path, &err) < 0)
+		engine_warn("%s", err.text);
 }
 
 int folder_make(struct error *err)
 {
-	AUTO_FREE char *real = realpath(getenv("TMPDIR") ?: "/tmp", NULL), *path = NULL;
-	const char *parent = real && strlen(real) <= TEMPORARY_PATH_MAX ? real : "/tmp";
-	int lock;
+	AUTO_FREE char *real = realpath(getenv("TMPDIR") ?: "/tmp", NULL);
+	AUTO_FREE char *prefix = xasprintf(
+		"%s" FOLDER_PREFIX, real && strlen(real) <= TEMPORARY_PATH_MAX ? real : "/tmp");
 
-	sweep(parent);
-	if (!mkdtemp(path = xasprintf("%s" FOLDER_PREFIX "XXXXXX", parent)))
-		return fail_errno(err, "cannot make a folder in %s", parent);
-	engine.folder = take_ptr(path);
-	lock = open(engine.folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (lock < 0 || flock(lock, LOCK_EX) < 0)
-		return fail_errno(err, "cannot lock %s", engine.folder);
-	return 0;
+	folder_sweep(prefix, remove_folder);
+	return folder_make_locked(prefix, &engine.folder, err);
 }
 
 void folder_remove(void)
 {
-	struct error err;
-
-	if (engine.folder && tree_remove(AT_FDCWD, engine.folder, &err) < 0)
-		engine_warn("%s", err.text);
+	if (engine.folder)
+		remove_folder(engine.folder);
 }
 
 static bool is_abandoned(const struct sockaddr_un *address)

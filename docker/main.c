@@ -28,11 +28,28 @@ static int take_build_policy(const json_t *given, struct error *err)
 	AUTO_FREE char *text = given ? json_to_exact(given) : NULL;
 
 	engine.has_build_policy = given;
+	engine.build_policy = engine.policy;
 	engine.build_policy_file =
 		text ? path_join(engine.folder, "build.ini") : engine.policy_file;
-	if (text && write_new(AT_FDCWD, engine.build_policy_file, 0400, text, strlen(text)) < 0)
+	if (!text)
+		return 0;
+	if (write_new(AT_FDCWD, engine.build_policy_file, 0400, text, strlen(text)) < 0)
 		return fail_errno(err, "cannot write %s", engine.build_policy_file);
-	return 0;
+	return policy_from_text(text, strlen(text), &engine.build_policy, err) ?:
+		       bind_check_policy(engine.build_policy, err);
+}
+
+/* A container's commands are jobs, whose output the supervisor does not see. */
+static int check_limits(const struct policy_limits *limits, struct error *err)
+{
+	const char *key = limits->idle_ms != LIMIT_NONE ? "idle" : "output";
+
+	if (limits->idle_ms == LIMIT_NONE && limits->output == LIMIT_NONE)
+		return 0;
+	return fail(err, EINVAL,
+		    "limits.%s cannot hold for a container's commands; add --set limits.%s=none, "
+		    "and use limits.wall",
+		    key, key);
 }
 
 static int take_settings(const json_t *settings, struct error *err)
@@ -50,15 +67,13 @@ static int take_settings(const json_t *settings, struct error *err)
 	json_to_strv(json_object_get(settings, "sources"), &engine.policy_sources);
 	json_to_strv(json_object_get(settings, "flags"), &engine.run_flags);
 	r = policy_from_text(policy, strlen(policy), &engine.policy, err);
+	r = r ?: check_limits(&engine.policy->limits, err) ?: bind_check_policy(engine.policy, err);
 	r = r ?: install_path("bin/agentrun", &engine.program, err);
 	r = r ?: state_open(&engine.state, true, err);
 	r = r ?: account_open(json_object_get(settings, "result"), err);
 	r = r ?: folder_make(err);
 	if (r < 0)
 		return r;
-	json_to_strv(json_object_get(settings, "sources"), &engine.policy->sources);
-	for (size_t i = 0; i < engine.policy->files.write.n; i++)
-		bind_warn_of_policy(engine.policy->files.write.v[i].source);
 	engine.socket = socket ? json_to_exact(socket) : path_join(engine.folder, "docker.sock");
 	engine.policy_file = path_join(engine.folder, "policy.ini");
 	if (write_new(AT_FDCWD, engine.policy_file, 0400, policy, strlen(policy)) < 0)

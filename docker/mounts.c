@@ -1,12 +1,13 @@
 /* A container's volumes, binds and tmpfs mounts. Each becomes a `read` or `write` of its policy. */
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "docker/account.h"
 #include "docker/binds.h"
 #include "docker/fields.h"
+#include "docker/mount_flags.h"
 #include "docker/resource.h"
 #include "docker/volume_files.h"
 #include "docker/volumes.h"
@@ -58,6 +59,13 @@ static bool is_taken(const struct container *c, const char *target)
 	return false;
 }
 
+static int check_room(const struct container *c, struct error *err)
+{
+	if (json_array_size(mounts_of(c)) >= MOUNTS_MAX)
+		return fail(err, EINVAL, "a container may have %d mounts", MOUNTS_MAX);
+	return 0;
+}
+
 /* Fills in Source, and gives the real path. */
 static int provide(const struct wish *wish, json_t *mount, char **path, struct error *err)
 {
@@ -94,8 +102,8 @@ static int add(struct container *c, const struct wish *wish, struct error *err)
 		return fail(err, EINVAL, "invalid mount config: destination can't be '/'");
 	if (is_taken(c, target))
 		return fail(err, EINVAL, "Duplicate mount point: %s", target);
-	if (json_array_size(mounts_of(c)) == MOUNTS_MAX)
-		return fail(err, EINVAL, "a container may have %d mounts", MOUNTS_MAX);
+	if ((r = check_room(c, err)) < 0)
+		return r;
 	if (strcmp(wish->type, "tmpfs") == 0 && strcmp(target, "/dev/shm") == 0)
 		return 0; /* it is one already */
 	mount = json_pack("{ss ss ss ss sb ss}", "Type", wish->type, "Source", wish->source,
@@ -186,12 +194,50 @@ static int add_those_of(struct container *c, char *text, struct error *err)
 
 		if (is_type(mount, "tmpfs") || is_taken(c, field_text(mount, "Destination")))
 			continue;
+		if ((r = check_room(c, err)) < 0)
+			break;
 		copy = json_deep_copy(mount);
 		if (options.read_only)
 			json_object_set_new(copy, "RW", json_false());
 		json_array_append_new(mounts_of(c), copy);
 	}
 	return r;
+}
+
+/* The folder is on disk, so of a tmpfs's options only "ro" has a meaning. */
+static int add_tmpfs(struct container *c, const char *target, const char *options, json_t *warnings,
+		     struct error *err)
+{
+	static const char *const met[] = { "",	     "ro",    "rw",	   "exec",
+					   "nosuid", "nodev", "mode=1777", NULL };
+	struct wish wish = { "tmpfs", "", .target = target };
+	AUTO_FREE char *copy = xstrdup(options);
+	const char *dropped = NULL;
+
+	for (char *rest = copy, *word; (word = strsep(&rest, ","));) {
+		wish.read_only |= strcmp(word, "ro") == 0;
+		dropped = is_among(word, met) ? dropped : word;
+	}
+	if (dropped)
+		json_array_append_new(warnings,
+				      json_sprintf("agentrun drops a tmpfs's options, such as %s: "
+						   "it is a folder on disk",
+						   dropped));
+	return add(c, &wish, err);
+}
+
+/* A volume there would take the place of the operator's mount, and be thrown away. */
+static bool policy_mounts_on(const char *target)
+{
+	const struct policy_files *files = &engine.policy->files;
+	const struct policy_mounts *const lists[] = { &files->read, &files->cache, &files->write };
+	AUTO_FREE char *clean = clean_target(target);
+
+	for (size_t i = 0; i < ARRAY_LEN(lists); i++)
+		for (size_t k = 0; k < lists[i]->n; k++)
+			if (path_below(clean, lists[i]->v[k].inside))
+				return true;
+	return files->workspace.source && path_below(clean, files->workspace.inside);
 }
 
 static int add_each(struct container *c, const char *key,
@@ -201,6 +247,8 @@ static int add_each(struct container *c, const char *key,
 	AUTO_STRV struct strv texts = { 0 };
 	int r = field_texts(c->host_config, key, &texts, err);
 
+	if (texts.n > MOUNTS_MAX)
+		return fail(err, EINVAL, "%s may have %d entries", key, MOUNTS_MAX);
 	for (size_t i = 0; r == 0 && i < texts.n; i++)
 		r = add_one(c, texts.v[i], err);
 	return r;
@@ -218,54 +266,16 @@ static int on_create(struct container *c, const json_t *body, json_t *warnings, 
 	json_array_foreach(field(c->host_config, "Mounts"), i, value)
 		r = r ?: add_described(c, value, err);
 	json_object_foreach(field(c->host_config, "Tmpfs"), target, value)
-		r = r ?: add(c, &(struct wish){ "tmpfs", "", .target = target }, err);
+		r = r ?: add_tmpfs(c, target, json_string_value(value) ?: "", warnings, err);
 	r = r ?: add_each(c, "VolumesFrom", add_those_of, err);
 	json_object_foreach(field(c->config, "Volumes"), target, value)
-		if (r == 0 && !is_taken(c, target))
+		if (r == 0 && !is_taken(c, target) && !policy_mounts_on(target))
 			r = add(c, &(struct wish){ "volume", "", .target = target }, err);
+	if (json_array_size(mounts_of(c)) && engine.policy->limits.disk != LIMIT_NONE)
+		json_array_append_new(warnings,
+				      json_string("limits.disk does not count what a container "
+						  "writes to volumes, binds and tmpfs mounts"));
 	return r;
-}
-
-static void add_quoted(struct buf *text, const char *path)
-{
-	buf_add_char(text, '"');
-	for (const unsigned char *c = (const unsigned char *)path; *c; c++)
-		buf_printf(text, *c < ' ' || *c > '~' || strchr("\"\\", *c) ? "\\x%02x" : "%c", *c);
-	buf_add_char(text, '"');
-}
-
-/* In a folder that the container may write, the points of other mounts can be made. */
-static char *flag_for(const char *path, const char *target, bool writable)
-{
-	struct buf text = { 0 };
-	struct stat st = { 0 };
-
-	(void)stat(path, &st);
-	buf_printf(&text, "--set=files.%s",
-		   S_ISCHR(st.st_mode) ? "write=" :
-		   !writable	       ? "read=" :
-		   S_ISDIR(st.st_mode) ? "write=create:" :
-					 "write=");
-	add_quoted(&text, path);
-	buf_add_str(&text, " -> ");
-	add_quoted(&text, target);
-	return buf_take(&text);
-}
-
-static void add_flags(const json_t *mount, const char *path, struct strv *flags)
-{
-	const char *target = field_text(mount, "Destination");
-	AUTO_STRV struct strv policies = { 0 };
-
-	strv_take(flags, flag_for(path, target, field_flag(mount, "RW")));
-	if (field_flag(mount, "RW"))
-		bind_list_policies(path, &policies);
-	for (size_t i = 0; i < policies.n; i++) {
-		AUTO_FREE char *file = path_join(path, policies.v[i]),
-			       *inside = path_join(target, policies.v[i]);
-
-		strv_take(flags, flag_for(file, inside, false));
-	}
 }
 
 static int on_launch(struct container *c, struct strv *flags, struct error *err)
@@ -284,8 +294,43 @@ static int on_launch(struct container *c, struct strv *flags, struct error *err)
 		if (r == 0 && field_flag(field(mount, PRIVATE), "seed"))
 			r = volume_files_seed(path, c->image, field_text(mount, "Destination"),
 					      err);
-		add_flags(mount, path, flags);
+		if (is_type(mount, "bind"))
+			mount_flags_hide(path, flags);
+		mount_flags_add(path, field_text(mount, "Destination"), field_flag(mount, "RW"),
+				flags);
 	}
+	return r;
+}
+
+/* The launch follows a path anew, and a link may have come into it since we admitted it. */
+static int check_source(const json_t *mount, const json_t *start, struct error *err)
+{
+	AUTO_FREE char *path = json_to_exact(field(field(mount, PRIVATE), "path"));
+	AUTO_JSON json_t *admitted = json_from_text(path);
+	const json_t *made;
+	size_t i;
+
+	if (!json_array_size(field(start, "mounts")))
+		return fail(err, EIO, "the run's record does not tell what it has mounted");
+	json_array_foreach(field(start, "mounts"), i, made)
+		if (json_equal(field(made, "path"), field(mount, "Destination")) &&
+		    field(made, "source") && !json_equal(field(made, "source"), admitted))
+			return fail(err, EPERM,
+				    "agentrun refuses to mount %s: it changed during the launch",
+				    path);
+	return 0;
+}
+
+static int on_launched(struct container *c, struct error *err)
+{
+	AUTO_JSON json_t *start = NULL;
+	const json_t *mount;
+	size_t i;
+	int r = 0;
+
+	json_array_foreach(mounts_of(c), i, mount)
+		if (r == 0 && is_type(mount, "bind"))
+			r = check_source(mount, start = start ?: account_read_start(c), err);
 	return r;
 }
 
@@ -329,6 +374,7 @@ static void on_remove(struct container *c, bool with_volumes)
 
 const struct resource mounts_resource = { .create = on_create,
 					  .launch = on_launch,
+					  .launched = on_launched,
 					  .stop = on_stop,
 					  .describe = on_describe,
 					  .remove = on_remove };

@@ -138,7 +138,7 @@ static int prune(struct request *request, struct error *err)
 {
 	static const char *const known[] = { "label", "label!", "until", NULL };
 	AUTO_JSON json_t *filters = NULL, *deleted = json_array();
-	int64_t until = 0;
+	double until = 0;
 	int r = filters_parse(request, known, &filters, err) ?: filters_until(filters, &until, err);
 	json_t *network;
 	const char *id;
@@ -148,7 +148,7 @@ static int prune(struct request *request, struct error *err)
 		return r;
 	json_object_foreach_safe(network_all(), next, id, network) {
 		if (is_unused(network) && filters_labels(filters, field(network, "Labels")) &&
-		    time_parse(field_text(network, "Created")) <= until) {
+		    (double)time_parse(field_text(network, "Created")) <= until) {
 			json_array_append(deleted, field(network, "Name"));
 			destroy(network);
 		}

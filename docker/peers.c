@@ -126,18 +126,35 @@ static json_t *maps_of(const struct container *c)
 	return maps;
 }
 
+/* The services stay, or their secrets would no longer be kept out of files and variables. */
+void peers_close_ways_out(const struct policy *policy, struct strv *flags)
+{
+	strv_push(flags, "--set=network.allow=");
+	strv_push(flags, "--set=network.map=");
+	strv_push(flags, "--set=network.private=");
+	if (policy->network.ask)
+		strv_push(flags, "--set=network.ask=no");
+	for (size_t i = 0; i < policy->services.n; i++) {
+		const struct rules *hosts = &policy->services.v[i]->hosts;
+
+		for (size_t k = 0; k < hosts->n; k++)
+			strv_take(flags,
+				  xasprintf("--set=network.deny%s", strchr(hosts->v[k].text, '=')));
+	}
+}
+
 static json_t *flags_of(const struct container *c)
 {
-	static const char *const ways_out[] = { "allow", "map", "private", "services" };
 	AUTO_JSON json_t *maps = maps_of(c);
+	AUTO_STRV struct strv closing = { 0 };
 	json_t *flags = json_array();
 	const json_t *run;
 	const char *host;
 
-	for (size_t i = 0; i < ARRAY_LEN(ways_out) && !is_routed(c); i++)
-		json_array_append_new(flags, json_sprintf("--set=network.%s=", ways_out[i]));
-	if (engine.policy->network.ask && !is_routed(c))
-		json_array_append_new(flags, json_string("--set=network.ask=no"));
+	if (!is_routed(c))
+		peers_close_ways_out(engine.policy, &closing);
+	for (size_t i = 0; i < closing.n; i++)
+		json_array_append_new(flags, json_string(closing.v[i]));
 	if (json_is_true(json_object_get(c->notes, MAY_LINK)) && !engine.policy->network.widen)
 		json_array_append_new(flags, json_string("--set=network.widen=runs"));
 	json_object_foreach(maps, host, run)

@@ -14,3 +14,6 @@ void peers_add_flags(struct container *c, struct strv *flags);
  * failure for `c` is an error. Waits.
  */
 MUST_CHECK int peers_update(struct container *c, struct error *err);
+
+/* Appends the flags that leave a run under this policy nothing to reach. */
+void peers_close_ways_out(const struct policy *policy, struct strv *flags);

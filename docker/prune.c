@@ -1,10 +1,11 @@
 #include "docker/prune.h"
 
+#include <math.h>
 #include <string.h>
 #include <time.h>
 
-#include "base/alloc.h"
 #include "base/text.h"
+#include "docker/engine.h"
 #include "policy/parse/quantity.h"
 
 int64_t time_parse(const char *text)
@@ -17,19 +18,18 @@ int64_t time_parse(const char *text)
 	return rest ? timegm(&parts) - zone.tm_gmtoff : 0;
 }
 
-int filters_until(const json_t *filters, int64_t *until, struct error *err)
+int filters_until(const json_t *filters, double *until, struct error *err)
 {
 	const char *text = json_string_value(json_array_get(json_object_get(filters, "until"), 0));
-	AUTO_FREE char *whole = text ? xstrndup(text, strcspn(text, ".")) : NULL;
-	uint64_t number;
+	uint64_t ms;
 
 	if (!text)
-		*until = INT64_MAX;
-	else if (!text[strspn(text, ".0123456789")] && text_to_u64(whole, INT64_MAX, &number))
-		*until = (int64_t)number;
-	else if (quantity_parse_duration(text, &number, NULL) == 0)
-		*until = time(NULL) - (int64_t)(number / 1000);
-	else if (!(*until = time_parse(text)))
+		*until = INFINITY;
+	else if (ascii_is_digit(*text) && !text[strspn(text, ".0123456789")])
+		*until = strtod(text, NULL);
+	else if (quantity_parse_duration(text, &ms, NULL) == 0)
+		*until = (double)engine_now() / 1e9 - (double)ms / 1e3;
+	else if ((*until = (double)time_parse(text)) == 0)
 		return fail(err, EINVAL, "invalid filter 'until=%s': give a time or a duration",
 			    text);
 	return 0;

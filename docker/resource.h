@@ -33,6 +33,8 @@ struct resource {
 	int (*create)(struct container *c, const json_t *body, json_t *warnings, struct error *err);
 	/* Adds options of `agentrun start`: at the first start, or at a copy before that. */
 	int (*launch)(struct container *c, struct strv *flags, struct error *err);
+	/* Checks the new sandbox, in which nothing has run yet. It must not wait. */
+	int (*launched)(struct container *c, struct error *err);
 	/* The sandbox is live, and the command is about to start. Every `stop` follows in time. */
 	int (*start)(struct container *c, struct error *err);
 	void (*stop)(struct container *c);

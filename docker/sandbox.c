@@ -6,7 +6,7 @@
 #include "docker/fields.h"
 #include "docker/resource.h"
 #include "docker/streams.h"
-#include "library/connection.h"
+#include "library/sandbox.h"
 #include "protocol/run.h"
 
 #define OPERATION_TIMEOUT_MS 20000
@@ -27,11 +27,29 @@ int sandbox_explain_ending(struct container *c, struct error *err)
 		    agentrun_id(c->sandbox), field_text(facts, "message"));
 }
 
+/* One that fails a check is ended before anything has run in it. */
+static int adopt(struct container *c, struct agentrun_sandbox *sandbox, struct error *err)
+{
+	int r = 0;
+
+	c->sandbox = sandbox;
+	sandbox->hides_secrets = true;
+	FOR_RESOURCES_WITH(launched, each)
+		r = r ?: (*each)->launched(c, err);
+	if (r < 0) {
+		c->sandbox = NULL;
+		(void)UNLOCKED(agentrun_stop(sandbox, 0, NULL) ?:
+				       agentrun_wait(sandbox, -1, NULL, NULL));
+		agentrun_close(sandbox);
+	}
+	return r;
+}
+
 int sandbox_launch(struct container *c, struct error *err)
 {
 	struct agentrun_options options = { sizeof(options), .program = engine.program };
 	AUTO_STRV struct strv flags = { 0 };
-	struct agentrun_sandbox *sandbox;
+	struct agentrun_sandbox *sandbox = NULL;
 	int r = 0;
 
 	if (c->removing || engine.ending)
@@ -51,9 +69,7 @@ int sandbox_launch(struct container *c, struct error *err)
 		r = r ?: (*each)->launch(c, &flags, err);
 	options.options = (const char *const *)flags.v;
 	r = r ?: UNLOCKED(agentrun_spawn(&options, &sandbox, as_public(err)));
-	if (r == 0)
-		c->sandbox = sandbox;
-	return r;
+	return r ?: adopt(c, sandbox, err);
 }
 
 int sandbox_prepare(struct container *c, const char *user, int *status, struct error *err)

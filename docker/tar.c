@@ -173,13 +173,24 @@ static la_ssize_t write_reply(struct archive *archive, void *arg, const void *by
 	return t->failure ? -1 : (la_ssize_t)len;
 }
 
+/* A client unpacks these on the host, and trusts an engine to have chosen the names. */
+static bool leads_out(const char *path)
+{
+	AUTO_FREE char *slashed = xasprintf("/%s/", path);
+
+	return *path == '/' || strstr(slashed, "/../");
+}
+
 static int send_entry(struct conversion *t, const struct file_entry *entry)
 {
 	const struct entry_header *h = &entry->header;
-	struct archive_entry *to = allocated(archive_entry_new());
 	const bool is_hard_link = !(h->mode & S_IFMT);
+	struct archive_entry *to;
 	int r;
 
+	if (leads_out(entry->path) || (is_hard_link && leads_out(entry->target)))
+		return fail(t->err, EBADMSG, "the container sent a path that leaves the copy");
+	to = allocated(archive_entry_new());
 	archive_entry_copy_pathname(to, entry->path);
 	archive_entry_set_mode(to, is_hard_link ? h->mode | S_IFREG : h->mode);
 	archive_entry_set_size(to, (la_int64_t)h->size);

@@ -1,11 +1,9 @@
 #include "docker/volume_files.h"
 
 #include <fcntl.h>
-#include <glob.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 
 #include "base/alloc.h"
@@ -14,6 +12,7 @@
 #include "base/subprocess.h"
 #include "base/tree.h"
 #include "base/userns_many.h"
+#include "docker/folders.h"
 #include "store/image/image.h"
 #include "store/image/owners.h"
 
@@ -22,11 +21,15 @@
 
 static char *top;
 
+static void *share(size_t size)
+{
+	return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+}
+
 /* A user namespace takes a process with one thread. The child keeps none of our descriptors. */
 static int in_child(userns_function *function, const void *arg, struct error *err)
 {
-	struct error *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
-				    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	struct error *shared = share(sizeof(*shared));
 	const struct subprocess how = { .death_signal = SIGKILL,
 					SUBPROCESS_FDS(DEV_NULL, DEV_NULL, 2) };
 	pid_t pid = shared == MAP_FAILED ? fail_errno(err, "cannot start a process") :
@@ -48,50 +51,18 @@ static int remove_tree(void *path, struct error *err)
 }
 
 /* /tmp is often in memory, and a volume may hold a database. To be freed. */
-static char *parent_of_top(void)
+static char *prefix_of_top(void)
 {
-	return realpath(getenv("TMPDIR") ?: "/var/tmp", NULL) ?: xstrdup("/tmp");
-}
+	AUTO_FREE char *parent = realpath(getenv("TMPDIR") ?: "/var/tmp", NULL);
 
-/* Whoever makes such a folder locks it before filling it, and until it dies. */
-static void remove_abandoned(void)
-{
-	AUTO_FREE char *parent = parent_of_top();
-	AUTO_FREE char *pattern = xasprintf("%s" TOP_PREFIX "*", parent);
-	glob_t found;
-
-	if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
-		return;
-	for (char **path = found.gl_pathv; *path; path++) {
-		AUTO_CLOSE int fd = open(*path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-		AUTO_STRV struct strv names = { 0 };
-		struct stat st;
-
-		if (fd >= 0 && fstat(fd, &st) == 0 && st.st_uid == geteuid() &&
-		    tree_list(fd, &names) == 0 && names.n && flock(fd, LOCK_EX | LOCK_NB) == 0)
-			(void)!in_child(remove_tree, *path, NULL);
-	}
-	globfree(&found);
-}
-
-static int make_top(struct error *err)
-{
-	AUTO_FREE char *parent = parent_of_top();
-	AUTO_FREE char *path = xasprintf("%s" TOP_PREFIX "XXXXXX", parent);
-	int lock;
-
-	if (!mkdtemp(path) || (lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
-	    flock(lock, LOCK_EX) < 0 || mkdirat(lock, "locked", 0700) < 0)
-		return fail_errno(err, "cannot make a folder for volumes in %s", parent);
-	top = take_ptr(path);
-	return 0;
+	return xasprintf("%s" TOP_PREFIX, parent ?: "/tmp");
 }
 
 int volume_files_make(mode_t mode, char **path, struct error *err)
 {
 	static unsigned long n_made;
-	AUTO_FREE char *made = NULL;
-	int r = top ? 0 : make_top(err);
+	AUTO_FREE char *made = NULL, *prefix = NULL;
+	int r = top ? 0 : folder_make_locked(prefix = prefix_of_top(), &top, err);
 
 	if (r < 0)
 		return r;
@@ -270,9 +241,11 @@ void volume_files_remove(const char *path)
 
 void volume_files_remove_all(void)
 {
+	AUTO_FREE char *prefix = prefix_of_top();
+
 	if (top)
 		volume_files_remove(top);
-	remove_abandoned();
+	folder_sweep(prefix, volume_files_remove);
 }
 
 static int add_size(const struct tree_entry *entry, void *sum)
@@ -281,10 +254,38 @@ static int add_size(const struct tree_entry *entry, void *sum)
 	return 0;
 }
 
-int64_t volume_files_size(const char *path)
+static int64_t add_up(const char *path)
 {
 	static const struct tree_visitor visitor = { .visit = add_size };
 	int64_t sum = 0;
 
-	return UNLOCKED(tree_walk(AT_FDCWD, path, -1, &visitor, &sum, NULL)) < 0 ? -1 : sum;
+	return tree_walk(AT_FDCWD, path, -1, &visitor, &sum, NULL) < 0 ? -1 : sum;
+}
+
+struct measure {
+	const char *path;
+	int64_t size;
+};
+
+static int measure_as_users(void *arg, struct error *err)
+{
+	struct measure *shared = arg;
+	struct idmap map;
+	const int r = reach_users(&map, err);
+
+	shared->size = r < 0 ? -1 : add_up(shared->path);
+	return r;
+}
+
+int64_t volume_files_size(const char *path)
+{
+	int64_t size = UNLOCKED(add_up(path));
+	struct measure *shared;
+
+	if (size >= 0 || (shared = share(sizeof(*shared))) == MAP_FAILED)
+		return size;
+	shared->path = path;
+	size = in_child(measure_as_users, shared, NULL) < 0 ? -1 : shared->size;
+	munmap(shared, sizeof(*shared));
+	return size;
 }

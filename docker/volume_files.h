@@ -18,7 +18,7 @@ void volume_files_empty(const char *path);
 void volume_files_remove(const char *path);
 void volume_files_remove_all(void);
 
-/* The bytes in its files, or -1 if some are closed to the caller. */
+/* The bytes in the files of any folder that containers write to, or -1. */
 int64_t volume_files_size(const char *path);
 
 /* The folder that holds them all, or NULL while there is none. */

@@ -53,13 +53,14 @@ static int make_pipe(struct agentrun_job *job, int stream, int *theirs, struct e
 	return 0;
 }
 
-static json_t *make_request(const struct agentrun_command *command, const char *operation,
-			    int streams)
+static json_t *make_request(const struct agentrun_job *job, const struct agentrun_command *command,
+			    const char *operation, int streams)
 {
-	return json_pack("{ss si sI sb si si ss*}", "request", "exec", "streams", streams,
+	return json_pack("{ss si sI sb si si ss* so*}", "request", "exec", "streams", streams,
 			 "timeout_ms", (json_int_t)command->timeout_ms, "terminal", streams == 0,
 			 "rows", command->rows ?: 24, "columns", command->columns ?: 80,
-			 "operation", operation);
+			 "operation", operation, "hide_secrets",
+			 job->sandbox->hides_secrets ? json_true() : NULL);
 }
 
 static int send_request(struct agentrun_job *job, const struct agentrun_command *command,
@@ -83,8 +84,9 @@ static int send_request(struct agentrun_job *job, const struct agentrun_command 
 		streams |= 1 << 1 | 1 << 2;
 	}
 	return r     ?:
-		       connection_send(job->connection, make_request(command, operation, streams),
-				       fds, n_fds, err);
+		       connection_send(job->connection,
+				       make_request(job, command, operation, streams), fds, n_fds,
+				       err);
 }
 
 /* The next message is the job's result, a refusal, or its terminal. */

@@ -14,6 +14,7 @@ struct agentrun_sandbox {
 	int directory;
 	int end;		 /* an idle connection, which becomes readable when the run ends */
 	bool was_live;		 /* when the handle was made */
+	bool hides_secrets;	 /* from its jobs, in whose variables a client may have put one */
 	struct program *program; /* NULL in agentrun itself */
 
 	pthread_mutex_t lock; /* for what follows */

@@ -17,6 +17,7 @@
 
 enum sandbox_user { SANDBOX_USER_SELF, SANDBOX_USER_ROOT };
 enum sandbox_users { SANDBOX_USERS_ONE, SANDBOX_USERS_MANY };
+enum sandbox_read_only { READ_ONLY_NO, READ_ONLY_YES };
 enum sandbox_kernel { SANDBOX_KERNEL_SHARED, SANDBOX_KERNEL_GVISOR };
 
 extern const char *const sandbox_kernels[]; /* their names, and then NULL */
@@ -29,6 +30,7 @@ struct policy_sandbox {
 	enum sandbox_user user;
 	enum sandbox_users users;
 	enum sandbox_kernel kernel;
+	enum sandbox_read_only read_only;
 	struct strv devices; /* CDI names, each once */
 };
 

@@ -117,6 +117,7 @@ bench:
 	@$(UNPACK_REGISTRY)
 	@$(UNPACK_GVISOR)
 	@scripts/npm-tree srt >/dev/null && scripts/docker-clients docker-clients >/dev/null
+	@scripts/venv docker >/dev/null
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent all $(BUILD)/tests/floor
 	@python=$$(scripts/venv test)/bin/python && AGENTRUN_BUILD=$(BUILD) \
 		"$$python" tests/lab "$$python" tests/bench --json $(BUILD)/bench.json $(BENCH)

@@ -33,7 +33,7 @@ static const struct {
 	{ "files", "workspace cache read write", 0 }, /* the recipe has these */
 	{ "env", "pass set", 0 },
 	{ "policy", "name", ALWAYS },
-	{ "sandbox", "user users", ALWAYS },
+	{ "sandbox", "user users hostname read_only", ALWAYS },
 	{ "sandbox", "root seccomp", OWN },
 	{ "files", "mode rename_folders", ALWAYS },
 	{ "files", "hide", OWN },

@@ -3,11 +3,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "base/cursor.h"
 #include "base/json.h"
 #include "base/sha256.h"
+#include "launcher/credentials/credentials.h"
 #include "protocol/control.h"
-#include "protocol/init.h"
+#include "protocol/init_list.h"
 
 /* Of a longer list, the record gets this much and the hash of the arguments. */
 #define RECORDED_MAX 65536
@@ -53,6 +55,25 @@ int job_list_read(int fd, struct job_list *list, struct error *err)
 	if (pread(fd, buf_reserve(&list->bytes, len), len, 0) != (ssize_t)len)
 		return fail(err, EBADMSG, "cannot read the job's list");
 	buf_commit(&list->bytes, len);
+	return check(list, err);
+}
+
+int job_list_hide_secrets(struct job_list *list, struct error *err)
+{
+	AUTO_BUF struct buf given = list->bytes;
+	struct cursor in = cursor_of(given.data, given.len);
+	const char *text;
+	uint8_t tag;
+
+	*list = (struct job_list){ 0 };
+	while (cursor_u8(&in, &tag) && cursor_string(&in, &text)) {
+		AUTO_FREE char *masked = NULL;
+
+		if (tag == JOB_VARIABLE && credentials_are_in(text))
+			masked = xasprintf("%.*s=" CREDENTIALS_PLACEHOLDER, (int)strcspn(text, "="),
+					   text);
+		init_list_add(&list->bytes, tag, masked ?: text);
+	}
 	return check(list, err);
 }
 

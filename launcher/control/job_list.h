@@ -13,6 +13,9 @@ struct job_list {
 
 MUST_CHECK int job_list_read(int fd, struct job_list *list, struct error *err);
 
+/* Puts the placeholder into each variable that holds one of the policy's secrets. */
+MUST_CHECK int job_list_hide_secrets(struct job_list *list, struct error *err);
+
 /* Adds what the record should say of it. */
 void job_list_describe(const struct job_list *list, json_t *event);
 

@@ -131,7 +131,10 @@ static int read_request(const struct request *request, struct job *job, struct i
 				      .terminal = terminal ? TERMINAL_NEW : TERMINAL_NONE,
 				      .rows = (uint16_t)rows,
 				      .columns = (uint16_t)columns };
-	return job_list_read(request->msg->fds[0], &job->list, err);
+	r = job_list_read(request->msg->fds[0], &job->list, err);
+	if (r == 0 && json_is_true(json_object_get(request->fields, "hide_secrets")))
+		r = job_list_hide_secrets(&job->list, err);
+	return r;
 }
 
 static bool record_start(const struct job *job, const char *operation, bool terminal)

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -385,12 +386,22 @@ int root_build(struct root *root, struct error *err)
 	return r;
 }
 
+/* The mounts on it stay as they are. */
+static long seal_top(int top)
+{
+	const struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
+
+	return syscall(SYS_mount_setattr, top, "", AT_EMPTY_PATH, &read_only, sizeof(read_only));
+}
+
 int root_enter(struct root *root, struct error *err)
 {
 	int r = system_mount_kernel(root->top, err);
 
 	if (r < 0)
 		return r;
+	if (root->request.policy->sandbox.read_only && seal_top(root->top) < 0)
+		return fail_errno(err, "cannot make the root read-only");
 	if (kernel_switch_root(root->top) < 0)
 		return fail_errno(err, "cannot switch to the new root");
 	if (chdir(root->cwd) < 0)

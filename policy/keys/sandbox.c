@@ -120,6 +120,8 @@ static const char *const user_counts[] = {
 	[SANDBOX_USERS_ONE] = "one", [SANDBOX_USERS_MANY] = "many", NULL
 };
 
+static const char *const answers[] = { [READ_ONLY_NO] = "no", [READ_ONLY_YES] = "yes", NULL };
+
 const char *const sandbox_kernels[] = {
 	[SANDBOX_KERNEL_SHARED] = "shared", [SANDBOX_KERNEL_GVISOR] = "gvisor", NULL
 };
@@ -148,6 +150,7 @@ static const struct key_type type_kernel = { .parse = parse_kernel, .format = fo
 
 static const struct key keys[] = {
 	{ "root", &type_root, FIELD(root), 0, NULL },
+	{ "read_only", &type_choice, FIELD(read_only), KEY_OMIT_DEFAULT, answers },
 	{ "user", &type_choice, FIELD(user), 0, users },
 	{ "users", &type_choice, FIELD(users), KEY_OMIT_DEFAULT, user_counts },
 	{ "kernel", &type_kernel, FIELD(kernel), KEY_OMIT_DEFAULT, sandbox_kernels },
@@ -158,8 +161,16 @@ static const struct key keys[] = {
 	{ 0 },
 };
 
+static int finish(struct policy *p, struct error *err)
+{
+	if (p->sandbox.read_only && !text_after(p->sandbox.root ?: "", POLICY_IMAGE))
+		return fail(err, EINVAL, "read_only needs root = image:NAME in [sandbox]");
+	return 0;
+}
+
 const struct section section_sandbox = {
 	.name = "sandbox",
 	.offset = offsetof(struct policy, sandbox),
 	.keys = keys,
+	.finish = finish,
 };

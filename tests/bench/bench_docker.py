@@ -4,6 +4,7 @@ Neither side's containers have a network, since podman's may not start in the la
 the whole machine gains, the server and the containers' own commands included.
 """
 
+import json
 import signal
 import time
 
@@ -14,12 +15,31 @@ from .harness import Figure
 from .podman import Podman
 
 RUN = ["run", "--network=none"]
+# A harness keeps its client, so this leaves out the start of the `docker` program.
+EXEC_BY_LIBRARY = """
+import docker, json, sys, time
+sides = [(docker.DockerClient(f"unix://{path}").containers.get("live"), []) for path in sys.argv[2:]]
+for turn in range(int(sys.argv[1])):
+    for container, samples in sides[:: -1 if turn % 2 else 1]:
+        began = time.perf_counter()
+        assert container.exec_run(["sleep", "0"]).exit_code == 0
+        samples.append(1000 * (time.perf_counter() - began))
+print(json.dumps([samples for _, samples in sides]))
+"""
 
 
 def client(bench, socket):
     wait_until(socket.exists)
     top = clients.installed(bench.lab, "docker-clients", "docker-clients")
     return [top / "tools/bin/docker", f"--host=unix://{socket}"]
+
+
+def exec_by_library(bench, sockets):
+    python = clients.installed(bench.lab, "venv", "docker") / "bin/python"
+    rounds = bench.size(40, quick=2)
+    done = bench.user.host(python, "-c", EXEC_BY_LIBRARY, rounds, *sockets, status=0, timeout=600)
+    ours, theirs = json.loads(done.stdout)
+    return Figure("exec through docker-py", "ms", ours, "podman", theirs, ("<=", 0.2))
 
 
 def each_mib(bench, docker, image, count):
@@ -56,6 +76,7 @@ def measure(bench):
     for docker in sides:
         user.host(*docker, *RUN, "-d", "--name=live", "test", "sleep", "3600", status=0)
     yield compare("docker exec", 0.2, "exec", "live")
+    yield exec_by_library(bench, sockets)
     for docker in sides:
         user.host(*docker, "kill", "live", status=0)
     ours = each_mib(bench, sides[0], "test", bench.size(500, quick=2))

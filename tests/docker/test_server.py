@@ -146,22 +146,13 @@ def test_the_command_gets_signals_and_gives_its_status(user):
     user.run("docker", "--", "no-such-harness", status=127)
 
 
-@pytest.mark.slow
-def test_guards_that_do_not_hold_are_named(serve, user):
-    user.write("task.ini", "[limits]\nidle = 1m\n")
-    engine = serve("-p", "task.ini")
-    engine.create("c", "id", HostConfig={"Binds": [f"{user.workspace}:/work"]})
-    assert "limits.idle" in engine.server.wait_for("change the policy").stderr
-    r = user.run("docker", "--result", "no/file", sh="touch ran", status=125)
-    assert "no/file" in r.stderr and not (user.workspace / "ran").exists()
-
-
 def test_a_container_replays_with_its_execs_and_copies(serve, net, user):
     good = net.http("good.test")
     engine = serve("--record", "--allow", "good.test", "--group", "g")
     engine.start("c")
     engine.api("PUT", "/containers/c/archive?path=/tmp", layer(entry("fetch", FETCH)), 200)
     engine.sh("c", 'bash -c "$(cat /tmp/fetch)" good.test | cat >/tmp/page; echo >/tmp/new')
+    engine.sh("c", "cat /etc/hostname")
     engine.api("GET", "/containers/c/archive?path=/tmp/new", status=200)
     engine.api("GET", "/containers/c/top", status=200)
     engine.api("POST", "/containers/c/stop", status=204)

@@ -2,21 +2,74 @@
 #include <fcntl.h>
 
 #include "base/io.h"
+#include "base/text.h"
+#include "docker/binds.h"
 #include "docker/container.h"
 #include "docker/fields.h"
 #include "docker/images.h"
+#include "docker/network.h"
+#include "docker/peers.h"
+#include "docker/prune.h"
 #include "docker/resource.h"
 #include "docker/streams.h"
 #include "docker/tar.h"
+#include "docker/volume_files.h"
+#include "policy/decide/rules.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/tar.h"
 
 #define UNPACKED_MAX (1 << 20)
 
 /* These stand in for the server's own, so that no request reaches the store or starts anything. */
-extern const struct resource host_config_resource, health_resource, ports_resource;
+extern const struct resource host_config_resource, health_resource, ports_resource, mounts_resource,
+	networks_resource;
 const struct resource *const resources[] = { &host_config_resource, &health_resource,
-					     &ports_resource, NULL };
+					     &ports_resource,	    &mounts_resource,
+					     &networks_resource,    NULL };
+
+int bind_admit(const char *source, bool writable, bool create, char **real, struct error *err)
+{
+	if (strstr(source, ".."))
+		return fail(err, EINVAL, "it would not be a real path");
+	*real = xasprintf("/nowhere/%s-", source);
+	return 0;
+}
+
+void bind_note_writable(const char *real)
+{
+}
+
+void bind_list_policies(const char *real, struct strv *names)
+{
+}
+
+int volume_files_make(mode_t mode, char **path, struct error *err)
+{
+	*path = xstrdup("/nowhere/volume");
+	return 0;
+}
+
+int volume_files_seed(const char *path, const char *image, const char *target, struct error *err)
+{
+	return 0;
+}
+
+void volume_files_empty(const char *path)
+{
+}
+
+void volume_files_remove(const char *path)
+{
+}
+
+void volume_files_remove_all(void)
+{
+}
+
+int64_t volume_files_size(const char *path)
+{
+	return 0;
+}
 
 void resources_event(const char *type, const char *action, const char *id, json_t *attributes)
 {
@@ -30,12 +83,50 @@ int images_find(const char *what, json_t **image, struct error *err)
 	return 0;
 }
 
+/* Whatever its paths hold, each mount's flag makes that one mount, and no more writable. */
+static void check_mounts(struct container *c, const json_t *shown, struct error *err)
+{
+	AUTO_STRV struct strv flags = { 0 };
+
+	if (mounts_resource.launch(c, &flags, err) < 0)
+		return;
+	require(flags.n == json_array_size(shown));
+	for (size_t i = 0; i < flags.n; i++) {
+		AUTO_POLICY struct policy *policy = policy_new(&(struct policy_places){ 0 });
+		const json_t *mount = json_array_get(shown, i);
+		const struct policy_mounts *made =
+			field_flag(mount, "RW") ? &policy->files.write : &policy->files.read;
+
+		if (policy_set(policy, text_after(flags.v[i], "--set="), err) < 0)
+			continue;
+		require(made->n == 1 && policy->files.write.n + policy->files.read.n == 1);
+		require(text_after(made->v[0].source, "/nowhere/"));
+		require(strcmp(made->v[0].inside, field_text(mount, "Destination")) == 0);
+	}
+}
+
+/* No name or alias gets a container more than maps to runs. */
+static void check_peers(struct container *c, struct error *err)
+{
+	AUTO_POLICY struct policy *policy = policy_new(&(struct policy_places){ 0 });
+	AUTO_STRV struct strv flags = { 0 };
+
+	peers_add_flags(c, &flags);
+	for (size_t i = 0; i < flags.n; i++)
+		if (policy_set(policy, text_after(flags.v[i], "--set="), err) < 0)
+			return;
+	require(policy->network.allow.n == 0);
+	for (size_t i = 0; i < policy->network.map.n; i++)
+		require(host_is_one(&policy->network.map.v[i].host) &&
+			strstr(policy->network.map.v[i].text, "-> " HOST_RUN_PREFIX));
+}
+
 static void try_create(struct request *request, struct error *err)
 {
 	AUTO_CONTAINER struct container *c = NULL;
 	AUTO_JSON json_t *facts = NULL;
 
-	if (request_read_json(request, err) < 0 || container_create(request, err) < 0)
+	if (container_create(request, err) < 0)
 		return;
 	c = container_hold(TAILQ_FIRST(&containers));
 	facts = container_inspect(c);
@@ -43,8 +134,26 @@ static void try_create(struct request *request, struct error *err)
 	require(strcmp(field_text(field(facts, "HostConfig"), "NetworkMode"), "host") != 0);
 	free(container_user(c, ""));
 	(void)!container_list(request, err);
+	check_mounts(c, field(facts, "Mounts"), err);
+	check_peers(c, err);
+	mounts_resource.remove(c, true);
 	TAILQ_REMOVE(&containers, c, link);
 	c->holds--;
+}
+
+/* The body serves as a network's, which the container may then be on, and as filters. */
+static void try_json(struct request *request, struct error *err)
+{
+	json_t *network = NULL;
+
+	if (request_read_json(request, err) < 0)
+		return;
+	(void)!filters_until(request->body, &(double){ 0 }, err);
+	if (network_create(request->body, &network, err) < 0)
+		network = NULL;
+	try_create(request, err);
+	if (network)
+		json_object_del(network_all(), field_text(network, "Id"));
 }
 
 static int collect(void *bytes, size_t len, void *stream, struct error *err)
@@ -109,7 +218,7 @@ static void try_requests(const char *data, size_t len, int nowhere)
 		if (strcmp(request.method, "PUT") == 0)
 			try_tar(&request, &err);
 		else
-			try_create(&request, &err);
+			try_json(&request, &err);
 		more = request_is_read(&request);
 	}
 	connection_free(connection);
