@@ -267,6 +267,21 @@ int image_remove(const char *state, const char *name, struct error *err)
 			    name);
 }
 
+static int share_origin(const struct snapshot *copy, const struct snapshot *image, const char *name,
+			struct error *err)
+{
+	AUTO_JSON json_t *origin = stored_origin(image, name);
+	AUTO_FREE char *folder = stored_path(copy, STORED_ORIGINS), *path = path_join(folder, name);
+	const char *reference = json_get_text(origin, "reference", NULL);
+
+	if (!reference)
+		return 0;
+	image_note_origin(copy, name, reference, json_get_text(origin, "manifest", NULL));
+	if (chmod(path, 0644) < 0 || chmod(folder, 0755) < 0)
+		return fail_errno(err, "cannot note where %s came from in %s", name, folder);
+	return 0;
+}
+
 int image_share(const char *state, const char *name, const char *folder, struct error *err)
 {
 	AUTO_SNAPSHOT struct snapshot image = SNAPSHOT_INIT, copy = SNAPSHOT_INIT;
@@ -287,6 +302,7 @@ int image_share(const char *state, const char *name, const char *folder, struct 
 	runs = path_join(real, "runs");
 	if (path_below(real, state) || access(runs, F_OK) == 0)
 		return fail(err, EINVAL, "%s is in a state directory, which stays private", folder);
-	r = image_copy(&copy, real, found, &image, true, err);
+	r = image_copy(&copy, real, found, &image, true, err) ?:
+		    share_origin(&copy, &image, found, err);
 	return r ?: snapshot_sweep(real, &(size_t){ 0 }, err);
 }

@@ -206,3 +206,45 @@ def test_another_users_store(user, other_user, lab):
     assert trees[0] == trees[1] == trees[2]
     r = other_user.run("image", "share", other_user.state, "app", status=125)
     assert "stays private" in r.stderr
+
+
+def test_a_shared_image_keeps_its_origin(user, other_user, net):
+    registry = Registry(net)
+    reference = registry.add("team/a_b:1", [layer(entry("file", "1"))])
+    other_user.run("image", "pull", reference, status=0)
+    shared = user.env["AGENTRUN_IMAGES"] = other_user.tmp / "shared"
+    other_user.run("image", "share", shared, reference, umask=0o077, status=0)
+    theirs, ours = (
+        json.loads(who.run("image", "inspect", reference, status=0).stdout)
+        for who in (other_user, user)
+    )
+    assert (ours["reference"], ours["manifest"]) == (reference, theirs["manifest"])
+    # This one would be stored under the same name.
+    user.run("image", "inspect", reference.replace("team/a_b", "team_a/b"), status=125)
+
+
+def test_a_layer_past_the_limit_is_refused_at_its_header(user):
+    header, _ = entry("huge", size=129 << 30)
+    source = images.oci_layout(user.tmp / "oci", [header.tobuf() + bytes(1 << 20)])
+    r = user.run("image", "import", "app", source, status=125)
+    assert "huge: a layer or archive may unpack to 128 GiB" in r.stderr
+
+
+def test_holes_do_not_count_towards_the_limit(user):
+    user.host(sh="truncate -s 200G hole && tar --sparse -cf root.tar hole && rm hole", status=0)
+    user.run("image", "import", "app", "root.tar", status=0)
+    assert (images.root_of(user, "app") / "hole").stat().st_size == 200 << 30
+
+
+@pytest.mark.parametrize("files", [1, 39])
+def test_a_small_layer_cannot_fill_the_disk(user, files):
+    def attempt(size, status):
+        data = layer(*(entry(str(n), bytes(size // files)) for n in range(files)))
+        source = user.write(user.tmp / "root.tgz", gzip.compress(data, compresslevel=1))
+        return user.run("image", "import", "app", source, status=status)
+
+    user.state.mkdir(exist_ok=True)
+    kernel.mount("small", user.state, "tmpfs", options=f"size=10m,uid={user.uid},mode=700")
+    assert "512 KiB must stay free" in attempt(39 << 18, 125).stderr
+    assert [*user.state.glob("snapshots/*/*")] == []
+    attempt(8 << 20, 0)

@@ -2,8 +2,10 @@
 #include "store/image/import/unpack.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/statvfs.h>
 
 #include "base/alloc.h"
 #include "base/fs.h"
@@ -17,6 +19,9 @@
 #define TAR_RECORD 512
 #define TAR_BLOCK 10240
 #define WRITEBACK_SIZE (8 << 20)
+#define UNPACKED_MAX (128ULL << 30)
+#define DISK_RESERVE (256U << 20) /* or a twentieth of a small disk */
+#define ENTRY_COST 4096
 #define WHITEOUT ".wh."
 #define OPAQUE ".wh..wh..opq"
 
@@ -29,6 +34,7 @@ struct stream {
 	bool ended;
 	uint64_t length;   /* of the uncompressed bytes so far */
 	uint64_t data_end; /* where the last entry's bytes end in them */
+	uint64_t room;	   /* what may be written before the disk is asked again */
 	char raw_block[BLOCK_SIZE], block[BLOCK_SIZE];
 };
 
@@ -40,6 +46,39 @@ static int not_whole(const char *why, struct error *err)
 int unpack_fail(struct archive *archive, struct error *err)
 {
 	return not_whole(archive_error_string(archive), err);
+}
+
+static int check_length(const struct stream *s, uint64_t coming, struct error *err)
+{
+	if (s->data_end + coming <= UNPACKED_MAX)
+		return 0;
+	return fail(err, EFBIG, "a layer or archive may unpack to %llu GiB; split this one",
+		    UNPACKED_MAX >> 30);
+}
+
+/* A small archive can unpack to any size, and the disk is also where live runs keep their records.
+ */
+static int claim_room(struct stream *s, uint64_t bytes, struct error *err)
+{
+	struct statvfs disk;
+	uint64_t available, reserve;
+
+	if (bytes <= s->room) {
+		s->room -= bytes;
+		return 0;
+	}
+	s->room = WRITEBACK_SIZE;
+	if (fstatvfs(s->layer->files, &disk) < 0 || disk.f_blocks == 0)
+		return 0; /* it does not tell */
+	available = (uint64_t)disk.f_bavail * disk.f_frsize;
+	reserve = MIN(DISK_RESERVE, (uint64_t)disk.f_blocks * disk.f_frsize / 20);
+	if (bytes + reserve > available)
+		return fail(err, ENOSPC,
+			    "cannot write it: %s (%" PRIu64 " KiB must stay free); make room, "
+			    "or put AGENTRUN_HOME on a larger disk",
+			    strerror(ENOSPC), reserve >> 10);
+	s->room = MIN(s->room, available - reserve - bytes);
+	return 0;
 }
 
 /* Several threads may count in one progress. */
@@ -114,6 +153,10 @@ static int write_content(struct stream *s, off_t size, struct error *err)
 	if (out < 0)
 		return out;
 	while ((status = archive_read_data_block(s->tar, &bytes, &len, &at)) == ARCHIVE_OK) {
+		const int r = check_length(s, len, err) ?: claim_room(s, len, err);
+
+		if (r < 0)
+			return r;
 		if ((at != end && lseek(out, at, SEEK_SET) < 0) || write_all(out, bytes, len) < 0)
 			return fail_errno(err, "cannot write it");
 		end = at + (off_t)len;
@@ -206,8 +249,13 @@ static int take_entry(struct stream *s, struct archive_entry *header, struct err
 		.gid = id_of(archive_entry_gid(header)),
 		.mode = archive_entry_perm(header) & ALLPERMS,
 	};
-	int r = 0;
+	/* The holes of a sparse file take no room. */
+	const uint64_t coming =
+		archive_entry_sparse_count(header) ? 0 : (uint64_t)archive_entry_size(header);
+	int r = check_length(s, coming, err) ?: claim_room(s, coming + ENTRY_COST, err);
 
+	if (r < 0)
+		return r;
 	if (s->options->digest && text_after(name, WHITEOUT)) {
 		r = make_whiteout(&entry, name, err);
 	} else if (entry.kind == LAYER_FILE) {
@@ -266,7 +314,8 @@ static int read_stream(struct stream *s, struct error *err)
 		return unpack_fail(s->tar, err);
 	r = take_entries(s, err);
 	while (r == 0 && (len = read_block(s->tar, s, &block)) > 0)
-		continue; /* the padding at the end is part of the digest */
+		r = check_length(s, s->length - s->data_end,
+				 err); /* the digest covers the padding */
 	return len < 0 ? unpack_fail(s->tar, err) : r;
 }
 
