@@ -99,7 +99,7 @@ static int add_run(struct listing *listing, const struct run *run, bool named, s
 	if (!named && !settings.all && run_status(run) != RUN_LIVE)
 		return 0;
 	r = run_load(run, "run.json", RUN_FORMAT, &row, err);
-	if (r < 0 || (settings.group && strcmp(settings.group, answer_text(row, "group")) != 0))
+	if (r < 0 || (settings.group && !text_glob(settings.group, answer_text(row, "group"))))
 		return r;
 	json_object_del(row, "format");
 	json_object_set_new(row, "directory", json_from_text(run->path));
@@ -200,7 +200,7 @@ static int ps(struct invocation *call, struct error *err)
 
 static const struct command_option options[] = {
 	{ "all", NULL, "also those that have ended", 'a', .flag = &settings.all },
-	{ "group", "NAME", "only those of a group", .text = &settings.group },
+	{ "group", "NAME", "only those of a group; * matches any text", .text = &settings.group },
 	{ "json", NULL, "print one object a line", .flag = &settings.json },
 	{ 0 },
 };

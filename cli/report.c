@@ -78,7 +78,7 @@ static int find_group(const char *group, struct strv *found, struct error *err)
 
 		if (run_open(&run, &state, ids.v[i], err) == 0 &&
 		    run_load(&run, "run.json", RUN_FORMAT, &facts, err) == 0 &&
-		    strcmp(json_get_text(facts, "group", ""), group) == 0)
+		    text_glob(group, json_get_text(facts, "group", "")))
 			strv_push(found, run.id);
 		run_close(&run);
 	}
@@ -117,7 +117,8 @@ static int add_key(const struct command_option *option, const char *value, struc
 static const struct command_option options[] = {
 	{ "output", "FILE", "where the page goes; - is standard output", 'o',
 	  .text = &settings.file },
-	{ "group", "NAME", "also every run of this group", .text = &settings.group },
+	{ "group", "NAME", "also every run of this group; * matches any text",
+	  .text = &settings.group },
 	{ "key", "KEY|FILE", "trust this public key, as agentrun verify does", .set = add_key },
 	{ 0 },
 };

@@ -109,6 +109,8 @@ def test_each_option_reaches_every_fork(user):
     said = user.run("fork", parent.id, *flags, status=0).stdout
     forks = {json.loads(line)["run"] for line in said.splitlines()}
     listed = user.run("ps", "--group", "tries", status=0).stdout
+    for group, count in ("tr*", 2), ("tr", 0):
+        assert user.run("ps", "--json", "--group", group, status=0).stdout.count("\n") == count
     assert len(forks) == 2 and all(run in listed for run in forks) and parent.id not in listed
     tie.signal(9)
     wait_until(lambda: [run.name for run in user.runs()] == [parent.id])

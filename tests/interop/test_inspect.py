@@ -53,6 +53,15 @@ def test_fifty_samples_with_the_hash_and_denials_next_to_the_score(evaluate, use
         }
     assert len(user.runs()) == 50 and "outside the sandbox" not in said
 
+    denials = sum(sample["metadata"]["agentrun"]["denials"] for sample in log["samples"])
+    assert said.count(f"agentrun: 50 sandboxes ran, with {denials} denials") == 1
+    assert f"denied bad.test ({denials} times)" in said and f"hash is {egress_hash}" in said
+    ours = user.runs()
+    other = user.run("--group", "inspect-other", sh="true", status=0).run_dir
+    group = re.search(r"agentrun report --group '(\S+)'", said)[1]
+    page = user.run("report", "--group", group, "-o", "-", status=0).stdout
+    assert all(run.name in page for run in ours) and other.name not in page
+
 
 def test_no_configuration_hides_the_task_and_warns_of_hosted_tools(evaluate, user):
     user.write("answers.txt", "42")
@@ -120,7 +129,8 @@ def test_the_manuals_compose_file(evaluate, lab, user, net):
 
 def test_a_sandbox_that_died_is_not_a_failed_command(evaluate, user):
     user.write("agentrun.ini", "[network]\ntripwire = answers.test\n")
-    log, _ = evaluate([{"input": "curl -s answers.test; sleep 30"}])
+    log, said = evaluate([{"input": "curl -s answers.test; sleep 30"}])
+    assert "1 sandbox ended early: tripwire" in said
     assert "the sandbox has ended" in answers(log)[0]
     account = log["samples"][0]["metadata"]["agentrun"]["sandboxes"]["default"]
     assert (account["outcome"], account["reason"]) == ("aborted", "tripwire")

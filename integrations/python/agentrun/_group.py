@@ -218,12 +218,12 @@ class Member:
 class Group:
     def __init__(
         self,
-        harness: str,
+        prefix: str,
         services: list[Service],
         operator: Operator,
         warn: Callable[[str], object],
     ) -> None:
-        self.name = f"{harness}-{uuid.uuid4().hex[:12]}"
+        self.name = f"{prefix}-{uuid.uuid4().hex[:12]}"
         self.members = {service.name: Member(service, warn) for service in services}
         self.operator = operator
         self._volumes = Volumes()

@@ -9,6 +9,7 @@ import logging
 import os
 import shlex
 import subprocess
+import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -49,6 +50,7 @@ from ._options import StrPath
 from ._program import program
 from ._results import Error, Facts, SandboxEnded
 from ._service import Service
+from ._tally import Tally
 from ._tool_users import ToolUsers
 
 logger = logging.getLogger(__name__)
@@ -158,6 +160,8 @@ def _while_alive() -> Iterator[None]:
 class AgentrunSandboxEnvironment(SandboxEnvironment):
     """One sandbox of a sample. `sandbox` is the AsyncSandbox, for `set_policy` and the like."""
 
+    _tally = Tally("inspect")
+
     def __init__(self, group: Group, member: Member) -> None:
         super().__init__()
         self._group = group
@@ -186,8 +190,9 @@ class AgentrunSandboxEnvironment(SandboxEnvironment):
         services = await _services(config, metadata, operator)
         for service in services:
             await add_network(service, operator)
-        group = Group("inspect", services, operator, _warn_once)
+        group = Group(cls._tally.prefix, services, operator, _warn_once)
         await group.start()
+        cls._tally.started += 1
         return {name: cls(group, member) for name, member in group.members.items()}
 
     @classmethod
@@ -198,12 +203,17 @@ class AgentrunSandboxEnvironment(SandboxEnvironment):
         environments: dict[str, SandboxEnvironment],
         interrupted: bool,
     ) -> None:
-        _log_accounts(await next(iter(environments.values())).as_type(cls)._group.stop())
+        accounts = await next(iter(environments.values())).as_type(cls)._group.stop()
+        cls._tally.add(accounts.values())
+        _log_accounts(accounts)
 
     @classmethod
     async def task_cleanup(
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, cleanup: bool
     ) -> None:
+        """Inspect calls this once for each configuration, when the whole evaluation has ended."""
+        tally, cls._tally = cls._tally, Tally("inspect")
+        print(tally.summary(), end="", file=sys.stderr)
         if not cleanup:
             _warn_once(
                 "without sandbox cleanup, the log has no egress hash or denials. The sandboxes "
