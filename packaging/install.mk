@@ -46,6 +46,7 @@ deb:
 
 check-deb: deb
 	@scripts/install-packages demo test
+	@scripts/debian-root
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	$(RUN_PYTEST) tests/packaging
 

@@ -52,6 +52,7 @@ def test_a_fork_has_the_root_and_the_workspace_and_then_goes_its_own_way(user, s
     user.run("apply", second.id, status=0)
     assert (user.workspace / "file").read_text() == "parent\n"
     assert "is a fork" in user.run("replay", second.id, status=125).stderr
+    assert "is a fork" in user.run("export", second.id, "x", status=125).stderr
 
 
 @needs_many

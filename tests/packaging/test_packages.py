@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from installed import check_files, check_jobs
 from lab import kernel
 
 PROFILE = Path("/etc/apparmor.d/usr.bin.agentrun")
@@ -63,14 +64,16 @@ def test_lintian_finds_nothing(lab, packages):
     assert (done.returncode, done.stdout) == (0, "")
 
 
-def test_the_packages_work_and_go_without_a_trace(lab, user, root, packages, scratch_system):
+def test_the_packages_work_and_go_without_a_trace(lab, user, net, root, packages, scratch_system):
     names = [path.name.split("_")[0] for path in packages]
     assert names == ["agentrun", "libagentrun-dev", "libagentrun0"]
     dpkg(root, "--install", *packages)
+    check_files(lab, Path("/usr"))
     example = re.search(r"(?s)```c\n(.*?)```", (lab.source / "docs/library.md").read_text())
     user.write("example.c", example[1])
     with lab.hidden(lab.source), lab.hidden(lab.prefix):
         check_demo(user, "/usr")
+        check_jobs(lab, user, net, Path("/usr"))
         build = "cc example.c $(pkg-config --cflags --libs agentrun) && ./a.out"
         assert user.host(sh=build, status=0).stdout == "0: Linux\n"
         user.host("man", "-w", "agentrun_spawn", status=0)
