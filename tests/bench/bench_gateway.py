@@ -137,7 +137,7 @@ def peak_mib(pid):
 def measure(bench):
     s, rounds = Setting(bench), bench.size(5, quick=1)
     ours, theirs = bench.alternate(rounds, s.rate, partial(s.rate, PROXY))
-    yield Figure("requests, 64 connections", "/s", ours, "nginx", theirs, (">=", 0.8))
+    yield Figure("requests, 64 connections", "/s", ours, "nginx", theirs, (">=", 1))
 
     ours, theirs = bench.alternate(rounds, s.http2_rate, partial(s.http2_rate, PROXY_HTTP2))
     yield Figure("HTTP/2 requests, 64 streams", "/s", ours, "nginx", theirs, (">=", 0.9))
