@@ -102,6 +102,8 @@ def _replace_etc(top):
     _replace("/etc/resolv.conf", f"nameserver {topology.RESOLVER}\n")
     _replace("/etc/nsswitch.conf", NSSWITCH)
     _replace("/etc/hosts", HOSTS)
+    if os.path.exists("/etc/gitconfig"):  # its settings would come into every sandbox
+        _replace("/etc/gitconfig", "")
     _give_subordinate_ids()
 
 
