@@ -93,8 +93,9 @@ def test_cpu_time_counts_the_whole_tree(user):
     assert (how["enforced_by"], how["best_effort"]) in [("cgroup", False), ("sampling", True)]
 
 
-def test_sleeping_uses_no_cpu_time(run):
-    run(*limits(cpu_time="300ms"), "--", "sleep", "0.6", status=0)
+def test_sleeping_uses_no_cpu_time(run, setup):
+    ms = 1000 if setup == "gvisor" else 300  # gVisor's start counts too
+    run(*limits(cpu_time=f"{ms}ms"), "--", "sleep", str(2 * ms / 1000), status=0)
 
 
 @pytest.mark.parametrize(("tries", "status"), [(2, 0), (3, 124)])
