@@ -81,7 +81,7 @@ def test_the_workspace_is_private_and_its_changes_are_counted(user, mode):
 
 @pytest.mark.root
 @pytest.mark.parametrize("mode", MODES)
-def test_two_runs_on_one_cache_share_neither_writes_nor_ports(user, mode):
+def test_two_runs_on_one_cache_share_neither_writes_nor_ports(user, mode, setup):
     cache = user.write(user.home / "cache/shared", "host").parent
     script = f"""
         import os, socket, sys
@@ -116,7 +116,8 @@ def test_two_runs_on_one_cache_share_neither_writes_nor_ports(user, mode):
         r.send(b"\n")
         r.wait(status=0)
         assert r.stdout == f"ready\nhost{me} {me} shared {me} {me} True False\n"
-        assert os.listdir(r.run_dir / "files") == ["manifest.json"]
+        owners = ["users.json"] if user.is_root and setup == "many" else []  # root keeps them
+        assert sorted(os.listdir(r.run_dir / "files")) == ["manifest.json", *owners]
     assert {p.name: p.read_text() for p in cache.iterdir()} == {"shared": "host"}
 
 
