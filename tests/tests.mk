@@ -10,6 +10,7 @@ CLANG_TIDY ?= $(shell command -v clang-tidy-14 || echo clang-tidy)
 
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 UNPACK_GVISOR = scripts/unpack-packages --alone --suite trixie $$(dpkg --print-architecture) gvisor >/dev/null
+UNPACK_DOCKER = scripts/unpack-packages --alone --suite trixie $$(dpkg --print-architecture) docker-cli >/dev/null
 UNPACK_GH = scripts/unpack-packages --alone $$(dpkg --print-architecture) gh >/dev/null
 UNPACK_REGISTRY = scripts/unpack-packages --alone $$(dpkg --print-architecture) registry >/dev/null
 RUN_PYTEST = AGENTRUN_BUILD=$(BUILD) tests/run -q -n $(JOBS) --dist worksteal $(PYTEST_FLAGS)
@@ -22,6 +23,7 @@ check:
 	@scripts/install-packages build demo test
 	@$(UNPACK_REGISTRY)
 	@$(UNPACK_GVISOR)
+	@$(UNPACK_DOCKER)
 	@$(MAKE) $(SUBMAKE_FLAGS) all check-unit check-corpora
 	@$(MAKE) $(SUBMAKE_FLAGS) check-e2e
 
@@ -32,6 +34,7 @@ check-slow:
 	@scripts/install-packages build demo test slow
 	@$(UNPACK_REGISTRY)
 	@$(UNPACK_GVISOR)
+	@$(UNPACK_DOCKER)
 	@$(UNPACK_GH)
 	@scripts/unpack-packages --debs $$(dpkg --print-architecture) mirror >/dev/null
 	@scripts/debian-root && scripts/debian-root services

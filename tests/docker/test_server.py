@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from docker_engine import add_image
-from lab import setups, wait_until
+from lab import clients, setups, wait_until
 from lab.images import entry, layer
 
 FETCH = (
@@ -27,7 +27,7 @@ sys.exit(not client.recv(100))
 def test_a_harness_runs_under_the_policy(user, lab, net):
     good, bad = net.http("good.test"), net.http("bad.test")
     add_image(user)
-    lab.need("docker")
+    clients.docker(lab, user)
     script = """docker run -d --name task box sleep 600
         docker exec task bash -c "$0" good.test; docker exec task bash -c "$0" bad.test; exit 3"""
     flags = ["--allow", "good.test", "--group", "g", "--result", "summary.json"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import manual
-from lab import images, kernel, wait_until
+from lab import clients, images, kernel, wait_until
 from lab.models import Provider, Say
 from lab.oci_registry import Registry
 from lab.proxy import Proxy
@@ -505,7 +505,7 @@ def test_removing_the_refs_of_a_run(user, doc):
 
 @examples("docker", "--group eval")
 def test_docker(doc, user, lab):
-    lab.need("docker")
+    clients.docker(lab, user)
     images.add(user, "debian:12")
     assert doc.sh().stdout == "hello\n"
     assert "echo hello" in (user.workspace / "report.html").read_text()

@@ -1,6 +1,7 @@
 """Third-party programs that make targets fetch, where a sandbox can be shown them."""
 
 import functools
+import shutil
 import subprocess
 
 from . import images, kernel
@@ -20,6 +21,14 @@ def installed(lab, script, *args):
 def unpacked(lab, name):
     """The Debian packages of scripts/packages/NAME.txt, without their dependencies."""
     return installed(lab, "unpack-packages", "--alone", images.ARCHITECTURE, name)
+
+
+def docker(lab, user):
+    """Docker's client, on the user's PATH: this machine's, or else Debian 13's."""
+    if not shutil.which("docker", path=user.env["PATH"]):
+        args = ("--alone", "--suite", "trixie", images.ARCHITECTURE, "docker-cli")
+        user.env["PATH"] += f":{installed(lab, 'unpack-packages', *args)}/usr/bin"
+    return shutil.which("docker", path=user.env["PATH"])
 
 
 def agent(lab, name):

@@ -7,7 +7,7 @@ import socket
 import threading
 from collections import namedtuple
 
-from lab import images
+from lab import clients, images
 
 Reply = namedtuple("Reply", "status headers body json")
 CHANGING_USER = threading.Lock()
@@ -26,10 +26,10 @@ class Engine:
         user.env["DOCKER_HOST"] = f"unix://{self.socket}"
 
     def docker(self, *args, status=0, **options):
-        return self.user.host(self.lab.need("docker"), *args, status=status, **options)
+        return self.spawn(*args, **options).wait(status)
 
     def spawn(self, *args, **options):
-        return self.user.host_spawn(self.lab.need("docker"), *args, **options)
+        return self.user.host_spawn(clients.docker(self.lab, self.user), *args, **options)
 
     def connect(self):
         """Only its own user may, and the kernel notes who that was at the call."""
