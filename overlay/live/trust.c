@@ -98,7 +98,7 @@ static int bring_back(int live, const struct live_note *note, int to, struct err
 		if ((r = aside_move(from, name, to, draft, err)) < 0)
 			return r;
 		if ((r = move_in(live, to, draft, to, note->path)) < 0)
-			(void)!aside_move(to, draft, from, name, err);
+			(void)!aside_move(to, draft, from, basename(note->kept), err);
 	}
 	return r < 0 ? fail(err, -r, "cannot bring back %.300s: %s; it stays in %.400s", note->path,
 			    strerror(-r), note->kept) :

@@ -3,7 +3,6 @@
 import json
 import statistics
 
-from .bench_files import GIT, fill
 from .harness import Figure
 
 LIVE = ["--set", "files.live=yes"]
@@ -29,12 +28,14 @@ sys.exit(run.returncode)
 
 def measure(bench):
     user, count = bench.user, bench.size(100_000, quick=200)
-    fill(bench, "files", count)
     user.write(".gitignore", "*.o\n/build/\n")
     user.write("build/ignored.o", "")
-    # With that threshold the objects go straight into one pack.
-    commit = f"git -c core.bigFileThreshold=1 -c pack.compression=0 add -A && {GIT} commit -qm one"
-    user.host(sh=f"git init -q && {commit} && git status", status=0, timeout=1200)
+    # `git add` would take minutes over so many files.
+    commit = "commit refs/heads/main\ncommitter me <me@lab.test> 0 +0000\ndata 0\n" + "".join(
+        f"M 644 inline files/{i // 100}/{i % 100}\ndata 7\n{i:06}\n" for i in range(count)
+    )
+    check_out = "git init -qb main && git fast-import --quiet --depth=0 && git reset -q --hard"
+    user.host(sh=f"{check_out} && sleep 1 && git status", input=commit, status=0, timeout=600)
 
     def number(process):
         return json.loads(process.stdout)
@@ -48,7 +49,7 @@ def measure(bench):
 
     first = start(*LIVE)
     live, pair, plain, inside, outside = bench.alternate(
-        bench.size(9, quick=1),
+        bench.size(5, quick=1),
         lambda: start_after_edits(*LIVE),
         lambda: start_after_edits("pair"),
         start,

@@ -41,6 +41,7 @@ if not os.fork():
 """
 
 
+@pytest.mark.slow
 def test_a_lease_does_not_hold_the_guard_up(user):
     command = script(user, LEASE)
     agent = Session(user)
@@ -59,6 +60,7 @@ if not os.fork():
 """
 
 
+@pytest.mark.slow
 def test_settings_that_could_change_without_an_event_are_set_aside(user):
     command = script(user, MAPPED)
     agent = Session(user)
@@ -134,6 +136,7 @@ def test_another_users_closed_folder_does_not_end_the_run(user, other_user):
     agent.end()
 
 
+@pytest.mark.slow
 def test_a_path_taken_to_gits_draft_is_no_way_in_later(user):
     repository(user)
     shell(user, "cp .git/config .git/config.lock; echo '[my]\nown=1' >>.git/config.lock")
