@@ -31,6 +31,7 @@ struct pump {
 	pthread_mutex_t lock; /* held while a hook runs */
 	struct pump_hooks hooks;
 	size_t unwritten;
+	int read_error; /* of what the agent wrote */
 	char *chunk;
 	struct buf filtered;
 };
@@ -109,8 +110,11 @@ static ssize_t read_chunk(struct pump *pump)
 			continue;
 		/* A pty's master also says EIO, when the last slave has closed. */
 		rest = errno == EIO && reading_from_background(pump);
-		if (!rest)
-			return -1;
+		if (rest)
+			continue;
+		if (pump->from == pump->inner && errno == EIO && !isatty(pump->from))
+			pump->read_error = EIO;
+		return -1;
 	}
 }
 
@@ -158,6 +162,7 @@ static void *run(void *arg)
 		error = size < 0 ? pass_on(pump, NULL, 0) :
 				   pass_on(pump, pump->chunk, (size_t)size);
 	}
+	error = error ?: pump->read_error;
 	pthread_mutex_lock(&pump->lock);
 	if (pump->hooks.done)
 		pump->hooks.done(pump->hooks.arg,

@@ -25,7 +25,8 @@ struct pump_hooks {
 	 * each pump_wake(), and NULL when the source has ended.
 	 */
 	void (*filter)(const char *bytes, size_t size, struct buf *out);
-	/* The source ended or the reader went (error 0), or a write failed with that errno. */
+	/* The source ended or the reader went (error 0), or a read or write failed with that errno.
+	 */
 	void (*done)(void *arg, int error);
 	void *arg;
 };
