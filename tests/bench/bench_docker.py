@@ -18,7 +18,8 @@ RUN = ["run", "--network=none"]
 # A harness keeps its client, so this leaves out the start of the `docker` program.
 EXEC_BY_LIBRARY = """
 import docker, json, sys, time
-sides = [(docker.DockerClient(f"unix://{path}").containers.get("live"), []) for path in sys.argv[2:]]
+engines = [docker.DockerClient(f"unix://{path}") for path in sys.argv[2:]]
+sides = [(engine.containers.get("live"), []) for engine in engines]
 for turn in range(int(sys.argv[1])):
     for container, samples in sides[:: -1 if turn % 2 else 1]:
         began = time.perf_counter()

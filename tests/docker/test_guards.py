@@ -22,8 +22,8 @@ secret = env:API_KEY
 host = two.test
 secret = file:keys/two
 """
-FETCH = "exec 3<>/dev/tcp/one.test/80 && printf 'GET / HTTP/1.1\\r\\nHost: one.test\\r\\nConnection: close\\r\\n\\r\\n' >&3"
-FETCH += " && cat <&3"
+REQUEST = r"GET / HTTP/1.1\r\nHost: one.test\r\nConnection: close\r\n\r\n"
+FETCH = f"exec 3<>/dev/tcp/one.test/80 && printf '{REQUEST}' >&3 && cat <&3"
 
 
 def refusal(engine, *binds):
@@ -88,6 +88,7 @@ def test_a_bind_follows_no_link_that_a_container_made(engine, user):
     assert engine.sh("two", "cat /own/key /near/file") == SECRET + "inner"
 
 
+@pytest.mark.slow
 def test_a_bind_that_is_swapped_during_the_launch(serve, user):
     private = user.write("private/key", SECRET).parent
     logs = user.workspace / "logs"
@@ -99,6 +100,7 @@ def test_a_bind_that_is_swapped_during_the_launch(serve, user):
     assert engine.logs("c") == ""
 
 
+@pytest.mark.slow
 def test_an_images_volume_does_not_take_the_place_of_the_policys_mount(serve, user):
     add_image(user, "declares", Volumes={"/results": {}})
     results = user.write("results/old", "").parent
@@ -132,13 +134,16 @@ def test_a_read_only_root(engine):
     engine.api("PUT", "/containers/c/archive?path=/", images.layer(images.entry("f", "")), 403)
 
 
+@pytest.mark.slow
 def test_a_copy_out_has_no_name_that_leads_upwards(engine):
     engine.start("c")
     engine.sh("c", "mkdir -p /a/b")
     reply = engine.api("GET", "/containers/c/archive?path=/a/b/../", status=200)
-    assert tarfile.open(fileobj=io.BytesIO(reply.body)).getnames() == [".", "./b"]
+    with tarfile.open(fileobj=io.BytesIO(reply.body)) as archive:
+        assert archive.getnames() == [".", "./b"]
 
 
+@pytest.mark.slow
 def test_prune_counts_bytes_and_reads_times(engine):
     engine.start(
         "c", "sh", "-c", "mkdir -m 700 /d; head -c 300000 /dev/zero >/d/f; chown 7 /d || :"
