@@ -37,4 +37,5 @@ def test_the_first_benchmarks_run(lab):
     assert peers == ["bwrap", "bwrap", "loopback", "loopback", "bwrap"]
     for figure, row in zip(figures, table[2:], strict=True):
         assert min(figure["samples"] + figure["peer_samples"]) > 0
-        assert row.startswith(figure["name"]) and f"{figure['ratio']:.2f}x" in row
+        digits = 2 if figure["ratio"] > 0.1 else 3
+        assert row.startswith(figure["name"]) and f"{figure['ratio']:.{digits}f}x" in row
