@@ -202,6 +202,7 @@ def test_manuals_commands(user, runsc):
     assert "gvisor" in r.stdout
 
 
+@pytest.mark.slow
 def test_doctor_tries_it(user, runsc):
     def finding(**env):
         checks = json.loads(user.run("doctor", "--json", env=env, status=0).stdout)["checks"]

@@ -57,11 +57,12 @@ def settle(user):
 
 
 @pytest.mark.root
-def test_the_usual_paths(user):
+def test_the_usual_paths(user, setup):
     script = "test /var/run -ef /run; test -d /var/log; touch /dev/null; cat /etc/machine-id"
     first, second = (user.run(sh=f"set -e; {script}", status=0).stdout for _ in "12")
     assert re.fullmatch(r"[0-9a-f]{32}\n", first) and first != second
-    assert "not permitted" in user.run(sh="chmod 666 /dev/null", status=1).stderr
+    if setup != "gvisor":  # whose /dev/null is not the host's
+        assert "not permitted" in user.run(sh="chmod 666 /dev/null", status=1).stderr
     if shutil.which("dpkg"):
         script = "grep -x /bin/sh /etc/shells; dpkg -S /usr/bin/sort; cat /etc/host.conf"
         assert user.run(sh=script, status=0).stdout == user.host(sh=script).stdout
