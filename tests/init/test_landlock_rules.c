@@ -52,7 +52,7 @@ static void try_everything(const struct setting *setting, struct outcome *out)
 {
 	const char *writable[] = { "in", setting->writable };
 	struct landlock_request request = { writable, setting->writable ? 2 : 1,
-					    setting->permit_mounts };
+					    setting->permit_mounts, NULL };
 	struct error err = { 0 };
 
 	if (mkdir("in", 0700) < 0 || mkdir("in/sub", 0700) < 0 || creat("out", 0600) < 0 ||
