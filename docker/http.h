@@ -36,10 +36,10 @@ struct request {
 struct connection *connection_new(int fd);
 void connection_free(struct connection *connection);
 
-/* Reads the next head. -EPIPE if the client has left. Call request_free() in any case. */
+/* Reads the next head. -EPIPE if the client has left. Call request_destroy() in any case. */
 MUST_CHECK int request_begin(struct request *request, struct connection *connection,
 			     struct error *err);
-void request_free(struct request *request);
+void request_destroy(struct request *request);
 
 /* Reads the body into request->body. */
 MUST_CHECK int request_read_json(struct request *request, struct error *err);

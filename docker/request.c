@@ -209,7 +209,7 @@ int request_begin(struct request *request, struct connection *c, struct error *e
 	return parse_target(request, m->target.data, err);
 }
 
-void request_free(struct request *request)
+void request_destroy(struct request *request)
 {
 	struct message *m = &request->connection->message;
 

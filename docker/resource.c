@@ -123,7 +123,7 @@ static bool serve_one(struct connection *connection)
 	more = r == 0 && request.keep_alive && request_is_read(&request);
 	if (r == 0 && (!request_is_read(&request) || request.reply == REPLY_RAW))
 		(void)UNLOCKED(linger(request.fd));
-	request_free(&request);
+	request_destroy(&request);
 	return more;
 }
 

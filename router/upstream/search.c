@@ -46,7 +46,7 @@ bool search_next(const char *name, size_t *step, char out[static NAME_TEXT_MAX])
 
 bool search_complete(const char *name, char out[static NAME_TEXT_MAX])
 {
-	if (strchr(name, '.') ||
+	if (strchr(name, '.') || domains_for(name) == 0 ||
 	    strcmp(decide_lookup(router.policy, name).reason, REASON_NOT_ALLOWED) != 0)
 		return false;
 	for (size_t n = 0; n < domains_for(name); n++)

@@ -207,7 +207,7 @@ static void try_requests(const char *data, size_t len, int nowhere)
 	struct request request;
 	struct error err;
 
-	for (bool more = true; more; request_free(&request)) {
+	for (bool more = true; more; request_destroy(&request)) {
 		AUTO_INPUT struct input input = { 0 };
 
 		if (!(more = request_begin(&request, connection, &err) == 0))
