@@ -193,7 +193,7 @@ static enum guard_sequel after_guarding(const struct guarded_tree *tree, const c
 enum guard_sequel guard_judge(struct guarded_tree *tree, const char *path, mode_t type, ino_t ino)
 {
 	const bool starting = tree->guard->phase == GUARD_STARTING;
-	enum rule rule = rules_find(&tree->rules, path, type, starting);
+	enum rule rule = live_rules_find(&tree->rules, path, type, starting);
 	struct guarded *g = starting && !rule && !tree->n_linked ? NULL : find_guarded(tree, path);
 
 	if (starting && S_ISREG(type) && is_linked(tree, ino) && !rule)
@@ -295,7 +295,7 @@ static bool is_kept_open(struct guarded_tree *tree, const char *path)
 
 static void look_at_tolerated(struct guarded_tree *tree, const char *path)
 {
-	const enum rule rule = rules_find(&tree->rules, path, S_IFREG, false);
+	const enum rule rule = live_rules_find(&tree->rules, path, S_IFREG, false);
 
 	if (rule >= RULE_SETTINGS && rule < RULE_REBASE && is_kept_open(tree, path))
 		guard_set_aside(tree, path, NULL);

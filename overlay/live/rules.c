@@ -166,7 +166,7 @@ static bool is_in_package(const char *path)
 	       (python && strchr(python + strlen("/site-packages/"), '/'));
 }
 
-enum rule rules_find(const struct rules *rules, const char *path, mode_t type, bool at_start)
+enum rule live_rules_find(const struct rules *rules, const char *path, mode_t type, bool at_start)
 {
 	const struct held_names *names = &rules->held_back.names;
 	enum rule rule;

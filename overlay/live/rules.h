@@ -32,7 +32,7 @@ MUST_CHECK int rules_open(struct rules *rules, const struct layers *layers,
 			  const struct layer *layer, struct error *err);
 
 /* For an entry whose folder is not held. `type` is the S_IFMT part of its mode. */
-enum rule rules_find(const struct rules *rules, const char *path, mode_t type, bool at_start);
+enum rule live_rules_find(const struct rules *rules, const char *path, mode_t type, bool at_start);
 
 /* Whether a file with this content is harmless there. */
 bool rules_tolerate(const struct rules *rules, enum rule rule, const char *path,

@@ -87,7 +87,7 @@ def test_a_network_that_is_not_as_built_is_caught(user, lab, change, complaint):
     injector = Injector(lab, user)
     user.host(*injector.at(), "agentrun", "--", "true", status=0)
     (builder,) = [process for process, call, _ in injector.calls() if call == "sethostname"]
-    wrapper = injector.at(builder, "pivot_root", 1, action)
+    wrapper = injector.at(builder, "sendmsg", 1, action)  # which asks for the check
     flags = "--allow", "[2001:db8:1::5]:80", "--set", "sandbox.user=root"  # or ip could do nothing
     r = user.host(*wrapper, "agentrun", *flags, "--", "echo", "started")
     if complaint:
