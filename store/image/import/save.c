@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/io.h"
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -23,6 +24,7 @@ struct writer {
 	struct archive_entry_linkresolver *links;
 	struct owners owners;
 	struct error *err;
+	int fd; /* -1 once the archive is given up */
 };
 
 static void writer_free(struct writer *w)
@@ -40,13 +42,26 @@ static int write_failed(const struct writer *w)
 		    archive_error_string(w->archive) ?: "no reason given");
 }
 
+static la_ssize_t write_block(struct archive *archive, void *arg, const void *bytes, size_t len)
+{
+	const struct writer *w = arg;
+	int r = w->fd < 0 ? 0 : write_all(w->fd, bytes, len);
+
+	if (r < 0)
+		archive_set_error(archive, -r, "%s", strerror(-r));
+	return r < 0 ? -1 : (la_ssize_t)len;
+}
+
 static int writer_open(struct writer *w, int fd, struct error *err)
 {
 	*w = (struct writer){ allocated(archive_write_new()), allocated(archive_entry_new()),
-			      allocated(archive_entry_linkresolver_new()), .err = err };
+			      allocated(archive_entry_linkresolver_new()), .err = err, .fd = fd };
 	archive_write_set_format_pax_restricted(w->archive);
 	archive_entry_linkresolver_set_strategy(w->links, ARCHIVE_FORMAT_TAR_PAX_RESTRICTED);
-	return archive_write_open_fd(w->archive, fd) < 0 ? write_failed(w) : 0;
+	archive_write_set_bytes_in_last_block(w->archive, 1);
+	return archive_write_open2(w->archive, w, NULL, write_block, NULL, NULL) < 0 ?
+		       write_failed(w) :
+		       0;
 }
 
 static int writer_close(const struct writer *w)
@@ -215,7 +230,7 @@ int image_save(const char *state, char *const *names, int out, struct error *err
 		r = add_named(&w, state, *names, scratch, images);
 	(void)!tree_remove(AT_FDCWD, folder, NULL); /* or else a sweep will */
 	if (r < 0) {
-		archive_write_fail(w.archive); /* so that it gets no proper end */
+		w.fd = -1; /* so that it gets no proper end */
 		return r;
 	}
 	json_object_foreach(images, digest, listed)
