@@ -39,7 +39,7 @@ def first_status(bench):
 
     ours, theirs = bench.alternate(
         bench.size(11, quick=1),
-        lambda: timed("unshare", "-Urm", "sh", "-ec", OVERLAY, next(layers)),
+        lambda: timed("unshare", "-cm", "--keep-caps", "sh", "-ec", OVERLAY, next(layers)),
         timed,
     )
     target = ("<=", bench_files.FIRST_STATUS_TARGET)
