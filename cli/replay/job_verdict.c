@@ -145,6 +145,8 @@ static json_t *compare_job(const struct steps *recorded, const struct steps *rep
 			      new = { .ending = steps_exit_of(replayed, job) };
 	AUTO_JSON json_t *start = step_fields(&recorded->v[recorded->jobs[job].first]);
 	const bool cut = recorded->jobs[job].disturbed || json_object_get(old.ending, "reason");
+	/* A copy's client closes the stream once it has the last entry, which cuts nothing off. */
+	const bool cut_copy = cut && event_number(old.ending, "exit_code") != 0;
 	json_t *difference = old.ending ? compare_endings(old.ending, new.ending) : NULL;
 
 	if (difference || !old.ending || json_equal(output_of(&old), output_of(&new)))
@@ -152,9 +154,9 @@ static json_t *compare_job(const struct steps *recorded, const struct steps *rep
 	gather(recorded, job, &old.text);
 	gather(replayed, job, &new.text);
 	if (event_is(start, "operation", "pack"))
-		return cut ? NULL : compare_trees(&old, &new, packed_tree_digest);
+		return cut_copy ? NULL : compare_trees(&old, &new, packed_tree_digest);
 	if (event_is(start, "operation", "archive") || event_is(start, "operation", "stat"))
-		return cut ? NULL : compare_trees(&old, &new, packed_entries_digest);
+		return cut_copy ? NULL : compare_trees(&old, &new, packed_entries_digest);
 	if (event_is(start, "operation", "processes")) /* it is all times and addresses */
 		return NULL;
 	if (is_whole(&old) && is_whole(&new))

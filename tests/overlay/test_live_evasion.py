@@ -97,7 +97,7 @@ def test_the_strategy_of_a_cherry_pick_is_set_aside_at_the_end(user):
 
 
 def test_no_program_stays_setuid(user):
-    shell(user, "touch mine; chmod 4755 mine")
+    shell(user, "touch mine; chmod 4755 mine; sleep 0.05")
     live(user, "touch new; chmod 6755 new")
     assert stat.S_IMODE((user.workspace / "new").stat().st_mode) == 0o755
     assert stat.S_IMODE((user.workspace / "mine").stat().st_mode) == 0o4755
