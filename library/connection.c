@@ -14,7 +14,7 @@ static int has_ended(struct error *err)
 	return fail(err, ESHUTDOWN, "the sandbox has ended");
 }
 
-int connection_open(int directory, struct error *err)
+int connection_dial(int directory, struct error *err)
 {
 	const struct sockaddr_un address = control_address(directory);
 	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
@@ -80,7 +80,7 @@ int connection_receive(int fd, json_t **answer, int *descriptor, struct error *e
 	return 0;
 }
 
-void connection_close(int *fd)
+void connection_hang_up(int *fd)
 {
 	if (*fd >= 0)
 		(void)shutdown(*fd, SHUT_RDWR);

@@ -9,7 +9,7 @@
 #include "include/agentrun.h"
 
 /* Returns a blocking connection to the run whose open directory this is. */
-MUST_CHECK int connection_open(int directory, struct error *err);
+MUST_CHECK int connection_dial(int directory, struct error *err);
 
 /* Takes the reference; NULL counts as lack of memory. If the run has ended, the receive says so. */
 MUST_CHECK int connection_send(int fd, json_t *request, const int *fds, size_t n_fds,
@@ -25,7 +25,7 @@ MUST_CHECK int connection_await(int fd, int timeout_ms, struct error *err);
 MUST_CHECK int connection_receive(int fd, json_t **answer, int *descriptor, struct error *err);
 
 /* Hangs up, even if a forked child of the host holds a copy, and sets *fd to -1. */
-void connection_close(int *fd);
+void connection_hang_up(int *fd);
 
 /* The string at `key`, or "". */
 const char *answer_text(const json_t *answer, const char *key);

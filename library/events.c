@@ -62,7 +62,7 @@ int agentrun_next_event(struct agentrun_sandbox *sandbox, char **event,
 
 static int start_watching(struct agentrun_sandbox *sandbox, struct error *err)
 {
-	AUTO_CLOSE int fd = connection_open(sandbox->directory, err);
+	AUTO_CLOSE int fd = connection_dial(sandbox->directory, err);
 	int r = fd < 0 ? fd :
 			 connection_send(fd, json_pack("{ss}", "request", "watch"), NULL, 0, err);
 

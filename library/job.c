@@ -235,7 +235,7 @@ void agentrun_job_close(struct agentrun_job *job)
 		discard_output(job);
 	if (job->result && job->reusable)
 		sandbox_give_back(job->sandbox, &job->connection);
-	connection_close(&job->connection);
+	connection_hang_up(&job->connection);
 	for (int i = 0; i < 3; i++)
 		close_fd(&job->streams[i]);
 	close_fd(&job->input_reader);

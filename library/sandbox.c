@@ -12,14 +12,14 @@
 
 static int connect_end(struct agentrun_sandbox *sandbox, struct error *err)
 {
-	int pair[2], r = connection_open(sandbox->directory, err);
+	int pair[2], r = connection_dial(sandbox->directory, err);
 
 	sandbox->was_live = r >= 0;
 	if (r != -ESHUTDOWN)
 		return r;
 	if (msg_pair(pair) < 0)
 		return fail_errno(err, "cannot make a socket");
-	connection_close(&pair[1]);
+	connection_hang_up(&pair[1]);
 	return pair[0];
 }
 
@@ -92,7 +92,7 @@ int sandbox_borrow(struct agentrun_sandbox *sandbox, struct error *err)
 	pthread_mutex_lock(&sandbox->lock);
 	fd = sandbox->n_idle ? sandbox->idle[--sandbox->n_idle] : -1;
 	pthread_mutex_unlock(&sandbox->lock);
-	return fd >= 0 ? fd : connection_open(sandbox->directory, err);
+	return fd >= 0 ? fd : connection_dial(sandbox->directory, err);
 }
 
 void sandbox_give_back(struct agentrun_sandbox *sandbox, int *fd)
@@ -101,7 +101,7 @@ void sandbox_give_back(struct agentrun_sandbox *sandbox, int *fd)
 	if (sandbox->n_idle < IDLE_CONNECTIONS_MAX)
 		sandbox->idle[sandbox->n_idle++] = take_fd(fd);
 	pthread_mutex_unlock(&sandbox->lock);
-	connection_close(fd);
+	connection_hang_up(fd);
 }
 
 int sandbox_ask(struct agentrun_sandbox *sandbox, json_t *request, int fd, int timeout_ms,

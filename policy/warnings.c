@@ -28,13 +28,6 @@ static void check_routes(struct strv *warnings, const struct routes *routes)
 	}
 }
 
-static bool is_loopback(const struct host *host)
-{
-	if (host->kind == HOST_NAME)
-		return strcmp(host->name, "localhost") == 0;
-	return host->kind == HOST_RANGE && addr_is_loopback(&host->range.addr);
-}
-
 /* The service's host or the tripwire that a connection to `to` would meet, or NULL. */
 static const char *guard_at(const struct policy *p, const struct host *to, enum proto proto,
 			    uint16_t port, const struct service *own)
@@ -103,7 +96,7 @@ static void check_rules(struct strv *warnings, const struct policy *p, const str
 	for (size_t i = 0; i < rules->n; i++) {
 		const struct rule *r = &rules->v[i];
 
-		if (is_loopback(&r->host) &&
+		if (host_is_loopback(&r->host) &&
 		    !(rules == &p->network.map && rule_listens_on_loopback(r)))
 			strv_take(
 				warnings,
@@ -111,7 +104,7 @@ static void check_rules(struct strv *warnings, const struct policy *p, const str
 					"%s: loopback inside is the sandbox's own; to reach the "
 					"host's, write map = NAME:PORT -> 127.0.0.1:PORT, where NAME may be localhost for up to %d TCP ports",
 					r->text, LOOPBACK_PORTS_MAX));
-		if (is_loopback(&r->host) || r->host.kind != HOST_NAME)
+		if (host_is_loopback(&r->host) || r->host.kind != HOST_NAME)
 			continue;
 		if (strcmp(judged, r->host.name) != 0) { /* a host's rules stand together */
 			judged = r->host.name;

@@ -138,7 +138,7 @@ struct activity *activity_new(struct supervisor *s, event_callback_fn wake, void
 	return a;
 }
 
-void activity_free(struct activity *a)
+void activity_stop(struct activity *a)
 {
 	if (!a)
 		return;

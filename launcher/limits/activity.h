@@ -21,4 +21,4 @@ bool activity_is_idle(struct activity *activity);
 void activity_set_alarms(struct activity *activity);
 
 /* Takes NULL. */
-void activity_free(struct activity *activity);
+void activity_stop(struct activity *activity);

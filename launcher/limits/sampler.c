@@ -102,6 +102,6 @@ void sampler_free(struct sampler *sampler)
 	if (!sampler)
 		return;
 	supervisor_unwatch(&sampler->timer);
-	activity_free(sampler->activity);
+	activity_stop(sampler->activity);
 	free(sampler);
 }

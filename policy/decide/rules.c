@@ -24,13 +24,17 @@ static bool ports_hold(struct ports ports, uint16_t port)
 	return port >= ports.first && port <= ports.last;
 }
 
+bool host_is_loopback(const struct host *host)
+{
+	if (host->kind == HOST_NAME)
+		return name_is_localhost(host->name);
+	return host->kind == HOST_RANGE && addr_is_loopback(&host->range.addr);
+}
+
 bool rule_listens_on_loopback(const struct rule *map)
 {
-	const struct host *host = &map->host;
-
-	return host_is_one(host) && map->proto == PROTO_TCP &&
-	       map->ports.last - map->ports.first < LOOPBACK_PORTS_MAX &&
-	       (host->name ? name_is_localhost(host->name) : addr_is_loopback(&host->range.addr));
+	return host_is_one(&map->host) && host_is_loopback(&map->host) && map->proto == PROTO_TCP &&
+	       map->ports.last - map->ports.first < LOOPBACK_PORTS_MAX;
 }
 
 void rule_clear(struct rule *r)

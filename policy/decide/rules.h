@@ -16,6 +16,7 @@ bool hosts_same(const struct host *a, const struct host *b);
 
 /* One name or one address, and no pattern. */
 bool host_is_one(const struct host *host);
+bool host_is_loopback(const struct host *host);
 
 /* A map from loopback takes a socket in the sandbox for each port, and so may have only so many. */
 #define LOOPBACK_PORTS_MAX 128

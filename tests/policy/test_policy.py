@@ -47,6 +47,13 @@ def test_check_warns_of_what_cannot_work(user):
     assert "/no/such/dir" in missing and "map" in loopback
 
 
+def test_every_name_of_loopback_gets_that_warning(user):
+    maps = "udp://a.localhost:53 -> 127.0.0.1, b.localhost:* -> 127.0.0.1, c.localhost:80 -> x.test"
+    policy = user.policy(f"[network]\nmap = {maps}")
+    answer = json.loads(user.run("policy", "check", "--json", policy, status=0).stdout)
+    assert ["loopback inside" in warning for warning in answer["warnings"]] == [True, True]
+
+
 def test_errors_do_not_drive_the_terminal(user):
     bad = user.write("bad.ini", '[network]\nallow = "\\x1b[2Ja.test"\n')
     assert "\x1b" not in user.run("policy", "check", bad, status=125).stderr
