@@ -25,6 +25,9 @@ void unreached_add(struct unreached *u, const json_t *event)
 	const char *cause = cause_of(event), *target = json_get_text(event, "target", "");
 	size_t i = 0;
 
+	if (!u->withheld[0])
+		(void)snprintf(u->withheld, UNREACHED_TEXT_MAX, "%s",
+			       json_get_text(event, "withheld", ""));
 	if (!cause)
 		return;
 	while (i < u->used && strncmp(u->shown[i].target, target, UNREACHED_TEXT_MAX - 1) != 0)
@@ -53,6 +56,11 @@ void unreached_describe(const struct unreached *u, const char *run, struct strv 
 	if (u->others > 0)
 		strv_take(lines, xasprintf("and %" PRIu64 " more failed: see agentrun log %s",
 					   u->others, run));
+	if (u->withheld[0])
+		strv_take(lines,
+			  xasprintf("* shows no TXT or SRV records; to show those of %s, add "
+				    "--allow %s",
+				    u->withheld, u->withheld));
 	if (u->used > 0 && u->unused_proxy)
 		strv_take(lines, xasprintf("your %s was not used; if this host needs it, add "
 					   "--set network.proxy=env",

@@ -17,6 +17,7 @@ struct unreached {
 	} shown[UNREACHED_SHOWN];
 	size_t used;
 	uint64_t others;
+	char withheld[UNREACHED_TEXT_MAX]; /* the first host whose TXT or SRV records were */
 	const char *unused_proxy; /* the caller's variable for a proxy, if the policy has none */
 };
 

@@ -47,7 +47,8 @@ static const struct schema_field outcome[] = {
 };
 
 const struct schema_event schema_events[] = {
-	{ "dns", FROM_ROUTER, { decision, FIELDS(F(type, OPT | TEXT), F(address, OPT | TEXT)) } },
+	{ "dns", FROM_ROUTER, { decision, FIELDS(
+		F(type, OPT | TEXT), F(address, OPT | TEXT), F(withheld, OPT | TEXT)) } },
 	{ "connect", FROM_ROUTER, { decision, FIELDS(
 		/* If allowed. `flow` matches that of its `close`; a map sends it to `upstream`. */
 		F(flow, OPT | NUMBER), F(upstream, OPT | TEXT),
@@ -68,7 +69,10 @@ const struct schema_event schema_events[] = {
 		F(usage, OPT | OBJECT, usage), F(estimated, OPT | YES), F(budget, OPT | NUMBER),
 		F(spent, OPT | NUMBER), F(field, OPT | TEXT), F(url, OPT | TEXT),
 		F(message, OPT | TEXT), F(changes, OPT | LIST), F(changed, OPT | NUMBER)) } },
-	{ "unguarded", FROM_ROUTER, { FIELDS(F(target, TEXT), F(path, TEXT), F(kind, TEXT)) } },
+	{ "unguarded", FROM_ROUTER, { FIELDS(
+		F(target, TEXT), F(path, TEXT), F(kind, TEXT),
+		/* If the guard passed a tool that a proxy might take for its own. */
+		F(service, OPT | TEXT), F(tool, OPT | TEXT)) } },
 	{ "mcp", FROM_ROUTER, { decision, request, FIELDS(
 		F(rpc, OPT | TEXT), F(name, OPT | TEXT), F(arguments, OPT | OBJECT),
 		F(arguments_bytes, OPT | NUMBER), F(arguments_sha256, OPT | TEXT)) } },

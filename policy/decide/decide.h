@@ -111,6 +111,9 @@ bool decide_is_own_loopback(const struct policy *p, const char *name);
  */
 bool decide_may_show_name(const struct policy *p, const char *name);
 
+/* May it see a name's TXT and SRV records? Not by "*" alone, since they may be a private zone's. */
+bool decide_may_show_records(const struct policy *p, const char *name);
+
 /* May the agent be told that a name has `addr`? Only if it is public, and no rule is about it. */
 bool decide_may_show(const struct policy *p, const struct addr *addr,
 		     const struct host_addresses *local);

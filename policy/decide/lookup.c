@@ -45,6 +45,12 @@ bool decide_may_show_name(const struct policy *p, const char *name)
 	return !r->service->upstream.url || strcmp(r->service->upstream.host.name ?: "", name) == 0;
 }
 
+bool decide_may_show_records(const struct policy *p, const char *name)
+{
+	return singles_out(&p->network.allow, &(struct target){ .name = name }) &&
+	       strcmp(decide_lookup(p, name).reason, REASON_ALLOWED) == 0;
+}
+
 bool decide_may_show(const struct policy *p, const struct addr *addr,
 		     const struct host_addresses *local)
 {

@@ -11,6 +11,7 @@
 #include "router/upstream/resolve.h"
 
 #define SERVICE_NAME_MAX 15 /* RFC 6335 */
+#define WITHHELD_EVENTS_MAX 16
 
 static void send_empty(const struct dns_query *query, enum dns_code code,
 		       const struct dns_asker *asker)
@@ -74,18 +75,12 @@ static const char *service_host(const struct dns_query *query)
 }
 
 /*
- * Whether the host's resolver is asked. HTTP is left without SRV records: apt would follow one and
- * then send the first name as its Host, which the name check refuses.
+ * HTTP is left without SRV records: apt would follow one and then send the first name as its Host,
+ * which the name check refuses.
  */
-static bool is_forwarded(const struct dns_query *query, const char *name,
-			 const struct verdict *verdict)
+static bool asks_for_records(const struct dns_query *query, const char *name,
+			     const struct verdict *verdict)
 {
-	if (query->class != DNS_CLASS_IN || record_mode.mode == RECORDING_REPLAY ||
-	    strcmp(verdict->reason, REASON_ASK) == 0)
-		return false;
-	if (query->type == DNS_TYPE_A)
-		return router.policy->network.addresses == ADDRESSES_REAL &&
-		       decide_may_show_name(router.policy, name);
 	if (strcmp(verdict->reason, REASON_ALLOWED) != 0)
 		return false;
 	if (service_host(query))
@@ -94,6 +89,44 @@ static bool is_forwarded(const struct dns_query *query, const char *name,
 	/* A short name that stands for an allowed one is not allowed itself. */
 	return (query->type == DNS_TYPE_SRV || query->type == DNS_TYPE_TXT) &&
 	       strcmp(name, query->name) == 0;
+}
+
+/* It is no denial, since libraries ask unbidden and do well without an answer. */
+static void record_withheld(const struct dns_query *query, const char *host,
+			    const struct verdict *verdict)
+{
+	static unsigned recorded;
+	json_t *event;
+
+	if (recorded == WITHHELD_EVENTS_MAX)
+		return;
+	recorded++;
+	event = audit_decision("dns", query->name, verdict);
+	audit_set_text(event, "type", dns_type_name(query->type));
+	audit_set_text(event, "withheld", host);
+	audit_record(event, NULL);
+}
+
+/* Whether the host's resolver is asked. */
+static bool is_forwarded(const struct dns_query *query, const char *name,
+			 const struct verdict *verdict)
+{
+	const char *host = service_host(query) ?: name;
+
+	if (query->class != DNS_CLASS_IN || record_mode.mode == RECORDING_REPLAY ||
+	    strcmp(verdict->reason, REASON_ASK) == 0)
+		return false;
+	if (query->type == DNS_TYPE_A)
+		return router.policy->network.addresses == ADDRESSES_REAL &&
+		       decide_may_show_name(router.policy, name);
+	if (!asks_for_records(query, name, verdict))
+		return false;
+	if (decide_may_show_records(router.policy, host) ||
+	    decide_may_show_records(router.policy, name))
+		return true;
+	if (!decide_is_spoken_for(router.policy, host))
+		record_withheld(query, host, verdict);
+	return false;
 }
 
 static void answer_allowed(const struct dns_query *query, const char *name,

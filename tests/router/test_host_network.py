@@ -107,6 +107,19 @@ def test_srv_and_txt_records_of_allowed_names(user, net):
     assert asked == [("db.test", "TXT"), ("_mongodb._tcp.db.test", "SRV")]
 
 
+def test_a_star_shows_no_records_and_says_so(user, net):
+    hosts = ("ad.corp.test", "db.test", "one.cloud.test")
+    for host in hosts:
+        net.resolver.add(host, TXT([b"v=1"]))
+        net.resolver.add(f"_ldap._tcp.{host}", SRV(1, 2, 389, "dc.corp.test"))
+    questions = [q for host in hosts for q in ((f"_ldap._tcp.{host}", 33), (host, 16))]
+    replies, run = records(user, "allow = *, db.test, *.cloud.test", *questions)
+    got = [(reply.header.rcode, len(reply.rr)) for reply in replies]
+    assert got == [(NOERROR, 0)] * 2 + [(NOERROR, 1)] * 4 and denials(run) == []
+    assert not [name for name in net.resolver.names if "corp" in name]
+    assert "to show those of ad.corp.test, add --allow ad.corp.test\n" in run.stderr
+
+
 def test_a_long_record_reaches_a_real_client_by_way_of_tcp(user, net, lab):
     net.resolver.add("db.test", TXT([b"x" * 250] * 4))
     script = "require('dns').resolveTxt('db.test', (e, r) => console.log(r[0].join('').length))"
