@@ -12,7 +12,7 @@ static bool check_own_tool(struct check *c, struct jnode *value, const void *arg
 	if ((jnode_is(name, "web_search") || jnode_is(name, "WebSearch")) &&
 	    !jnode_given(jnode_get(value, "input_schema")))
 		return check_closed(c, value, "search the web");
-	return check_tool_name(c, value, "web_search " PROXY_SEARCH);
+	return check_tool_name(c, value, CLIENT_SEARCH " " PROXY_SEARCH);
 }
 
 /* clang-format off */

@@ -44,3 +44,12 @@ bool stream_options_withdraw(struct call *call);
 
 /* Learns from the final response. */
 void stream_options_settle(struct call *call, bool succeeded);
+
+/* Whether a tool is to be refused if LiteLLM would take it for its own search. */
+bool litellm_is_likely(const struct call *call);
+
+/* Before a call is sent: records such a tool, if the server may yet prove to be LiteLLM. */
+void litellm_note_doubt(const struct call *call);
+
+/* Learns from a response, and refuses the call if it had such a tool after all. */
+void litellm_learn(struct call *call);

@@ -36,13 +36,14 @@ struct check {
 	const struct issued *issued;
 	struct jdoc *doc;
 	bool snake_case; /* the API reads file_data as fileData */
-	bool proxied;	 /* the service has an `upstream` */
+	bool proxied;	 /* the server is to be taken for LiteLLM */
 
 	struct violation
 		violations[CHECK_VIOLATIONS_MAX]; /* the first ones; the cause of a refusal leads */
 	size_t n_violations;
 	size_t n_changes; /* all violations, kept or not */
 	bool refused;
+	const char *doubtful_tool; /* the name of one that passed, and that LiteLLM would run */
 
 	/* Private. */
 	const struct step *at;

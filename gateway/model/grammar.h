@@ -120,6 +120,7 @@ bool check_object(struct check *c, const struct jnode *value, const char *reason
 #define RUNS_MODEL "run another model"
 #define RECONFIGURES "load files, reach peers or change how it reads the request"
 #define PROXY_SEARCH "litellm_web_search"
+#define CLIENT_SEARCH "web_search"
 #define LOCATION_KEYS "type approximate city country region timezone"
 #define REMOVED "[removed by the sandbox's policy]"
 

@@ -26,6 +26,7 @@ struct ledger {
 	struct issued issued;
 	uint64_t spent;
 	struct issued with_options, without_options; /* models, by how their streams succeeded */
+	bool is_litellm;			     /* as a reply has shown */
 
 	/* Private. */
 	uint64_t held;

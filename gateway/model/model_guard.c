@@ -208,7 +208,7 @@ static bool judge(struct call *call)
 				      &call->ledger->issued,
 				      &doc,
 				      .snake_case = call->match.provider->snake_case,
-				      .proxied = x->service->upstream.url != NULL };
+				      .proxied = litellm_is_likely(call) };
 	judge_models(call, doc.root);
 	check_request(&call->check, grammars[route->grammar]);
 	call->check.doc = NULL;
@@ -271,6 +271,7 @@ static void on_recorded(struct exchange *x, void **state)
 	struct call *call = *state;
 
 	call->sent = call->request_bytes > 0;
+	litellm_note_doubt(call);
 	if (!call->sent &&
 	    call->meter.issued) /* another provider's route, which an `allow` names */
 		note_unguarded(x, state);
@@ -294,6 +295,7 @@ static void on_response(struct exchange *x, void **state)
 	stream_options_settle(call, succeeded(call->status));
 	if (call->meter.hide_usage && succeeded(call->status))
 		x->response.length = LENGTH_UNKNOWN;
+	litellm_learn(call);
 }
 
 static void on_data(struct exchange *x, void **state, const char *data, size_t len, struct buf *out)

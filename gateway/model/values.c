@@ -156,14 +156,19 @@ bool check_client_run(struct check *c, struct jnode *value, const void *arg)
 
 bool check_tool_name(struct check *c, struct jnode *value, const void *arg)
 {
-	AUTO_FREE char *name = c->proxied ? jnode_string(jnode_get(value, "name")) : NULL;
-	AUTO_FREE char *entry = NULL;
+	AUTO_FREE char *name = jnode_string(jnode_get(value, "name")), *entry = NULL;
 
 	if (!name || !check_names(arg, name, strlen(name)))
 		return true;
 	entry = xasprintf("tool_name:%s", name);
-	return strv_contains(&c->rules->admit, entry) ||
-	       check_object(c, NULL, REASON_HOSTED,
+	if (strv_contains(&c->rules->admit, entry))
+		return true;
+	/* Ordinary clients use the other name, and nothing but LiteLLM has a use for this one. */
+	if (!c->proxied && strcmp(name, PROXY_SEARCH) != 0) {
+		c->doubtful_tool = CLIENT_SEARCH;
+		return true;
+	}
+	return check_object(c, NULL, REASON_HOSTED,
 			    "LiteLLM takes a tool of this name for the provider's own web search; "
 			    "rename it, or add \"admit = %s\" if the upstream is no such proxy",
 			    entry);

@@ -61,11 +61,21 @@ static void on_event(struct supervisor *s, const json_t *event)
 		see_call(s, event);
 	if (strcmp(kind, "unguarded") != 0)
 		return;
-	(void)fail(&warning, 0,
-		   "the agent calls a model at %s unguarded, and its server can fetch from the web "
-		   "for the agent; give that host a [service] with kind = %s (and `upstream` in "
-		   "place of a `map`)",
-		   json_get_text(event, "target", "?"), json_get_text(event, "kind", "?"));
+	if (json_object_get(event, "tool"))
+		(void)fail(
+			&warning, 0,
+			"a tool named %s went to %s, which searches the web for it if it is LiteLLM; "
+			"if it is, make it the service's `upstream`, and if not, add "
+			"--set service.%s.admit=tool_name:%s",
+			json_get_text(event, "tool", "?"), json_get_text(event, "target", "?"),
+			json_get_text(event, "service", "?"), json_get_text(event, "tool", "?"));
+	else
+		(void)fail(
+			&warning, 0,
+			"the agent calls a model at %s unguarded, and its server can fetch from the web "
+			"for the agent; give that host a [service] with kind = %s (and `upstream` in "
+			"place of a `map`)",
+			json_get_text(event, "target", "?"), json_get_text(event, "kind", "?"));
 	mark_unguarded(supervisor_plan(s), supervisor_result(s), warning.text);
 }
 

@@ -47,6 +47,14 @@ static ssize_t match_end(const char *pattern, const char *name)
 	}
 }
 
+bool model_host_is_known(const char *name)
+{
+	for (const struct model_api *api = model_apis; api->host; api++)
+		if (match_end(api->host, name) == 0)
+			return true;
+	return false;
+}
+
 static bool is_at(const struct model_api *api, const struct host *host)
 {
 	return host->kind == HOST_NAME && host->name && match_end(api->host, host->name) == 0;

@@ -10,6 +10,8 @@ extern const struct model_api {
 	const char *policy; /* the shipped one that guards it, or NULL */
 } model_apis[];
 
+bool model_host_is_known(const char *name);
+
 struct unguarded_api {
 	const struct model_api *api;
 	const char *host;	       /* as the policy names it, or else as the row does */

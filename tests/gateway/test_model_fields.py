@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from lab import Response
 from lab.models import Provider
 from model_cases import PICTURE, URL, anthropic, chat, gemini, responses, typed
 from model_client import Models, call
@@ -135,6 +136,25 @@ def test_a_tool_that_a_proxy_takes_for_its_search_needs_a_word_from_the_user(mod
     assert statuses(models, [*named, anthropic(tools=[{"name": "web_search"}])]) == [200, 400]
     assert statuses(models, named, proxied) == [400]
     assert statuses(models, named, f"{proxied}\nadmit = tool_name:web_search") == [200]
+
+
+def test_such_a_tool_never_reaches_an_unknown_host_without_a_word(models):
+    named = [anthropic(tools=[{"name": "web_search", "input_schema": {}}])]
+    assert statuses(models, named) == [200] and models.run.result["unguarded"]
+    assert "add --set service.anthropic.admit=tool_name:web_search" in models.run.stderr
+    assert statuses(models, named, "admit = tool_name:web_search") == [200]
+    assert not models.run.result["unguarded"]
+    own = [anthropic(tools=[{"name": "litellm_web_search", "input_schema": {}}])]
+    assert statuses(models, own) == [400]
+
+
+def test_such_a_tool_is_refused_once_the_host_shows_itself_to_be_litellm(models):
+    named = anthropic(tools=[{"name": "web_search", "input_schema": {}}])
+    models.provider = lambda q: Response("found", headers={"X-LiteLLM-Call-Id": "1"})
+    assert statuses(models, [anthropic(), named]) == [200, 400] and len(models.requests) == 1
+    first, second = models.send([call(named)] * 2)
+    assert "its reply is withheld" in first.message and "rename it" in second.message
+    assert len(models.requests) == 2 and models.run.result["unguarded"]
 
 
 def test_a_guarded_path_takes_no_body_by_another_method(models):
