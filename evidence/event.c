@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/buf.h"
 #include "base/json.h"
 #include "base/text.h"
 
@@ -24,6 +25,23 @@ uint64_t event_number(const json_t *event, const char *key)
 uint64_t event_count(const json_t *event)
 {
 	return MIN(event_number(event, "count"), UINT32_MAX) ?: 1;
+}
+
+char *event_command(const json_t *argv, size_t max)
+{
+	struct buf line = { 0 };
+
+	for (size_t i = 0; i < json_array_size(argv) && line.len <= max; i++) {
+		AUTO_FREE char *word =
+			text_shell_quote(json_string_value(json_array_get(argv, i)) ?: "");
+
+		buf_printf(&line, "%s%s", i ? " " : "", word);
+	}
+	if (line.len > max) {
+		buf_truncate(&line, max);
+		buf_add_str(&line, "...");
+	}
+	return buf_take(&line);
 }
 
 bool event_target(const json_t *event, struct event_target *out)

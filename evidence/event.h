@@ -18,6 +18,9 @@ uint64_t event_number(const json_t *event, const char *key);
 /* How many like events the line stands for. */
 uint64_t event_count(const json_t *event);
 
+/* The words as a shell reads them, cut to `max` bytes and "..." if longer; to be freed. */
+MUST_CHECK char *event_command(const json_t *argv, size_t max);
+
 struct event_target {
 	struct target target; /* the port is 0 for a look-up */
 	char name[NAME_TEXT_MAX];

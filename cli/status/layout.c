@@ -4,12 +4,14 @@
 
 #include "base/alloc.h"
 #include "cli/status/words.h"
+#include "evidence/event.h"
 
 void layout_heading(const struct overview *o, struct strv *lines)
 {
 	const json_t *facts = o->facts, *port;
 	const char *name = json_get_text(facts, "name", NULL);
-	AUTO_FREE char *command = words_command(json_object_get(facts, "command"));
+	AUTO_FREE char *command =
+		event_command(json_object_get(facts, "command"), WORDS_COMMAND_MAX);
 	struct buf line = { 0 };
 	char time[WORDS_MAX];
 	size_t i;

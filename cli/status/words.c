@@ -11,8 +11,6 @@
 #include "evidence/event.h"
 #include "protocol/ask.h"
 
-#define COMMAND_MAX 200
-
 const char *words_duration(uint64_t ms, char out[static WORDS_MAX])
 {
 	const uint64_t s = (ms + 500) / 1000, m = s / 60;
@@ -34,23 +32,6 @@ const char *words_time(const json_t *event, char out[static WORDS_MAX])
 	if (!localtime_r(&when, &tm) || !strftime(out, WORDS_MAX, "%T", &tm))
 		*out = '\0';
 	return out;
-}
-
-char *words_command(const json_t *argv)
-{
-	struct buf line = { 0 };
-
-	for (size_t i = 0; i < json_array_size(argv) && line.len <= COMMAND_MAX; i++) {
-		AUTO_FREE char *word =
-			text_shell_quote(json_string_value(json_array_get(argv, i)) ?: "");
-
-		buf_printf(&line, "%s%s", i ? " " : "", word);
-	}
-	if (line.len > COMMAND_MAX) {
-		buf_truncate(&line, COMMAND_MAX);
-		buf_add_str(&line, "...");
-	}
-	return buf_take(&line);
 }
 
 /*
@@ -92,7 +73,7 @@ static char *value_of(const json_t *event, const char *key)
 	enum answer answer;
 
 	if (json_is_array(value))
-		return words_command(value);
+		return event_command(value, WORDS_COMMAND_MAX);
 	if (json_is_integer(value) && text_ends_with(key, "_ms"))
 		return xstrdup(words_duration(event_number(event, key), text));
 	if (json_is_integer(value))

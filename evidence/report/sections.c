@@ -1,9 +1,8 @@
 /* The part of the page that is about one run. */
 #include <string.h>
 
-#include "base/buf.h"
+#include "base/alloc.h"
 #include "base/json.h"
-#include "base/text.h"
 #include "evidence/card.h"
 #include "evidence/report/html.h"
 #include "evidence/report/review.h"
@@ -15,22 +14,12 @@
 
 static void write_command(const json_t *words, FILE *out)
 {
-	AUTO_BUF struct buf line = { 0 };
+	AUTO_FREE char *line = event_command(words, COMMAND_MAX);
 
-	for (size_t i = 0; i < json_array_size(words); i++) {
-		AUTO_FREE char *word =
-			text_shell_quote(json_string_value(json_array_get(words, i)) ?: "");
-
-		buf_printf(&line, "%s%s", i ? " " : "", word);
-	}
-	if (line.len > COMMAND_MAX) {
-		buf_truncate(&line, COMMAND_MAX);
-		buf_add_str(&line, "...");
-	}
-	if (line.len == 0)
+	if (!*line)
 		return;
 	html(out, "<pre class=command>");
-	for (char *rest = line.data, *part; (part = strsep(&rest, "\n"));)
+	for (char *rest = line, *part; (part = strsep(&rest, "\n"));)
 		html(out, rest ? "%t\n" : "%t</pre>\n", part);
 }
 
