@@ -57,7 +57,7 @@ void command_print_help(const struct command *c)
 		       c->options ? " [OPTIONS]" : "", *form ? " " : "", form);
 	putchar('\n');
 	for (const struct command *sub = c->subcommands; sub && sub->name; sub++)
-		printf("  %-6s %-19s  %s\n%s", sub->name, sub->usage, sub->description,
+		printf("  %-7s %-19s  %s\n%s", sub->name, sub->usage, sub->description,
 		       sub[1].name ? "" : "\n");
 	puts(c->description);
 	print_options(c);
