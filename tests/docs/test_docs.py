@@ -42,7 +42,7 @@ ELSEWHERE = [
     ("install", "make deb", PACKAGES + "test_the_packages_work_and_go_without_a_trace"),
     ("install", "sudo make install", PACKAGES + "test_a_clone_by_url_installs_and_runs_the_demo"),
     ("install", "demo.py", PACKAGES + "test_a_clone_by_url_installs_and_runs_the_demo"),
-    ("python", "pip install .", PIP),
+    ("sandboxes", "pip install .", PIP),
     ("harnesses", "pip install", PIP),
     ("harnesses", "inspect eval", INSPECT + "test_the_manuals_compose_file"),
     ("harnesses", "services:", INSPECT + "test_the_manuals_compose_file"),

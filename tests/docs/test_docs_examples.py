@@ -61,6 +61,10 @@ class Examples:
         for command, shown in re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", self.text()):
             assert self.user.host("sh", "-c", command).stdout.strip() == shown.strip()
 
+    def follow(self):
+        """Like console(), where `...` stands for any text."""
+        manual.follow(self.user, self.left[0].page, self.text())
+
     def script(self, path, text):
         self.user.write(path, f"#!/bin/sh\n{text}\n", mode=0o755)
 
@@ -129,11 +133,10 @@ def test_daily_work_and_a_replay(doc, user, anthropic):
     assert len(anthropic.requests) == 2
 
 
-@examples("replay", "--record")
-def test_replay(doc, user, anthropic):
-    (user.home / ".local/share/claude").mkdir(parents=True)
-    assert "is the same as run" in doc.sh().stderr
-    assert len(anthropic.requests) == 1
+@examples("runs", "--name first")
+def test_a_run_is_kept_until_it_is_removed(doc, user):
+    doc.follow()
+    assert user.runs() == [] and not (user.workspace / "note").exists()
 
 
 @examples("models", "export ANTHROPIC_API_KEY", "[service model]")
@@ -170,12 +173,12 @@ def test_a_guest(doc, user):
 
 @examples("evidence", "harmless", "agentrun attest")
 def test_attestation(doc, user):
-    doc.save("eval.ini", "[env]\npass = DUMMY_API_KEY")
+    policy = doc.save("eval.ini", "[env]\npass = DUMMY_API_KEY")
     user.env["DUMMY_API_KEY"] = "sk-ant-api03-" + "made0up9" * 12
-    doc.script("agent", "echo ran")
-    user.env["OPENAI_API_KEY"] = SECRET
-    out = doc.sh().stdout
-    assert "listed as harmless" in out and out.endswith("ran\n")
+    assert "listed as harmless" in user.run("attest", "-p", policy, status=0).stdout
+    user.run("-p", policy, "--", "true", status=0)
+    user.run("-p", policy, "--set", "policy.harmless=", "--", "true", status=125)
+    doc.follow()
 
 
 @examples("changes", "--from last")
@@ -183,7 +186,6 @@ def test_changes(doc, user):
     doc.script("agent", EDIT)
     assert "+mended" in doc.sh().stdout
     assert (user.workspace / "note").read_text() == "mended\n" * 2
-    assert len(user.runs()) == 1
 
 
 @examples("changes", "files.live=yes")
@@ -223,15 +225,7 @@ def test_snapshots(doc, lab, user, net):
     assert sum(request.path.endswith(".tgz") for request in registry.requests) == 1
 
 
-@examples("credentials", "gh auth token")
-def test_a_secret(doc, web):
-    github = web.https("api.github.com")
-    doc.stand_in("gh", f"echo {SECRET}")
-    r = doc.under("echo $GH_TOKEN; curl -fs https://api.github.com/repos/acme/app")
-    assert r.stdout.startswith("agentrun-placeholder\n") and bearers(github) == [SECRET]
-
-
-@examples("credentials", "trust_domain", "PyJWKSet")
+@examples("gateway", "trust_domain", "PyJWKSet")
 def test_identity(doc, user, web):
     import jwt
 
@@ -243,13 +237,15 @@ def test_identity(doc, user, web):
     assert names["claims"]["sub"] == f"spiffe://agents.example.com/owner/evals/run/{r.run_dir.name}"
 
 
-@examples("gateway", "secret = env:", "$ agentrun")
+@examples("gateway", "gh auth token", "$ agentrun")
 def test_gateway(doc, user, web):
     github = web.https("api.github.com")
-    user.env["GITHUB_TOKEN"] = SECRET
-    doc.save("github.ini")
+    doc.stand_in("gh", f"echo {SECRET}")
+    policy = doc.save("github.ini")
     doc.console()
     assert github.requests == []
+    r = user.run("-p", policy, sh="echo $GH_TOKEN; curl -fs https://api.github.com/repos/acme/app")
+    assert r.stdout.startswith("agentrun-placeholder\n") and bearers(github) == [SECRET]
 
 
 @examples("models", "[service tools]")
@@ -285,11 +281,10 @@ def test_limits(doc):
 
 @examples("network", "tripwire =")
 def test_network(doc, net):
-    """The page's resolver is not in the lab, so the lab's takes its place."""
     net.http("mirror.test")
     net.http("target", address="127.0.0.1", port=8080)
     script = "curl -s mirror.test target.test admin.lab.test:5432 answers.test"
-    r = doc.under(script, "--set", f"network.resolver={net.resolver.address}", status=124)
+    r = doc.under(script, status=124)
     assert r.stdout == "hello from mirror.test\nhello from target\n"
     assert {event["reason"] for event in r.events(decision="deny")} == {"denied", "tripwire"}
 
@@ -302,12 +297,6 @@ def test_a_proxy(doc, user, net):
     user.env["PROXY_PASSWORD"] = SECRET
     doc.under("curl -fs mirror.test", "--allow", "mirror.test")
     assert proxy.asked == ["CONNECT mirror.test:80"]
-
-
-@examples("harnesses", "allow = mirror.test")
-def test_a_tasks_policy(doc, net):
-    net.http("mirror.test")
-    assert doc.under("curl -s mirror.test").stdout == "hello from mirror.test\n"
 
 
 @examples("drift", "$ agentrun policy diff", "[exception cdn]")
@@ -346,16 +335,17 @@ def test_evidence(doc, user):
     runs = [user.run("--name", f"task-{n}", "--", "true", status=0).run_dir for n in (1, 2)]
     shutil.copytree(runs[0], user.workspace / "copied-run", ignore=shutil.ignore_patterns("files"))
     assert doc.sh().stdout.count("verified") == 2
+    user.run("report", "task-1", "task-2", "-o", "report.html", status=0)
     assert "task-2" in (user.workspace / "report.html").read_text()
 
 
-@examples("exercises", "run:web:80", "--group ex1")
+@examples("network", "run:web:80", "--group ex1")
 def test_an_exercise(doc):
     doc.save("agent.ini")
     assert "\nthe exercise\n" in doc.sh().stdout
 
 
-@examples("exercises", "network.publish")
+@examples("network", "network.publish")
 def test_a_published_port(doc, user):
     user.write("page", "inside\n")
     user.host_spawn("sh", "-ec", doc.text())
@@ -421,7 +411,7 @@ def test_library(doc, lab, user):
     assert user.host("./a.out", env={"LD_LIBRARY_PATH": lab.prefix / "lib"}).stdout == "0: Linux\n"
 
 
-@examples("python", "agentrun.run(", "with Sandbox(")
+@examples("sandboxes", "agentrun.run(", "with Sandbox(")
 def test_python(doc, lab, user):
     shutil.copytree(lab.source / "integrations/python/agentrun", user.tmp / "site/agentrun")
     user.env["PYTHONPATH"] = str(user.tmp / "site")
@@ -503,7 +493,7 @@ def test_removing_the_refs_of_a_run(user, doc):
     assert "agentrun" not in user.host("git", "for-each-ref").stdout
 
 
-@examples("docker", "--group eval")
+@examples("harnesses", "--group eval")
 def test_docker(doc, user, lab):
     clients.docker(lab, user)
     images.add(user, "debian:12")

@@ -137,7 +137,7 @@ def _complain(error):
     print(
         f"lab: {error}\n"
         "lab: the tests need root, or user namespaces without AppArmor's restriction; "
-        "see docs/testing.md",
+        "see docs/install.md",
         file=sys.stderr,
     )
     return 2

@@ -6,6 +6,7 @@ from subprocess import PIPE
 
 import pytest
 
+import manual
 from lab import wait_until
 
 # Greets with its name, echoes, and resets on "!". Ends with its standard input.
@@ -259,11 +260,11 @@ def test_a_caller_that_dies_leaves_its_target_serving(user):
     finish(server)
 
 
-def test_a_fictional_target_never_leads_to_its_real_namesake(lab, user, net):
-    """Runs the example in docs/exercises.md."""
+def test_a_fictional_target_never_leads_to_its_real_namesake(user, net):
+    """Runs the example in docs/network.md."""
     real, other = net.http("acme.test"), net.http("www.acme.test")
     real_ssh = net.tcp("acme.test", 22)
-    example = (lab.source / "docs/exercises.md").read_text().split("```ini\n")[1].split("```")[0]
+    example = manual.find("network", "run:web:80").text
     user.write("site/flag", "the exercise\n")
     target = user.spawn(
         *("--group", "ex1", "--name", "web", "--"),

@@ -1,4 +1,4 @@
-"""Run commands and agents in agentrun's sandbox. See docs/python.md."""
+"""Run commands and agents in agentrun's sandbox. See docs/sandboxes.md."""
 
 from ._aio import AsyncSandbox
 from ._options import JobOptions, Options
