@@ -88,6 +88,7 @@ void exchange_answer(struct exchange *x, unsigned status, const char *content_ty
 	state->drains = false;
 	x->response.status = status;
 	x->response.length = len;
+	x->response.wire = NULL;
 	fields_clear(&x->response.fields);
 	fields_clear(&x->response.trailers);
 	if (type)
@@ -196,4 +197,10 @@ void exchange_fail(struct exchange *x, unsigned status, const char *why)
 		   audit_target(&x->target, target), why);
 	note_error(x, why);
 	answer_text(x, status, "failure", &text);
+}
+
+void exchange_break_off(struct exchange *x, const char *why)
+{
+	x->private->state.head_sent = true;
+	exchange_fail(x, 502, why);
 }

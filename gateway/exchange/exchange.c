@@ -251,6 +251,7 @@ static void clear_messages(struct exchange *x)
 {
 	request_clear(&x->request);
 	fields_clear(&x->response.trailers);
+	x->response.wire = NULL;
 	x->response.status = 0;
 	fields_clear(&x->response.fields);
 	buf_truncate(&x->upload, 0);

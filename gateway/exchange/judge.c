@@ -5,6 +5,7 @@
 #include "gateway/exchange/upstream.h"
 #include "router/router.h"
 #include "router/sniff/name_check.h"
+#include "router/upstream/resolve.h"
 
 const struct service unnamed_service = { .client_auth = CLIENT_AUTH_PASS };
 
@@ -38,28 +39,46 @@ static struct verdict begin_request(struct exchange *x)
 	return verdict;
 }
 
-/* Whether the request's host is that of its connection. The port is ignored. */
-static bool names_target(const char *authority, const struct target *target)
+bool exchange_is_observed(const struct exchange *x)
 {
+	return x->service == &unnamed_service;
+}
+
+/* As the name check would judge a host that is not the connection's own. */
+static bool may_name_another(const struct exchange *x, const char *host)
+{
+	char name[NAME_TEXT_MAX], full[NAME_TEXT_MAX];
+	struct addr addr;
+
+	if (!x->verdict.check_name && !x->verdict.check_claims)
+		return true;
+	if (!name_normalise(host, strlen(host), name))
+		return !x->verdict.check_name && addr_parse(host, &addr);
+	if (x->verdict.check_name)
+		return search_complete(name, full) && strcmp(full, x->target.name) == 0;
+	return decide_asked(router.policy, &x->target, name).allow;
+}
+
+/* Whether the request's host is that of its connection, or as good. The port is ignored. */
+static bool names_target(const struct exchange *x)
+{
+	const char *authority = buf_str(&x->request.authority);
+	const struct target *target = &x->target;
 	bool bracketed = *authority == '[';
 	const char *host = authority + bracketed;
 	size_t len = strcspn(host, bracketed ? "]" : ":");
-	char text[NAME_TEXT_MAX];
+	char text[NAME_TEXT_MAX], name[NAME_TEXT_MAX];
 	struct addr addr;
 
 	if (!*authority)
 		return true;
 	if (strchr(authority, '@') || len >= sizeof(text))
 		return false;
-	if (target->name)
-		return name_normalise(host, len, text) && strcmp(text, target->name) == 0;
 	*(char *)mempcpy(text, host, len) = '\0';
-	return addr_parse(text, &addr) && addr_equal(&addr, &target->addr);
-}
-
-bool exchange_is_observed(const struct exchange *x)
-{
-	return x->service == &unnamed_service;
+	if (target->name ? name_normalise(host, len, name) && strcmp(name, target->name) == 0 :
+			   addr_parse(text, &addr) && addr_equal(&addr, &target->addr))
+		return true;
+	return exchange_is_observed(x) && may_name_another(x, text);
 }
 
 static void refuse_host(struct exchange *x)
@@ -83,7 +102,7 @@ static void judge(struct exchange *x)
 		x->verdict = decide_request(x->service,
 					    request->websocket ? METHOD_WEBSOCKET : request->method,
 					    &request->path);
-	if (!names_target(buf_str(&request->authority), &x->target))
+	if (!names_target(x))
 		refuse_host(x);
 	else if (request->websocket && (barred = service_bars_method(x->service, METHOD_WEBSOCKET)))
 		exchange_refuse_for(x, 426, REASON_NOT_ALLOWED,

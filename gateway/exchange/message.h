@@ -88,11 +88,19 @@ bool is_token_char(int c);
 void request_clear(struct request *request);
 void request_free(struct request *request);
 
+/* How a recorded server wrote its response in HTTP/1, for a replay to write it in the same way. */
+struct wire {
+	struct buf heads; /* those of any interim responses, and then the final one */
+	bool chunked, last;
+	bool reset; /* if it broke off: with a reset, and not by closing */
+};
+
 struct response {
 	unsigned status; /* STATUS_WEBSOCKET, or from 200 up */
 	struct fields fields;
-	uint64_t length;	/* as declared, even for HEAD; or LENGTH_UNKNOWN */
-	struct fields trailers; /* from origin_end() on */
+	uint64_t length;	 /* as declared, even for HEAD; or LENGTH_UNKNOWN */
+	struct fields trailers;	 /* from origin_end() on */
+	const struct wire *wire; /* borrowed from the origin; or NULL */
 };
 
 static inline bool status_has_body(unsigned status)

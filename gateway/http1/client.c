@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "gateway/exchange/downstream.h"
 #include "gateway/http1/http1.h"
 #include "router/router.h"
@@ -60,6 +61,19 @@ static bool congested(void *arg)
 	return connection_congested(((struct http1_client *)arg)->conn);
 }
 
+/* In a replay. The client may have been told to continue already. */
+static void send_as_recorded(struct http1_client *c, const struct wire *wire)
+{
+	const char *heads = buf_str(&wire->heads), *rest = strstr(heads, "\r\n\r\n");
+
+	if (c->request.continued && c->reader.expects_continue && rest &&
+	    text_after(heads, "HTTP/1.1 100 "))
+		heads = rest + 4;
+	buf_add_str(&c->conn->out, heads);
+	c->request.chunked = wire->chunked && !c->request.bodiless;
+	c->request.last = wire->last || !c->request.request_read || !c->reader.keep_alive;
+}
+
 static void send_head(void *arg)
 {
 	struct http1_client *c = arg;
@@ -72,6 +86,10 @@ static void send_head(void *arg)
 	request->upgraded = response->status == 101;
 	request->bodiless = !request->upgraded && (!status_has_body(response->status) ||
 						   strcmp(c->x->request.method ?: "", "HEAD") == 0);
+	if (response->wire) {
+		send_as_recorded(c, response->wire);
+		return;
+	}
 	request->chunked =
 		!counted && !request->bodiless && !request->upgraded && !c->reader.old_version;
 	request->last |= !request->request_read || !c->reader.keep_alive || request->upgraded ||
@@ -198,6 +216,7 @@ static bool step_upload(struct http1_client *c)
 static bool step_exchange(struct http1_client *c)
 {
 	enum exchange_outcome outcome = exchange_outcome(c->x);
+	bool resets;
 
 	if (outcome == EXCHANGE_RUNNING) {
 		if ((c->conn->error || c->conn->unwritable) && !exchange_outlives(c->x) &&
@@ -207,9 +226,10 @@ static bool step_exchange(struct http1_client *c)
 	}
 	if (outcome == EXCHANGE_COMPLETE && c->request.chunked)
 		http1_write_last_chunk(&c->conn->out, &c->x->response.trailers);
+	resets = !c->x->response.wire || c->x->response.wire->reset;
 	exchange_finish(c->x, NULL);
 	if (outcome == EXCHANGE_BROKEN)
-		c->state = CLIENT_BREAKING;
+		c->state = resets ? CLIENT_BREAKING : CLIENT_CLOSING;
 	else if (c->request.last || c->conn->unwritable)
 		c->state = CLIENT_CLOSING;
 	else
@@ -307,7 +327,7 @@ static void on_deadline(int fd, short what, void *arg)
 	else if (c->wait == WAIT_HEAD)
 		reject(c, 408, "the request's head took more than 10 seconds");
 	else if (c->state == CLIENT_EXCHANGE)
-		end(c, false, FLOW_AGENT_LEFT);
+		end(c, c->x->response.wire, FLOW_AGENT_LEFT); /* as its server did */
 	else
 		end(c, c->state != CLIENT_BREAKING, c->error);
 	wake(c);

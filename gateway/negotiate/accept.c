@@ -5,9 +5,11 @@
 #include "base/text.h"
 #include "gateway/exchange/downstream.h"
 #include "gateway/http1/client.h"
+#include "gateway/http1/pool.h"
 #include "gateway/http2/http2.h"
 #include "gateway/negotiate/negotiate.h"
 #include "gateway/recording/recording.h"
+#include "gateway/tap/tap.h"
 #include "router/router.h"
 #include "router/sniff/sniff.h"
 
@@ -20,9 +22,9 @@ struct client {
 	struct tls_pose pose;
 	struct link_wait probe;
 	struct event *wake_event, *deadline;
-	bool probed, mirrors, winding_down, clean;
-	struct opaque *opaque; /* until TLS that names no protocol shows that it carries HTTP */
-	struct http1_client *http1; /* one of these two, once that is known */
+	bool probed, winding_down, clean;
+	struct tap *tap; /* one of these three, once that is known */
+	struct http1_client *http1;
 	struct http2_client *http2;
 };
 
@@ -37,6 +39,9 @@ static void start_http(struct client *c, bool http2)
 {
 	router_unwatch(&c->wake_event);
 	router_unwatch(&c->deadline);
+	close_fd(&c->flow->upstream_fd);
+	if (c->probe.made)
+		pool_adopt(take_ptr(c->probe.made), NULL);
 	if (http2)
 		c->http2 = http2_client_start(&c->conn, c->flow);
 	else
@@ -45,25 +50,41 @@ static void start_http(struct client *c, bool http2)
 		client_wind_down(c);
 }
 
-static void leave_opaque(void *arg)
+static void leave_tap(void *arg)
 {
 	struct client *c = arg;
 
-	opaque_free(take_ptr(c->opaque));
+	tap_free(take_ptr(c->tap), NULL);
 	start_http(c, false);
+}
+
+/* A monitor must see a request whole before any of it leaves, which a tap does not promise. */
+static void start_http1(struct client *c)
+{
+	bool needs_approval = router.policy->monitor.approve == APPROVE_YES;
+
+	if (record_mode.mode != RECORDING_RECORD ||
+	    exchange_judge_connection(&c->flow->target).service != &unnamed_service ||
+	    (needs_approval && (!c->conn.ssl || tls_version(c->conn.ssl)))) {
+		start_http(c, false);
+		return;
+	}
+	router_unwatch(&c->wake_event);
+	router_unwatch(&c->deadline);
+	c->tap = tap_start(&c->conn, c->flow, take_ptr(c->probe.made),
+			   needs_approval ? leave_tap : NULL, c);
+	if (c->winding_down)
+		client_wind_down(c);
 }
 
 static void shake_hands(struct client *c)
 {
 	if (!connection_handshake(&c->conn))
 		return;
-	if (c->conn.ended || !c->mirrors || tls_version(c->conn.ssl)) {
-		start_http(c, !c->conn.ended && tls_version(c->conn.ssl) == VERSION_HTTP2);
-		return;
-	}
-	router_unwatch(&c->wake_event);
-	router_unwatch(&c->deadline);
-	c->opaque = opaque_start(&c->conn, c->flow, leave_opaque, c);
+	if (c->conn.ended || tls_version(c->conn.ssl) == VERSION_HTTP2)
+		start_http(c, !c->conn.ended);
+	else
+		start_http1(c);
 }
 
 static void start_tls(struct client *c, bool prefer_http2)
@@ -91,17 +112,20 @@ static void mirror_upstream(struct client *c, const struct verdict *verdict)
 {
 	const struct destination to = upstream_destination(&c->flow->target, verdict, true);
 	struct site *site = site_find(router.policy, &to);
-	bool may_use_http2 = c->flow->offers_http2 && site->lacks != VERSION_HTTP2;
+	bool may_use_http2 = c->flow->offers & SNIFF_OFFERS_HTTP2 && site->lacks != VERSION_HTTP2;
 
-	c->mirrors = true;
-	if (site->opaque) {
+	if (site->opaque || c->probe.no_handshake ||
+	    (!may_use_http2 && site->lacks == VERSION_HTTP1)) {
 		give_back(c);
 	} else if (c->probed || site->speaks & (may_use_http2 ? VERSION_HTTP2 : VERSION_ANY)) {
 		start_tls(c, may_use_http2 && site->speaks & VERSION_HTTP2);
 	} else {
 		c->probed = true;
-		c->probe = (struct link_wait){ .done = wake, .arg = c };
-		link_wait_start(&c->probe, site, may_use_http2 ? VERSION_ANY : VERSION_HTTP1);
+		c->probe = (struct link_wait){ .done = wake, .arg = c, .flow = c->flow };
+		link_wait_start(&c->probe, site,
+				may_use_http2	? VERSION_ANY :
+				c->flow->offers ? VERSION_HTTP1 :
+						  0);
 	}
 }
 
@@ -125,7 +149,10 @@ static void greet_plain(struct client *c, const char *first, size_t len)
 	/* It is refused as usual, but a client that speaks no HTTP/1 is not answered in it. */
 	c->conn.unwritable = !http2 && sniff_feed(&sniff, first, len) == SNIFF_OTHER;
 	sniff_release(&sniff);
-	start_http(c, http2);
+	if (http2 || c->conn.unwritable)
+		start_http(c, http2);
+	else
+		start_http1(c);
 }
 
 static void on_wake(int fd, short what, void *arg)
@@ -179,7 +206,9 @@ void client_wind_down(struct client *c)
 		http1_client_wind_down(c->http1);
 	else if (c->http2)
 		http2_client_wind_down(c->http2);
-	else if (!c->opaque)
+	else if (c->tap)
+		tap_wind_down(c->tap);
+	else
 		router_timer_set(c->deadline, CLIENT_WIND_DOWN_MS);
 }
 
@@ -189,8 +218,10 @@ void client_free(struct client *c, const char *why)
 		c->clean = http1_client_free(c->http1, why);
 	else if (c->http2)
 		c->clean = http2_client_free(c->http2, why);
-	else if (c->opaque)
-		c->clean = opaque_free(c->opaque);
+	else if (c->tap)
+		c->clean = tap_free(c->tap, why);
+	if (c->probe.made)
+		link_close(c->probe.made, true);
 	link_wait_cancel(&c->probe);
 	connection_close(&c->conn, c->clean);
 	router_unwatch(&c->wake_event);

@@ -70,29 +70,9 @@ static unsigned learn(struct link *link, unsigned offered)
 		return 0;
 	version = version ?: VERSION_HTTP1;
 	site->speaks |= version;
-	if (version == VERSION_HTTP1 && offered != VERSION_HTTP1)
+	if (version == VERSION_HTTP1 && offered & VERSION_HTTP2)
 		site->lacks = VERSION_HTTP2;
 	return version;
-}
-
-static void fail_with(struct exchange *x, const struct link *link,
-		      const struct dial_result *failure)
-{
-	const struct connection *conn = &link->conn;
-
-	if (failure) {
-		upstream_not_connected(x, failure);
-		return;
-	}
-	upstream_note_address(x, &link->address);
-	if (tls_distrusted(conn->ssl))
-		upstream_fail(x, "the upstream's certificate is not trusted (see network.ca)",
-			      conn->error);
-	else if (conn->ended)
-		upstream_fail(x, "the upstream broke off",
-			      conn->error ?: "it closed the connection");
-	else
-		exchange_fail(x, 504, "the upstream did not finish its TLS handshake");
 }
 
 static void free_attempt(struct attempt *attempt)
@@ -107,6 +87,11 @@ static void hand_out(struct link *link, unsigned version, struct link_wait *firs
 {
 	struct exchange *x = first->x;
 
+	if (!x && version == VERSION_HTTP1) {
+		connection_hand_over(&link->conn, first->done, first->arg);
+		first->made = link;
+		return;
+	}
 	if (x && version == VERSION_HTTP2 && !wants_http2(x, link->site))
 		x = NULL;
 	(version == VERSION_HTTP2 ? http2_pool_adopt : pool_adopt)(link, x);
@@ -122,10 +107,11 @@ static void on_link(struct link *link, const struct dial_result *failure, void *
 
 	TAILQ_FOREACH(wait, &attempt->waits, link) {
 		wait->attempt = NULL;
+		wait->no_handshake = !failure && !version;
 		wait->done(wait->arg);
 		if (!version && wait->x &&
 		    (failure || versions_for(wait->x, link->site) & attempt->versions))
-			fail_with(wait->x, link, failure);
+			link_fail_exchange(link, failure, wait->x);
 	}
 	free_attempt(attempt);
 	if (version)
@@ -151,7 +137,7 @@ void link_wait_start(struct link_wait *wait, struct site *site, unsigned version
 	if (!attempt) {
 		attempt = xmalloc(sizeof(*attempt));
 		*attempt = (struct attempt){
-			.link = link_open(site, versions, on_link, attempt),
+			.link = link_open(site, versions, wait->flow, on_link, attempt),
 			.versions = versions,
 			.waits = TAILQ_HEAD_INITIALIZER(attempt->waits),
 		};

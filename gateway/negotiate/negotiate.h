@@ -23,21 +23,17 @@ struct link_wait {
 	void (*done)(void *arg);
 	void *arg;
 
+	/* With no `x`. */
+	struct flow *flow; /* for link_open() */
+	struct link *made; /* if it speaks HTTP/1; the caller's to close */
+	bool no_handshake; /* the server was reached, and TLS failed */
+
 	/* Private. */
 	struct attempt *attempt;
 	TAILQ_ENTRY(link_wait) link;
 };
 
-/* Connects ahead of a request, to learn what @site speaks. The connection is kept. */
+/* Connects ahead of a request, to learn what @site speaks. One of HTTP/2 is pooled. */
 void link_wait_start(struct link_wait *wait, struct site *site, unsigned versions);
 /* Harmless if it has not started, or is done. */
 void link_wait_cancel(struct link_wait *wait);
-
-/*
- * opaque.c: borrows @agent, whose handshake named no protocol. Calls @is_http, with nothing taken,
- * or else passes the bytes both ways and then calls flow_cut().
- */
-struct opaque *opaque_start(struct connection *agent, struct flow *flow, void (*is_http)(void *arg),
-			    void *arg);
-/* Returns whether the agent's connection is to end without a reset. */
-bool opaque_free(struct opaque *o);

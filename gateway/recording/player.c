@@ -26,6 +26,7 @@ struct play {
 	json_t *entry;
 	struct body_reader reader;
 	struct buf piece;
+	struct wire wire;
 	bool over;
 
 	struct dialogue *dialogue; /* while the request is not whole, or an entry agrees with it */
@@ -119,6 +120,7 @@ static void renumber(struct exchange *x, struct play *play)
 	if (!body_read_all(ROUTER_BODIES_FD, play->reader.body, RENUMBERED_MAX, &body) || !body.len)
 		return;
 	play->reader.body = NULL;
+	x->response.wire = NULL;
 	x->response.length = LENGTH_UNKNOWN;
 	if (renumber_message(play, body.data, body.len, out))
 		return;
@@ -145,8 +147,23 @@ static void finish(struct exchange *x, struct play *play, const json_t *entry)
 		exchange_fail(x, 502, "the recording of this response is damaged");
 	else if (!error)
 		origin_end(x);
-	else if (!json_object_get(entry, "left"))
+	else if (json_object_get(entry, "left"))
+		return;
+	else if (x->response.wire)
+		exchange_break_off(x, error);
+	else
 		exchange_fail(x, 502, error);
+}
+
+static void take_wire(struct exchange *x, struct play *play, const json_t *stored)
+{
+	if (!stored || x->request.http2 || !exchange_is_observed(x))
+		return;
+	buf_add_str(&play->wire.heads, json_get_text(stored, "heads", ""));
+	play->wire.chunked = json_is_true(json_object_get(stored, "chunked"));
+	play->wire.last = json_is_true(json_object_get(stored, "last"));
+	play->wire.reset = json_is_true(json_object_get(stored, "reset"));
+	x->response.wire = &play->wire;
 }
 
 /* Fills in the head, and returns whether there is one to be given. */
@@ -154,6 +171,7 @@ static bool take_head(struct exchange *x, struct play *play, const json_t *entry
 {
 	const json_t *status = json_object_get(entry, "status");
 
+	take_wire(x, play, json_object_get(entry, "wire"));
 	if (!status && json_object_get(entry, "error"))
 		finish(x, play, entry);
 	else if (json_integer_value(status) == STATUS_WEBSOCKET)
@@ -316,6 +334,7 @@ static void release(struct exchange *x)
 	router_unwatch(&play->silence);
 	json_decref(play->entry);
 	buf_free(&play->piece);
+	buf_free(&play->wire.heads);
 }
 
 static bool is_wanted(const struct exchange *x)

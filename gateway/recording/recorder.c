@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "gateway/recording/private.h"
 #include "gateway/recording/recording.h"
 #include "protocol/router.h"
@@ -88,15 +89,44 @@ static void note_turn(const struct exchange *x, struct recorded *rec, size_t len
 }
 
 /* A cookie keeps its name and attributes. Nothing is matched by its value. */
+static void add_cookie(struct buf *out, const char *text)
+{
+	const char *attributes = text + strcspn(text, ";\r\n");
+
+	buf_printf(out, "%.*s=recorded%.*s", (int)strcspn(text, "=;\r\n"), text,
+		   (int)strcspn(attributes, "\r\n"), attributes);
+}
+
 static json_t *stored_value(const struct fields *fields, size_t i)
 {
-	const char *value = field_value(fields, i);
-	AUTO_FREE char *cookie = NULL;
+	AUTO_BUF struct buf cookie = { 0 };
 
-	if (field_is(fields, i, "Set-Cookie"))
-		value = cookie = xasprintf("%.*s=recorded%s", (int)strcspn(value, "=;"), value,
-					   value + strcspn(value, ";"));
-	return json_from_text(value);
+	if (!field_is(fields, i, "Set-Cookie"))
+		return json_from_text(field_value(fields, i));
+	add_cookie(&cookie, field_value(fields, i));
+	return json_from_text(cookie.data);
+}
+
+static json_t *stored_wire(const struct wire *wire)
+{
+	AUTO_BUF struct buf heads = { 0 };
+	bool in_cookie = false;
+
+	for (const char *line = buf_str(&wire->heads), *next; *line; line = next) {
+		next = strchrnul(line, '\n');
+		next += *next != '\0';
+		if (in_cookie && (*line == ' ' || *line == '\t'))
+			continue;
+		in_cookie = text_after_nocase(line, "Set-Cookie");
+		if (in_cookie) {
+			add_cookie(&heads, line);
+			buf_add_str(&heads, "\r\n");
+		} else {
+			buf_add(&heads, line, (size_t)(next - line));
+		}
+	}
+	return json_pack("{so sb sb sb}", "heads", json_from_text(buf_str(&heads)), "chunked",
+			 wire->chunked, "last", wire->last, "reset", wire->reset);
 }
 
 static json_t *stored_fields(const struct fields *fields)
@@ -167,6 +197,8 @@ static void on_end(struct exchange *x, void **state, const char *error)
 					    json_string(rec->fingerprint.digests[i]));
 	if (is_stream(x))
 		finish_stream(x, rec, error);
+	if (x->response.wire)
+		json_object_set_new(rec->entry, "wire", stored_wire(x->response.wire));
 	if (x->response.trailers.n > 0)
 		json_object_set_new(rec->entry, "trailers", stored_fields(&x->response.trailers));
 	body_write(&text, rec->fingerprint.text.data, rec->fingerprint.text.len);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "router/relay/flow.h"
 #include "router/router.h"
 
 /* The most recently used comes first. */
@@ -84,13 +85,28 @@ static void on_connection(void *arg)
 {
 	struct link *link = arg;
 
-	if (connection_handshake(&link->conn))
+	if (link->conn.ssl && connection_handshake(&link->conn))
 		finish(link);
 }
 
 static void on_timeout(int fd, short what, void *arg)
 {
 	finish(arg);
+}
+
+static void on_connected(int fd, short what, void *arg)
+{
+	struct link *link = arg;
+
+	router_unwatch(&link->timer);
+	if (!link->site->to.tls) {
+		finish(link);
+		return;
+	}
+	connection_start_tls(&link->conn, tls_connect(&link->site->to.peer, link->versions));
+	link->timer = router_timer(on_timeout, link);
+	router_timer_set(link->timer, LINK_HANDSHAKE_MS);
+	on_connection(link);
 }
 
 static void on_dialled(const struct dial_result *result, void *arg)
@@ -104,18 +120,11 @@ static void on_dialled(const struct dial_result *result, void *arg)
 	}
 	link->address = result->addr;
 	connection_open(&link->conn, result->fd, on_connection, link);
-	if (!link->site->to.tls) {
-		finish(link);
-		return;
-	}
-	connection_start_tls(&link->conn, tls_connect(&link->site->to.peer, link->versions));
-	link->timer = router_timer(on_timeout, link);
-	router_timer_set(link->timer, LINK_HANDSHAKE_MS);
-	on_connection(link);
+	on_connected(result->fd, 0, link);
 }
 
 struct link *
-link_open(struct site *site, unsigned versions,
+link_open(struct site *site, unsigned versions, struct flow *flow,
 	  void (*done)(struct link *link, const struct dial_result *failure, void *arg), void *arg)
 {
 	struct link *link = xmalloc(sizeof(*link));
@@ -125,11 +134,39 @@ link_open(struct site *site, unsigned versions,
 	*link = (struct link){
 		.site = site,
 		.versions = versions,
-		.dial = dial_start(&site->to.dialled, site->to.avoid_services, on_dialled, link),
 		.done = done,
 		.arg = arg,
 	};
+	if (flow && flow->upstream_fd >= 0) {
+		link->address = flow->peer;
+		connection_open(&link->conn, take_fd(&flow->upstream_fd), on_connection, link);
+		link->timer = router_timer(on_connected, link);
+		router_timer_set(link->timer, 0);
+	} else {
+		link->dial =
+			dial_start(&site->to.dialled, site->to.avoid_services, on_dialled, link);
+	}
 	return link;
+}
+
+void link_fail_exchange(const struct link *link, const struct dial_result *failure,
+			struct exchange *x)
+{
+	const struct connection *conn = &link->conn;
+
+	if (failure) {
+		upstream_not_connected(x, failure);
+		return;
+	}
+	upstream_note_address(x, &link->address);
+	if (tls_distrusted(conn->ssl))
+		upstream_fail(x, "the upstream's certificate is not trusted (see network.ca)",
+			      conn->error);
+	else if (conn->ended)
+		upstream_fail(x, "the upstream broke off",
+			      conn->error ?: "it closed the connection");
+	else
+		exchange_fail(x, 504, "the upstream did not finish its TLS handshake");
 }
 
 void link_close(struct link *link, bool clean)

@@ -44,11 +44,17 @@ struct link {
 /*
  * Dials, and offers @versions in the TLS handshake if there is one. @done is called once, never
  * before this returns, with the @failure of the dial or NULL. The handshake has failed if the
- * connection is `ended`, and has timed out if it is still going on.
+ * connection is `ended`, and has timed out if it is still going on. If @flow is not NULL and has
+ * dialled already, its socket is taken.
  */
+struct flow;
 struct link *
-link_open(struct site *site, unsigned versions,
+link_open(struct site *site, unsigned versions, struct flow *flow,
 	  void (*done)(struct link *link, const struct dial_result *failure, void *arg), void *arg);
+
+/* Ends @x, for which @done reported no connection. */
+void link_fail_exchange(const struct link *link, const struct dial_result *failure,
+			struct exchange *x);
 
 /* At any point; with a reset unless @clean. */
 void link_close(struct link *link, bool clean);

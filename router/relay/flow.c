@@ -103,16 +103,8 @@ static void on_relay_done(const char *error, const struct name_check *refusal, v
 {
 	struct flow *flow = arg;
 
-	if (refusal) {
-		struct verdict verdict =
-			name_check_verdict(&flow->target, refusal->sniff.name, refusal->reason);
-		json_t *event = flow_denial(&flow->target, &verdict);
-
-		if (refusal->sniff.status == SNIFF_NAME)
-			audit_set_text(event, "name", refusal->sniff.name);
-		audit_set_text(event, "error", refusal->sniff.why);
-		denial_record(event);
-	}
+	if (refusal)
+		flow_record_refusal(flow, refusal);
 	end(flow, error);
 }
 
@@ -131,10 +123,11 @@ void flow_serve(struct flow *flow, int fd)
 }
 
 /* The policy may have changed since the flow was admitted, so its claims are looked up now. */
-static struct name_check *start_name_check(struct flow *flow)
+struct name_check *flow_name_check(struct flow *flow)
 {
 	const struct target *t = &flow->target;
 
+	flow->relayed = true;
 	if (flow->check_name)
 		return name_check_new(t->name);
 	flow->check_claims = decide_granted(router.policy, t, NULL).check_claims;
@@ -146,7 +139,7 @@ static struct name_check *start_name_check(struct flow *flow)
 void flow_relay(struct flow *flow, int fd)
 {
 	record_mode_missed(&flow->target, "tcp");
-	flow->relay = relay_start(fd, take_fd(&flow->upstream_fd), start_name_check(flow),
+	flow->relay = relay_start(fd, take_fd(&flow->upstream_fd), flow_name_check(flow),
 				  on_relay_done, flow);
 	relay_watch(flow->relay, &flow->target);
 	if (winding_down)

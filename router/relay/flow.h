@@ -43,16 +43,16 @@ struct flow {
 	struct target upstream; /* from the verdict; owns its name */
 	struct addr peer;	/* what the upstream resolved to, once admitted */
 	bool inbound;		/* it came from outside, and no verdict applies to it */
-	bool unjudged;	   /* it is only being admitted, to be started anew once it has a name */
-	bool served;	   /* by the gateway, which keeps `peer` and the two counts */
-	bool offers_http2; /* in its ClientHello; known only while recording */
+	bool unjudged;	 /* it is only being admitted, to be started anew once it has a name */
+	bool served;	 /* by the gateway, which keeps `peer` and the two counts */
+	unsigned offers; /* SNIFF_OFFERS_ bits; known only while recording */
 	uint64_t bytes_up, bytes_down;
 	LIST_ENTRY(flow) link;
 
 	/* Private. */
 	struct capture_packet syn;
 	bool claimed; /* by a service */
-	bool check_name, may_reach_service, indexed, waiting;
+	bool check_name, may_reach_service, indexed, waiting, relayed;
 	enum claims_check check_claims; /* as it was when the relay began */
 	char *asked;			/* the latest name that passed that check, or NULL */
 	struct audit_wait record;
@@ -61,7 +61,7 @@ struct flow {
 	bool has_syn, address_denied;
 	uint64_t dialled_ms;
 	int accepted_fd; /* the agent's, if it has none, until it is relayed */
-	int upstream_fd; /* while admitted */
+	int upstream_fd; /* while admitted; when recording, until the gateway takes it */
 	struct event *handshake_timer;
 	struct opening
 		*opening; /* while recording: until it is known who is to have the connection */
@@ -104,6 +104,9 @@ void flow_accept(struct listener *listener, int fd, const struct endpoint *from)
 void flow_serve(struct flow *flow, int fd);
 void flow_relay(struct flow *flow, int fd);
 
+/* The check that the agent's bytes must pass if they are relayed as they are; or NULL. */
+struct name_check *flow_name_check(struct flow *flow);
+
 /* Takes the two sockets of an inbound connection, which the supervisor has made and recorded. */
 void flow_adopt(uint64_t id, uint16_t port, int inner, int outer);
 
@@ -120,6 +123,7 @@ void flow_wind_down_all(void);
 /* flow_events.c: a flow's lines in the record. */
 void flow_record_start(struct flow *flow, const struct verdict *verdict);
 void flow_record_close(const struct flow *flow, const char *error);
+void flow_record_refusal(const struct flow *flow, const struct name_check *refusal);
 json_t *flow_denial(const struct target *target, const struct verdict *verdict);
 
 /*

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "router/relay/datagrams.h"
 #include "router/relay/relay.h"
+#include "router/sniff/name_check.h"
 #include "router/upstream/dial.h"
 
 #define SILENCE_MS 1000
@@ -58,6 +59,18 @@ void flow_record_start(struct flow *flow, const struct verdict *verdict)
 	if (strcmp(audit_target(&flow->upstream, upstream), target) != 0)
 		audit_set_text(event, "upstream", upstream);
 	audit_record(event, &flow->record);
+}
+
+void flow_record_refusal(const struct flow *flow, const struct name_check *refusal)
+{
+	struct verdict verdict =
+		name_check_verdict(&flow->target, refusal->sniff.name, refusal->reason);
+	json_t *event = flow_denial(&flow->target, &verdict);
+
+	if (refusal->sniff.status == SNIFF_NAME)
+		audit_set_text(event, "name", refusal->sniff.name);
+	audit_set_text(event, "error", refusal->sniff.why);
+	denial_record(event);
 }
 
 json_t *flow_denial(const struct target *target, const struct verdict *verdict)

@@ -33,8 +33,14 @@ bool record_mode_expects_http(const struct target *target, const struct verdict 
 
 static bool is_tls_for_http(const struct flow *flow, const struct sniff *hello)
 {
+	char name[NAME_TEXT_MAX];
+
 	/* The gateway can pose only as the target. */
-	if (hello->status == SNIFF_NAME && !flow->target.name)
+	if (hello->status == SNIFF_NAME &&
+	    (!flow->target.name || !name_normalise(hello->name, strlen(hello->name), name) ||
+	     strcmp(name, flow->target.name) != 0))
+		return false;
+	if (hello->offers & SNIFF_OFFERS_OTHER) /* the server might choose it */
 		return false;
 	if (hello->offers)
 		return hello->offers & (SNIFF_OFFERS_HTTP1 | SNIFF_OFFERS_HTTP2);
@@ -43,10 +49,6 @@ static bool is_tls_for_http(const struct flow *flow, const struct sniff *hello)
 
 static bool is_plain_http(const struct flow *flow, const struct sniff *head, const char *text)
 {
-	struct addr addr;
-
-	if (head->status == SNIFF_NAME && !flow->target.name && !addr_parse(head->name, &addr))
-		return false;
 	if (head->protocol == SNIFF_HTTP)
 		return head->status != SNIFF_MALFORMED && !text_after(text, "CONNECT ");
 	return text_after(text, "PRI * HTTP/2.0\r\n") ||
@@ -65,7 +67,8 @@ static bool sees_http(struct flow *flow, int fd)
 	first[len] = '\0';
 	sniff_feed(&sniff, first, (size_t)len);
 	sniff_release(&sniff);
-	flow->offers_http2 = sniff.status == SNIFF_MORE || sniff.offers & SNIFF_OFFERS_HTTP2;
+	flow->offers =
+		sniff.status == SNIFF_MORE ? SNIFF_OFFERS_HTTP1 | SNIFF_OFFERS_HTTP2 : sniff.offers;
 	return sniff.protocol == SNIFF_TLS ? is_tls_for_http(flow, &sniff) :
 					     is_plain_http(flow, &sniff, first);
 }
@@ -146,7 +149,6 @@ static void on_agent(int fd, short what, void *arg)
 		return;
 	}
 	fd = leave_opening(flow);
-	close_fd(&flow->upstream_fd);
 	flow->served = true;
 	flow_serve(flow, fd);
 }

@@ -19,7 +19,7 @@ static bool address_stands(const struct flow *flow, const struct verdict *now, b
 /* A connection that nobody has read may have asked for any name. */
 static bool names_stand(const struct flow *flow, const struct verdict *now)
 {
-	if (!now->check_claims || !flow->relay)
+	if (!now->check_claims || !flow->relayed)
 		return true;
 	if (!flow->check_claims)
 		return false;

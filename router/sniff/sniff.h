@@ -23,7 +23,12 @@ enum sniff_status {
 
 enum sniff_protocol { SNIFF_UNKNOWN, SNIFF_TLS, SNIFF_HTTP };
 
-enum { SNIFF_OFFERS_HTTP1 = 1, SNIFF_OFFERS_HTTP2 = 2, SNIFF_OFFERS_OTHER = 4 };
+enum {
+	SNIFF_OFFERS_HTTP1 = 1,
+	SNIFF_OFFERS_HTTP2 = 2,
+	SNIFF_OFFERS_OTHER = 4,
+	SNIFF_OFFERS_NEEDLESS = 8, /* what clients of HTTP list too, and do as well without */
+};
 
 /* Starts zeroed. */
 struct sniff {

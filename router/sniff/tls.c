@@ -40,6 +40,25 @@ static bool reads(struct cursor name, const char *text)
 	return cursor_left(&name) == strlen(text) && memcmp(name.at, text, strlen(text)) == 0;
 }
 
+static bool starts(struct cursor name, const char *text)
+{
+	return cursor_left(&name) >= strlen(text) && memcmp(name.at, text, strlen(text)) == 0;
+}
+
+static unsigned offer_of(struct cursor name)
+{
+	bool is_grease = cursor_left(&name) == 2 && name.at[0] == name.at[1] &&
+			 (name.at[0] & 0x0f) == 0x0a; /* RFC 8701 */
+
+	if (reads(name, "http/1.1") || reads(name, "http/1.0"))
+		return SNIFF_OFFERS_HTTP1;
+	if (reads(name, "h2"))
+		return SNIFF_OFFERS_HTTP2;
+	if (reads(name, "grpc-exp") || starts(name, "h2-") || starts(name, "spdy/") || is_grease)
+		return SNIFF_OFFERS_NEEDLESS;
+	return SNIFF_OFFERS_OTHER;
+}
+
 /* RFC 7301, 3.1. */
 static void read_protocols(struct sniff *s, struct cursor extension)
 {
@@ -48,10 +67,7 @@ static void read_protocols(struct sniff *s, struct cursor extension)
 	if (!cursor_sub_be16(&extension, &list))
 		return;
 	while (cursor_sub_u8(&list, &name))
-		s->offers |= reads(name, "http/1.1") || reads(name, "http/1.0") ?
-				     SNIFF_OFFERS_HTTP1 :
-			     reads(name, "h2") ? SNIFF_OFFERS_HTTP2 :
-						 SNIFF_OFFERS_OTHER;
+		s->offers |= offer_of(name);
 }
 
 static enum sniff_status read_hello(struct sniff *s, struct cursor hello)

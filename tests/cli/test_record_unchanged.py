@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+from functools import partial
 
 import pytest
 
@@ -30,7 +31,7 @@ def unrecorded(run):
 
 def test_any_method_target_and_field_arrives_as_it_was_sent(user, net, same):
     def echo(sock):
-        head = read_head(sock).replace(b"Connection: close\r\n", b"")
+        head = read_head(sock)
         sock.sendall(b"HTTP/1.1 200 OK\r\nAlt-Svc: clear\r\nConnection: close\r\n\r\n" + head)
 
     net.tcp("api.test", 443, echo, tls=True)
@@ -46,6 +47,152 @@ def test_any_method_target_and_field_arrives_as_it_was_sent(user, net, same):
     user.run("replay", "last", status=0)
 
 
+def message(*lines, body=""):
+    return "\r\n".join([*lines, "", body]).encode("latin-1")
+
+
+HOST, OK, CLOSE = "Host: api.test", "HTTP/1.1 200 OK", "Connection: close"
+CHUNKED, EMPTY = "Transfer-Encoding: chunked", "Content-Length: 0"
+GET, DONE = message("GET / HTTP/1.1", HOST), message(OK, EMPTY)
+
+# The turns of each connection: what the client says, and what the server then says.
+REPLAYABLE = {
+    "spelling": [
+        message("GET /\xc3\xa9 HTTP/1.1", "a:1", "hOsT:  api.test ", "Content_Length: 9", "TE: x"),
+        message("HTTP/1.1 299 Fine by me", "content-length:2", "Keep-Alive: max=5", body="ok"),
+    ],
+    "interim": [
+        message("PUT / HTTP/1.1", HOST, "Expect: 100-continue", "Content-Length: 2"),
+        message("HTTP/1.1 100 Continue"),
+        b"up",
+        message("HTTP/1.1 102 Processing") + message("HTTP/1.1 103 Hints", "Link: </a>") + DONE,
+    ],
+    "trailers": [
+        message("POST / HTTP/1.1", HOST, "Trailer: A", CHUNKED, body="01;x=y\r\na\r\n0\r\nA: 1\r\n\r\n"),
+        message(OK, "Trailer: B", CHUNKED, body="1\r\nb\r\n0\r\nB: 2\r\n\r\n"),
+    ],
+    "old": [message("GET /old HTTP/1.0"), message("HTTP/1.0 200 OK", body="until the end")],
+    "pipelined": [
+        message("HEAD /1 HTTP/1.1", HOST) + message("GET /2 HTTP/1.1", HOST, "Content-Length: 1", body="x"),
+        message(OK, "Content-Length: 5") + message("HTTP/1.1 304 Not Modified"),
+    ],
+    "declined upgrade": [
+        message("GET /up HTTP/1.1", HOST, "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c"),
+        DONE,
+    ],
+    "cut short": [message("GET /cut HTTP/1.1", HOST), message(OK, "Content-Length: 9", body="some")],
+    "no answer": [message("GET /none HTTP/1.1", HOST), b""],
+}
+UNREPLAYABLE = {
+    "tunnel": [GET, DONE, message("CONNECT api.test:22 HTTP/1.1", HOST), message(OK), b"\0up", b"down"],
+    "no host": [message("GET / HTTP/1.1"), DONE],
+    "many fields": [message("GET / HTTP/1.1", HOST, *["A: 1"] * 300), DONE],
+    "h2c": [
+        message("GET / HTTP/1.1", HOST, "Connection: Upgrade", "Upgrade: h2c"),
+        message("HTTP/1.1 101 Go", "Connection: Upgrade", "Upgrade: h2c", body="\0frames"),
+        b"\0more",
+        b"\0end",
+    ],
+    "huge answer": [GET, message(OK, "A: " + "a" * 70000, EMPTY)],
+    "bare newlines": [GET, b"HTTP/1.1 200 OK\nA b: \1\n\nbody"],
+    "coded": [GET, message(OK, "Transfer-Encoding: gzip, chunked", body="0\r\n\r\n")],
+    "not HTTP": [GET, b"ICY 200 OK\r\n\r\nmusic"],
+    "more than was asked": [GET, DONE + b"more"],
+}
+ONLY_IN_TLS = {
+    "proxy": [message("CONNECT other.test:22 HTTP/1.1"), message(OK), b"\0up", b"down"],
+    "huge": [message("GET / HTTP/1.1", HOST, "A: " + "a" * 70000), DONE],
+    "two lengths": [message("PUT / HTTP/1.1", HOST, EMPTY, CHUNKED, body="0\r\n\r\n"), DONE],
+}
+
+TALK = """
+    import ast
+    context.set_alpn_protocols(["http/1.1"])
+    for port, tls, turns in ast.literal_eval(open("talks").read()):
+        sock = socket.create_connection(("api.test", port), 30)
+        sock = context.wrap_socket(sock, server_hostname="api.test") if tls else sock
+        for said, wanted in zip(turns[::2], turns[1::2]):
+            sock.sendall(said)
+            assert (got := until(sock, wanted)) == wanted, got
+        if not tls:
+            sock.shutdown(socket.SHUT_WR)
+        assert tls and turns[-1].endswith((b"\\r\\n", b"ok")) or rest(sock) == b""
+        sock.close()
+"""
+
+
+@pytest.mark.parametrize("tls", [False, True])
+@pytest.mark.parametrize("replayable", [True, False])
+def test_every_byte_passes_as_it_was_written(user, net, same, tls, replayable):
+    talks = REPLAYABLE if replayable else UNREPLAYABLE | (ONLY_IN_TLS if tls else {})
+    heard = []
+
+    def serve(turns, sock):
+        for wanted, said in zip(turns[::2], turns[1::2], strict=True):
+            # A request that was sent ahead may wait for the answer to the one before it.
+            if wanted.startswith(b"HEAD"):
+                sock.sendall(said[: (early := said.index(b"HTTP/1.1 304"))] * bool(sock.recv(1)))
+                wanted, said = wanted[1:], said[early:]
+            got = b""
+            while len(got) < len(wanted) and (more := sock.recv(len(wanted) - len(got))):
+                got += more
+            heard.append(got == wanted or got)
+            sock.sendall(said)
+
+    ports = range(9000, 9000 + len(talks))
+    cases = list(zip(ports, talks.values(), strict=True))
+    servers = [net.tcp("api.test", port, partial(serve, turns), tls=tls) for port, turns in cases]
+    user.write("talks", repr([(port, tls, turns) for port, turns in cases]))
+    run = same(py=client(TALK))
+    assert set(heard) == {True} and {len(server.connections) for server in servers} == {2}
+    listed = {e["target"] for e in run.events("unrecorded")}
+    assert listed == {f"api.test:{port}" for port in ports if not replayable}
+    if replayable:
+        user.run("replay", "last", status=0)
+
+
+def test_a_server_may_answer_after_its_client_has_half_closed(net, same):
+    def serve(sock):
+        request = b"".join(iter(lambda: sock.recv(4096), b""))
+        sock.sendall(message(OK) + request)
+
+    net.tcp("api.test", 80, serve)
+    code = """
+        sock = socket.create_connection(("api.test", 80), 30)
+        sock.sendall(head("GET /"))
+        sock.shutdown(socket.SHUT_WR)
+        print(rest(sock))
+    """
+    assert "GET / HTTP/1.1" in same(py=client(code)).stdout
+
+
+def test_a_later_request_that_cannot_be_read_still_meets_the_name_check(user, net):
+    server = net.http("api.test")
+    code = r"""
+        for line in b"CONNECT other.test:80 HTTP/1.1", b"GET / HTTP/1.1\r\nHost: a\r\nHost: b":
+            with socket.create_connection(("api.test", 80)) as sock:
+                sock.sendall(head("GET /first"))
+                until(sock, b"api.test\n")
+                sock.sendall(line + b"\r\n\r\n")
+                try:
+                    print(rest(sock))
+                except ConnectionResetError:
+                    print("reset")
+    """
+    run = user.run("--record", "--allow=api.test", py=client(code), status=0)
+    assert run.stdout == "reset\nreset\n" and [q.path for q in server.requests] == ["/first"] * 2
+    assert [e["reason"] for e in run.events("connect", decision="deny")] == ["host", "malformed"]
+
+
+def test_a_mapped_server_is_asked_for_any_host_that_no_rule_claims(user, net):
+    server = net.http("app.test", lambda q: q.headers["Host"], address="127.0.0.1", port=0)
+    policy = user.policy(f"[network]\nmap = app.test:80 -> 127.0.0.1:{server.port}\ndeny = no.test")
+    script = "for host in site.test no.test; do curl -s -H Host:$host app.test | head -c 16; done"
+    run = user.run("--record", "-p", policy, sh=script, status=0)
+    assert run.stdout == "site.testagentrun refused" and len(server.requests) == 1
+    user.run("replay", "last", status=0)
+
+
 def test_a_target_that_is_a_url_of_any_scheme_cannot_name_another_host(user, net):
     server = net.http("api.test")
     code = r"""
@@ -53,7 +200,10 @@ def test_a_target_that_is_a_url_of_any_scheme_cannot_name_another_host(user, net
             sock.sendall(head("GET /first"))
             until(sock, b"api.test\n")
             sock.sendall(head("GET x://denied.test/", "Connection: close"))
-            print(rest(sock).split()[1].decode())
+            try:
+                rest(sock)
+            except ConnectionResetError:
+                print("reset")
         connect = lambda: socket.create_connection(("api.test", 80))
         peer = Peer()
         peer.send(request(1, "GET http://denied.test/").replace(b"\5https", b"\5other"))
@@ -61,7 +211,7 @@ def test_a_target_that_is_a_url_of_any_scheme_cannot_name_another_host(user, net
     """
     run = user.run("--record", "--allow=api.test", py=frames_client(code), status=0)
     assert [q.path for q in server.requests] == ["/first"]
-    assert run.stdout == "400\nagentrun refused\n"
+    assert run.stdout == "reset\nagentrun refused\n"
 
 
 def test_a_client_gets_the_version_that_its_server_speaks_and_again_in_a_replay(
@@ -101,7 +251,7 @@ def test_other_protocols_on_the_ports_of_http_pass_and_are_listed(net, lab, same
         sock = connect("bare.test")
         sock.sendall(b"\0" * 19999 + b"bare")
         print(len(until(sock, b"bare")), rest(connect("imap.test")))
-        context.set_alpn_protocols(["mqtt"])
+        context.set_alpn_protocols(["mqtt", "http/1.1"])
         sock = connect("mqtt.test")
         sock.sendall(b"\x10mqtt")
         print(until(sock, b"mqtt"))
