@@ -14,6 +14,7 @@
 #include "policy/decide/boundary.h"
 
 #define STATUS_TIMEOUT_MS 1000 /* the supervisor may be stopped, or still building */
+#define NAME_WIDTH_LEAST 20
 #define COMMAND_SHOWN_MAX 60
 #define POLICY_BYTES_MAX (64U << 20)
 
@@ -151,17 +152,35 @@ static int add_all(struct listing *listing, const struct state *state, struct er
 	return 0;
 }
 
-static void print_row(const json_t *row)
+static char *full_name(const json_t *row)
 {
-	const char *group = answer_text(row, "group"), *outcome = answer_text(row, "outcome");
+	const char *group = answer_text(row, "group");
+
+	return xasprintf("%s%s%s", group, *group ? "/" : "", json_get_text(row, "name", "-"));
+}
+
+static int name_width(const struct listing *listing)
+{
+	size_t width = NAME_WIDTH_LEAST;
+
+	for (size_t i = 0; i < listing->n; i++) {
+		AUTO_FREE char *name = full_name(listing->rows[i]);
+
+		width = MAX(width, strnlen(name, 2 * RUN_NAME_MAX + 1));
+	}
+	return (int)width;
+}
+
+static void print_row(const json_t *row, int width)
+{
+	const char *outcome = answer_text(row, "outcome");
 	AUTO_BUF struct buf line = { 0 };
-	AUTO_FREE char *name =
-		xasprintf("%s%s%s", group, *group ? "/" : "", json_get_text(row, "name", "-"));
+	AUTO_FREE char *name = full_name(row);
 	AUTO_FREE char *shown = NULL;
 	const json_t *word;
 	size_t i, end;
 
-	buf_printf(&line, "%-12s  %-20s %-8s  %-19.19sZ ", answer_text(row, "run"), name,
+	buf_printf(&line, "%-12s  %-*s %-8s  %-19.19sZ ", answer_text(row, "run"), width, name,
 		   *outcome ? outcome : answer_text(row, "state"), answer_text(row, "started"));
 	end = line.len + COMMAND_SHOWN_MAX;
 	json_array_foreach(json_object_get(row, "command"), i, word)
@@ -173,13 +192,16 @@ static void print_row(const json_t *row)
 
 static void print_and_free(struct listing *listing)
 {
+	const int width = name_width(listing);
+
 	if (!settings.json && listing->n)
-		printf("%-12s  %-20s %-8s  %-20s  COMMAND\n", "RUN", "NAME", "STATE", "STARTED");
+		printf("%-12s  %-*s %-8s  %-20s  COMMAND\n", "RUN", width, "NAME", "STATE",
+		       "STARTED");
 	for (size_t i = 0; i < listing->n; i++) {
 		if (settings.json)
 			command_print_json_line(json_incref(listing->rows[i]));
 		else
-			print_row(listing->rows[i]);
+			print_row(listing->rows[i], width);
 		json_decref(listing->rows[i]);
 	}
 	free(listing->rows);

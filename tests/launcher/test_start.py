@@ -141,3 +141,10 @@ def test_the_socket_is_not_inside(user):
     box = Sandbox(user, "--read", user.state.parent)
     assert (box.directory / "control").is_socket()
     box.exec("test", "-e", box.directory / "control", status=1)
+
+
+def test_ps_keeps_its_columns_beside_a_long_name(user):
+    for name in "a", "a-name-as-long-as-compose-gives-a-container":
+        user.run("--group", "eval", "--name", name, "--", "true", status=0)
+    heading, *rows = user.run("ps", "-a", status=0).stdout.splitlines()
+    assert [row.index("exited") for row in rows] == [heading.index("STATE")] * 2
