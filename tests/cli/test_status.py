@@ -50,6 +50,7 @@ def test_status_and_the_short_log_of_a_live_and_an_ended_run(user, lab, net):
         assert words in text and "\x1b" not in text
 
     user.run("allow", "--refuse", box.id, "new.test", status=0)
+    user.run("cp", "-", f"{box.id}:/tmp/note", status=0)
     box.stop()
     assert "stopped with status 143 after" in user.run("status", tty=True, status=0).stdout
     *lines, totals = user.run("log", "--short", status=0).stdout.splitlines()
@@ -60,6 +61,7 @@ def test_status_and_the_short_log_of_a_live_and_an_ended_run(user, lab, net):
         "denied bad.test (denied)",
         "called m at api.anthropic.com:443",
         "answered new.test:80: refused for this run",
+        "ran agentrun's own write /tmp/note",
     ):
         assert said.count(words) == 1, said
     assert totals.endswith("120 tokens") and totals in user.run("status").stdout
