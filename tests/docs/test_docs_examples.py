@@ -107,7 +107,7 @@ def bearers(server):
 @examples("README", "agentrun apply")
 def test_a_first_agent(doc, user, anthropic):
     out = doc.sh().stdout
-    assert "Mended." in out and "inference" in out and "+mended" in out
+    assert "Mended." in out and " called " in out and "+mended" in out
     assert (user.workspace / "note").read_text() == "mended\n"
     assert [request.headers["x-api-key"] for request in anthropic.requests] == [SECRET]
 
