@@ -1,6 +1,7 @@
 #include "overlay/live/ignored.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -149,10 +150,13 @@ static bool has_prefix(const struct strv *sorted, const char *prefix)
 
 static bool is_tracked(struct ignored *top, const char *path)
 {
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	AUTO_FREE char *beneath = xasprintf("%s/", path + top->rules.base);
 
+	pthread_mutex_lock(&lock);
 	if (!top->index_read)
 		read_tracked(top, path);
+	pthread_mutex_unlock(&lock);
 	return strv_sorted_contains(&top->tracked, path + top->rules.base) ||
 	       has_prefix(&top->tracked, beneath);
 }

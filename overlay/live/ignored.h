@@ -24,7 +24,6 @@ void ignored_enter(struct ignored *folder, struct ignored *above,
 		   const struct inventory_request *request, const char *path,
 		   const struct strv *names);
 void ignored_leave(struct ignored *folder);
-#define AUTO_IGNORED __attribute__((cleanup(ignored_leave)))
 
-/* Whether a rule covers this entry of the folder, and git tracks nothing at or beneath it. */
+/* Whether a rule covers this entry, and git tracks nothing at or beneath it. For any thread. */
 bool ignored_has(struct ignored *folder, const char *path, bool is_folder);

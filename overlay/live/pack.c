@@ -62,20 +62,26 @@ static int64_t add_large(struct pack_writer *writer, const struct content *conte
 	return flush(writer) ?: content_copy(content, writer->fd);
 }
 
-static int open_content(struct content *content, int dir, const char *name, const struct item *item)
+static int open_content(struct content *content, int dir, const char *name, struct item *item)
 {
+	const int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
 	struct stat st;
 
 	if (S_ISLNK(item->mode))
 		return content_open_host(content, dir, name);
-	content->fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	/* A new time of access would cost a write to the journal for each file. */
+	content->fd = openat(dir, name, flags | O_NOATIME);
+	if (content->fd < 0 && errno == EPERM)
+		content->fd = openat(dir, name, flags);
 	if (content->fd < 0 || fstat(content->fd, &st) < 0 || !S_ISREG(st.st_mode))
 		return -EINVAL;
-	content->size = (uint64_t)st.st_size;
+	*item = item_of(&st);
+	content->size = item->size;
 	return 0;
 }
 
-int pack_add(struct pack_writer *writer, int dir, const char *name, struct item *item)
+int pack_add(struct pack_writer *writer, int dir, const char *name, uint64_t size_max,
+	     struct item *item)
 {
 	AUTO_CONTENT struct content content = CONTENT_INIT;
 	const size_t before = writer->unwritten.len;
@@ -83,7 +89,7 @@ int pack_add(struct pack_writer *writer, int dir, const char *name, struct item 
 
 	if (len < 0)
 		return (int)len;
-	if (open_content(&content, dir, name, item) < 0 ||
+	if (open_content(&content, dir, name, item) < 0 || content.size > size_max ||
 	    (content.size <= BUFFERED_MAX &&
 	     content_read(&content, BUFFERED_MAX, &writer->unwritten) < 0)) {
 		buf_truncate(&writer->unwritten, before);
@@ -97,7 +103,7 @@ int pack_add(struct pack_writer *writer, int dir, const char *name, struct item 
 	item->offset = writer->size;
 	item->size = (uint64_t)len;
 	writer->size += item->size;
-	progress_add(&writer->progress, 1, item->size);
+	writer->files++;
 	return writer->unwritten.len > BUFFERED_MAX ? flush(writer) : 0;
 }
 
@@ -105,9 +111,7 @@ int pack_finish(struct pack_writer *writer)
 {
 	int r = writer->fd < 0 ? 0 : flush(writer);
 
-	progress_end(&writer->progress);
 	close_fd(&writer->fd);
 	buf_free(&writer->unwritten);
-	free(writer->retired);
 	return r;
 }

@@ -88,6 +88,21 @@ def test_a_wrecked_workspace_comes_back(user, inside, outside):
     assert tree(user.workspace) == before and user.workspace.stat().st_mode == mode
 
 
+def test_enough_files_for_several_cores(user):
+    repository(user, "echo '*.o' >.gitignore")
+    for i in range(1500):
+        user.write(f"d{i % 7}/{i}" + ".o" * (i % 100 == 0), str(i) * (i % 9))
+    shell(user, "git add -f d0/0.o")
+    read_at = (user.workspace / "d1/1").stat().st_atime_ns
+    live(user, "true")
+    assert (user.workspace / "d1/1").stat().st_atime_ns == read_at
+    before = tree(user.workspace)
+    live(user, "rm -rf d?")
+    user.run("undo", status=0)
+    kept = {path: entry for path, entry in before.items() if not path.endswith("00.o")}
+    assert tree(user.workspace) == kept
+
+
 @pytest.mark.parametrize("guard_too", [False, True])
 def test_after_a_crash(user, guard_too):
     repository(user, "mkdir d; echo c >d/c")
