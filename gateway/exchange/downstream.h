@@ -19,7 +19,8 @@ struct exchange_downstream {
 	void (*head)(void *arg); /* x->response is final */
 	void (*data)(const char *data, size_t len, void *arg);
 	bool (*congested)(void *arg);
-	void (*wake)(void *arg); /* call exchange_step() soon */
+	void (*wake)(void *arg);    /* call exchange_step() soon */
+	void (*interim)(void *arg); /* x->response is one; may be NULL */
 };
 
 /* An exchange serves one request after another. A flow may have several at once. */

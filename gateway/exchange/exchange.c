@@ -241,6 +241,7 @@ static void release_state(struct exchange_state *state)
 		buf_free(&state->pieces[i]);
 	json_decref(state->notes);
 	decompress_free(state->decompressor);
+	grpc_unpack_free(state->unpacker);
 	buf_free(&state->frames.control);
 	buf_free(&state->answer);
 	free(state->error);

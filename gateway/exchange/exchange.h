@@ -55,6 +55,8 @@ struct exchange_hook {
 	 * that response is dropped, and the request goes again with what it has put in x->upload.
 	 */
 	bool (*retry)(struct exchange *x, void **state);
+	/* Sees an interim response in x->response. Only HTTP/2 that is observed has any. */
+	void (*interim)(struct exchange *x, void **state);
 	/*
 	 * May change x->response, or answer instead. If `data` will change the body's length, set
 	 * x->response.length to LENGTH_UNKNOWN. Not called for answers that the gateway makes.
@@ -155,6 +157,7 @@ void exchange_wake(struct exchange *x);
 
 /* For an origin: fill in x->response and call the first; or exchange_fail() at any point. */
 void origin_head(struct exchange *x);
+void origin_interim(struct exchange *x); /* before that, in the same way; it may be dropped */
 void origin_data(struct exchange *x, const char *data, size_t len);
 void origin_end(struct exchange *x); /* after adding any trailers to x->response */
 /* The client is behind, or the exchange wants nothing more. */

@@ -3,8 +3,6 @@
 #include <string.h>
 #include <strings.h>
 
-#define PREFIX_LEN 5 /* whether the message is compressed, and its length */
-
 bool grpc_is_call(const struct request *request, const struct response *response)
 {
 	return request->http2 && strcmp(request->method, "POST") == 0 &&
@@ -21,14 +19,21 @@ void grpc_decline_compression(struct fields *request)
 }
 
 /* A server may compress its answer for no other reason than that the request was compressed. */
-bool grpc_may_be_compressed(const struct fields *response)
+struct grpc_unpacker *grpc_take_compression(struct fields *response)
 {
-	for (size_t i = 0; i < response->n; i++)
-		if ((field_is(response, i, "Grpc-Encoding") ||
-		     field_is(response, i, "Connect-Content-Encoding")) &&
-		    strcasecmp(field_value(response, i), "identity") != 0)
-			return true;
-	return false;
+	static const char *const names[] = { "Grpc-Encoding", "Connect-Content-Encoding", NULL };
+
+	for (size_t i = 0; i < response->n; i++) {
+		const char *encoding =
+			field_value(response, i); /* which removing leaves in place */
+
+		if (name_is_like_any(field_name(response, i), names) &&
+		    strcasecmp(encoding, "identity") != 0) {
+			fields_remove_like(response, names);
+			return grpc_unpack_new(encoding);
+		}
+	}
+	return NULL;
 }
 
 bool grpc_follow(struct grpc_messages *m, struct cursor in)
@@ -36,7 +41,7 @@ bool grpc_follow(struct grpc_messages *m, struct cursor in)
 	for (uint8_t byte; cursor_left(&in) > 0;) {
 		size_t len;
 
-		while (m->prefix_len < PREFIX_LEN && cursor_u8(&in, &byte)) {
+		while (m->prefix_len < GRPC_PREFIX_LEN && cursor_u8(&in, &byte)) {
 			if (m->prefix_len++ == 0 && byte != 0)
 				return false;
 			m->left = m->left << 8 | byte;
@@ -44,7 +49,7 @@ bool grpc_follow(struct grpc_messages *m, struct cursor in)
 		len = MIN(m->left, cursor_left(&in));
 		m->left -= (uint32_t)len;
 		(void)!cursor_skip(&in, len);
-		if (m->prefix_len == PREFIX_LEN && m->left == 0)
+		if (m->prefix_len == GRPC_PREFIX_LEN && m->left == 0)
 			m->prefix_len = 0;
 	}
 	return true;

@@ -70,7 +70,8 @@ static bool names_target(const struct exchange *x)
 	char text[NAME_TEXT_MAX], name[NAME_TEXT_MAX];
 	struct addr addr;
 
-	if (!*authority)
+	/* The server is a proxy, and a relay would not see into HTTP/2 either. */
+	if (!*authority || (exchange_is_observed(x) && strcmp(x->request.method, "CONNECT") == 0))
 		return true;
 	if (strchr(authority, '@') || len >= sizeof(text))
 		return false;

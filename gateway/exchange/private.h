@@ -78,6 +78,8 @@ MUST_CHECK bool redact_frames(struct frames *f, struct redactor *r, struct curso
 
 /* grpc.c: what gRPC needs beyond HTTP/2 and trailers. Pure. */
 
+#define GRPC_PREFIX_LEN 5 /* whether a message is compressed, and its length */
+
 /* Starts as { 0 }. */
 struct grpc_messages {
 	size_t prefix_len; /* 0 between messages */
@@ -87,15 +89,27 @@ struct grpc_messages {
 /* Strict, so that an agent cannot have another response read as messages that cut a secret up. */
 bool grpc_is_call(const struct request *request, const struct response *response);
 
-/* These two also hold for gRPC-Web and Connect, whose messages are framed in the same way. */
+/* These also hold for gRPC-Web and Connect, whose messages are framed in the same way. */
 void grpc_decline_compression(struct fields *request);
-bool grpc_may_be_compressed(const struct fields *response);
+/* If messages may be compressed, takes the field that says so, and returns what undoes that. */
+struct grpc_unpacker *grpc_take_compression(struct fields *response);
 
 /* Takes the next piece of a response. False at a message that is compressed. */
 MUST_CHECK bool grpc_follow(struct grpc_messages *m, struct cursor in);
 
 /* Adds the fields from which a client learns that its call failed, as HTTP's @status says. */
 void grpc_add_failure(struct fields *fields, unsigned status, const char *text);
+
+/* grpc_unpack.c: gives each compressed message as a plain one. It is used as a decompressor is. */
+#define GRPC_MESSAGE_MAX (64u << 20) /* if it is compressed: before that is undone, and after */
+
+struct grpc_unpacker *grpc_unpack_new(const char *encoding);
+void grpc_unpack_add(struct grpc_unpacker *u, struct cursor piece);
+bool grpc_unpack_busy(const struct grpc_unpacker *u);
+/* Returns static text if the messages cannot go on, else NULL. */
+MUST_CHECK const char *grpc_unpack_next(struct grpc_unpacker *u, struct cursor *piece);
+bool grpc_unpack_complete(const struct grpc_unpacker *u);
+void grpc_unpack_free(struct grpc_unpacker *u);
 
 enum exchange_phase {
 	PHASE_IDLE,
@@ -133,6 +147,7 @@ struct exchange_state {
 	struct credential *credential;
 
 	struct decompressor *decompressor;
+	struct grpc_unpacker *unpacker;
 	struct frames frames;
 	struct grpc_messages messages;
 	struct range range;

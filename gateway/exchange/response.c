@@ -4,8 +4,6 @@
 #include "gateway/exchange/private.h"
 #include "router/router.h"
 
-static const char compressed_grpc[] = "a compressed gRPC message cannot be checked for secrets";
-
 static bool flowing(const struct exchange *x)
 {
 	return x->private->state.phase == PHASE_ORIGIN;
@@ -17,6 +15,7 @@ bool origin_congested(const struct exchange *x)
 
 	return !flowing(x) || p->state.paused || p->state.origin_ended ||
 	       (p->state.decompressor && decompress_busy(p->state.decompressor)) ||
+	       (p->state.unpacker && grpc_unpack_busy(p->state.unpacker)) ||
 	       p->downstream->congested(p->arg);
 }
 
@@ -37,6 +36,18 @@ static void start_decoding(struct exchange *x)
 	}
 	fields_remove(&response->fields, "Content-Encoding");
 	response->length = LENGTH_UNKNOWN;
+}
+
+static void start_unpacking(struct exchange *x)
+{
+	struct response *response = &x->response;
+
+	if (response->length == 0 ||
+	    !(x->private->state.unpacker = grpc_take_compression(&response->fields)))
+		return;
+	response->length = LENGTH_UNKNOWN;
+	if (response->status == 206 || response->status == STATUS_WEBSOCKET)
+		exchange_fail(x, 502, "the response is in an encoding that cannot be checked");
 }
 
 static bool is_retried(struct exchange *x)
@@ -61,6 +72,23 @@ static void redact_fields(struct exchange *x, struct fields *fields)
 		fields_remove(fields, "Set-Cookie");
 }
 
+void origin_interim(struct exchange *x)
+{
+	struct exchange_private *p = x->private;
+	struct exchange_state *state = &p->state;
+
+	if (flowing(x) && exchange_is_observed(x) && p->downstream->interim) {
+		for (int i = state->n_hooks; i-- > 0;)
+			if (state->hooks[i]->interim)
+				state->hooks[i]->interim(x, &state->hook_states[i]);
+		p->downstream->interim(p->arg);
+	}
+	if (flowing(x)) {
+		x->response.status = 0;
+		fields_clear(&x->response.fields);
+	}
+}
+
 void origin_head(struct exchange *x)
 {
 	struct exchange_private *p = x->private;
@@ -80,8 +108,7 @@ void origin_head(struct exchange *x)
 		p->redactor.secrets = &state->credential->secrets;
 		state->is_grpc = grpc_is_call(&x->request, &x->response);
 		redact_fields(x, fields);
-		if (!state->is_grpc && x->response.length != 0 && grpc_may_be_compressed(fields))
-			exchange_fail(x, 502, compressed_grpc);
+		start_unpacking(x);
 	}
 	if (x->read_response || exchange_redacts(x))
 		start_decoding(x);
@@ -143,7 +170,7 @@ static void pass(struct exchange *x, struct cursor piece, bool last)
 		return;
 	}
 	if (state->is_grpc && !grpc_follow(&state->messages, piece)) {
-		exchange_fail(x, 502, compressed_grpc);
+		exchange_fail(x, 502, "a compressed gRPC message names no encoding");
 		return;
 	}
 	/* Nothing of a whole message is held back: the client may wait for it before it goes on. */
@@ -152,6 +179,15 @@ static void pass(struct exchange *x, struct cursor piece, bool last)
 				    last || (state->is_grpc && state->messages.prefix_len == 0));
 	piece = range_cut(&state->range, piece);
 	pass_hooks(x, (const char *)piece.at, cursor_left(&piece), last);
+}
+
+/* Takes a piece that has no Content-Encoding. */
+static void pass_decoded(struct exchange *x, struct cursor piece)
+{
+	if (x->private->state.unpacker)
+		grpc_unpack_add(x->private->state.unpacker, piece);
+	else
+		pass(x, piece, false);
 }
 
 void origin_data(struct exchange *x, const char *data, size_t len)
@@ -164,7 +200,7 @@ void origin_data(struct exchange *x, const char *data, size_t len)
 	if (state->decompressor)
 		decompress_add(state->decompressor, data, len);
 	else
-		pass(x, cursor_of(data, len), false);
+		pass_decoded(x, cursor_of(data, len));
 }
 
 void origin_end(struct exchange *x)
@@ -178,24 +214,43 @@ void origin_end(struct exchange *x)
 	exchange_wake(x);
 }
 
+static bool step_unpacking(struct exchange *x)
+{
+	struct exchange_private *p = x->private;
+	struct cursor piece;
+	const char *error;
+
+	if (p->downstream->congested(p->arg))
+		return false;
+	error = grpc_unpack_next(p->state.unpacker, &piece);
+	if (error)
+		exchange_fail(x, 502, error);
+	else if (cursor_left(&piece) > 0)
+		pass(x, piece, false);
+	return true;
+}
+
 bool exchange_step_response(struct exchange *x)
 {
 	struct exchange_private *p = x->private;
 	struct decompressor *decompressor = p->state.decompressor;
 	struct cursor piece;
 
+	if (p->state.unpacker && grpc_unpack_busy(p->state.unpacker))
+		return step_unpacking(x);
 	if (decompressor && decompress_busy(decompressor)) {
 		if (p->downstream->congested(p->arg))
 			return false;
 		if (decompress_next(decompressor, &piece))
-			pass(x, piece, false);
+			pass_decoded(x, piece);
 		else
 			exchange_fail(x, 502, "the compressed response is damaged");
 		return true;
 	}
 	if (!p->state.origin_ended)
 		return false;
-	if (decompressor && !decompress_complete(decompressor))
+	if ((decompressor && !decompress_complete(decompressor)) ||
+	    (p->state.unpacker && !grpc_unpack_complete(p->state.unpacker)))
 		exchange_fail(x, 502, "the compressed response is cut short");
 	else
 		pass(x, cursor_of("", 0), true);

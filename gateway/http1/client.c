@@ -336,7 +336,7 @@ static void on_deadline(int fd, short what, void *arg)
 struct http1_client *http1_client_start(struct connection *conn, struct flow *flow)
 {
 	static const struct exchange_downstream downstream = { send_head, send_data, congested,
-							       wake };
+							       wake, NULL };
 	struct http1_client *c = xmalloc(sizeof(*c));
 
 	*c = (struct http1_client){

@@ -9,6 +9,8 @@
 #define POOL_IDLE_MAX 128
 /* Servers often close after five seconds, and a request that crosses that close is lost. */
 #define POOL_FRESH_MS 4000
+/* A server that has taken so much of a body is reading it, since no socket holds as much. */
+#define POOL_KEPT_MAX (16u << 20)
 
 struct server {
 	struct exchange *x; /* woken by whatever happens; NULL while idle */
@@ -19,6 +21,8 @@ struct server {
 	/* For upstream.c; zeroed each time that the connection is taken. */
 	struct server_request {
 		bool head_sent, body_sent, last, responding, upgraded, complete;
+		bool forgot;	 /* some of the body is in neither `kept` nor the exchange */
+		struct buf kept; /* what was sent of it, while the server may have only HTTP/2 */
 	} request;
 
 	/* Private. */

@@ -4,6 +4,8 @@
 #include "gateway/exchange/upstream.h"
 #include "gateway/http1/pool.h"
 
+static size_t kept_total;
+
 static bool method_is(const struct exchange *x, const char *method)
 {
 	return strcmp(x->request.method, method) == 0;
@@ -68,6 +70,27 @@ static void send_head(struct server *server)
 	expect_response(server);
 }
 
+static void forget_body(struct server *server)
+{
+	kept_total -= server->request.kept.len;
+	buf_free(&server->request.kept);
+	server->request.forgot = true;
+}
+
+/* In the clear, only its answer shows that a server speaks HTTP/1. */
+static void keep_body(struct server *server, const struct buf *piece)
+{
+	const struct site *site = server->link->site;
+
+	if (site->speaks || site->to.tls || server->request.forgot ||
+	    server->request.kept.len > POOL_KEPT_MAX || kept_total > EXCHANGE_HELD_MAX) {
+		forget_body(server);
+		return;
+	}
+	buf_add(&server->request.kept, piece->data, piece->len);
+	kept_total += piece->len;
+}
+
 static bool send_body(struct server *server)
 {
 	struct exchange *x = server->x;
@@ -78,6 +101,8 @@ static bool send_body(struct server *server)
 	if (server->request.body_sent || connection_congested(&server->link->conn) ||
 	    (x->upload.len == 0 && !x->upload_done))
 		return false;
+	if (x->upload.len > 0)
+		keep_body(server, &x->upload);
 	if (chunked && x->upload.len > 0)
 		http1_write_chunk(out, x->upload.data, x->upload.len);
 	else
@@ -103,6 +128,7 @@ static void take_head(struct server *server)
 {
 	struct exchange *x = server->x;
 
+	server->link->site->speaks |= VERSION_HTTP1;
 	if (!http1_take_response(&server->reader, &x->response)) {
 		upstream_fail(server->x, "the upstream's response is malformed",
 			      server->reader.why);
@@ -153,9 +179,17 @@ static bool speaks_http2(const struct server *server)
 static void switch_to_http2(struct server *server)
 {
 	struct exchange *x = server->x;
+	struct buf *kept = &server->request.kept;
 
 	server->link->site->lacks = VERSION_HTTP1;
-	if (x->request.length != 0 || !upstream_try_again(x))
+	if (kept->len > 0) {
+		kept_total -= kept->len;
+		buf_add(kept, buf_str(&x->upload), x->upload.len);
+		buf_free(&x->upload);
+		x->upload = *kept;
+		*kept = (struct buf){ 0 };
+	}
+	if (server->request.forgot || !upstream_try_again(x))
 		exchange_fail(x, 502, "the upstream speaks only HTTP/2; send the request again");
 }
 
@@ -202,6 +236,10 @@ static bool step(struct exchange *x)
 	struct server *server = x->origin_state;
 	bool progress;
 
+	if (!server->request.head_sent && method_is(x, "CONNECT")) {
+		exchange_fail(x, 502, "a tunnel in HTTP/2 needs a server that speaks it");
+		return true;
+	}
 	if (!server->request.head_sent)
 		send_head(server);
 	progress = send_body(server);
@@ -214,13 +252,14 @@ static void release(struct exchange *x)
 {
 	struct server *server = x->origin_state;
 
-	if (server)
-		pool_return(server, server->request.complete && server->request.body_sent &&
-					    !server->request.last && server->reader.keep_alive &&
-					    !server->link->conn.ended &&
-					    !server->link->conn.unwritable &&
-					    cursor_left(&server->link->conn.in) == 0 &&
-					    connection_unsent(&server->link->conn) == 0);
+	if (!server)
+		return;
+	forget_body(server);
+	pool_return(server, server->request.complete && server->request.body_sent &&
+				    !server->request.last && server->reader.keep_alive &&
+				    !server->link->conn.ended && !server->link->conn.unwritable &&
+				    cursor_left(&server->link->conn.in) == 0 &&
+				    connection_unsent(&server->link->conn) == 0);
 }
 
 const struct exchange_origin http1_origin = { step, release, .remote = true };

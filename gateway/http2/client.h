@@ -8,6 +8,8 @@
 
 /* Over all of the agent's connections. */
 #define HTTP2_RUN_STREAMS_MAX 4096
+/* With this many frames waiting for the client, an interim response is dropped. */
+#define HTTP2_INTERIM_QUEUED_MAX 256
 
 TAILQ_HEAD(client_streams, client_stream);
 
@@ -35,7 +37,8 @@ struct client_stream {
 	struct client_stream_state {
 		int32_t id;
 		enum exchange_outcome outcome;
-		bool ready, begun, expects_continue, head_due, responding, bodiless, deferred;
+		bool ready, begun, expects_continue, continued, head_due, responding, bodiless,
+			deferred;
 	} state;
 };
 

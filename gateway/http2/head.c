@@ -12,7 +12,9 @@ void head_add(struct head *head, const uint8_t *name, size_t name_len, const uin
 	      size_t value_len)
 {
 	head->size += name_len + value_len;
-	head->too_large |= head->size > HTTP2_HEAD_MAX || head->fields.n == HTTP2_FIELDS_MAX;
+	head->too_large |=
+		head->size > HTTP2_HEAD_MAX ||
+		head->fields.n == (head->observed ? HTTP2_OBSERVED_FIELDS_MAX : HTTP2_FIELDS_MAX);
 	if (head->too_large)
 		return;
 	if (strcmp((const char *)name, "cookie") == 0) {
@@ -40,6 +42,18 @@ void head_free(struct head *head)
 	buf_free(&head->cookies);
 }
 
+/* nghttp2 has refused the other fields that are about a connection. */
+static void remove_framing(struct head *head)
+{
+	if (!head->observed) {
+		fields_remove_hop_by_hop(&head->fields);
+		return;
+	}
+	fields_remove(&head->fields, "content-length");
+	fields_remove(&head->fields, "host");
+	fields_remove(&head->fields, "te");
+}
+
 /* Hands over the fields that are not about framing, and returns the declared length. */
 static uint64_t take_fields(struct head *head, struct fields *out)
 {
@@ -51,7 +65,7 @@ static uint64_t take_fields(struct head *head, struct fields *out)
 		length = LENGTH_UNKNOWN;
 	if (head->cookies.len > 0)
 		fields_add(&head->fields, "cookie", head->cookies.data);
-	fields_remove_hop_by_hop(&head->fields);
+	remove_framing(head);
 	*out = head->fields;
 	head->fields = spare;
 	head_clear(head);
@@ -68,17 +82,21 @@ unsigned head_take_request(struct head *head, struct request *out, const char **
 {
 	const char *host = fields_get(&head->fields, "host");
 	const char *authority = fields_get(&head->pseudo, ":authority") ?: host;
+	bool is_tunnel;
 
 	out->http2 = true;
 	if (head->too_large)
 		return refuse(why, 431, "the head has more than 64 KiB or 256 fields");
 	if (!request_set_method(out, fields_get(&head->pseudo, ":method") ?: ""))
 		return refuse(why, 400, "the method is malformed");
-	if (strcmp(out->method, "CONNECT") == 0)
+	is_tunnel = strcmp(out->method, "CONNECT") == 0;
+	if (is_tunnel && !head->observed)
 		return refuse(why, 405, "the gateway is not a proxy");
 	if (!authority || (host && strcasecmp(host, authority) != 0))
 		return refuse(why, 400, "a request needs exactly one host");
-	if (!request_set_target(out, fields_get(&head->pseudo, ":path") ?: ""))
+	if (is_tunnel)
+		buf_add_str(&out->target, authority);
+	else if (!request_set_target(out, fields_get(&head->pseudo, ":path") ?: ""))
 		return refuse(why, 400,
 			      "the target is no path, or holds a space or a control character");
 	buf_add_str(&out->authority, authority);
@@ -104,7 +122,7 @@ void head_take_response(struct head *head, struct response *out)
 
 const struct fields *head_trailers(struct head *head)
 {
-	fields_remove_hop_by_hop(&head->fields);
+	remove_framing(head);
 	return &head->fields;
 }
 

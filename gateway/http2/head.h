@@ -7,6 +7,7 @@
 
 #define HTTP2_HEAD_MAX 65536 /* of names and values, once decompressed */
 #define HTTP2_FIELDS_MAX 256
+#define HTTP2_OBSERVED_FIELDS_MAX 4096
 
 /* A block that has passed nghttp2's checks. Starts as { 0 }. */
 struct head {
@@ -14,6 +15,7 @@ struct head {
 	struct buf cookies; /* which may come in crumbs, and count as one field */
 	size_t size;
 	bool too_large;
+	bool observed; /* it is only recorded, so as little as may be is dropped or refused */
 };
 
 void head_add(struct head *head, const uint8_t *name, size_t name_len, const uint8_t *value,

@@ -56,10 +56,13 @@ static int on_frame(nghttp2_session *ng, const nghttp2_frame *frame, void *arg)
 	session->greeted |= frame->hd.type == NGHTTP2_SETTINGS;
 	if (!inbox || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
 		return 0;
-	if (!inbox->has_head && !inbox->head.too_large && head_status(&inbox->head) / 100 == 1)
+	if (!inbox->has_head && !inbox->head.too_large && head_status(&inbox->head) / 100 == 1) {
+		if (inbox->interim)
+			inbox->interim(inbox);
 		head_clear(&inbox->head);
-	else
+	} else {
 		inbox->has_head = true;
+	}
 	inbox->ended |= frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
 	inbox->wake(inbox);
 	return 0;

@@ -26,6 +26,7 @@ struct inbox {
 	const char *flaw; /* static text: why nghttp2 refused it */
 
 	void (*wake)(struct inbox *inbox);
+	void (*interim)(struct inbox *inbox); /* `head` is such a response; may be NULL */
 };
 
 struct session {

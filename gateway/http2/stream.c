@@ -91,14 +91,40 @@ static void send_head(struct client_stream *s)
 	s->state.head_due = false;
 }
 
-static void send_continue(struct client_stream *s)
+static void send_interim(struct client_stream *s, unsigned status, const struct fields *fields)
 {
 	struct block *block = session_block();
 
-	block_add_number(block, ":status", 100);
+	block_add_number(block, ":status", status);
+	fields_add_all(&block->fields, fields);
 	if (nghttp2_submit_headers(session_of(s), NGHTTP2_FLAG_NONE, s->state.id, NULL,
-				   block_pairs(block), 1, NULL) < 0)
+				   block_pairs(block), block->fields.n, NULL) < 0)
 		out_of_memory();
+}
+
+static void pass_interim(void *arg)
+{
+	struct client_stream *s = arg;
+	const struct response *response = &s->x->response;
+
+	if (s->in.closed || (s->state.continued && response->status == 100) ||
+	    nghttp2_session_get_outbound_queue_size(session_of(s)) >= HTTP2_INTERIM_QUEUED_MAX)
+		return;
+	send_interim(s, response->status, &response->fields);
+	http2_client_wake(s->client);
+}
+
+static bool is_observed(const struct client_stream *s)
+{
+	return record_mode.mode &&
+	       exchange_judge_connection(&s->x->target).service == &unnamed_service;
+}
+
+/* A recorded server says for itself whether the client is to go on, and how long it will wait. */
+static bool is_left_to_server(const struct client_stream *s)
+{
+	return record_mode.mode == RECORDING_RECORD && s->in.head.observed &&
+	       s->x->policy->monitor.approve != APPROVE_YES;
 }
 
 static void begin(struct client_stream *s)
@@ -106,8 +132,10 @@ static void begin(struct client_stream *s)
 	struct request *request = &s->x->request;
 	const char *expect = fields_get(&s->in.head.fields, "expect"), *why;
 	bool expects_continue = expect && strcasecmp(expect, "100-continue") == 0;
-	unsigned refusal = head_take_request(&s->in.head, request, &why);
+	unsigned refusal;
 
+	s->in.head.observed = is_observed(s); /* the policy may have changed within the head */
+	refusal = head_take_request(&s->in.head, request, &why);
 	s->state.begun = true;
 	if (refusal) {
 		exchange_reject(s->x, refusal, why);
@@ -125,8 +153,10 @@ static bool step_upload(struct client_stream *s)
 {
 	if (!exchange_wants_upload(s->x))
 		return false;
-	if (s->state.expects_continue && !s->state.responding)
-		send_continue(s);
+	if (s->state.expects_continue && !s->state.responding && !is_left_to_server(s)) {
+		send_interim(s, 100, &(struct fields){ 0 });
+		s->state.continued = true;
+	}
 	s->state.expects_continue = false;
 	if (session_pass_body(&s->client->session, s->state.id, &s->in, exchange_upload, s->x)) {
 		evtimer_del(s->stall);
@@ -160,7 +190,7 @@ static void on_stall(int fd, short what, void *arg)
 static void watch_for_stall(struct client_stream *s)
 {
 	if (s->state.responding || !exchange_wants_upload(s->x) ||
-	    fields_are_grpc(&s->x->request.fields))
+	    fields_are_grpc(&s->x->request.fields) || is_left_to_server(s))
 		evtimer_del(s->stall);
 	else if (!evtimer_pending(s->stall, NULL))
 		router_timer_set(s->stall, CLIENT_BODY_MS);
@@ -231,8 +261,8 @@ void client_stream_step(struct client_stream *s)
 
 struct client_stream *client_stream_new(struct http2_client *c, int32_t id)
 {
-	static const struct exchange_downstream downstream = { note_head, add_data, congested,
-							       wake };
+	static const struct exchange_downstream downstream = { note_head, add_data, congested, wake,
+							       pass_interim };
 	struct client_stream *s;
 
 	if (stream_count == HTTP2_RUN_STREAMS_MAX)
@@ -247,6 +277,7 @@ struct client_stream *client_stream_new(struct http2_client *c, int32_t id)
 		.state.id = id,
 	};
 	inbox_init(&s->in, on_inbox);
+	s->in.head.observed = s->in.trailers.observed = is_observed(s);
 	s->x->request.tls = c->session.conn->ssl;
 	TAILQ_INSERT_TAIL(&c->streams, s, link);
 	return s;

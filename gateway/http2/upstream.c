@@ -16,6 +16,16 @@ static void on_inbox(struct inbox *inbox)
 	exchange_wake(((struct upstream_stream *)inbox)->x);
 }
 
+static void on_interim(struct inbox *inbox)
+{
+	struct exchange *x = ((struct upstream_stream *)inbox)->x;
+
+	if (origin_congested(x))
+		return;
+	head_take_response(&inbox->head, &x->response);
+	origin_interim(x);
+}
+
 /* Counts the fields against limits.upload, and returns whether they may all go. */
 static bool count_fields(struct exchange *x, const struct fields *fields)
 {
@@ -62,13 +72,16 @@ static void add_head(struct block *block, struct exchange *x, const struct site 
 {
 	static struct buf target;
 	struct fields *fields = &block->fields;
+	bool is_tunnel = strcmp(x->request.method, "CONNECT") == 0;
 
 	buf_truncate(&target, 0);
 	upstream_add_target(x, &target);
 	fields_add(fields, ":method", x->request.method);
-	fields_add(fields, ":scheme", site->to.tls ? "https" : "http");
+	if (!is_tunnel)
+		fields_add(fields, ":scheme", site->to.tls ? "https" : "http");
 	fields_add(fields, ":authority", upstream_host(x, site->authority));
-	fields_add(fields, ":path", buf_str(&target));
+	if (!is_tunnel)
+		fields_add(fields, ":path", buf_str(&target));
 	upstream_each_field(x, add_field, fields);
 	if (x->request.accepts_trailers)
 		fields_add(fields, "te", "trailers");
@@ -220,6 +233,8 @@ void upstream_stream_start(struct http2_server *server, struct exchange *x)
 
 	*s = (struct upstream_stream){ .x = x };
 	inbox_init(&s->in, on_inbox);
+	s->in.head.observed = s->in.trailers.observed = exchange_is_observed(x);
+	s->in.interim = exchange_is_observed(x) ? on_interim : NULL;
 	http2_server_add(server, s);
 	x->origin = &origin;
 	x->origin_state = s;

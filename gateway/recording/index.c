@@ -301,6 +301,17 @@ bool index_response(const json_t *entry, struct response *response)
 	return add_fields(&response->fields, json_object_get(entry, "headers"));
 }
 
+bool index_interim(const json_t *entry, size_t n, struct response *response)
+{
+	const json_t *head = json_array_get(json_object_get(entry, "interim"), n);
+	const json_int_t status = json_integer_value(json_object_get(head, "status"));
+
+	if (status / 100 != 1 || status == STATUS_WEBSOCKET)
+		return false;
+	response->status = (unsigned)status;
+	return add_fields(&response->fields, json_object_get(head, "headers"));
+}
+
 bool index_trailers(const json_t *entry, struct response *response)
 {
 	return add_fields(&response->trailers, json_object_get(entry, "trailers"));

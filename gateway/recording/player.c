@@ -171,6 +171,8 @@ static bool take_head(struct exchange *x, struct play *play, const json_t *entry
 {
 	const json_t *status = json_object_get(entry, "status");
 
+	for (size_t i = 0; index_interim(entry, i, &x->response); i++)
+		origin_interim(x);
 	take_wire(x, play, json_object_get(entry, "wire"));
 	if (!status && json_object_get(entry, "error"))
 		finish(x, play, entry);

@@ -117,6 +117,8 @@ json_t *index_nearest(const struct index *index, const char *line);
 /* Fills in a response's head. False if the entry has none that could be sent. */
 MUST_CHECK bool index_response(const json_t *entry, struct response *response);
 MUST_CHECK bool index_trailers(const json_t *entry, struct response *response);
+/* The @n-th interim response; false if there is none, or it is damaged. */
+bool index_interim(const json_t *entry, size_t n, struct response *response);
 
 /*
  * dialogue.c: a streaming client may wait for an answer before it sends the rest, so its request

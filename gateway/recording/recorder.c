@@ -11,6 +11,8 @@
 #include "router/relay/flow.h"
 #include "router/router.h"
 
+#define INTERIM_MAX 8 /* that are kept of one exchange */
+
 struct recorded {
 	json_t *entry;
 	struct fingerprint fingerprint;
@@ -45,8 +47,8 @@ static void on_recorded(struct exchange *x, void **state)
 	AUTO_FREE char *line = NULL;
 	struct recorded *rec;
 
-	if (x->request.websocket) {
-		record_mode_missed(&x->target, "websocket");
+	if (x->request.websocket || strcmp(x->request.method, "CONNECT") == 0) {
+		record_mode_missed(&x->target, x->request.websocket ? "websocket" : "upgrade");
 		return;
 	}
 	if (count++ == 0)
@@ -140,6 +142,19 @@ static json_t *stored_fields(const struct fields *fields)
 	return pairs;
 }
 
+static void on_interim(struct exchange *x, void **state)
+{
+	struct recorded *rec = *state;
+	json_t *list = rec ? json_object_get(rec->entry, "interim") : NULL;
+
+	if (!rec || json_array_size(list) == INTERIM_MAX)
+		return;
+	if (!list)
+		json_object_set_new(rec->entry, "interim", list = json_array());
+	json_array_append_new(list, json_pack("{si so}", "status", (int)x->response.status,
+					      "headers", stored_fields(&x->response.fields)));
+}
+
 static void on_response(struct exchange *x, void **state)
 {
 	struct recorded *rec = *state;
@@ -217,6 +232,7 @@ const struct exchange_hook recorder_hook = {
 	.wanted = is_wanted,
 	.recorded = on_recorded,
 	.upload = on_upload,
+	.interim = on_interim,
 	.response = on_response,
 	.data = on_data,
 	.end = on_end,

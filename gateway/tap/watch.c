@@ -215,7 +215,7 @@ void watch_server_end(struct tap *t, const char *error)
 void watch_start(struct tap *t)
 {
 	static const struct exchange_downstream downstream = { send_head, send_data, congested,
-							       tap_wake };
+							       tap_wake, NULL };
 
 	t->x = exchange_new(t->flow, &downstream, t);
 	t->x->request.tls = t->agent->ssl;

@@ -227,6 +227,28 @@ def test_a_client_gets_the_version_that_its_server_speaks_and_again_in_a_replay(
     user.run("replay", "last", status=0)
 
 
+def test_interim_responses_and_any_field_pass_in_http2(user, net, lab, same):
+    NodeServer(user, net, lab)
+    fields = "-H 'Expect: 100-continue' -H 'Trailer: a' -H 'Keep_Alive: 1' $(seq -f -Hx%g:1 300)"
+    out = same(sh=f"curl -sSi {fields} -d up https://api.test/hints").stdout
+    assert [line[7:10] for line in out.splitlines() if "HTTP/2" in line] == "100 102 103 200".split()
+    assert "trailer: y" in out and "expect,keep_alive,trailer," in out and ",x300," in out
+    user.run("replay", "last", status=0)
+
+
+def test_a_tunnel_passes_in_http2_and_is_listed(user, net, lab, same):
+    NodeServer(user, net, lab)
+    code = r"""
+        peer = Peer()
+        pseudo = (":method", "CONNECT"), (":authority", "far.test:22")
+        peer.send(frame(HEADERS, 4, 1, b"".join(b"\0" + literal(k) + literal(v) for k, v in pseudo)))
+        peer.send(frame(DATA, 1, 1, b"there and back"))
+        print(peer.answer(1))
+    """
+    run = same(py=frames_client(code))
+    assert run.stdout == "there and back\n" and unrecorded(run) == ["upgrade api.test:443"]
+
+
 def test_other_protocols_on_the_ports_of_http_pass_and_are_listed(net, lab, same):
     def upgrade(sock):
         assert b"Upgrade: SPDY/3.1" in read_head(sock)

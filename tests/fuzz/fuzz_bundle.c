@@ -109,6 +109,8 @@ static void try_entry(const json_t *entry, int bodies)
 	struct response response = { 0 };
 	size_t breaks = 0;
 
+	for (size_t i = 0; index_interim(entry, i, &response); i++)
+		require(response.status / 100 == 1);
 	if (index_response(entry, &response)) {
 		http1_write_fields(&head, &response.fields);
 		for (size_t i = 0; i < head.len; i++)

@@ -173,6 +173,30 @@ static void inflate_body(struct pieces *in, struct buf *out)
 	decompress_free(g);
 }
 
+static void unpack_messages(struct pieces *in, struct buf *out)
+{
+	struct grpc_unpacker *u = grpc_unpack_new("gzip");
+	uint32_t len;
+	struct cursor piece;
+	bool ok = true;
+
+	while (ok && pieces_next(in)) {
+		grpc_unpack_add(u, in->piece);
+		while (ok && grpc_unpack_busy(u)) {
+			ok = !grpc_unpack_next(u, &piece) && out->len + piece.left < INFLATED_MAX;
+			buf_add(out, piece.at, piece.left);
+		}
+	}
+	if (!ok || !grpc_unpack_complete(u))
+		buf_truncate(out, 0);
+	/* What comes out is whole messages, and none is compressed. */
+	for (struct cursor rest = cursor_of(buf_str(out), out->len); rest.left > 0;) {
+		require(!(*rest.at & 1) && cursor_skip(&rest, 1) && cursor_be32(&rest, &len));
+		require(cursor_skip(&rest, len));
+	}
+	grpc_unpack_free(u);
+}
+
 static enum service_kind kind;
 
 static void meter_body(struct pieces *in, struct buf *out)
@@ -211,6 +235,8 @@ void fuzz(const char *data, size_t len)
 		return try_frames(data, len);
 	case 'r':
 		return try_range(cursor_of(data, len));
+	case 'g':
+		return require_cuts_do_not_matter(unpack_messages, data, len, &out);
 	case 'z':
 		return require_cuts_do_not_matter(inflate_body, data, len, &out);
 	default:

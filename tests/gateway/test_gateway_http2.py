@@ -1,6 +1,7 @@
 """HTTP/2 through the gateway, on either side or both."""
 
 import gzip
+import os
 from pathlib import Path
 
 import pytest
@@ -106,23 +107,50 @@ def test_the_credential_is_attached_and_blanked_in_trailers_too(user, net, lab):
     assert r.stdout.endswith("broken\n") and "compressed gRPC" in r.events("failure")[0]["error"]
 
 
+def framed(flags, message):
+    return bytes([flags]) + len(message).to_bytes(4, "big") + message
+
+
 @pytest.mark.parametrize("version", ["--http1.1", "--http2"])
 def test_compressed_messages_do_not_carry_a_credential_inside(user, net, lab, version):
     def answer(q):
         kind, field = q.path[1:].split("/")
         packed = gzip.compress(q.headers["Authorization"].encode())
-        body = b"\1" + len(packed).to_bytes(4, "big") + packed
         headers = {"Content-Type": f"application/{kind}", field: "gzip"}
-        return Response(body, headers=headers) if field else "plain"
+        return Response(framed(1, packed) + framed(0, b"end"), headers=headers)
 
     api = net.https("api.test", answer)
-    paths = "grpc/ grpc/grpc-encoding grpc-web/grpc-encoding connect+json/connect-content-encoding"
-    script = f"""for path in {paths}; do curl -s {version} -o /dev/null -w '%{{http_code}} ' -d '' \
+    paths = "grpc/grpc-encoding grpc-web/grpc-encoding connect+json/connect-content-encoding"
+    script = f"""for path in {paths}; do curl -sS {version} -d '' \
         -H 'Grpc-Accept-Encoding: gzip' -H 'Connect-Accept-Encoding: gzip' https://api.test/$path
     done"""
     r = user.run(*service(user, lab, "allow = /**", SECRET, PREFER), sh=script, status=0)
-    assert r.stdout == "200 502 502 502 "
+    assert r.stdout_bytes == 3 * (framed(0, b"Bearer " + b"*" * len(TOKEN)) + framed(0, b"end"))
     assert not any("gzip" in str(q.headers.items()) for q in api.requests)
+
+
+def test_a_compressed_message_that_cannot_be_checked_never_arrives(user, net, lab):
+    packed = gzip.compress(TOKEN.encode(), 0)
+    cases = {
+        "cannot be checked": ("snappy", framed(1, packed)),
+        "is damaged": ("gzip", framed(1, packed[:-9])),
+        "cut short": ("gzip", framed(1, packed)[:-9]),
+        "larger than 64 MiB": ("gzip", framed(1, gzip.compress(bytes(1 << 20)) * 65)),
+    }
+    answers = [Response(body, headers={"Grpc-Encoding": how}) for how, body in cases.values()]
+    net.https("api.test", lambda q: answers[int(q.path[1:])])
+    r = user.run(*service(user, lab, "allow = /**", SECRET), sh="curl -s https://api.test/[0-3]")
+    assert r.stdout == ""
+    assert all(why in e["error"] for why, e in zip(cases, r.events("failure"), strict=True))
+
+
+@pytest.mark.parametrize("size", [5, 3 << 20])
+def test_the_first_request_to_a_server_with_only_http2_may_have_a_body(user, net, lab, size):
+    api = NodeServer(user, net, lab)
+    user.write("body", os.urandom(size))
+    script = "curl -sSf -H Expect: --data-binary @body http://api.test | cmp - body"
+    user.run(*service(user, lab, "allow = POST /"), sh=script, status=0)
+    assert [q["version"] for q in api.requests] == ["2.0"]
 
 
 def test_streams_share_a_connection_and_end_apart(user, net, lab, anything):

@@ -30,7 +30,8 @@ handlers = {
 drop = {"Drop": grpc.unary_unary_rpc_method_handler(lambda request, call: print("dropped") or b"")}
 server = grpc.server(concurrent.futures.ThreadPoolExecutor(8), [
     grpc.method_handlers_generic_handler("lab.Echo", handlers),
-    grpc.method_handlers_generic_handler("lab.Admin", drop)])
+    grpc.method_handlers_generic_handler("lab.Admin", drop)],
+    compression=grpc.Compression.Gzip if sys.argv[3] else None)
 pem = open(sys.argv[2], "rb").read()
 server.add_secure_port(f"{sys.argv[1]}:50051", grpc.ssl_server_credentials([(pem, pem)]))
 server.add_insecure_port("127.0.0.1:50052")
@@ -42,7 +43,8 @@ server.wait_for_termination()
 CLIENT = """
 import grpc, queue, sys
 
-channel = grpc.secure_channel(sys.argv[1], grpc.ssl_channel_credentials())
+channel = grpc.secure_channel(sys.argv[1], grpc.ssl_channel_credentials(),
+                              compression=grpc.Compression.Gzip if sys.argv[2] else None)
 reply, call = channel.unary_unary("/lab.Echo/Once").with_call(b"x" * 3000000, timeout=50)
 print("once", len(reply), dict(call.trailing_metadata())["seen"])
 print("thrice", b"".join(channel.unary_stream("/lab.Echo/Thrice")(b"a", timeout=50)).decode())
@@ -81,13 +83,15 @@ def go(lab):
     return clients.installed(lab, "go-programs", "interop")
 
 
-@pytest.mark.parametrize("upstream", ["", "upstream = http://127.0.0.1:50052"])
+@pytest.mark.parametrize(
+    ("upstream", "gzip"), [("", ""), ("upstream = http://127.0.0.1:50052", ""), ("", "gzip")]
+)
 @pytest.mark.parametrize("language", ["go", "python"])
-def test_grpc_works_through_a_service_and_in_a_replay(user, net, lab, go, language, upstream):
+def test_grpc_works_through_a_service_and_in_a_replay(user, net, lab, go, language, upstream, gzip):
     pem = user.write(user.home / "api.pem", lab.ca.issue("api.test"))
-    argv = [lab.venv / "bin/python", "-c", SERVER, net.host("api.test"), pem]
+    argv = [lab.venv / "bin/python", "-c", SERVER, net.host("api.test"), pem, gzip]
     if upstream:
-        server = user.host_spawn(*argv[:3], "127.0.0.1", pem)
+        server = user.host_spawn(*argv[:3], "127.0.0.1", pem, gzip)
     else:
         with net.far_side():
             server = user.host_spawn(*argv)
@@ -98,7 +102,7 @@ def test_grpc_works_through_a_service_and_in_a_replay(user, net, lab, go, langua
     flags = [*service(user, lab, *rules, host="api.test:50051"), *reads]
 
     for extra in [], ["--record"]:
-        run = user.run(*flags, *extra, "--", *client, "api.test:50051", status=0)
+        run = user.run(*flags, *extra, "--", *client, "api.test:50051", gzip, status=0)
         assert run.stdout.splitlines() == EXPECTED
     assert server.stdout.splitlines() == ["up", *[f"Bearer {TOKEN}"] * 2]
     server.signal(9)

@@ -17,6 +17,11 @@ function answer(request, reply) {
     stream?.on('error', () => {}).on('close', () => url == '/forever' && say('closed'));
     if (url == '/declined' && declined++ == 0)
         return stream.close(http2.constants.NGHTTP2_REFUSED_STREAM);
+    if (url == '/hints') {
+        for (const status of [102, 103]) stream.additionalHeaders({':status': status, link: 'a'});
+        return request.resume().on('end', () =>
+            reply.writeHead(200, {date: 'x', trailer: 'y'}).end(`${Object.keys(headers).sort()}`));
+    }
     if (url == '/forever') return reply.write('begun\\n');
     if (url == '/broken') return reply.write('some', () => stream.destroy(new Error('broken')));
     if (url == '/large') return reply.end(Buffer.alloc(48 << 20));
@@ -28,8 +33,9 @@ function answer(request, reply) {
     request.pipe(reply);
 }
 const key = fs.readFileSync(pem);
-const options = {key, cert: key, allowHTTP1: both == 'both', maxSessionMemory: 999};
+const options = {key, cert: key, maxHeaderListPairs: 999, allowHTTP1: both == 'both', maxSessionMemory: 999};
 http2.createServer(answer).listen({fd: +plain}, () => http2.createSecureServer(options, answer)
+    .on('connect', (request, reply) => request.pipe(reply.writeHead(200)))
     .on('session', () => sessions++).listen({fd: +secure}, () => console.log('"up"')));
 """
 

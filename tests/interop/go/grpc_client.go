@@ -1,4 +1,5 @@
 // A gRPC client that makes a call of each of the four forms, and two that fail.
+// Its arguments are the server, and a compressor's name or nothing.
 package main
 
 import (
@@ -12,6 +13,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+	_ "google.golang.org/grpc/encoding/gzip"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
@@ -34,7 +36,8 @@ func receive(stream grpc.ClientStream) string {
 
 func main() {
 	conn, err := grpc.NewClient("passthrough:///"+os.Args[1],
-		grpc.WithTransportCredentials(credentials.NewTLS(nil)))
+		grpc.WithTransportCredentials(credentials.NewTLS(nil)),
+		grpc.WithDefaultCallOptions(grpc.UseCompressor(os.Args[2])))
 	must(err)
 	ctx, cancel := context.WithTimeout(context.Background(), 50*time.Second)
 	defer cancel()
