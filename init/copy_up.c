@@ -32,6 +32,7 @@
 struct copy_up {
 	int dir;
 	const char *name;
+	char *path;
 	struct stat st;
 	bool replaced, patient;
 	char temp_name[COPY_UP_NAME_MAX]; /* the name of the new folder */
@@ -233,13 +234,11 @@ static bool has_folder_open(const char *pid, const char *top)
 /* Someone who is in the middle of listing one of the folders would find it empty. */
 static bool is_being_read(const struct copy_up *copy)
 {
-	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d/%s", copy->dir, copy->name);
-	AUTO_FREE char *top = realpath(path, NULL);
-	DIR *processes = top ? procfs_list_open(AT_FDCWD, "/proc") : NULL;
+	DIR *processes = procfs_list_open(AT_FDCWD, "/proc");
 	bool found = false;
 
 	for (const char *pid; (pid = procfs_list_next(processes));)
-		found = found || (strcmp(pid, "1") != 0 && has_folder_open(pid, top));
+		found = found || (strcmp(pid, "1") != 0 && has_folder_open(pid, copy->path));
 	return found;
 }
 
@@ -255,7 +254,19 @@ static int replace_folders(void *arg)
 	if (fstatat(copy->dir, copy->name, &copy->st, AT_SYMLINK_NOFOLLOW) == 0 &&
 	    tree_walk(copy->dir, copy->name, -1, &visitor, copy, NULL) == 0)
 		(void)copy_up_folder(copy, copy->dir, copy->name, &copy->st);
+	if (copy->replaced)
+		reopen_in_held(copy->path);
 	return 0;
+}
+
+/* As /proc shows it, which for a caller with mounts of its own is not where init would find it. */
+static char *path_of(int dir, const char *name)
+{
+	AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", dir);
+	char path[PATH_MAX] = "";
+
+	(void)!readlink(link, path, sizeof(path) - 1);
+	return path_join(path, name);
 }
 
 static bool is_needed(struct copy_up *copy)
@@ -292,14 +303,15 @@ void copy_up_end(void)
 	pthread_mutex_unlock(&lock);
 }
 
-bool copy_up_tree(int dir, const char *name, pid_t caller)
+char *copy_up_tree(int dir, const char *name, pid_t caller)
 {
 	static const struct tree_visitor copier = { .visit = copy_data };
 	struct copy_up copy = { .dir = dir, .name = name, .patient = true };
 
 	if (!copy_up_begin(dir, copy.temp_name))
-		return false;
+		return NULL;
 	if (is_needed(&copy)) {
+		copy.path = path_of(dir, name);
 		(void)!tree_walk(dir, name, -1, &copier, &copy, NULL);
 		for (int tries = 1; hold_others(caller, replace_folders, &copy) == -EAGAIN;
 		     tries++) {
@@ -308,7 +320,10 @@ bool copy_up_tree(int dir, const char *name, pid_t caller)
 		}
 	}
 	copy_up_end();
-	return copy.replaced;
+	if (copy.replaced)
+		return copy.path;
+	free(copy.path);
+	return NULL;
 }
 
 void copy_up_stop(void)

@@ -9,6 +9,7 @@
 #include <sys/uio.h>
 
 #include "base/alloc.h"
+#include "base/procfs.h"
 #include "init/privileges.h"
 #include "init/process.h"
 
@@ -20,6 +21,20 @@ static int shares_namespace(const struct notification *notification, const char 
 	struct stat a, b;
 
 	return stat(theirs, &a) < 0 || stat(ours, &b) < 0 ? -1 : a.st_ino == b.st_ino;
+}
+
+static uint64_t count_filters(pid_t tid)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/status", tid);
+	AUTO_FREE char *status = procfs_read(AT_FDCWD, path);
+
+	return procfs_number(status, "Seccomp_filters:");
+}
+
+/* A job has init's filters and its profile, and one more if it has a marker. */
+bool identity_has_own_filter(pid_t tid)
+{
+	return count_filters(tid) != count_filters(getpid()) + 1 + job_marker_is_set(tid);
 }
 
 void identity_refuse(const struct notification *notification)

@@ -80,6 +80,9 @@ void identity_refuse(const struct notification *notification);
 void identity_refuse_owner(const struct notification *notification, int dir, uint64_t address,
 			   int flags);
 
+/* Whether a thread has a seccomp filter that init did not give it. */
+bool identity_has_own_filter(pid_t tid);
+
 /* Answers a prlimit() that sets a limit by process id. */
 void identity_set_limit(const struct notification *notification);
 
@@ -131,10 +134,18 @@ void copy_up_init(void);
 bool copy_up_may_be_needed(int dir, const char *path);
 
 /*
- * Copies up a folder and those in it, and returns whether it replaced any. Names, contents, modes
- * and times are the same afterwards, even if it fails half-way. No other process sees it half done.
+ * Copies up a folder and those in it. If it replaced any, it returns the folder's path, to be
+ * freed. Names, contents, modes and times are the same afterwards, even if it fails half-way. No
+ * other process sees it half done.
  */
-bool copy_up_tree(int dir, const char *name, pid_t caller);
+MUST_CHECK char *copy_up_tree(int dir, const char *name, pid_t caller);
 
 /* Before init exits: waits for the current folder to be finished, and cancels the rest. */
 void copy_up_stop(void);
+
+/* reopen.c: during a hold, moves working directories and descriptors to the new folders in `top`.
+ */
+void reopen_in_held(const char *top);
+
+/* The same for a caller, after the hold. True if it was told to make its call again. */
+MUST_CHECK bool reopen_in_caller(const struct notification *notification, const char *top);

@@ -32,6 +32,14 @@ static bool limit_of(uint32_t job, rlim_t *job_limit)
 	return true;
 }
 
+bool job_marker_is_set(pid_t pid)
+{
+	struct rlimit own, theirs;
+
+	return getrlimit(MARK, &own) == 0 && prlimit(pid, MARK, NULL, &theirs) == 0 &&
+	       theirs.rlim_max != own.rlim_max;
+}
+
 #define LOAD(field, half)                                                                          \
 	BPF_STMT(BPF_LD | BPF_W | BPF_ABS,                                                         \
 		 offsetof(struct seccomp_data, field) + (half) * sizeof(uint32_t))

@@ -9,12 +9,17 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/alloc.h"
+#include "base/io.h"
 #include "base/procfs.h"
 #include "init/privileges.h"
+
+#define ARGUMENTS_MAX (1 << 20)
+#define LEFT_TO_KERNEL 1
 
 struct task {
 	struct notification notification;
@@ -49,25 +54,27 @@ static int replace_name(void *arg)
 	return 1;
 }
 
-/* Returns whether the file's inode number has changed. */
-static bool renew(struct renewal *r, pid_t caller)
+/* Makes our link, unless the file has been linked before. Sets *before and *ours to their status.
+ */
+static bool link_spare(struct renewal *r, struct stat *before, struct stat *ours)
+{
+	return fstatat(r->from_dir, r->name, before, AT_SYMLINK_NOFOLLOW) == 0 &&
+	       !(before->st_nlink > 1 && copy_up_is_done(r->from_dir, r->name)) &&
+	       syscall(SYS_linkat, r->from_dir, r->name, r->to_dir, r->temp_name, 0,
+		       CALL_UNFILTERED) == 0 &&
+	       fstatat(r->to_dir, r->temp_name, ours, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+static void renew(struct renewal *r, pid_t caller)
 {
 	struct stat before, ours;
 
-	if (fstatat(r->from_dir, r->name, &before, AT_SYMLINK_NOFOLLOW) < 0 ||
-	    (before.st_nlink > 1 && copy_up_is_done(r->from_dir, r->name)) ||
-	    syscall(SYS_linkat, r->from_dir, r->name, r->to_dir, r->temp_name, 0, CALL_UNFILTERED) <
-		    0)
-		return false;
-	if (fstatat(r->to_dir, r->temp_name, &ours, AT_SYMLINK_NOFOLLOW) < 0)
-		return false;
-	if (fstatat(r->from_dir, r->name, &r->file, AT_SYMLINK_NOFOLLOW) < 0 ||
-	    is_same(&r->file, &ours) || !hold_others(caller, replace_name, r))
+	if (link_spare(r, &before, &ours) &&
+	    (fstatat(r->from_dir, r->name, &r->file, AT_SYMLINK_NOFOLLOW) < 0 ||
+	     is_same(&r->file, &ours) || !hold_others(caller, replace_name, r)))
 		(void)unlinkat(r->to_dir, r->temp_name, 0);
-	return !is_same(&before, &ours);
 }
 
-/* git gives up if a new link has another number than the file had, but copies if linking fails. */
 static bool is_git(pid_t pid)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/comm", pid), *name = procfs_read(AT_FDCWD, path);
@@ -75,32 +82,104 @@ static bool is_git(pid_t pid)
 	return name && strcmp(name, "git\n") == 0;
 }
 
-static bool prepare(struct task *task, pid_t caller)
+/* We act for git only this far, since it may be under Landlock rules that init is not. */
+static bool clones_object(const struct task *task)
+{
+	const char *from = strstr(task->from, "/objects/"), *to = strstr(task->to, "/objects/");
+
+	return from && to && !strstr(to, "/..") &&
+	       strcmp(strrchr(from, '/'), strrchr(to, '/')) == 0;
+}
+
+static bool has_local_flag(pid_t git)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/cmdline", git);
+	AUTO_BUF struct buf words = { 0 };
+
+	if (read_file(AT_FDCWD, path, ARGUMENTS_MAX, &words) < 0)
+		return false;
+	for (const char *w = buf_str(&words), *end = w + words.len; w < end; w += strlen(w) + 1)
+		if (strcmp(w, "--local") == 0 || (w[0] == '-' && w[1] != '-' && strchr(w, 'l')))
+			return true;
+	return false;
+}
+
+static bool fill_copy(int from, int to, const struct stat *st)
+{
+	ssize_t len;
+
+	while ((len = sendfile(to, from, NULL, INT_MAX)) > 0)
+		continue;
+	return len == 0 && fchown(to, st->st_uid, st->st_gid) == 0 &&
+	       fchmod(to, st->st_mode & ACCESSPERMS) == 0 &&
+	       futimens(to, (struct timespec[]){ st->st_atim, st->st_mtim }) == 0;
+}
+
+/* The file takes its number to the new name, and a copy takes its place in the same step. */
+static int move_and_leave_copy(const struct renewal *r, const char *target, const struct stat *st)
+{
+	AUTO_CLOSE int from = openat(r->from_dir, r->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+	AUTO_CLOSE int to =
+		openat(r->to_dir, target, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+	if (to < 0)
+		return -errno;
+	if (fill_copy(from, to, st) &&
+	    rename_unfiltered(r->from_dir, r->name, r->to_dir, target, RENAME_EXCHANGE) == 0)
+		return 0;
+	(void)unlinkat(r->to_dir, target, 0);
+	return -EXDEV;
+}
+
+/*
+ * A clone gives up if a new link has another number than the file had. If linking fails it copies,
+ * except under --local. Objects never change, so a copy is as good there too.
+ */
+static int link_for_git(struct renewal *r, struct task *task, pid_t git)
+{
+	struct stat before, ours;
+
+	if (!link_spare(r, &before, &ours))
+		return LEFT_TO_KERNEL;
+	(void)unlinkat(r->to_dir, r->temp_name, 0);
+	if (is_same(&before, &ours))
+		return LEFT_TO_KERNEL;
+	return S_ISREG(before.st_mode) && clones_object(task) && has_local_flag(git) ?
+		       move_and_leave_copy(r, basename(task->to), &before) :
+		       -EXDEV;
+}
+
+/* Returns the call's result, or LEFT_TO_KERNEL. */
+static int prepare(struct task *task, pid_t caller)
 {
 	AUTO_FREE char *from = task->follow ? realpath(task->from, NULL) : xstrdup(task->from);
 	AUTO_CLOSE int from_dir = from ? notification_open_parent(from) : -1;
 	AUTO_CLOSE int to_dir = notification_open_parent(task->to);
 	struct renewal r = { .from_dir = from_dir, .to_dir = to_dir };
-	bool changed;
+	int result = LEFT_TO_KERNEL;
 
 	if (from_dir < 0 || to_dir < 0 || !notification_is_valid(&task->notification) ||
 	    !copy_up_begin(to_dir, r.temp_name))
-		return false;
+		return result;
 	r.name = basename(from);
-	changed = renew(&r, caller);
+	if (is_git(caller))
+		result = link_for_git(&r, task, caller);
+	else
+		renew(&r, caller);
 	copy_up_end();
-	return changed;
+	return result;
 }
 
 static void *prepare_and_answer(void *arg)
 {
 	AUTO_FREE struct task *task = arg;
 	const pid_t caller = (pid_t)task->notification.notice.pid;
+	const int result = privileges_act_as(caller) == 0 ? prepare(task, caller) : LEFT_TO_KERNEL;
 
-	if (privileges_act_as(caller) == 0 && prepare(task, caller) && is_git(caller))
-		notification_return(&task->notification, -EXDEV);
-	else
+	if (result == LEFT_TO_KERNEL)
 		notification_continue(&task->notification);
+	else
+		notification_return(&task->notification, result);
 	return NULL;
 }
 

@@ -71,6 +71,7 @@ bool fork_server_start(struct process *process, _Atomic pid_t *pid);
 /* In a job's first process; the agent is not marked. Returns -1, with errno, on failure. */
 MUST_CHECK int job_marker_set(uint32_t job);
 int job_marker_resource(void);
+bool job_marker_is_set(pid_t pid);
 
 /* In init: SIGKILL to every process that has the job's limit. */
 void job_marker_kill(uint32_t job);

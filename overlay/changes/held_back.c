@@ -221,6 +221,17 @@ static bool makes_way(const struct held_back *h, const struct change *folder)
 	return false;
 }
 
+/* Unless init intercepts link(), an overlay shows two links as two files, and `cp` empties both. */
+static bool is_emptied_link(const struct held_back *h, const struct change *change)
+{
+	AUTO_ENTRY struct node new = ENTRY_INIT;
+
+	return S_ISREG(change->old_mode) && S_ISREG(change->new_mode) && change->new_size == 0 &&
+	       change->old_size > 0 && !h->changes->layers.live &&
+	       h->changes->layers.v[change->layer].overlay &&
+	       change_find_new(h->changes, change, &new) == 0 && new.st.st_nlink > 1;
+}
+
 const char *held_back_referred_to(const struct held_back *h, const char *path, bool symlink)
 {
 	if (touches(&h->policies, path, symlink))
@@ -246,6 +257,8 @@ const char *held_back_reason(const struct held_back *h, const struct change *cha
 		return "the policy hid this path";
 	if (opens_git_to_all(change))
 		return GIT;
+	if (is_emptied_link(h, change))
+		return "emptied, perhaps by a copy onto its own hard link";
 	why = held_back_path(h, change->path, S_ISLNK(change->new_mode));
 	if (why && !makes_way(h, change))
 		return why;

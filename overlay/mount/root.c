@@ -154,10 +154,11 @@ bool root_needs_rename_help(const struct root *root, bool permits_mounts)
 
 	if (root_has_many_users(root) && root_must_strip_setuid(root))
 		return true; /* without the listener, no package could install a setuid program */
-	if (wanted == RENAME_FOLDERS_NO || (wanted == RENAME_FOLDERS_AUTO && permits_mounts))
-		return false;
 	if (wanted == RENAME_FOLDERS_YES)
 		return true;
+	if (permits_mounts)
+		return false;
+	/* Hard links need it on any overlay, even where folders are not to be renamed. */
 	FOR_EACH_MOUNT(m, root)
 		if (mount_is_layered(m) && mount_method(root, m) == METHOD_OVERLAY)
 			return true;
@@ -185,6 +186,8 @@ static bool may_hold_folders(const struct mount *m)
 
 bool root_has_lower_folders(const struct root *root)
 {
+	if (root->request.policy->files.rename_folders == RENAME_FOLDERS_NO)
+		return false;
 	FOR_EACH_MOUNT(m, root)
 		if (mount_is_layered(m) && mount_method(root, m) == METHOD_OVERLAY &&
 		    may_hold_folders(m))

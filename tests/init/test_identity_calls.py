@@ -44,7 +44,7 @@ def test_results_and_errnos_are_the_hosts(user):
 
 def test_without_a_listener_limits_are_only_read_by_process_id(user):
     script = "prlimit --pid $$ --nofile && echo read; prlimit --pid 1 --nofile=9 || echo refused"
-    r = user.run("--set", "files.rename_folders=no", sh=script, status=0)
+    r = user.run("--set", "sandbox.seccomp=nested", sh=script, status=0)
     assert r.stdout.endswith("read\nrefused\n")
 
 

@@ -27,11 +27,31 @@ def test_links_behave_as_on_the_host(user, script):
     assert inside.stdout == user.host(sh=f"exec 2>&1; {script}").stdout != ""
 
 
-def test_git_clones_a_repository_of_the_workspace(user):
+def test_links_are_safe_where_folders_cannot_be_renamed(user):
+    user.write("sub/a", "precious\n")
+    flags = [*OVERLAY, "--set", "files.rename_folders=no"]
+    assert user.run(*flags, sh="ln sub/a b; cp sub/a b; cat b", status=0).stdout == "precious\n"
+
+
+def test_without_a_listener_apply_holds_back_a_file_that_its_own_link_emptied(user):
+    a, plain = user.write("a", "precious\n"), user.write("plain", "text\n")
+    flags = [*OVERLAY, "--set", "sandbox.seccomp=nested"]
+    user.run(*flags, sh="ln a b; cp a b; : > a; : > plain", status=0)
+    r = user.run("apply")
+    assert "its own hard link" in r.stdout + r.stderr
+    assert (a.read_text(), plain.read_text()) == ("precious\n", "")
+    user.run("apply", "last", "--trust", "a", status=0)
+    assert a.read_text() == ""
+
+
+@pytest.mark.parametrize("flags", ["-q", "-q --local", "-lq"])
+def test_git_clones_a_repository_of_the_workspace(user, flags):
     user.write("first/note", "kept\n")
     commit = "git init -q; git add .; git -c user.name=a -c user.email=a@a.test commit -qm one"
     user.host(sh=commit, cwd="first", status=0)
-    script = "for to in b c; do git clone -q first $to && git -C $to fsck && cat $to/note; done"
+    user.host(sh="git gc -q; git hash-object -w .git/HEAD", cwd="first", status=0)
+    check = "git -C $to fsck --no-dangling && git -C first fsck --no-dangling && cat $to/note"
+    script = f"for to in b c; do git clone {flags} first $to && {check}; done"
     r = user.run(*OVERLAY, sh=script, status=0)
     assert r.stdout == "kept\nkept\n"
     assert " 0 modified, 0 deleted" in r.stderr
