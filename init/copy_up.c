@@ -200,14 +200,19 @@ static int leave(const struct tree_entry *entry, void *arg)
 }
 
 /* Any change makes the kernel copy a file up, and this one changes nothing. */
+void copy_up_file(int dir, const char *name, const struct stat *st)
+{
+	const struct timespec times[] = { st->st_atim, { .tv_nsec = UTIME_OMIT } };
+
+	if (S_ISREG(st->st_mode))
+		(void)utimensat(dir, name, times, AT_SYMLINK_NOFOLLOW);
+}
+
 static int copy_data(const struct tree_entry *entry, void *arg)
 {
-	const struct timespec times[] = { entry->st.st_atim, { .tv_nsec = UTIME_OMIT } };
-
 	if (stopping)
 		return -ECANCELED;
-	if (S_ISREG(entry->st.st_mode))
-		(void)utimensat(entry->dir, entry->name, times, AT_SYMLINK_NOFOLLOW);
+	copy_up_file(entry->dir, entry->name, &entry->st);
 	if (S_ISDIR(entry->st.st_mode) &&
 	    faccessat(entry->dir, entry->name, R_OK | X_OK, AT_EACCESS) < 0)
 		return TREE_SKIP;

@@ -10,6 +10,7 @@
 #include <linux/seccomp.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
 
@@ -126,6 +127,9 @@ void copy_up_end(void);
 
 /* Whether a file is known to be in the upper layer. */
 bool copy_up_is_done(int dir, const char *path);
+
+/* Copies up the data of a regular file, which is slow, so that it need not be done in a hold. */
+void copy_up_file(int dir, const char *name, const struct stat *st);
 
 /* Notes the time: a folder made after this is in the upper layer alone. */
 void copy_up_init(void);

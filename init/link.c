@@ -30,7 +30,7 @@ struct task {
 struct renewal {
 	int from_dir, to_dir;
 	const char *name;
-	char temp_name[COPY_UP_NAME_MAX]; /* in `to_dir`: our link */
+	char temp_name[COPY_UP_NAME_MAX]; /* of our link */
 	struct stat file;
 };
 
@@ -39,7 +39,13 @@ static bool is_same(const struct stat *a, const struct stat *b)
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-/* The kernel renames nothing over a link to the same file. Returns 1 once the old name is gone. */
+static bool link_spare(const struct renewal *r, int dir)
+{
+	return syscall(SYS_linkat, r->from_dir, r->name, dir, r->temp_name, 0, CALL_UNFILTERED) ==
+	       0;
+}
+
+/* The kernel renames nothing over a link to the same file, so the old name goes first. */
 static int replace_name(void *arg)
 {
 	const struct renewal *r = arg;
@@ -47,32 +53,44 @@ static int replace_name(void *arg)
 
 	if (fstatat(r->from_dir, r->name, &now, AT_SYMLINK_NOFOLLOW) < 0 ||
 	    !is_same(&now, &r->file) || fstat(r->from_dir, &folder) < 0 ||
-	    unlinkat(r->from_dir, r->name, 0) < 0)
+	    !link_spare(r, r->from_dir))
 		return 0;
-	(void)rename_unfiltered(r->to_dir, r->temp_name, r->from_dir, r->name, RENAME_NOREPLACE);
+	if (unlinkat(r->from_dir, r->name, 0) == 0)
+		(void)rename_unfiltered(r->from_dir, r->temp_name, r->from_dir, r->name,
+					RENAME_NOREPLACE);
+	else
+		(void)unlinkat(r->from_dir, r->temp_name, 0);
 	(void)utimensat(r->from_dir, ".", (struct timespec[]){ folder.st_atim, folder.st_mtim }, 0);
-	return 1;
+	return 0;
 }
 
-/* Makes our link, unless the file has been linked before. Sets *before and *ours to their status.
- */
-static bool link_spare(struct renewal *r, struct stat *before, struct stat *ours)
+/* It tries in the folder whose time is about to change anyway. */
+static bool link_would_differ(const struct renewal *r)
 {
-	return fstatat(r->from_dir, r->name, before, AT_SYMLINK_NOFOLLOW) == 0 &&
-	       !(before->st_nlink > 1 && copy_up_is_done(r->from_dir, r->name)) &&
-	       syscall(SYS_linkat, r->from_dir, r->name, r->to_dir, r->temp_name, 0,
-		       CALL_UNFILTERED) == 0 &&
-	       fstatat(r->to_dir, r->temp_name, ours, AT_SYMLINK_NOFOLLOW) == 0;
+	struct stat ours;
+	bool differs;
+
+	if ((r->file.st_nlink > 1 && copy_up_is_done(r->from_dir, r->name)) ||
+	    !link_spare(r, r->to_dir))
+		return false;
+	differs = fstatat(r->to_dir, r->temp_name, &ours, AT_SYMLINK_NOFOLLOW) == 0 &&
+		  !is_same(&r->file, &ours);
+	(void)unlinkat(r->to_dir, r->temp_name, 0);
+	return differs;
 }
 
+/*
+ * A file of the lower layer is not tried first. That would leave a mark on the new folder, which
+ * the kernel removes at its next listing, and tar would then report that it changed.
+ */
 static void renew(struct renewal *r, pid_t caller)
 {
-	struct stat before, ours;
-
-	if (link_spare(r, &before, &ours) &&
-	    (fstatat(r->from_dir, r->name, &r->file, AT_SYMLINK_NOFOLLOW) < 0 ||
-	     is_same(&r->file, &ours) || !hold_others(caller, replace_name, r)))
-		(void)unlinkat(r->to_dir, r->temp_name, 0);
+	if (copy_up_is_done(r->from_dir, r->name) && !link_would_differ(r))
+		return;
+	copy_up_file(r->from_dir, r->name, &r->file);
+	/* A file that had other links has a new number by now, and needs no more. */
+	if (r->file.st_nlink == 1)
+		(void)hold_others(caller, replace_name, r);
 }
 
 static bool is_git(pid_t pid)
@@ -116,7 +134,7 @@ static bool fill_copy(int from, int to, const struct stat *st)
 }
 
 /* The file takes its number to the new name, and a copy takes its place in the same step. */
-static int move_and_leave_copy(const struct renewal *r, const char *target, const struct stat *st)
+static int move_and_leave_copy(const struct renewal *r, const char *target)
 {
 	AUTO_CLOSE int from = openat(r->from_dir, r->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 	AUTO_CLOSE int to =
@@ -124,7 +142,7 @@ static int move_and_leave_copy(const struct renewal *r, const char *target, cons
 
 	if (to < 0)
 		return -errno;
-	if (fill_copy(from, to, st) &&
+	if (fill_copy(from, to, &r->file) &&
 	    rename_unfiltered(r->from_dir, r->name, r->to_dir, target, RENAME_EXCHANGE) == 0)
 		return 0;
 	(void)unlinkat(r->to_dir, target, 0);
@@ -135,18 +153,25 @@ static int move_and_leave_copy(const struct renewal *r, const char *target, cons
  * A clone gives up if a new link has another number than the file had. If linking fails it copies,
  * except under --local. Objects never change, so a copy is as good there too.
  */
-static int link_for_git(struct renewal *r, struct task *task, pid_t git)
+static int link_for_git(const struct renewal *r, struct task *task, pid_t git)
 {
-	struct stat before, ours;
+	if (!link_would_differ(r))
+		return LEFT_TO_KERNEL;
+	if (S_ISREG(r->file.st_mode) && clones_object(task) && has_local_flag(git))
+		return move_and_leave_copy(r, basename(task->to));
+	return -EXDEV;
+}
 
-	if (!link_spare(r, &before, &ours))
-		return LEFT_TO_KERNEL;
-	(void)unlinkat(r->to_dir, r->temp_name, 0);
-	if (is_same(&before, &ours))
-		return LEFT_TO_KERNEL;
-	return S_ISREG(before.st_mode) && clones_object(task) && has_local_flag(git) ?
-		       move_and_leave_copy(r, basename(task->to), &before) :
-		       -EXDEV;
+/* False where the kernel is sure to refuse. */
+static bool find_file(struct renewal *r, char *path)
+{
+	struct stat from, to;
+
+	r->name = basename(path);
+	return fstat(r->from_dir, &from) == 0 && fstat(r->to_dir, &to) == 0 &&
+	       from.st_dev == to.st_dev &&
+	       fstatat(r->from_dir, r->name, &r->file, AT_SYMLINK_NOFOLLOW) == 0 &&
+	       !S_ISDIR(r->file.st_mode);
 }
 
 /* Returns the call's result, or LEFT_TO_KERNEL. */
@@ -158,10 +183,9 @@ static int prepare(struct task *task, pid_t caller)
 	struct renewal r = { .from_dir = from_dir, .to_dir = to_dir };
 	int result = LEFT_TO_KERNEL;
 
-	if (from_dir < 0 || to_dir < 0 || !notification_is_valid(&task->notification) ||
-	    !copy_up_begin(to_dir, r.temp_name))
+	if (from_dir < 0 || to_dir < 0 || !find_file(&r, from) ||
+	    !notification_is_valid(&task->notification) || !copy_up_begin(to_dir, r.temp_name))
 		return result;
-	r.name = basename(from);
 	if (is_git(caller))
 		result = link_for_git(&r, task, caller);
 	else

@@ -72,6 +72,8 @@ check-everyday:
 	@scripts/unpack-packages --alone $$(dpkg --print-architecture) sshd >/dev/null
 	@scripts/unpack-packages --alone $$(dpkg --print-architecture) squid >/dev/null
 	@scripts/unpack-packages --alone $$(dpkg --print-architecture) firefox >/dev/null
+	@scripts/unpack-packages --alone $$(dpkg --print-architecture) file-tools >/dev/null
+	@scripts/venv uv >/dev/null && scripts/npm-tree pnpm >/dev/null
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	$(RUN_PYTEST) tests/everyday
 

@@ -27,7 +27,7 @@ struct system_files {
 /* system_survey.c: fills in the lists, from the installed paths.list and the host. */
 MUST_CHECK int system_survey(struct system_files *files, struct error *err);
 
-/* system_packages.c: fills in `packaged` from dpkg's database, but for what `never` matches. */
+/* system_packages.c: fills in `packaged` from dpkg or pacman, but for what `never` matches. */
 void system_survey_packages(struct system_files *files, const struct strv *never);
 
 /* Whether a file's text is what the package shipped, and holds nothing like a credential. */

@@ -3,13 +3,16 @@
 #include <md5.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/io.h"
 #include "base/secret_patterns.h"
 #include "base/text.h"
+#include "base/tree.h"
 #include "overlay/mount/system_files.h"
 
 #define DPKG_STATUS "/var/lib/dpkg/status"
-#define DPKG_STATUS_MAX (64 << 20)
+#define PACMAN_LOCAL "/var/lib/pacman/local"
+#define DATABASE_FILE_MAX (64 << 20)
 
 static bool is_matched(const struct strv *patterns, const char *path, size_t len)
 {
@@ -19,27 +22,68 @@ static bool is_matched(const struct strv *patterns, const char *path, size_t len
 	return false;
 }
 
+/* `entry` is a path, a space and a digest. */
+static void add_packaged(struct system_files *files, const struct strv *never, const char *entry)
+{
+	const char *md5 = strrchr(entry, ' ');
+
+	if (text_after(entry, "/etc/") && md5 && strlen(md5 + 1) == SYSTEM_MD5_HEX &&
+	    !is_matched(never, entry, (size_t)(md5 - entry)))
+		strv_push(&files->packaged, entry);
+}
+
 /* Each line of a Conffiles field is " PATH MD5", and has a third word if the file is obsolete. */
-void system_survey_packages(struct system_files *files, const struct strv *never)
+static void survey_dpkg(struct system_files *files, const struct strv *never)
 {
 	AUTO_BUF struct buf status = { 0 };
 	bool in_field = false;
 
-	if (read_file(AT_FDCWD, DPKG_STATUS, DPKG_STATUS_MAX, &status) < 0)
+	if (read_file(AT_FDCWD, DPKG_STATUS, DATABASE_FILE_MAX, &status) < 0)
 		return;
 	strv_push(&files->watched, DPKG_STATUS);
 	for (char *rest = status.data, *line; (line = strsep(&rest, "\n"));) {
-		const char *md5;
-
 		if (*line != ' ')
 			in_field = strcmp(line, "Conffiles:") == 0;
-		if (!in_field || !text_after(line++, " /etc/"))
-			continue;
-		md5 = strrchr(line, ' ');
-		if (md5 && strlen(md5 + 1) == SYSTEM_MD5_HEX &&
-		    !is_matched(never, line, (size_t)(md5 - line)))
-			strv_push(&files->packaged, line);
+		else if (in_field)
+			add_packaged(files, never, line + 1);
 	}
+}
+
+/* Each line after %BACKUP% is a path from the root, a tab and a digest. */
+static void survey_pacman_package(struct system_files *files, const struct strv *never, int local,
+				  const char *package)
+{
+	AUTO_FREE char *path = xasprintf("%s/files", package);
+	AUTO_BUF struct buf text = { 0 };
+
+	if (read_file(local, path, DATABASE_FILE_MAX, &text) < 0)
+		return;
+	for (char *rest = strstr(buf_str(&text), "%BACKUP%\n"), *line;
+	     (line = strsep(&rest, "\n")) && *line;) {
+		const char *name = strsep(&line, "\t");
+		AUTO_FREE char *entry = xasprintf("/%s %s", name, line ?: "");
+
+		add_packaged(files, never, entry);
+	}
+}
+
+/* pacman makes a package's folder anew whenever it installs it. */
+static void survey_pacman(struct system_files *files, const struct strv *never)
+{
+	AUTO_CLOSE int local = open(PACMAN_LOCAL, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	AUTO_STRV struct strv packages = { 0 };
+
+	if (local < 0 || tree_list(local, &packages) < 0)
+		return;
+	strv_push(&files->watched, PACMAN_LOCAL);
+	for (size_t i = 0; i < packages.n; i++)
+		survey_pacman_package(files, never, local, packages.v[i]);
+}
+
+void system_survey_packages(struct system_files *files, const struct strv *never)
+{
+	survey_dpkg(files, never);
+	survey_pacman(files, never);
 }
 
 bool system_package_text_is_public(const char *md5, const struct buf *text)

@@ -14,6 +14,7 @@ OVERLAY = ["--set", "files.mode=overlay"]
         "exec 3>> a; ln a b; echo late >&3; cat a b; ls -A",
         "ln -L link b; ln -P link c; test a -ef b && stat -c '%h %F' a c",
         "cp -al sub twin; test sub/f -ef twin/f && ls -A twin; stat -c %Y sub",
+        "cp -al sub twin; sleep 0.02; tar -cf /dev/null twin; echo $?",
         "ln a sub/f; ln missing b; ln sub b; ln a /dev/shm/no/b; ls -A . sub; cat a sub/f",
         "for n in 1 2 3 4 5 6; do ln a b$n & done; wait; stat -c %h a b?; test a -ef b6; echo $?",
     ],

@@ -223,3 +223,17 @@ def test_a_program_in_a_nix_store_needs_the_whole_store(user):
         put(folder / "tidy", "#!/bin/sh\n", mode=0o755)
         r = user.run("--", "tidy", env={"PATH": f"{folder}:{user.env['PATH']}"}, status=127)
     assert "add --read /opt/store" in r.stderr and "aaaa" not in r.stderr
+
+
+@pytest.mark.root
+def test_the_package_database_shows_only_what_anyone_may_read(user, etc):
+    dpkg = Path("/var/lib/dpkg")
+    put(dpkg / "info/tool.list", "public\n")
+    put(dpkg / "lock", "closed\n", mode=0o640)
+    put(dpkg / "methods/ftp/vars", "closed\n")
+    (dpkg / "methods").chmod(0o700)
+    if not user.is_root and dpkg.stat().st_uid == user.uid:
+        pytest.skip("without root, the lab's files are the user's own")
+    script = f"grep -rhs . {dpkg}; touch {dpkg}/info/new"
+    assert user.run(sh=script, status=1).stdout == "public\n"
+    assert user.run("--set", f"files.hide={dpkg}/info", sh=script, status=1).stdout == ""
