@@ -7,15 +7,16 @@
 #include "base/json.h"
 
 #define BAD_GATEWAY 502
+#define GATEWAY_TIMEOUT 504
 
 static const char *cause_of(const json_t *event)
 {
 	const char *kind = json_get_text(event, "event", "");
+	const json_int_t status = json_integer_value(json_object_get(event, "status"));
 
 	if (strcmp(kind, "close") == 0)
 		return json_get_text(event, "unreached", NULL);
-	if (strcmp(kind, "failure") == 0 &&
-	    json_integer_value(json_object_get(event, "status")) == BAD_GATEWAY)
+	if (strcmp(kind, "failure") == 0 && (status == BAD_GATEWAY || status == GATEWAY_TIMEOUT))
 		return json_get_text(event, "error", NULL);
 	return NULL;
 }

@@ -227,6 +227,7 @@ void flow_fail(struct flow *flow, const struct dial_result *result)
 		denial_record(event);
 		flow->address_denied = true;
 	}
+	flow->dial_failed = true;
 	if (flow->state != FLOW_RELAYING)
 		answer(result->outcome == DIAL_UNREACHABLE ? capture_unreachable : capture_refuse,
 		       flow);

@@ -58,7 +58,7 @@ struct flow {
 	struct audit_wait record;
 	struct dial *dial;
 	struct join *join; /* in place of `dial`, for a map to another run */
-	bool has_syn, address_denied;
+	bool has_syn, address_denied, dial_failed;
 	uint64_t dialled_ms;
 	int accepted_fd; /* the agent's, if it has none, until it is relayed */
 	int upstream_fd; /* while admitted; when recording, until the gateway takes it */

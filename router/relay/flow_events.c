@@ -27,7 +27,8 @@ static void count_bytes(const struct flow *flow, json_t *event)
 
 static const char *why_unreached(const struct flow *flow, const char *error)
 {
-	if (flow->state != FLOW_DIALLING || flow->address_denied)
+	/* While recording, a flow may be accepted before it is dialled. */
+	if ((flow->state != FLOW_DIALLING && !flow->dial_failed) || flow->address_denied)
 		return NULL;
 	if (!flow->dial && !flow->join)
 		return error;

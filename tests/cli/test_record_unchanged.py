@@ -288,6 +288,17 @@ def test_other_protocols_on_the_ports_of_http_pass_and_are_listed(net, lab, same
     ]
 
 
+def test_another_protocol_that_finds_its_port_closed_is_in_the_summary(user, net):
+    net.host("ssh.test")
+    code = """
+        sock = socket.create_connection(("ssh.test", 443), 30)
+        sock.sendall(b"SSH-2.0-lab\\n")
+        rest(sock)
+    """
+    run = user.run("--record", "--allow=ssh.test", py=client(code), status=1)
+    assert "ssh.test:443 is allowed, but failed: Connection refused" in run.stderr
+
+
 def test_a_server_that_only_the_client_trusts_passes_and_is_listed(net, lab, same):
     net.https("api.test")
     run = same(trusted=False, sh=f"curl -sS --cacert {lab.ca.file} https://api.test")

@@ -49,7 +49,8 @@ def squid(user, net, lab):
     return ["--set", "network.proxy=env"]
 
 
-def test_plain_http_and_https_go_through(user, net, squid):
+@pytest.mark.parametrize("flags", [[], ["--record"]])
+def test_plain_http_and_https_go_through(user, net, squid, flags):
     plain = net.http("plain.test", lambda request: request.body or "hello\n")
     secure, api = net.https("secure.test"), net.http("api.test")
     script = """
@@ -59,7 +60,8 @@ def test_plain_http_and_https_go_through(user, net, squid):
         curl -fsS -T - plain.test/chunked <data | cmp - data
     """
     service = ["--set", "service.api.host=api.test", "--set", "service.api.allow=GET /service"]
-    run = user.run(*squid, *service, "--allow", "plain.test,secure.test", sh=script, status=0)
+    flags = [*flags, *squid, *service, "--allow", "plain.test,secure.test"]
+    run = user.run(*flags, sh=script, status=0)
     assert run.stdout == "hello\nhello\nhello from api.test\nhello from secure.test\n"
     assert [request.path for request in plain.requests] == ["/a", "/b?c=d", "/sized", "/chunked"]
     for request in plain.requests + api.requests:

@@ -1,14 +1,16 @@
 """A real LiteLLM proxy behind the gateway, lab providers behind that, and a page as bait."""
 
+import http.client
 import json
 import secrets
 import socket
 import textwrap
+from contextlib import closing
 
 import pytest
 from test_sdks import ANTHROPIC, CHAT, PRELUDE, RESPONSES
 
-from lab import clients, hosted, wait_until
+from lab import Response, clients, hosted, wait_until
 from lab.models import Call, Provider, Say
 from model_cases import URL
 from model_client import CLIENT
@@ -120,6 +122,27 @@ def check_second_model(user, backend):
         assert any(prompt.model == "pricey" for prompt in backend.prompts) == called
 
 
+def check_as_a_host(user, net):
+    """With no `upstream`, only its replies show what it is."""
+    headers = {"x-api-key": user.env["LITELLM_MASTER_KEY"], "Content-Type": "application/json"}
+
+    def forward(request):
+        with closing(http.client.HTTPConnection("127.0.0.1", PORT)) as link:
+            link.request("POST", request.path, request.body, headers)
+            reply = link.getresponse()
+            own = {name: value for name, value in reply.getheaders() if name.startswith("x-")}
+            return Response(reply.read(), status=reply.status, headers=own)
+
+    proxy = net.http("llm.test", forward)
+    policy = "[service s]\nhost = llm.test\nkind = openai"
+    tool = {"name": "web_search", "input_schema": {"type": "object"}}
+    body = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Hello"}]}
+    for stream in False, True:
+        case = "/v1/messages", body | {"tools": [tool], "stream": stream}
+        assert send(user, policy, [case] * 2) == [400, 400]
+    assert len(proxy.requests) == 2
+
+
 def check_clients(user, lab):
     venv = clients.installed(lab, "venv", "model-clients")
     flags = ["-p", user.policy(GUARDED), "--read", venv]
@@ -138,4 +161,5 @@ def test_the_guard_holds_in_front_of_litellm(user, net, lab, backend):
     """One test, since the proxy takes long to start."""
     check_second_model(user, backend)
     check_clients(user, lab)
+    check_as_a_host(user, net)
     check_generated_requests(user, net, backend)

@@ -5,6 +5,7 @@ import textwrap
 
 import pytest
 
+from gateway_agent import client
 from lab import wait_until
 
 
@@ -81,6 +82,27 @@ def test_a_broken_monitor_fails_the_run(user, command, agent, complaint):
 def test_approval_needs_a_monitor(user):
     r = user.run("--set", "monitor.approve=yes", sh="true", status=125)
     assert "needs a monitor.command" in r.stderr
+
+
+def test_a_recording_puts_allowed_hosts_to_it_too(user, net, lab):
+    api, _ = net.https("api.test"), net.tcp("bare.test", 443, tls=True)
+    flags = monitor(
+        user,
+        """
+        if e["event"] == "approval":
+            print("allow" if e["path"] == "/yes" else "deny", e["request"])
+        """,
+    )
+    code = r"""
+        for path in "/no", "/yes":
+            print(ask(head(f"GET {path}", "Connection: close")).split()[1].decode())
+        sock = connect("bare.test")
+        sock.sendall(b"\0bare")
+        until(sock, b"bare")
+    """
+    settings = ["--set=monitor.approve=yes", f"--set=network.ca={lab.ca.file}", "--allow=*.test"]
+    r = user.run("--record", *settings, *flags, py=client(code), status=0)
+    assert r.stdout == "403\n200\n" and [q.path for q in api.requests] == ["/yes"]
 
 
 def test_only_what_it_approves_goes_upstream(user, net):
