@@ -253,6 +253,7 @@ static void clear_messages(struct exchange *x)
 	request_clear(&x->request);
 	fields_clear(&x->response.trailers);
 	x->response.wire = NULL;
+	x->response.is_reset = false;
 	x->response.status = 0;
 	fields_clear(&x->response.fields);
 	buf_truncate(&x->upload, 0);

@@ -149,7 +149,7 @@ void exchange_drain_first(struct exchange *x);
 /* Ends the exchange as failed: with @status, or by breaking off a response that has begun. */
 void exchange_fail(struct exchange *x, unsigned status, const char *why);
 
-/* The same with no answer, even if none has begun. Only for a client that speaks HTTP/1. */
+/* The same with no answer, even if none has begun. In HTTP/2, set the response's reset first. */
 void exchange_break_off(struct exchange *x, const char *why);
 
 /* Has the origin's `step` called soon. */

@@ -98,8 +98,10 @@ struct wire {
 struct response {
 	unsigned status; /* STATUS_WEBSOCKET, or from 200 up */
 	struct fields fields;
-	uint64_t length;	 /* as declared, even for HEAD; or LENGTH_UNKNOWN */
-	struct fields trailers;	 /* from origin_end() on */
+	uint64_t length;	/* as declared, even for HEAD; or LENGTH_UNKNOWN */
+	struct fields trailers; /* from origin_end() on */
+	bool is_reset;		/* an observed stream of HTTP/2 broke off, with this code */
+	uint32_t reset_code;
 	const struct wire *wire; /* borrowed from the origin; or NULL */
 };
 

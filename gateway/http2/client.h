@@ -36,6 +36,7 @@ struct client_stream {
 
 	struct client_stream_state {
 		int32_t id;
+		uint32_t reset_code; /* if it is broken */
 		enum exchange_outcome outcome;
 		bool ready, begun, expects_continue, continued, head_due, responding, bodiless,
 			deferred;

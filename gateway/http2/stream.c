@@ -52,6 +52,11 @@ static void add_data(const char *data, size_t len, void *arg)
 		out_of_memory();
 }
 
+static void send_reset(struct client_stream *s, uint32_t code)
+{
+	nghttp2_submit_rst_stream(session_of(s), NGHTTP2_FLAG_NONE, s->state.id, code);
+}
+
 static ssize_t read_data(nghttp2_session *ng, int32_t id, uint8_t *into, size_t max,
 			 uint32_t *flags, nghttp2_data_source *source, void *arg)
 {
@@ -68,7 +73,7 @@ static ssize_t read_data(nghttp2_session *ng, int32_t id, uint8_t *into, size_t 
 	if (len > 0)
 		return len;
 	if (s->state.outcome == EXCHANGE_BROKEN)
-		return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE; /* which resets the stream */
+		send_reset(s, s->state.reset_code);
 	s->state.deferred = true;
 	return NGHTTP2_ERR_DEFERRED;
 }
@@ -180,8 +185,7 @@ static void on_stall(int fd, short what, void *arg)
 	} else if (nghttp2_session_get_stream_local_close(session_of(s), s->state.id) == 0) {
 		router_timer_set(s->stall, CLIENT_CLOSE_MS);
 	} else {
-		nghttp2_submit_rst_stream(session_of(s), NGHTTP2_FLAG_NONE, s->state.id,
-					  NGHTTP2_NO_ERROR);
+		send_reset(s, NGHTTP2_NO_ERROR);
 		http2_client_wake(s->client);
 	}
 }
@@ -196,6 +200,17 @@ static void watch_for_stall(struct client_stream *s)
 		router_timer_set(s->stall, CLIENT_BODY_MS);
 }
 
+static void finish_exchange(struct client_stream *s)
+{
+	const struct response *response = &s->x->response;
+
+	fields_add_all(&s->trailers, &response->trailers);
+	s->state.reset_code = response->is_reset ? response->reset_code : NGHTTP2_INTERNAL_ERROR;
+	if (!s->state.responding && !s->in.closed)
+		send_reset(s, s->state.reset_code);
+	exchange_finish(s->x, NULL);
+}
+
 static void run_exchange(struct client_stream *s)
 {
 	while (exchange_outcome(s->x) == EXCHANGE_RUNNING &&
@@ -205,10 +220,8 @@ static void run_exchange(struct client_stream *s)
 	watch_for_stall(s);
 	if (s->state.head_due && !s->in.closed)
 		send_head(s);
-	if (s->state.outcome != EXCHANGE_RUNNING) {
-		fields_add_all(&s->trailers, &s->x->response.trailers);
-		exchange_finish(s->x, NULL);
-	}
+	if (s->state.outcome != EXCHANGE_RUNNING)
+		finish_exchange(s);
 	if (s->state.deferred && !s->in.closed &&
 	    (s->state.outcome != EXCHANGE_RUNNING || evbuffer_get_length(s->out) > 0)) {
 		s->state.deferred = false;

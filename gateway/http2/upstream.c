@@ -171,6 +171,13 @@ static bool was_declined(const struct upstream_stream *s)
 					       s->in.close_code == NGHTTP2_HTTP_1_1_REQUIRED));
 }
 
+/* A refusal may be the gateway's doing, since it shares connections out in its own way. */
+static bool passes_reset(const struct upstream_stream *s)
+{
+	return exchange_is_observed(s->x) && s->x->request.http2 && s->in.closed && !s->in.flaw &&
+	       s->in.close_code != NGHTTP2_REFUSED_STREAM;
+}
+
 static void take_break(struct upstream_stream *s)
 {
 	struct exchange *x = s->x;
@@ -182,8 +189,13 @@ static void take_break(struct upstream_stream *s)
 
 	if (s->in.closed && s->in.close_code == NGHTTP2_HTTP_1_1_REQUIRED)
 		s->server->link->site->lacks = VERSION_HTTP2;
-	if (s->responding || s->body_dropped || !harmless || !upstream_try_again(x))
+	if (passes_reset(s)) {
+		x->response.is_reset = true;
+		x->response.reset_code = s->in.close_code;
+		exchange_break_off(x, why);
+	} else if (s->responding || s->body_dropped || !harmless || !upstream_try_again(x)) {
 		upstream_fail(x, "the upstream broke off", why);
+	}
 }
 
 static bool receive(struct upstream_stream *s)

@@ -141,15 +141,18 @@ static void renumber(struct exchange *x, struct play *play)
 static void finish(struct exchange *x, struct play *play, const json_t *entry)
 {
 	const char *error = json_get_text(entry, "error", NULL);
+	const json_t *reset = json_object_get(entry, "reset");
 
 	play->over = true;
+	x->response.is_reset = reset && x->request.http2;
+	x->response.reset_code = (uint32_t)json_integer_value(reset);
 	if (!index_trailers(entry, &x->response))
 		exchange_fail(x, 502, "the recording of this response is damaged");
 	else if (!error)
 		origin_end(x);
 	else if (json_object_get(entry, "left"))
 		return;
-	else if (x->response.wire)
+	else if (x->response.wire || x->response.is_reset)
 		exchange_break_off(x, error);
 	else
 		exchange_fail(x, 502, error);

@@ -119,7 +119,7 @@ static json_t *stored_wire(const struct wire *wire)
 		next += *next != '\0';
 		if (in_cookie && (*line == ' ' || *line == '\t'))
 			continue;
-		in_cookie = text_after_nocase(line, "Set-Cookie");
+		in_cookie = text_after_nocase(line, "Set-Cookie:");
 		if (in_cookie) {
 			add_cookie(&heads, line);
 			buf_add_str(&heads, "\r\n");
@@ -212,6 +212,8 @@ static void on_end(struct exchange *x, void **state, const char *error)
 					    json_string(rec->fingerprint.digests[i]));
 	if (is_stream(x))
 		finish_stream(x, rec, error);
+	if (x->response.is_reset)
+		json_object_set_new(rec->entry, "reset", json_integer(x->response.reset_code));
 	if (x->response.wire)
 		json_object_set_new(rec->entry, "wire", stored_wire(x->response.wire));
 	if (x->response.trailers.n > 0)

@@ -24,6 +24,7 @@
  *	stream			for an HTTP/2 body of no declared length, the head's SHA-256
  *	turns			if its answer began early, pairs of bytes received and sent
  *	error, left		why it broke off; whether the client left first
+ *	reset			the code with which its server reset a stream of HTTP/2
  */
 #pragma once
 

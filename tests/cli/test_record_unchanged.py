@@ -236,6 +236,18 @@ def test_interim_responses_and_any_field_pass_in_http2(user, net, lab, same):
     user.run("replay", "last", status=0)
 
 
+def test_a_stream_that_its_server_resets_is_reset_in_the_same_way(user, net, lab, same):
+    NodeServer(user, net, lab)
+    code = """
+        peer = Peer()
+        for n, path in (1, "/calm"), (3, "/broken"), (5, "/"):
+            peer.send(request(n, f"GET {path}"))
+            print(peer.answer(n))
+    """
+    assert same(py=frames_client(code)).stdout == "reset 11\nsomereset 2\nover 2.0\n"
+    user.run("replay", "last", status=0)
+
+
 def test_a_tunnel_passes_in_http2_and_is_listed(user, net, lab, same):
     NodeServer(user, net, lab)
     code = r"""

@@ -22,6 +22,7 @@ function answer(request, reply) {
         return request.resume().on('end', () =>
             reply.writeHead(200, {date: 'x', trailer: 'y'}).end(`${Object.keys(headers).sort()}`));
     }
+    if (url == '/calm') return stream.close(http2.constants.NGHTTP2_ENHANCE_YOUR_CALM);
     if (url == '/forever') return reply.write('begun\\n');
     if (url == '/broken') return reply.write('some', () => stream.destroy(new Error('broken')));
     if (url == '/large') return reply.end(Buffer.alloc(48 << 20));
