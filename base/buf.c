@@ -43,6 +43,16 @@ void buf_add_char(struct buf *buf, char c)
 	buf_commit(buf, 1);
 }
 
+void buf_add_number(struct buf *buf, uint64_t number)
+{
+	char digits[20], *end = digits + sizeof(digits), *at = end;
+
+	do
+		*--at = (char)('0' + number % 10);
+	while ((number /= 10) > 0);
+	buf_add(buf, at, (size_t)(end - at));
+}
+
 void buf_printf(struct buf *buf, const char *format, ...)
 {
 	AUTO_FREE char *text = NULL;

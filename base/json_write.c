@@ -3,13 +3,13 @@
 #include <stdint.h>
 #include <string.h>
 
-/* Whether JSON spells the text as it is. */
-static bool is_plain(const char *text, size_t len)
+size_t json_plain_span(const char *text, size_t len)
 {
-	for (const char *end = text + len; text < end; text++)
-		if ((uint8_t)(*text - ' ') > '~' - ' ' || *text == '"' || *text == '\\')
-			return false;
-	return true;
+	size_t n = 0;
+
+	while (n < len && text[n] >= ' ' && text[n] <= '~' && text[n] != '"' && text[n] != '\\')
+		n++;
+	return n;
 }
 
 static int append(const char *text, size_t len, void *out)
@@ -25,17 +25,7 @@ static bool add_plain(struct buf *out, const char *text, size_t len)
 	*at = '"';
 	*(char *)mempcpy(at + 1, text, len) = '"';
 	buf_commit(out, len + 2);
-	return is_plain(text, len);
-}
-
-static void add_count(struct buf *out, json_int_t count)
-{
-	char digits[24], *end = digits + sizeof(digits), *at = end;
-
-	do
-		*--at = (char)('0' + count % 10);
-	while ((count /= 10) > 0);
-	buf_add(out, at, (size_t)(end - at));
+	return json_plain_span(text, len) == len;
 }
 
 /* False at the first member that is neither a plain text nor a count. */
@@ -52,7 +42,7 @@ static bool add_flat_members(struct buf *out, const json_t *object)
 			return false;
 		buf_add_char(out, ':');
 		if (json_is_integer(value) && json_integer_value(value) >= 0)
-			add_count(out, json_integer_value(value));
+			buf_add_number(out, (uint64_t)json_integer_value(value));
 		else if (!json_is_string(value) ||
 			 !add_plain(out, json_string_value(value), json_string_length(value)))
 			return false;

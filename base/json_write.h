@@ -11,3 +11,6 @@
  * `flags`. It is several times quicker on the plain texts and counts that most events are made of.
  */
 MUST_CHECK bool json_add_members(struct buf *out, const json_t *object, size_t flags);
+
+/* How many of the first bytes JSON spells as they are, even when it keeps to ASCII. */
+size_t json_plain_span(const char *text, size_t len);

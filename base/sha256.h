@@ -1,6 +1,7 @@
 /* SHA-256. The state is a plain value: it may be copied, and there is nothing to free. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -9,7 +10,12 @@
 
 struct sha256 {
 	uint64_t state[16];
+	bool by_libcrypto;
 };
+
+/* Takes a millisecond or two, and makes later hashes faster if it can. Not for use beside threads.
+ */
+void sha256_load_libcrypto(void);
 
 void sha256_init(struct sha256 *hash);
 void sha256_add(struct sha256 *hash, const void *bytes, size_t len);

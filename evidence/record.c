@@ -2,23 +2,25 @@
 #include "evidence/record.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/buf.h"
 #include "base/io.h"
 #include "base/json_write.h"
+#include "base/sha256.h"
 #include "evidence/timestamp.h"
 #include "protocol/schema.h"
 
 #define QUEUE_MAX (64u << 10) /* a larger batch is written before its flush */
+#define MANY_EVENTS 1000      /* by then, a faster SHA-256 is worth loading */
 
 struct record {
 	int fd;
 	char run[RUN_ID_LEN + 1];
 	char *path;
 	struct buf queue;
+	char time[TIMESTAMP_SIZE]; /* of the last line */
 	struct record_head queued, written;
 	off_t size;  /* of what `written` covers */
 	int failure; /* the first one, which every later call repeats */
@@ -46,32 +48,6 @@ int record_open(struct record **out, const struct run *run, struct error *err)
 	return 0;
 }
 
-static int queue_line(struct record *record, const json_t *event, struct error *err)
-{
-	struct buf *queue = &record->queue;
-	size_t start = queue->len;
-	char now[TIMESTAMP_SIZE];
-
-	int r = schema_check_event(event, FROM_EITHER, err);
-	if (r < 0)
-		return r;
-	buf_printf(queue, "{\"seq\":%" PRIu64 ",\"time\":\"%s\",\"run\":\"%s\",",
-		   record->queued.events + 1, timestamp_now(now), record->run);
-	if (record->queued.events == 0)
-		buf_printf(queue, "\"format\":%d,", RECORD_FORMAT);
-	/* In ASCII, a line holds nothing that a terminal or a line splitter would act on. */
-	if (!json_add_members(queue, event, JSON_ENSURE_ASCII))
-		return fail(err, EINVAL, "cannot record an event that is not valid JSON");
-	buf_printf(queue, ",\"prev\":\"%s\"}\n", record->queued.hash);
-
-	size_t len = queue->len - start;
-	if (len > RECORD_LINE_MAX)
-		return fail(err, EMSGSIZE, "cannot record an event of %zu bytes: the limit is %u",
-			    len, RECORD_LINE_MAX);
-	chain_advance(&record->queued, queue->data + start, len - 1);
-	return 0;
-}
-
 static int write_queue(struct record *record, struct error *err)
 {
 	if (write_all(record->fd, record->queue.data, record->queue.len) < 0) {
@@ -89,19 +65,79 @@ static int write_queue(struct record *record, struct error *err)
 	return 0;
 }
 
+/* Returns where in the queue the line starts. */
+static size_t begin_line(struct record *record)
+{
+	struct buf *queue = &record->queue;
+	size_t start = queue->len;
+
+	buf_add_str(queue, "{\"seq\":");
+	buf_add_number(queue, record->queued.events + 1);
+	buf_add_str(queue, ",\"time\":\"");
+	buf_add_str(queue, record->time);
+	buf_add_str(queue, "\",\"run\":\"");
+	buf_add_str(queue, record->run);
+	buf_add_str(queue, "\",");
+	if (record->queued.events == 0)
+		buf_printf(queue, "\"format\":%d,", RECORD_FORMAT);
+	return start;
+}
+
+static int end_line(struct record *record, size_t start, struct error *err)
+{
+	struct buf *queue = &record->queue;
+
+	buf_add_str(queue, ",\"prev\":\"");
+	buf_add_str(queue, record->queued.hash);
+	buf_add_str(queue, "\"}\n");
+
+	size_t len = queue->len - start;
+	if (len > RECORD_LINE_MAX)
+		return fail(err, EMSGSIZE, "cannot record an event of %zu bytes: the limit is %u",
+			    len, RECORD_LINE_MAX);
+	if (record->queued.events == MANY_EVENTS)
+		sha256_load_libcrypto();
+	chain_advance(&record->queued, queue->data + start, len - 1);
+	return 0;
+}
+
+/* Ends the line at `start`, unless `r` says that it has failed. */
+static void queue_line(struct record *record, size_t start, int r)
+{
+	r = r ?: end_line(record, start, &record->why);
+	if (r < 0)
+		buf_truncate(&record->queue, start); /* the events before it are still written */
+	if (r < 0 || record->queue.len >= QUEUE_MAX)
+		record->failure = write_queue(record, &record->why);
+	if (!record->failure)
+		record->failure = r;
+}
+
 void record_add(struct record *record, const json_t *event)
 {
 	if (record->failure)
 		return;
 
-	size_t good = record->queue.len;
-	int r = queue_line(record, event, &record->why);
-	if (r < 0)
-		buf_truncate(&record->queue, good); /* the events before it are still written */
-	if (r < 0 || record->queue.len >= QUEUE_MAX)
-		record->failure = write_queue(record, &record->why);
-	if (!record->failure)
-		record->failure = r;
+	timestamp_now(record->time);
+	size_t start = begin_line(record);
+	int r = schema_check_event(event, FROM_EITHER, &record->why);
+	/* In ASCII, a line holds nothing that a terminal or a line splitter would act on. */
+	if (r == 0 && !json_add_members(&record->queue, event, JSON_ENSURE_ASCII))
+		r = fail(&record->why, EINVAL, "cannot record an event that is not valid JSON");
+	queue_line(record, start, r);
+}
+
+void record_add_routine(struct record *record, const char *text, size_t len)
+{
+	if (record->failure)
+		return;
+
+	/* Those that are written together came together, so they share a time. */
+	if (record->queue.len == 0)
+		timestamp_now(record->time);
+	size_t start = begin_line(record);
+	buf_add(&record->queue, text + 1, len - 2); /* without its braces */
+	queue_line(record, start, 0);
 }
 
 int record_flush(struct record *record, struct error *err)

@@ -32,6 +32,9 @@ MUST_CHECK int record_open(struct record **record, const struct run *run, struct
  */
 void record_add(struct record *record, const json_t *event);
 
+/* The same for the text of an event for which router_event_is_routine() holds. */
+void record_add_routine(struct record *record, const char *text, size_t len);
+
 /*
  * Writes what is queued. On 0, every event so far is in the file and outlives this process
  * (but not a power cut: there is no fsync). Ignore SIGXFSZ to get that failure as an error.

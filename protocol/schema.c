@@ -3,7 +3,12 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/cursor.h"
 #include "base/json.h"
+#include "base/json_write.h"
+#include "base/text.h"
+
+#define NUMBER_DIGITS_MAX 18 /* any more might not fit a json_int_t */
 
 /* A field's type is the set of the values that it may have. */
 enum {
@@ -224,4 +229,56 @@ int router_event_parse(const char *text, size_t len, json_t **out, struct error 
 	if (r == 0)
 		*out = json_incref(event);
 	return r;
+}
+
+static bool skip_literal(struct cursor *in, const char *text)
+{
+	size_t len = strlen(text);
+
+	return cursor_left(in) >= len && memcmp(in->at, text, len) == 0 && cursor_skip(in, len);
+}
+
+static bool skip_text(struct cursor *in)
+{
+	return skip_literal(in, "\"") &&
+	       cursor_skip(in, json_plain_span((const char *)in->at, cursor_left(in))) &&
+	       skip_literal(in, "\"");
+}
+
+static bool skip_number(struct cursor *in)
+{
+	size_t digits = 0;
+
+	while (digits < cursor_left(in) && ascii_is_digit(in->at[digits]))
+		digits++;
+	return digits > 0 && digits <= NUMBER_DIGITS_MAX && (digits == 1 || *in->at != '0') &&
+	       cursor_skip(in, digits);
+}
+
+/* They must come in the order of their list, so none can come twice. */
+static bool skip_fields(struct cursor *in, const struct schema_field *field)
+{
+	for (; field->name; field++) {
+		struct cursor c = *in;
+
+		if (skip_literal(&c, ",\"") && skip_literal(&c, field->name) &&
+		    skip_literal(&c, "\":") &&
+		    (field->type & TEXT ? skip_text(&c) : field->type & NUMBER && skip_number(&c)))
+			*in = c;
+		else if (!(field->type & OPT))
+			return false;
+	}
+	return true;
+}
+
+bool router_event_is_routine(const char *text, size_t len)
+{
+	struct cursor in = cursor_of(text, len);
+	bool fits = false;
+
+	if (skip_literal(&in, "{\"event\":\"http\",\"decision\":\"allow\""))
+		fits = skip_fields(&in, decision + 1) && skip_fields(&in, request);
+	else if (skip_literal(&in, "{\"event\":\"response\""))
+		fits = skip_fields(&in, response);
+	return fits && skip_literal(&in, "}") && cursor_left(&in) == 0;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "base/error.h"
@@ -42,3 +43,10 @@ MUST_CHECK int schema_check_result(const json_t *result, struct error *err);
 
 /* Parses and checks one event from the router. */
 MUST_CHECK int router_event_parse(const char *text, size_t len, json_t **out, struct error *err);
+
+/*
+ * Each request that a service allows brings two events, `http` and `response`, of which the
+ * supervisor needs to know nothing. True for one of those that fits the schema and is spelled
+ * exactly as the record would spell it, so that it can be copied there without being parsed.
+ */
+bool router_event_is_routine(const char *text, size_t len);

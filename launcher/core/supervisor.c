@@ -105,6 +105,11 @@ void supervisor_router_event(struct supervisor *s, json_t *event)
 	queue(s, event, true);
 }
 
+void supervisor_routine_event(struct supervisor *s, const char *text, size_t len)
+{
+	record_add_routine(s->run.record, text, len);
+}
+
 void supervisor_set_policy(struct supervisor *s, struct policy *next)
 {
 	phase_swap(s->run.plan->policy, next);

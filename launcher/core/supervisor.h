@@ -54,7 +54,10 @@ struct supervisor_part {
 	void (*job)(struct supervisor *s, const struct job_report *report);
 	/* True keeps an event of the router's out of the record, as none of the agent's doing. */
 	bool (*claim_event)(struct supervisor *s, const json_t *event);
-	/* Each of the router's events once it is queued, and with `sees_all` our own too. */
+	/*
+	 * Each of the router's events once it is queued, and with `sees_all` our own too. Routine
+	 * ones (protocol/schema.h) reach neither hook.
+	 */
 	void (*event)(struct supervisor *s, const json_t *event);
 	bool sees_all;
 	/* The one request of protocol/router.h that it answers. */
@@ -111,6 +114,9 @@ uint64_t supervisor_record_size(const struct supervisor *s);
 void supervisor_notify(struct supervisor *s, enum notice notice);
 void supervisor_report_job(struct supervisor *s, const struct job_report *report);
 void supervisor_router_event(struct supervisor *s, json_t *event);
+
+/* Queues the text of an event for which router_event_is_routine() holds. */
+void supervisor_routine_event(struct supervisor *s, const char *text, size_t len);
 
 /* The agent does not start, or the run does not end, until each await has had its arrival. */
 enum awaited { AWAIT_START, AWAIT_EVENTS, AWAIT_OUTPUT, AWAIT_MONITOR, AWAITED_KINDS };

@@ -28,17 +28,12 @@ static bool has_changed(const char *path, struct stat *seen)
 	       seen->st_ctim.tv_nsec != before.st_ctim.tv_nsec;
 }
 
-static void on_event(struct supervisor *s, const json_t *event)
+static void check(void)
 {
 	static const char *const paths[] = { ROUTER_RESOLV_CONF, ROUTER_HOSTS };
 	static const enum router_message messages[] = { ROUTER_NEW_RESOLV_CONF, ROUTER_NEW_HOSTS };
-	const uint64_t now = clock_now_ms();
 
-	/* Requests come far more often than connections, and seldom lead to a look-up. */
-	if (!json_object_get(event, "decision") ||
-	    (json_object_get(event, "request") && now - files.checked_ms < REQUEST_CHECK_MS))
-		return;
-	files.checked_ms = now;
+	files.checked_ms = clock_now_ms();
 	for (size_t i = 0; i < ARRAY_LEN(paths); i++) {
 		AUTO_CLOSE int fd = has_changed(paths[i], &files.seen[i]) ?
 					    open(paths[i], O_RDONLY | O_CLOEXEC) :
@@ -49,9 +44,25 @@ static void on_event(struct supervisor *s, const json_t *event)
 	}
 }
 
+static void on_event(struct supervisor *s, const json_t *event)
+{
+	if (json_object_get(event, "decision") && !json_object_get(event, "request"))
+		check();
+}
+
+/* For the requests of a connection, which come far more often and seldom lead to a look-up. */
+static void on_notice(struct supervisor *s, enum notice notice)
+{
+	if (notice == NOTICE_RECORD_GREW && supervisor_phase(s) == PHASE_RUNNING &&
+	    files.checked_ms && clock_now_ms() - files.checked_ms >= REQUEST_CHECK_MS)
+		check();
+}
+
 static void stop(struct supervisor *s)
 {
 	files = (typeof(files)){ 0 };
 }
 
-const struct supervisor_part resolver_files_part = { .event = on_event, .stop = stop };
+const struct supervisor_part resolver_files_part = { .notice = on_notice,
+						     .event = on_event,
+						     .stop = stop };

@@ -42,6 +42,11 @@ static void on_event(json_t *event, void *s)
 	supervisor_router_event(s, event);
 }
 
+static void on_routine_event(const char *text, size_t len, void *s)
+{
+	supervisor_routine_event(s, text, len);
+}
+
 static int on_commit(void *s)
 {
 	return supervisor_record(s, NULL) ? 0 : -EIO;
@@ -66,6 +71,7 @@ static int start(struct supervisor *s, struct error *err)
 {
 	static const struct router_callbacks callbacks = { .ready = on_ready,
 							   .event = on_event,
+							   .routine_event = on_routine_event,
 							   .commit = on_commit,
 							   .authority = on_authority,
 							   .request = on_request,

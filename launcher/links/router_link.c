@@ -85,21 +85,31 @@ static int on_ready(struct router_link *link, const struct msg *msg, struct erro
 	return 0;
 }
 
+static int on_event(struct router_link *link, const char *text, size_t len, struct error *err)
+{
+	AUTO_JSON json_t *event = NULL;
+	int r = 0;
+
+	if (router_event_is_routine(text, len))
+		link->callbacks->routine_event(text, len, link->arg);
+	else if ((r = router_event_parse(text, len, &event, err)) == 0)
+		link->callbacks->event(event, link->arg);
+	return r;
+}
+
 static int on_events(struct router_link *link, const struct msg *msg, struct error *err)
 {
 	const char *at = (const char *)msg->data, *end = at + msg->len;
 
 	while (at < end) {
 		const char *newline = memchr(at, '\n', (size_t)(end - at));
-		AUTO_JSON json_t *event = NULL;
 		int r;
 
 		if (!newline)
 			return fail(err, EBADMSG, "the router sent part of an event");
-		r = router_event_parse(at, (size_t)(newline - at), &event, err);
+		r = on_event(link, at, (size_t)(newline - at), err);
 		if (r < 0)
 			return r;
-		link->callbacks->event(event, link->arg);
 		at = newline + 1;
 	}
 	link->received++;

@@ -17,6 +17,8 @@ struct router_callbacks {
 	void (*ready)(void *arg);
 	/* One checked event. It is borrowed, and may be added to. */
 	void (*event)(json_t *event, void *arg);
+	/* In its place, the text of one for which router_event_is_routine() holds. */
+	void (*routine_event)(const char *text, size_t len, void *arg);
 	/*
 	 * Returns 0 once every event so far is in the record. Only then does the router hear of
 	 * it; after a failure it never does, so nothing more goes upstream.

@@ -20,6 +20,18 @@ static void require_harmless_summary(const struct summary *summary)
 	require_plain_text(text, len);
 }
 
+/* What is copied into the record is what parsing and printing it would have put there. */
+static void require_same_when_parsed(const char *line)
+{
+	AUTO_JSON json_t *event = NULL;
+	AUTO_FREE char *printed = NULL;
+
+	require(router_event_parse(line, strlen(line), &event, NULL) == 0);
+	printed = json_dumps(event, JSON_COMPACT | JSON_ENSURE_ASCII);
+	require(strcmp(printed, line) == 0);
+	require(strcmp(json_get_text(event, "decision", "allow"), "allow") == 0);
+}
+
 /* A router can forge neither the supervisor's events nor a place in the chain. */
 static void try_events(struct cursor in)
 {
@@ -30,6 +42,8 @@ static void try_events(struct cursor in)
 		AUTO_FREE char *line = fuzz_line(&in);
 		AUTO_JSON json_t *event = NULL;
 
+		if (router_event_is_routine(line, strlen(line)))
+			require_same_when_parsed(line);
 		if (router_event_parse(line, strlen(line), &event, NULL) < 0)
 			break;
 		for (size_t i = 0; i < ARRAY_LEN(reserved); i++)

@@ -131,6 +131,48 @@ static void test_forged_events(void **state)
 		assert_int_equal(parse(forged[i], strlen(forged[i])), -EBADMSG);
 }
 
+#define RESPONSE(more) "{\"event\":\"response\",\"target\":\"a.test:443\",\"flow\":1" more "}"
+#define HTTP(decision, more)                                                                       \
+	"{\"event\":\"http\",\"decision\":\"" decision                                             \
+	"\",\"target\":\"a.test:443\",\"rule\":\"r\","                                             \
+	"\"reason\":\"\"" more "}"
+
+static void test_routine_events(void **state)
+{
+	static const char *const routine[] = {
+		RESPONSE(",\"request\":0"),
+		RESPONSE(",\"request\":999999999999999999,\"status\":200"),
+		HTTP("allow", ",\"method\":\"GET\",\"path\":\"/a b}\",\"flow\":1,\"request\":2"),
+	};
+	static const char *const others[] = {
+		RESPONSE(""),
+		RESPONSE(",\"request\":01"),
+		RESPONSE(",\"request\":-1"),
+		RESPONSE(",\"request\":1.0"),
+		RESPONSE(",\"request\":\"1\""),
+		RESPONSE(",\"request\":9999999999999999999"),
+		RESPONSE(",\"request\":1,\"request\":1"),
+		RESPONSE(",\"request\":1,\"seq\":1"),
+		RESPONSE(",\"request\":1") "}",
+		HTTP("deny", ""),
+		HTTP("allow", ",\"decision\":\"deny\""),
+		HTTP("allow", ",\"count\":0"),
+		HTTP("allow", ",\"path\":\"\\\""),
+		HTTP("allow", ",\"path\":\"\x1b\""),
+		HTTP("allow", ",\"path\":\"\xc3\xa9\""),
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(routine); i++) {
+		const size_t whole = strlen(routine[i]);
+
+		for (size_t len = 0; len <= whole; len++)
+			assert_int_equal(router_event_is_routine(routine[i], len), len == whole);
+		assert_int_equal(parse(routine[i], whole), 0);
+	}
+	for (size_t i = 0; i < ARRAY_LEN(others); i++)
+		assert_false(router_event_is_routine(others[i], strlen(others[i])));
+}
+
 static void test_batches_share_a_commit_and_an_acknowledgement(void **state)
 {
 	tell(ROUTER_EVENTS, DNS("allow", "") "\n" DNS("deny", "") "\n");
@@ -205,6 +247,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_event_cut_at_every_length),
 		cmocka_unit_test(test_forged_events),
+		cmocka_unit_test(test_routine_events),
 		LINK_TEST(test_batches_share_a_commit_and_an_acknowledgement),
 		LINK_TEST(test_nothing_is_acknowledged_after_a_failed_commit),
 		LINK_TEST(test_last_events_survive_the_routers_exit),
