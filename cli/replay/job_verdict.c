@@ -40,7 +40,7 @@ static const json_t *output_of(const struct side *side)
 
 static bool is_whole(const struct side *side)
 {
-	return side->text.len == event_number(output_of(side), "bytes");
+	return side->text.len >= event_number(output_of(side), "bytes");
 }
 
 static json_t *describe_ending(const json_t *ending)
