@@ -103,8 +103,10 @@ pid_t subprocess_start(const struct subprocess *how, struct error *err)
 		subprocess_wait(pid);
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
 	pthread_setcancelstate(cancel, NULL);
-	errno = error;
-	return error ? fail_errno(err, "cannot execute %s", program) : pid;
+	if (error)
+		return fail(err, error, "cannot execute %s: %s", program,
+			    subprocess_strerror(error));
+	return pid;
 }
 
 pid_t subprocess_fork(const struct subprocess *how, struct error *err)
@@ -113,7 +115,9 @@ pid_t subprocess_fork(const struct subprocess *how, struct error *err)
 
 	if (pid == 0 && !set_up_child(*how, parent))
 		_exit(125);
-	return pid < 0 ? fail_errno(err, "cannot start a process") : pid;
+	if (pid < 0)
+		return fail(err, errno, "cannot start a process: %s", subprocess_strerror(errno));
+	return pid;
 }
 
 /* Container runtimes refuse clone3(), since they cannot filter its flags. */
@@ -122,6 +126,13 @@ pid_t subprocess_clone(unsigned long flags)
 	const pid_t pid = (pid_t)syscall(SYS_clone, flags, 0, 0, 0, 0);
 
 	return pid < 0 ? -errno : pid;
+}
+
+const char *subprocess_strerror(int code)
+{
+	if (code != EAGAIN)
+		return strerror(code);
+	return "there are too many processes; raise ulimit -u, kernel.pid_max or the cgroup's pids.max";
 }
 
 int subprocess_wait(pid_t pid)

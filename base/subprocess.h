@@ -46,6 +46,9 @@ MUST_CHECK pid_t subprocess_fork(const struct subprocess *how, struct error *err
  */
 MUST_CHECK pid_t subprocess_clone(unsigned long flags);
 
+/* Like strerror(), for a process or thread that could not be made: it says what EAGAIN means. */
+const char *subprocess_strerror(int code);
+
 /* Waits for a child and returns its wait status, or a negative errno. */
 int subprocess_wait(pid_t pid);
 

@@ -73,7 +73,7 @@ pid_t userns_fork(const struct userns_request *request, struct error *err)
 		return r;
 	pid = shared ? clone_within(r, flags) : subprocess_clone(CLONE_NEWUSER | flags);
 	if (pid < 0)
-		return fail(err, -pid, "cannot create namespaces: %s", strerror(-pid));
+		return fail(err, -pid, "cannot create namespaces: %s", subprocess_strerror(-pid));
 	if (pid == 0) {
 		if (!take_ids(request, self, go))
 			_exit(125);

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
+#include "base/subprocess.h"
 #include "launcher/agent/detach.h"
 #include "launcher/replay/recipe.h"
 #include "protocol/init_list.h"
@@ -136,7 +137,7 @@ static void on_stopped(struct supervisor *s)
 char *agent_explain_failure(const struct launch_plan *plan, const char *command,
 			    const struct init_ended *ended)
 {
-	const char *cause = strerror(ended->error);
+	const char *cause = subprocess_strerror(ended->error);
 	AUTO_FREE char *flags = NULL;
 
 	if (ended->stage == JOB_FAILED_SETUP && ended->error == ENOTRECOVERABLE)

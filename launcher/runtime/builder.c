@@ -80,7 +80,10 @@ static int start_network(struct builder *b, struct error *err)
 		      1); /* a heap of its own would cost the worker more than it saves */
 	sem_init(&b->network_made, 0, 0);
 	errno = pthread_create(&b->worker, NULL, build_network, b);
-	return errno ? fail_errno(err, "cannot start to build the network") : 0;
+	if (errno)
+		return fail(err, errno, "cannot start to build the network: %s",
+			    subprocess_strerror(errno));
+	return 0;
 }
 
 /* Attached, it goes with the host's tree. Left loose, it would take a wait for RCU of its own. */

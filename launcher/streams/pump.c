@@ -9,11 +9,11 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <string.h>
 #include <sys/eventfd.h>
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "base/subprocess.h"
 
 enum {
 	CHUNK_BYTES = 64 * 1024,  /* a full pipe */
@@ -215,7 +215,8 @@ int pump_start(enum pump_direction direction, int outer, int inner, const struct
 		close(inner);
 		pump->owners = 1;
 		release(pump);
-		return fail(err, error, "cannot start relaying a stream: %s", strerror(error));
+		return fail(err, error, "cannot start relaying a stream: %s",
+			    subprocess_strerror(error));
 	}
 	*out = pump;
 	return 0;

@@ -20,7 +20,7 @@ import subprocess, sys
 runs = []
 for _ in range(int(sys.argv[1])):
     runs.append(subprocess.Popen(sys.argv[2:], stdout=subprocess.PIPE))
-    assert runs[-1].stdout.readline() == b"ready\\n"
+    assert runs[-1].stdout.readline() == b"ready\\n", f"only {len(runs) - 1} could start"
 print("all ready", flush=True)
 sys.exit(any([run.wait() for run in runs]))
 """

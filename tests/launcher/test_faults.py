@@ -107,6 +107,18 @@ def test_too_few_descriptors(lab, user, net, step):
     assert {0, 125} <= statuses
 
 
+def test_too_few_processes(lab, user):
+    """In a user namespace of its own, the limit does not count other tests' processes."""
+    limited = ["unshare", "--map-current-user", "prlimit"]
+    runs = [
+        user.host_spawn(*limited, f"--nproc={limit}", lab.agentrun, "--", "true").wait()
+        for limit in range(1, 12)
+    ]
+    assert {run.returncode for run in runs} == {0, 125}
+    for run in runs:
+        assert run.returncode == 0 or "raise ulimit -u" in run.stderr, run
+
+
 @pytest.fixture
 def small_state(user):
     """Puts the state directory on a disk of the given size."""
