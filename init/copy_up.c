@@ -264,16 +264,6 @@ static int replace_folders(void *arg)
 	return 0;
 }
 
-/* As /proc shows it, which for a caller with mounts of its own is not where init would find it. */
-static char *path_of(int dir, const char *name)
-{
-	AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", dir);
-	char path[PATH_MAX] = "";
-
-	(void)!readlink(link, path, sizeof(path) - 1);
-	return path_join(path, name);
-}
-
 static bool is_needed(struct copy_up *copy)
 {
 	AUTO_CLOSE int temp = -1;
@@ -316,7 +306,7 @@ char *copy_up_tree(int dir, const char *name, pid_t caller)
 	if (!copy_up_begin(dir, copy.temp_name))
 		return NULL;
 	if (is_needed(&copy)) {
-		copy.path = path_of(dir, name);
+		copy.path = notification_path_of(dir, name);
 		(void)!tree_walk(dir, name, -1, &copier, &copy, NULL);
 		for (int tries = 1; hold_others(caller, replace_folders, &copy) == -EAGAIN;
 		     tries++) {

@@ -44,6 +44,10 @@ MUST_CHECK int notification_path(const struct notification *notification, int di
 /* Opens the folder that holds the last name of such a path. */
 int notification_open_parent(const char *path);
 
+/* The path of a name in that folder, to be freed. It is the caller's, if that has its own mounts.
+ */
+MUST_CHECK char *notification_path_of(int parent, const char *name);
+
 /* Calls `work` in a detached thread, with a copy of `task` that it must free. */
 MUST_CHECK bool notification_start_thread(void *(*work)(void *task), const void *task, size_t size);
 

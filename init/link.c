@@ -17,6 +17,7 @@
 #include "base/io.h"
 #include "base/procfs.h"
 #include "init/privileges.h"
+#include "protocol/init.h"
 
 #define ARGUMENTS_MAX (1 << 20)
 #define LEFT_TO_KERNEL 1
@@ -93,10 +94,17 @@ static void renew(struct renewal *r, pid_t caller)
 		(void)hold_others(caller, replace_name, r);
 }
 
-static bool is_git(pid_t pid)
+/* gVisor links on behalf of every program, so there only the file can tell. */
+static bool is_git(pid_t pid, const struct renewal *r)
 {
-	AUTO_FREE char *path = xasprintf("/proc/%d/comm", pid), *name = procfs_read(AT_FDCWD, path);
+	AUTO_FREE char *path = NULL, *name = NULL;
 
+	if (getenv(INIT_GVISOR_VARIABLE)) {
+		path = notification_path_of(r->from_dir, r->name);
+		return strstr(path, ".git/objects/");
+	}
+	path = xasprintf("/proc/%d/comm", pid);
+	name = procfs_read(AT_FDCWD, path);
 	return name && strcmp(name, "git\n") == 0;
 }
 
@@ -186,7 +194,7 @@ static int prepare(struct task *task, pid_t caller)
 	if (from_dir < 0 || to_dir < 0 || !find_file(&r, from) ||
 	    !notification_is_valid(&task->notification) || !copy_up_begin(to_dir, r.temp_name))
 		return result;
-	if (is_git(caller))
+	if (is_git(caller, &r))
 		result = link_for_git(&r, task, caller);
 	else
 		renew(&r, caller);

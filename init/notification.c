@@ -9,6 +9,7 @@
 #include <sys/uio.h>
 
 #include "base/alloc.h"
+#include "base/path.h"
 #include "base/text.h"
 
 #define SHORT_PATH 256
@@ -74,6 +75,15 @@ int notification_open_parent(const char *path)
 	AUTO_FREE char *copy = xstrdup(path);
 
 	return open(dirname(copy), O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+char *notification_path_of(int parent, const char *name)
+{
+	AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", parent);
+	char path[PATH_MAX] = "";
+
+	(void)!readlink(link, path, sizeof(path) - 1);
+	return path_join(path, name);
 }
 
 bool notification_start_thread(void *(*work)(void *task), const void *task, size_t size)

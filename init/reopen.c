@@ -32,8 +32,8 @@ struct stale_list {
 	size_t n;
 };
 
-/* Reads where a thread's descriptor leads. False unless that is a folder. */
-static bool read_folder_link(pid_t tid, int fd, char out[static PATH_MAX])
+/* Reads where a thread's descriptor leads. False unless that is a folder, and starts with `top`. */
+static bool read_folder_link(pid_t tid, int fd, const char *top, char out[static PATH_MAX])
 {
 	AUTO_FREE char *link = fd == AT_FDCWD ? xasprintf("/proc/%d/cwd", tid) :
 						xasprintf("/proc/%d/fd/%d", tid, fd);
@@ -41,7 +41,7 @@ static bool read_folder_link(pid_t tid, int fd, char out[static PATH_MAX])
 	struct stat st;
 
 	out[MAX(len, 0)] = '\0';
-	return len > 0 && stat(link, &st) == 0 && S_ISDIR(st.st_mode);
+	return text_after(out, top) && stat(link, &st) == 0 && S_ISDIR(st.st_mode);
 }
 
 static void add_if_stale(struct stale_list *list, pid_t tid, int fd, const char *top)
@@ -49,7 +49,7 @@ static void add_if_stale(struct stale_list *list, pid_t tid, int fd, const char 
 	AUTO_FREE char *info_path = NULL, *info = NULL;
 	struct stale stale = { .fd = fd, .flags = O_PATH };
 
-	if (!read_folder_link(tid, fd, stale.path) || !text_ends_with(stale.path, DELETED))
+	if (!read_folder_link(tid, fd, top, stale.path) || !text_ends_with(stale.path, DELETED))
 		return;
 	stale.path[strlen(stale.path) - strlen(DELETED)] = '\0';
 	if (!path_below(stale.path, top))
@@ -86,7 +86,8 @@ static void reopen(const struct injection *in, const struct stale *stale)
 		return;
 	if (stale->listed)
 		inject_call(in, SYS_lseek, fd, 0, SEEK_END);
-	if (read_folder_link(in->tid, (int)fd, path) && strcmp(path, stale->path) == 0) {
+	if (read_folder_link(in->tid, (int)fd, stale->path, path) &&
+	    strcmp(path, stale->path) == 0) {
 		if (stale->fd == AT_FDCWD)
 			inject_call(in, SYS_fchdir, fd, 0, 0);
 		else

@@ -45,8 +45,7 @@ def test_without_a_listener_apply_holds_back_a_file_that_its_own_link_emptied(us
     assert a.read_text() == ""
 
 
-@pytest.mark.parametrize("flags", ["-q", "-q --local", "-lq"])
-def test_git_clones_a_repository_of_the_workspace(user, flags):
+def clone_twice(user, flags):
     user.write("first/note", "kept\n")
     commit = "git init -q; git add .; git -c user.name=a -c user.email=a@a.test commit -qm one"
     user.host(sh=commit, cwd="first", status=0)
@@ -56,6 +55,15 @@ def test_git_clones_a_repository_of_the_workspace(user, flags):
     r = user.run(*OVERLAY, sh=script, status=0)
     assert r.stdout == "kept\nkept\n"
     assert " 0 modified, 0 deleted" in r.stderr
+
+
+def test_git_clones_a_repository_of_the_workspace(user):
+    clone_twice(user, "-q")
+
+
+@pytest.mark.parametrize("flags", ["-q --local", "-lq"])
+def test_git_clones_with_the_local_flag(user, flags):
+    clone_twice(user, flags)
 
 
 def test_a_linked_file_is_no_change(user):

@@ -102,7 +102,8 @@ def test_a_program_with_a_filter_of_its_own_is_left_alive(user):
             rules = [(0x20, 0, 0, 0), (0x15, 0, 1, 81), (6, 0, 0, 1 << 31), (6, 0, 0, 0x7FFF0000)]
             kill_on_fchdir = ctypes.c_buffer(b"".join(struct.pack("HBBI", *r) for r in rules))
             program = struct.pack("HP", len(rules), ctypes.addressof(kill_on_fchdir))
-            failed = ctypes.CDLL(None).prctl(22, 2, program)
+            prctl = ctypes.CDLL(None).prctl
+            failed = prctl(38, 1, 0, 0, 0) or prctl(22, 2, program)
             os.write(tell, b"."); os.read(gate, 1); os._exit(failed)
         os.read(ready, 1); os.rename("d", "e"); os.write(opener, b".")
         print(os.waitpid(pid, 0)[1])
