@@ -80,10 +80,10 @@ int notification_open_parent(const char *path)
 char *notification_path_of(int parent, const char *name)
 {
 	AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", parent);
-	char path[PATH_MAX] = "";
+	char folder[PATH_MAX] = "";
 
-	(void)!readlink(link, path, sizeof(path) - 1);
-	return path_join(path, name);
+	(void)!readlink(link, folder, sizeof(folder) - 1);
+	return path_join(folder, name);
 }
 
 bool notification_start_thread(void *(*work)(void *task), const void *task, size_t size)

@@ -29,7 +29,8 @@ JOBS = {
         GIT,
         """
         cd repo; echo 5 >> src/4; git stash -q; git mv src lib; git commit -qm moved
-        git stash pop -q; git status -s; git worktree move ../side ../other; git -C ../other log --format=%s
+        git stash pop -q; git status -s; git worktree move ../side ../other
+        git -C ../other log --format=%s
         git clone -q --local . ../copy; git gc -q --prune=now; git worktree remove ../other
         git fsck --no-dangling; git -C ../copy fsck --no-dangling; git checkout -qf HEAD~; ls -R
         """,
@@ -49,7 +50,7 @@ JOBS = {
     ),
     "npm": (
         NODE + "npm install -s",
-        "npm install -s app@2; node -p 'require(`app`)'; npm remove -s app; npm ci -s; ls node_modules",
+        "npm i -s app@2; node -p 'require(`app`)'; npm remove -s app; npm ci -s; ls node_modules",
     ),
     "pnpm": (
         NODE + "pnpm install -s",
