@@ -21,7 +21,7 @@ SANITIZERS = $(if $(SANITIZE),-O1 -fsanitize=address -fsanitize=undefined -fno-s
 LLHTTP_SOURCES := $(shell $(PKG_CONFIG) --exists libllhttp || ls $(SYSROOT)/usr/share/llhttp/*.c 2>/dev/null)
 LLHTTP_CPPFLAGS = $(if $(LLHTTP_SOURCES),-isystem $(SYSROOT)/usr/share/include/llhttp -DLLHTTP_STRICT_MODE=1)
 
-LAUNCHER_PACKAGES = libevent_core jansson inih libsodium libnl-route-3.0 libnftnl libmnl libcap libmd
+LAUNCHER_PACKAGES = libevent_core jansson inih libsodium libnl-route-3.0 libcap libmd
 ROUTER_PACKAGES = libevent_core jansson inih libsodium libcares libnl-3.0 libcap
 GATEWAY_PACKAGES = $(ROUTER_PACKAGES) libssl libcrypto zlib libzstd libnghttp2 \
 	$(if $(LLHTTP_SOURCES),,libllhttp)

@@ -21,21 +21,18 @@
 #include "netns/private.h"
 
 #include <fcntl.h>
-#include <libnftnl/chain.h>
-#include <libnftnl/common.h>
-#include <libnftnl/expr.h>
-#include <libnftnl/rule.h>
-#include <libnftnl/table.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_log.h>
 #include <netinet/ip.h>
 #include <netinet/tcp.h>
+#include <netlink/msg.h>
 #include <stdbool.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/buf.h"
 #include "base/netlink.h"
 #include "netns/netns.h"
 
@@ -50,214 +47,248 @@
 #define NFTABLES "nftables (module nf_tables)"
 
 #define MESSAGES_MAX 16
-#define MESSAGE_SIZE_MAX 1024
+#define NESTS_MAX 8
 
 /* nftables takes a transaction in one write. The rules are fixed, so an overflow is a bug. */
 struct ruleset {
-	_Alignas(struct nlmsghdr) char bytes[MESSAGES_MAX * MESSAGE_SIZE_MAX];
-	const char *features[MESSAGES_MAX]; /* what each message needs of the kernel */
-	size_t len, count;
-	uint16_t family; /* of the table that is being added */
+	struct buf bytes;
+	const char *features[MESSAGES_MAX]; /* what each request needs of the kernel */
+	size_t count;
+	uint8_t family;	    /* of the table that is being added */
+	struct nl_msg *msg; /* that is being written */
+	struct nlattr *nests[NESTS_MAX];
+	size_t depth;
 };
 
-static struct nlmsghdr *request(struct ruleset *set, uint16_t type, uint16_t flags)
+static void put(struct ruleset *set, int type, const void *value, size_t len)
 {
-	return nftnl_nlmsg_build_hdr(set->bytes + set->len, type, set->family,
-				     NLM_F_CREATE | NLM_F_ACK | flags, 0);
+	if (nla_put(set->msg, type, (int)len, value) < 0)
+		abort();
 }
 
-static void finish_message(struct ruleset *set, const char *feature)
+static void put_number(struct ruleset *set, int type, uint32_t number)
 {
-	const struct nlmsghdr *header = (void *)(set->bytes + set->len);
+	put(set, type, &(uint32_t){ htonl(number) }, sizeof(uint32_t));
+}
 
-	if (header->nlmsg_len > MESSAGE_SIZE_MAX || set->count == MESSAGES_MAX)
+static void put_short(struct ruleset *set, int type, uint16_t number)
+{
+	put(set, type, &(uint16_t){ htons(number) }, sizeof(uint16_t));
+}
+
+static void put_text(struct ruleset *set, int type, const char *text)
+{
+	put(set, type, text, strlen(text) + 1);
+}
+
+static void nest(struct ruleset *set, int type)
+{
+	set->nests[set->depth++] = allocated(nla_nest_start(set->msg, NLA_F_NESTED | type));
+}
+
+static void unnest_to(struct ruleset *set, size_t depth)
+{
+	while (set->depth > depth)
+		nla_nest_end(set->msg, set->nests[--set->depth]);
+}
+
+static void put_data(struct ruleset *set, int type, const void *value, size_t len)
+{
+	nest(set, type);
+	put(set, NFTA_DATA_VALUE, value, len);
+	unnest_to(set, set->depth - 1);
+}
+
+static void begin_message(struct ruleset *set, int type, int flags, struct nfgenmsg header)
+{
+	set->msg = allocated(nlmsg_alloc_simple(type, NLM_F_REQUEST | flags));
+	if (nlmsg_append(set->msg, &header, sizeof(header), NLMSG_ALIGNTO) < 0)
 		abort();
-	set->len += NLMSG_ALIGN(header->nlmsg_len);
+}
+
+static void end_message(struct ruleset *set)
+{
+	unnest_to(set, 0);
+	buf_add(&set->bytes, nlmsg_hdr(set->msg), nlmsg_hdr(set->msg)->nlmsg_len);
+	nlmsg_free(take_ptr(set->msg));
+}
+
+static void mark_batch(struct ruleset *set, int type)
+{
+	begin_message(set, type, 0, (struct nfgenmsg){ .res_id = htons(NFNL_SUBSYS_NFTABLES) });
+	end_message(set);
+}
+
+static void begin_request(struct ruleset *set, int type, int flags, const char *feature)
+{
+	if (set->count == MESSAGES_MAX)
+		abort();
 	set->features[set->count++] = feature;
+	begin_message(set, NFNL_SUBSYS_NFTABLES << 8 | type, NLM_F_CREATE | NLM_F_ACK | flags,
+		      (struct nfgenmsg){ .nfgen_family = set->family });
 }
 
 static void add_table(struct ruleset *set)
 {
-	struct nftnl_table *table = allocated(nftnl_table_alloc());
-
-	nftnl_table_set_str(table, NFTNL_TABLE_NAME, TABLE);
-	nftnl_table_nlmsg_build_payload(request(set, NFT_MSG_NEWTABLE, 0), table);
-	nftnl_table_free(table);
-	finish_message(set, NFTABLES);
+	begin_request(set, NFT_MSG_NEWTABLE, 0, NFTABLES);
+	put_text(set, NFTA_TABLE_NAME, TABLE);
+	end_message(set);
 }
 
 static void add_chain(struct ruleset *set)
 {
-	struct nftnl_chain *chain = allocated(nftnl_chain_alloc());
-
-	nftnl_chain_set_str(chain, NFTNL_CHAIN_TABLE, TABLE);
-	nftnl_chain_set_str(chain, NFTNL_CHAIN_NAME, CHAIN);
-	nftnl_chain_set_str(chain, NFTNL_CHAIN_TYPE, "filter");
-	nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, NF_INET_PRE_ROUTING);
-	nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, PRIORITY_MANGLE);
-	nftnl_chain_set_u32(chain, NFTNL_CHAIN_POLICY, NF_DROP);
-	nftnl_chain_nlmsg_build_payload(request(set, NFT_MSG_NEWCHAIN, 0), chain);
-	nftnl_chain_free(chain);
-	finish_message(set, set->family == NFPROTO_IPV4 ?
-				    "nftables for IPv4 (CONFIG_NF_TABLES_IPV4, module nf_tables)" :
-				    "nftables for IPv6 (CONFIG_NF_TABLES_IPV6, module nf_tables)");
+	begin_request(set, NFT_MSG_NEWCHAIN, 0,
+		      set->family == NFPROTO_IPV4 ?
+			      "nftables for IPv4 (CONFIG_NF_TABLES_IPV4, module nf_tables)" :
+			      "nftables for IPv6 (CONFIG_NF_TABLES_IPV6, module nf_tables)");
+	put_text(set, NFTA_CHAIN_TABLE, TABLE);
+	put_text(set, NFTA_CHAIN_NAME, CHAIN);
+	put_text(set, NFTA_CHAIN_TYPE, "filter");
+	put_number(set, NFTA_CHAIN_POLICY, NF_DROP);
+	nest(set, NFTA_CHAIN_HOOK);
+	put_number(set, NFTA_HOOK_HOOKNUM, NF_INET_PRE_ROUTING);
+	put_number(set, NFTA_HOOK_PRIORITY, (uint32_t)PRIORITY_MANGLE);
+	end_message(set);
 }
 
-static struct nftnl_rule *rule_new(void)
+static void begin_rule(struct ruleset *set, const char *feature)
 {
-	struct nftnl_rule *rule = allocated(nftnl_rule_alloc());
-
-	nftnl_rule_set_str(rule, NFTNL_RULE_TABLE, TABLE);
-	nftnl_rule_set_str(rule, NFTNL_RULE_CHAIN, CHAIN);
-	return rule;
+	begin_request(set, NFT_MSG_NEWRULE, NLM_F_APPEND, feature);
+	put_text(set, NFTA_RULE_TABLE, TABLE);
+	put_text(set, NFTA_RULE_CHAIN, CHAIN);
+	nest(set, NFTA_RULE_EXPRESSIONS);
 }
 
-/* Moves `rule` into the transaction. */
-static void add_rule(struct ruleset *set, struct nftnl_rule *rule, const char *feature)
+/* It ends where the next one begins, or with the rule. */
+static void begin_expression(struct ruleset *set, const char *name)
 {
-	nftnl_rule_nlmsg_build_payload(request(set, NFT_MSG_NEWRULE, NLM_F_APPEND), rule);
-	nftnl_rule_free(rule);
-	finish_message(set, feature);
-}
-
-static struct nftnl_expr *add_expr(struct nftnl_rule *rule, const char *name)
-{
-	struct nftnl_expr *expr = allocated(nftnl_expr_alloc(name));
-
-	nftnl_rule_add_expr(rule, expr);
-	return expr;
+	unnest_to(set, 1);
+	nest(set, NFTA_LIST_ELEM);
+	put_text(set, NFTA_EXPR_NAME, name);
+	nest(set, NFTA_EXPR_DATA);
 }
 
 /* Loads and tests all go through the first register. */
-static void load_meta(struct nftnl_rule *rule, enum nft_meta_keys key)
+static void load_meta(struct ruleset *set, enum nft_meta_keys key)
 {
-	struct nftnl_expr *expr = add_expr(rule, "meta");
-
-	nftnl_expr_set_u32(expr, NFTNL_EXPR_META_KEY, key);
-	nftnl_expr_set_u32(expr, NFTNL_EXPR_META_DREG, NFT_REG_1);
+	begin_expression(set, "meta");
+	put_number(set, NFTA_META_KEY, key);
+	put_number(set, NFTA_META_DREG, NFT_REG_1);
 }
 
-static void load_header(struct nftnl_rule *rule, enum nft_payload_bases base, uint32_t offset,
+static void load_header(struct ruleset *set, enum nft_payload_bases base, uint32_t offset,
 			uint32_t len)
 {
-	struct nftnl_expr *expr = add_expr(rule, "payload");
-
-	nftnl_expr_set_u32(expr, NFTNL_EXPR_PAYLOAD_BASE, base);
-	nftnl_expr_set_u32(expr, NFTNL_EXPR_PAYLOAD_OFFSET, offset);
-	nftnl_expr_set_u32(expr, NFTNL_EXPR_PAYLOAD_LEN, len);
-	nftnl_expr_set_u32(expr, NFTNL_EXPR_PAYLOAD_DREG, NFT_REG_1);
+	begin_expression(set, "payload");
+	put_number(set, NFTA_PAYLOAD_BASE, base);
+	put_number(set, NFTA_PAYLOAD_OFFSET, offset);
+	put_number(set, NFTA_PAYLOAD_LEN, len);
+	put_number(set, NFTA_PAYLOAD_DREG, NFT_REG_1);
 }
 
-static void load_value(struct nftnl_rule *rule, enum nft_registers reg, const void *value,
-		       uint32_t len)
+static void load_value(struct ruleset *set, enum nft_registers reg, const void *value, size_t len)
 {
-	struct nftnl_expr *expr = add_expr(rule, "immediate");
-
-	nftnl_expr_set_u32(expr, NFTNL_EXPR_IMM_DREG, reg);
-	nftnl_expr_set(expr, NFTNL_EXPR_IMM_DATA, value, len);
+	begin_expression(set, "immediate");
+	put_number(set, NFTA_IMMEDIATE_DREG, reg);
+	put_data(set, NFTA_IMMEDIATE_DATA, value, len);
 }
 
-static void mask_byte(struct nftnl_rule *rule, uint8_t mask)
+static void mask_byte(struct ruleset *set, uint8_t mask)
 {
-	struct nftnl_expr *expr = add_expr(rule, "bitwise");
-
-	nftnl_expr_set_u32(expr, NFTNL_EXPR_BITWISE_SREG, NFT_REG_1);
-	nftnl_expr_set_u32(expr, NFTNL_EXPR_BITWISE_DREG, NFT_REG_1);
-	nftnl_expr_set_u32(expr, NFTNL_EXPR_BITWISE_LEN, 1);
-	nftnl_expr_set_u8(expr, NFTNL_EXPR_BITWISE_MASK, mask);
-	nftnl_expr_set_u8(expr, NFTNL_EXPR_BITWISE_XOR, 0);
+	begin_expression(set, "bitwise");
+	put_number(set, NFTA_BITWISE_SREG, NFT_REG_1);
+	put_number(set, NFTA_BITWISE_DREG, NFT_REG_1);
+	put_number(set, NFTA_BITWISE_LEN, 1);
+	put_data(set, NFTA_BITWISE_MASK, &mask, 1);
+	put_data(set, NFTA_BITWISE_XOR, &(uint8_t){ 0 }, 1);
 }
 
-static void require(struct nftnl_rule *rule, const void *value, uint32_t len)
+static void require(struct ruleset *set, const void *value, size_t len)
 {
-	struct nftnl_expr *expr = add_expr(rule, "cmp");
-
-	nftnl_expr_set_u32(expr, NFTNL_EXPR_CMP_SREG, NFT_REG_1);
-	nftnl_expr_set_u32(expr, NFTNL_EXPR_CMP_OP, NFT_CMP_EQ);
-	nftnl_expr_set(expr, NFTNL_EXPR_CMP_DATA, value, len);
+	begin_expression(set, "cmp");
+	put_number(set, NFTA_CMP_SREG, NFT_REG_1);
+	put_number(set, NFTA_CMP_OP, NFT_CMP_EQ);
+	put_data(set, NFTA_CMP_DATA, value, len);
 }
 
-static void require_protocol(struct nftnl_rule *rule, uint8_t protocol)
+static void require_protocol(struct ruleset *set, uint8_t protocol)
 {
-	load_meta(rule, NFT_META_L4PROTO);
-	require(rule, &protocol, sizeof(protocol));
+	load_meta(set, NFT_META_L4PROTO);
+	require(set, &protocol, sizeof(protocol));
 }
 
-static void then_accept(struct nftnl_rule *rule)
+static void end_with_accept(struct ruleset *set)
 {
-	struct nftnl_expr *expr = add_expr(rule, "immediate");
-
-	nftnl_expr_set_u32(expr, NFTNL_EXPR_IMM_DREG, NFT_REG_VERDICT);
-	nftnl_expr_set_u32(expr, NFTNL_EXPR_IMM_VERDICT, NF_ACCEPT);
+	begin_expression(set, "immediate");
+	put_number(set, NFTA_IMMEDIATE_DREG, NFT_REG_VERDICT);
+	nest(set, NFTA_IMMEDIATE_DATA);
+	nest(set, NFTA_DATA_VERDICT);
+	put_number(set, NFTA_VERDICT_CODE, NF_ACCEPT);
+	end_message(set);
 }
 
 static void pass_established(struct ruleset *set)
 {
-	struct nftnl_rule *rule = rule_new();
 	const uint8_t clear = 0;
 
-	require_protocol(rule, IPPROTO_TCP);
-	load_header(rule, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, th_flags), 1);
-	mask_byte(rule, TH_SYN);
-	require(rule, &clear, sizeof(clear));
-	then_accept(rule);
-	add_rule(set, rule, NFTABLES);
+	begin_rule(set, NFTABLES);
+	require_protocol(set, IPPROTO_TCP);
+	load_header(set, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, th_flags), 1);
+	mask_byte(set, TH_SYN);
+	require(set, &clear, sizeof(clear));
+	end_with_accept(set);
 }
 
 static void divert_admitted(struct ruleset *set)
 {
-	struct nftnl_rule *rule = rule_new();
 	const uint32_t loopback = LINK_LOOPBACK_INDEX;
 	const uint32_t addr = htonl(RULES_LISTENER_ADDR);
 	const uint16_t port = htons(RULES_LISTENER_PORT);
 
-	load_meta(rule, NFT_META_IIF);
-	require(rule, &loopback, sizeof(loopback));
-	require_protocol(rule, IPPROTO_TCP);
+	begin_rule(set, "nftables tproxy (module nft_tproxy)");
+	load_meta(set, NFT_META_IIF);
+	require(set, &loopback, sizeof(loopback));
+	require_protocol(set, IPPROTO_TCP);
 	if (set->family == NFPROTO_IPV4)
-		load_value(rule, NFT_REG_1, &addr, sizeof(addr));
+		load_value(set, NFT_REG_1, &addr, sizeof(addr));
 	else
-		load_value(rule, NFT_REG_1, &in6addr_loopback, sizeof(in6addr_loopback));
-	load_value(rule, NFT_REG_2, &port, sizeof(port));
-
-	struct nftnl_expr *tproxy = add_expr(rule, "tproxy");
-	nftnl_expr_set_u32(tproxy, NFTNL_EXPR_TPROXY_FAMILY, set->family);
-	nftnl_expr_set_u32(tproxy, NFTNL_EXPR_TPROXY_REG_ADDR, NFT_REG_1);
-	nftnl_expr_set_u32(tproxy, NFTNL_EXPR_TPROXY_REG_PORT, NFT_REG_2);
-	then_accept(rule);
-	add_rule(set, rule, "nftables tproxy (module nft_tproxy)");
+		load_value(set, NFT_REG_1, &in6addr_loopback, sizeof(in6addr_loopback));
+	load_value(set, NFT_REG_2, &port, sizeof(port));
+	begin_expression(set, "tproxy");
+	put_number(set, NFTA_TPROXY_FAMILY, set->family);
+	put_number(set, NFTA_TPROXY_REG_ADDR, NFT_REG_1);
+	put_number(set, NFTA_TPROXY_REG_PORT, NFT_REG_2);
+	end_with_accept(set);
 }
 
 static void pass_resolver(struct ruleset *set, uint8_t protocol)
 {
-	struct nftnl_rule *rule = rule_new();
 	const uint32_t addr = htonl(NETNS_ROUTER_ADDR);
 	const uint16_t port = htons(NETNS_DNS_PORT);
 
-	load_header(rule, NFT_PAYLOAD_NETWORK_HEADER, offsetof(struct iphdr, daddr), sizeof(addr));
-	require(rule, &addr, sizeof(addr));
-	require_protocol(rule, protocol);
+	begin_rule(set, NFTABLES);
+	load_header(set, NFT_PAYLOAD_NETWORK_HEADER, offsetof(struct iphdr, daddr), sizeof(addr));
+	require(set, &addr, sizeof(addr));
+	require_protocol(set, protocol);
 	/* UDP keeps its ports where TCP does. */
-	load_header(rule, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, th_dport),
+	load_header(set, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, th_dport),
 		    sizeof(port));
-	require(rule, &port, sizeof(port));
-	then_accept(rule);
-	add_rule(set, rule, NFTABLES);
+	require(set, &port, sizeof(port));
+	end_with_accept(set);
 }
 
 static void log_the_rest(struct ruleset *set, bool whole)
 {
-	struct nftnl_rule *rule = rule_new();
-	struct nftnl_expr *log = add_expr(rule, "log");
-
-	nftnl_expr_set_u16(log, NFTNL_EXPR_LOG_GROUP, LOG_GROUP);
+	begin_rule(set, "nftables log (modules nft_log and nfnetlink_log)");
+	begin_expression(set, "log");
+	put_short(set, NFTA_LOG_GROUP, LOG_GROUP);
 	if (!whole)
-		nftnl_expr_set_u32(log, NFTNL_EXPR_LOG_SNAPLEN, LOG_SNAPLEN);
-	nftnl_expr_set_u16(log, NFTNL_EXPR_LOG_QTHRESHOLD, 1); /* at once, not in batches */
-	add_rule(set, rule, "nftables log (modules nft_log and nfnetlink_log)");
+		put_number(set, NFTA_LOG_SNAPLEN, LOG_SNAPLEN);
+	put_short(set, NFTA_LOG_QTHRESHOLD, 1); /* at once, not in batches */
+	end_message(set);
 }
 
-static void add_family(struct ruleset *set, uint16_t family, unsigned features)
+static void add_family(struct ruleset *set, uint8_t family, unsigned features)
 {
 	set->family = family;
 	add_table(set);
@@ -276,18 +307,18 @@ static int load_rules(unsigned features, struct netlink *nl, struct error *err)
 	struct ruleset set = { 0 };
 	int r;
 
-	nftnl_batch_begin(set.bytes, 0);
-	finish_message(&set, NFTABLES);
+	mark_batch(&set, NFNL_MSG_BATCH_BEGIN);
 	add_family(&set, NFPROTO_IPV4, features);
 	if (features & NETNS_IPV6)
 		add_family(&set, NFPROTO_IPV6, features);
-	nftnl_batch_end(set.bytes + set.len, 0);
-	finish_message(&set, NFTABLES);
+	mark_batch(&set, NFNL_MSG_BATCH_END);
 
-	r = netlink_check(nl, nl_sendto(nl->sock, set.bytes, set.len), ACTION, NULL, err);
-	/* The kernel acknowledges, in order, each message between the first and the last. */
-	for (size_t i = 1; r == 0 && i < set.count - 1; i++)
+	r = netlink_check(nl, nl_sendto(nl->sock, set.bytes.data, set.bytes.len), ACTION, NULL,
+			  err);
+	/* The kernel acknowledges the requests in order. */
+	for (size_t i = 0; r == 0 && i < set.count; i++)
 		r = netlink_check(nl, nl_wait_for_ack(nl->sock), ACTION, set.features[i], err);
+	buf_free(&set.bytes);
 	return r;
 }
 

@@ -16,7 +16,7 @@ FROM_PYTHON = """
 import agentrun
 agentrun.run(["cat", "/built"], settings={"sandbox.root": "image:task"}, check=True)
 """
-NOT_IN_DEBIAN = "archive cares curl event_core git2 inih jansson mnl nftnl nghttp2 nl-3 sodium yaml"
+NOT_IN_DEBIAN = "archive cares curl event_core git2 inih jansson nghttp2 nl-3 sodium yaml"
 
 
 @pytest.fixture
