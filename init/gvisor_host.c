@@ -35,11 +35,15 @@ static int tell_supervisor(enum init_message type, const void *payload, size_t l
 /* No job is left, and gVisor holds back no write. Reaping adds its CPU time to ours. */
 static _Noreturn void finish(struct error *err)
 {
+	struct rusage usage;
+
 	copy_up_stop();
 	(void)kill(-1, SIGKILL);
 	while (waitpid(-1, NULL, __WALL) > 0)
 		continue;
-	_exit(tell_supervisor(INIT_EMPTY, NULL, 0, -1, err) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+	usage = process_total_usage();
+	_exit(tell_supervisor(INIT_EMPTY, &usage, sizeof(usage), -1, err) < 0 ? EXIT_FAILURE :
+										EXIT_SUCCESS);
 }
 
 static int pass_end(struct error *err)

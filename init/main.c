@@ -47,8 +47,13 @@ static void send_message(enum init_message type, const void *payload, size_t len
 
 static void shut_down(int signal)
 {
+	siginfo_t child;
+
 	shutting_down = true;
 	job_wait_for_pids();
+	/* The kernel looks at every process of the machine for each of these. */
+	if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 && errno == ECHILD)
+		return;
 	(void)kill(-1, signal);
 	(void)kill(-1, SIGCONT);
 }
@@ -83,9 +88,11 @@ static void reap(void)
 		report_end(id, status);
 	}
 	if (pid < 0 && shutting_down) {
+		const struct rusage usage = process_total_usage();
+
 		copy_up_stop();
 		guest_terminal_wait_for_all();
-		send_message(INIT_EMPTY, NULL, 0, NULL, 0);
+		send_message(INIT_EMPTY, &usage, sizeof(usage), NULL, 0);
 		_exit(EXIT_SUCCESS);
 	}
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/time.h>
 
 #include "base/alloc.h"
 #include "base/subprocess.h"
@@ -50,6 +51,18 @@ void process_free(struct process *p)
 	free(p->directory);
 	free(p->user);
 	free(p->operation);
+}
+
+struct rusage process_total_usage(void)
+{
+	struct rusage own = { 0 }, total = { 0 };
+
+	(void)getrusage(RUSAGE_SELF, &own);
+	(void)getrusage(RUSAGE_CHILDREN, &total);
+	timeradd(&total.ru_utime, &own.ru_utime, &total.ru_utime);
+	timeradd(&total.ru_stime, &own.ru_stime, &total.ru_stime);
+	total.ru_maxrss = MAX(total.ru_maxrss, own.ru_maxrss);
+	return total;
 }
 
 /* gVisor lacks TIOCGPTPEER. */

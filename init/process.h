@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #include "base/buf.h"
@@ -35,6 +36,9 @@ struct process {
 /* Fills in what a list of JOB_ entries says. */
 void process_parse(struct process *process, const struct buf *description);
 void process_free(struct process *process);
+
+/* What init and all that it has reaped have used, as its parent would learn from wait4(). */
+struct rusage process_total_usage(void);
 
 /* Opens a new pseudo-terminal. The caller closes both ends, even after a failure. */
 MUST_CHECK int terminal_open(int *master, int *slave);

@@ -284,7 +284,6 @@ static int finish(struct launch *l)
 
 static void release(struct launch *l)
 {
-	router_end();
 	result_free(&l->result);
 	result_copy_close(l->result_copy);
 	recording_free();
@@ -303,6 +302,9 @@ static void release(struct launch *l)
 	free(l->plan.runsc);
 	account_free(&l->plan.account);
 	policy_free(l->plan.policy);
+	router_end();
+	if (l->runtime)
+		l->runtime->reap();
 }
 
 int launch(const struct launch_options *options)

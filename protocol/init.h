@@ -75,7 +75,7 @@ enum init_message {
 	INIT_CONFIRMED,	   /* the agent's command has been executed */
 	INIT_STOPPED,	   /* uint32_t: the job */
 	INIT_ENDED,	   /* struct init_ended */
-	INIT_EMPTY,	   /* no other process is left, and init is about to exit */
+	INIT_EMPTY,	   /* struct rusage: no other process is left, and init is about to exit */
 	INIT_OPENED,	   /* descriptor: what the oldest unanswered OPEN asked for */
 	INIT_NOT_OPENED,
 	INIT_BUILT,	 /* the mounts and the network are as they will stay */

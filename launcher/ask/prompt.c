@@ -195,7 +195,7 @@ static void on_notice(struct supervisor *s, enum notice notice)
 			    " opens agentrun's prompt");
 		listen_for_key(s);
 	}
-	if ((notice == NOTICE_EMPTY || notice == NOTICE_EXITED) && prompt.keys)
+	if (notice == NOTICE_EXITED && prompt.keys)
 		close_prompt(false);
 }
 

@@ -1,6 +1,6 @@
 /*
- * A runtime makes the sandbox, starts and signals its jobs, and measures it. Only create() and
- * destroy() wait. What happens inside comes back through supervisor_report_job().
+ * A runtime makes the sandbox, starts and signals its jobs, and measures it. Only create(),
+ * destroy() and reap() wait. What happens inside comes back through supervisor_report_job().
  */
 #pragma once
 
@@ -12,7 +12,7 @@ struct supervisor;
 
 /* What the runtime knows of its sandbox. All but `pid` are valid once that is ready. */
 struct sandbox {
-	pid_t pid; /* on the host, of the ancestor of all its processes; 0 once it is reaped */
+	pid_t pid; /* on the host, of the ancestor of all its processes; 0 once they have ended */
 	int proc;  /* its /proc, or -1 */
 	int landlock;
 	struct json_t *check; /* what the self-check found */
@@ -60,8 +60,9 @@ struct runtime {
 	bool (*kill_largest)(
 		struct killed_process *out); /* NULL if processes cannot be told apart */
 	void (*shut_down)(int signal); /* signals every process, and exits once all are gone */
-	void (*kill)(void);	       /* these two also work without create() */
+	void (*kill)(void);	       /* these three also work without create() */
 	void (*destroy)(void);
+	void (*reap)(void); /* after destroy(): waits until the kernel has taken it all apart */
 };
 
 struct job_report {

@@ -36,8 +36,7 @@ enum notice {
 	NOTICE_RESUMED,
 	NOTICE_GIVING_UP,  /* the sandbox is ending itself, perhaps for its deadline */
 	NOTICE_KILLING,	   /* the last chance to measure it */
-	NOTICE_EMPTY,	   /* no job is left, so no traffic is to come */
-	NOTICE_EXITED,	   /* the sandbox is gone */
+	NOTICE_EXITED,	   /* no job is left, so no traffic is to come */
 	NOTICE_LAST_EVENT, /* the router is gone too; this one may be repeated */
 };
 
@@ -65,7 +64,7 @@ struct supervisor_part {
 	int (*answer_router)(struct supervisor *s, const void *payload, struct error *err);
 	const struct request_kind *requests; /* of the control socket; the last has no name */
 	void (*stop)(struct supervisor *s);  /* the loop is over, but the record is still open */
-	/* Adds to the result, once the sandbox is reaped. This one is called in reverse order. */
+	/* Adds to the result, once the sandbox has ended. This one is called in reverse order. */
 	void (*finish)(struct supervisor *s, struct result *result);
 };
 
@@ -149,5 +148,5 @@ void supervisor_shut_down(struct supervisor *s, uint64_t grace_ms, const char *m
 /* The agent has ended by itself or will never start, and the caller has set the outcome. */
 void supervisor_agent_ended(struct supervisor *s);
 
-/* For the runtime, once it has reaped the sandbox. */
+/* For the runtime, once nothing runs in the sandbox. */
 void supervisor_sandbox_exited(struct supervisor *s);

@@ -13,6 +13,7 @@
 #include "launcher/control/jobs.h"
 #include "launcher/limits/quotas.h"
 #include "launcher/links/router_channel.h"
+#include "launcher/links/router_start.h"
 #include "launcher/streams/console.h"
 #include "launcher/streams/notices.h"
 #include "policy/decide/decide.h"
@@ -317,8 +318,11 @@ static void stop(struct supervisor *s)
 
 static void finish(struct supervisor *s, struct result *result)
 {
-	if (limits.cgroup)
+	if (limits.cgroup) { /* only an empty one can be removed */
+		supervisor_runtime(s)->reap();
+		router_end();
 		cpu_used(s);
+	}
 	result->cpu_ms = MAX(result->cpu_ms, limits.cpu_ms);
 	result->limits = describe();
 	quotas_finish(limits.quotas, result->limits);

@@ -90,7 +90,7 @@ static int start(struct supervisor *s, struct error *err)
 
 static void on_notice(struct supervisor *s, enum notice notice)
 {
-	if (notice == NOTICE_EMPTY || notice == NOTICE_EXITED)
+	if (notice == NOTICE_EXITED)
 		router_link_finish(router);
 }
 
@@ -102,7 +102,7 @@ static void finish(struct supervisor *s, struct result *result)
 	}
 	outbox_free(take_ptr(outbox));
 	router_link_free(take_ptr(router));
-	router_end();
+	router_kill();
 }
 
 const struct supervisor_part router_channel_part = { .start = start,

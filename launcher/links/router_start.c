@@ -1,6 +1,7 @@
 #include "launcher/links/router_start.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 
 #include "base/install.h"
@@ -99,6 +100,12 @@ int router_take_channel(const char *pem, struct error *err)
 	if (file >= 0 && (write_all(file, pem, strlen(pem)) < 0 || lseek(file, 0, SEEK_SET) < 0))
 		return fail_errno(err, "cannot hand the certificates to the gateway");
 	return take_fd(&router.channel);
+}
+
+void router_kill(void)
+{
+	if (router.pid > 0)
+		kill(router.pid, SIGKILL);
 }
 
 void router_end(void)

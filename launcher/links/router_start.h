@@ -21,5 +21,6 @@ pid_t router_pid(void); /* 0 if there is none */
 /* Gives a gateway the `ca` certificates, and returns our end of protocol/router.h. */
 MUST_CHECK int router_take_channel(const char *pem, struct error *err);
 
-/* Kills and reaps it, if there is one. */
+/* Both kill it, if there is one. The second also reaps it. */
+void router_kill(void);
 void router_end(void);

@@ -230,6 +230,7 @@ static void finish(struct supervisor *s, struct result *result)
 	result->recording.unreplayable = json_array();
 	json_object_foreach(missed, text, value)
 		json_array_append_new(result->recording.unreplayable, json_string(text));
+	router_end(); /* it holds the files */
 	result->recording.sha256 = recording_digests(&supervisor_plan(s)->run);
 }
 

@@ -30,6 +30,7 @@ struct opening {
 
 static struct sandbox sandbox = { .proc = -1 };
 static struct memory_sources memory = { .tmpfs = -1, .segments = -1 };
+static pid_t unreaped; /* init, which may outlast sandbox.pid */
 static int channel = -1;
 static struct event *readable, *exited;
 static struct outbox *outbox;
@@ -186,11 +187,27 @@ static int on_faked_user(struct supervisor *s, struct msg *msg, struct error *er
 	return 0;
 }
 
-/* Init takes a while to unmount everything, and this work can overlap with that. */
+static void report_exit(struct supervisor *s, const struct rusage *usage)
+{
+	struct result *result = supervisor_result(s);
+
+	sandbox.pid = 0;
+	event_del(readable);
+	event_del(exited);
+	result->cpu_ms = (uint64_t)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000 +
+			 (uint64_t)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) / 1000;
+	result->max_rss_bytes = (uint64_t)usage->ru_maxrss * 1024;
+	supervisor_sandbox_exited(s);
+}
+
+/* Init takes a while to unmount everything, and the run can be finished meanwhile. */
 static int on_empty(struct supervisor *s, struct msg *msg, struct error *err)
 {
-	supervisor_notify(s, NOTICE_EMPTY);
-	root_drop_work(supervisor_plan(s)->root);
+	struct rusage usage;
+
+	memcpy(&usage, msg->data, sizeof(usage));
+	report_exit(s, &usage);
+	root_drop_work(supervisor_plan(s)->root); /* while the router winds down */
 	return 0;
 }
 
@@ -210,7 +227,7 @@ static const struct report {
 	{ INIT_JOB_TERMINAL, PHASE_RUNNING, sizeof(uint32_t), 1, on_job },
 	{ INIT_CONFIRMED, PHASE_ENDING, 0, 0, on_job },
 	{ INIT_FAKED_USER, PHASE_ENDING, sizeof(struct init_faked_user), 0, on_faked_user },
-	{ INIT_EMPTY, PHASE_ENDING, 0, 0, on_empty },
+	{ INIT_EMPTY, PHASE_ENDING, sizeof(struct rusage), 0, on_empty },
 	{ INIT_OPENED, PHASE_ENDING, 0, 1, on_opened },
 	{ INIT_NOT_OPENED, PHASE_ENDING, 0, 0, on_opened },
 };
@@ -252,17 +269,15 @@ static void on_readable(int fd, short what, void *arg)
 
 static void on_exited(int fd, short what, void *s)
 {
-	struct result *result = supervisor_result(s);
 	struct rusage usage = { 0 };
 
 	while (receive(s))
 		continue;
-	(void)wait4(sandbox.pid, NULL, 0, &usage);
-	sandbox.pid = 0;
-	result->cpu_ms = (uint64_t)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000 +
-			 (uint64_t)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1000;
-	result->max_rss_bytes = (uint64_t)usage.ru_maxrss * 1024;
-	supervisor_sandbox_exited(s);
+	if (!sandbox.pid)
+		return; /* it said so itself */
+	(void)wait4(unreaped, NULL, 0, &usage);
+	unreaped = 0;
+	report_exit(s, &usage);
 }
 
 static int create(struct supervisor *s, struct error *err)
@@ -272,7 +287,7 @@ static int create(struct supervisor *s, struct error *err)
 
 	if (pid < 0)
 		return pid;
-	sandbox.pid = pid;
+	sandbox.pid = unreaped = pid;
 	supervisor_await(s, AWAIT_START);
 	(void)evutil_make_socket_nonblocking(channel);
 	readable = supervisor_watch(s, channel, EV_READ | EV_PERSIST, on_readable, s);
@@ -326,10 +341,17 @@ static void kill_all(void)
 		kill(sandbox.pid, SIGKILL);
 }
 
+static void reap(void)
+{
+	if (unreaped)
+		subprocess_wait(unreaped);
+	unreaped = 0;
+}
+
 static void destroy(void)
 {
 	if (sandbox.pid)
-		subprocess_wait(sandbox.pid);
+		reap();
 	while (!STAILQ_EMPTY(&openings))
 		free(take_opening());
 	outbox_free(take_ptr(outbox));
@@ -361,4 +383,5 @@ const struct runtime runtime_namespaces = {
 	.shut_down = shut_down,
 	.kill = kill_all,
 	.destroy = destroy,
+	.reap = reap,
 };
