@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/sendfile.h>
 
 #include "base/alloc.h"
 #include "base/ca_bundles.h"
@@ -42,7 +43,6 @@ struct trust {
 	int dir; /* TRUST_DIR, a tmpfs of its own */
 	struct stat *written;
 	size_t n_written;
-	struct buf all;
 };
 
 bool trust_is_wanted(const struct policy *policy)
@@ -106,18 +106,27 @@ static bool is_written(const struct trust *t, const struct stat *st)
 	return false;
 }
 
-/* Reads a file of the sandbox and returns it open; -1 if it is unreadable or already extended. */
-static int read_original(const struct trust *t, const char *path, struct buf *out)
+/* Opens a file of the sandbox; -1 if it is unreadable or already extended. */
+static int open_original(const struct trust *t, const char *path, struct stat *st)
 {
 	AUTO_CLOSE int fd =
 		kernel_open(t->root->top, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, RESOLVE_IN_ROOT);
-	struct stat st;
 
-	if (fd < 0 || fstat(fd, &st) < 0 || !S_ISREG(st.st_mode) || is_written(t, &st) ||
-	    st.st_size > STORE_MAX)
+	if (fd < 0 || fstat(fd, st) < 0 || !S_ISREG(st->st_mode) || is_written(t, st) ||
+	    st->st_size > STORE_MAX)
 		return -1;
-	buf_reserve(out, (size_t)st.st_size + t->root->certificates->len + BUFSIZ);
-	return read_all(fd, STORE_MAX, out) < 0 ? -1 : take_fd(&fd);
+	return take_fd(&fd);
+}
+
+/* A bundle is some fifty pages, and each would be a fault on its way through our memory. */
+static int copy_bytes(int from, int to)
+{
+	off_t at = 0;
+	ssize_t n;
+
+	while ((n = sendfile(to, from, &at, STORE_MAX)) > 0 && at <= STORE_MAX)
+		continue;
+	return n == 0 ? 0 : -1;
 }
 
 /* Opens a path only if it lies in the root's own layer, which is dropped after the run. */
@@ -128,22 +137,24 @@ static int open_private(const struct trust *t, const char *path, int flags)
 	return kernel_open(t->root->top, path, flags, RESOLVE_IN_ROOT | RESOLVE_NO_XDEV);
 }
 
+static int create(const struct trust *t, const char *name)
+{
+	return openat(t->dir, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
+}
+
 /*
- * Writes `text` to TRUST_DIR as `name`, and puts it in the place of `original`. That takes a mount,
- * unless the root is writable: a package manager there must be able to rename over the file.
+ * Puts `file`, of TRUST_DIR, in the place of `original`. That takes a mount, unless the root is
+ * writable: a package manager there must be able to rename over the file.
  */
-static int replace(struct trust *t, const char *path, int original, const char *name,
-		   const struct buf *text)
+static int replace(struct trust *t, const char *path, int original, int file)
 {
 	static const struct timespec times[] = { { .tv_nsec = UTIME_OMIT },
 						 { .tv_sec = CA_EXTENDED_SECONDS } };
 	AUTO_CLOSE int fd = open_private(t, path, O_WRONLY | O_TRUNC);
 	struct stat st;
 
-	if (write_new(t->dir, name, 0444, text->data, text->len) < 0)
-		return -errno;
-	if (fd >= 0 ? write_all(fd, text->data, text->len) < 0 || futimens(fd, times) < 0 :
-		      (fd = kernel_clone(t->dir, name, MOUNT_ATTR_RDONLY)) < 0 ||
+	if (fd >= 0 ? copy_bytes(file, fd) < 0 || futimens(fd, times) < 0 :
+		      (fd = kernel_clone(file, "", MOUNT_ATTR_RDONLY)) < 0 ||
 			      kernel_attach(fd, original, "") < 0)
 		return -errno;
 	if (fstat(fd, &st) < 0)
@@ -152,53 +163,68 @@ static int replace(struct trust *t, const char *path, int original, const char *
 	return 0;
 }
 
+/* The first that is found serves as ALL. */
 static int extend_bundle(struct trust *t, const char *path, struct error *err)
 {
-	AUTO_FREE char *name = t->all.len ? xasprintf("bundle%zu", t->n_written) : xstrdup(ALL);
-	AUTO_BUF struct buf other = { 0 };
-	struct buf *text = t->all.len ? &other : &t->all;
-	AUTO_CLOSE int original = read_original(t, path, text);
+	AUTO_FREE char *name = t->n_written ? xasprintf("bundle%zu", t->n_written) : xstrdup(ALL);
+	struct stat st;
+	AUTO_CLOSE int original = open_original(t, path, &st), file = -1;
 
-	if (original < 0) {
-		buf_truncate(text, 0);
+	if (original < 0)
 		return 0;
-	}
-	buf_printf(text, "\n%s", buf_str(t->root->certificates));
-	return replace(t, path, original, name, text) < 0 ?
-		       fail_errno(err, "cannot add to %s", path) :
-		       0;
+	file = create(t, name);
+	if (file < 0 || copy_bytes(original, file) < 0 ||
+	    dprintf(file, "\n%s", buf_str(t->root->certificates)) < 0 ||
+	    replace(t, path, original, file) < 0)
+		return fail_errno(err, "cannot add to %s", path);
+	return 0;
 }
 
 /* The variables replace a client's built-in CAs, so a root with no bundle gets the host's. */
-static int use_host_bundle(struct trust *t, struct error *err)
+static int use_host_bundle(const struct trust *t, struct error *err)
 {
-	for (size_t i = 0; i < ARRAY_LEN(bundles) && t->all.len == 0; i++) {
+	AUTO_BUF struct buf all = { 0 };
+
+	for (size_t i = 0; i < ARRAY_LEN(bundles) && all.len == 0; i++) {
 		AUTO_BUF struct buf text = { 0 };
 
 		if (read_file(AT_FDCWD, bundles[i], STORE_MAX, &text) == 0)
-			add_certificates(&t->all, buf_str(&text));
+			add_certificates(&all, buf_str(&text));
 	}
-	buf_add_str(&t->all, buf_str(t->root->certificates));
-	if (write_new(t->dir, ALL, 0444, t->all.data, t->all.len) < 0)
+	buf_add_str(&all, buf_str(t->root->certificates));
+	if (write_new(t->dir, ALL, 0444, all.data, all.len) < 0)
 		return fail_errno(err, "cannot write to " TRUST_DIR);
 	return 0;
 }
 
 /* A store in another format is replaced by one that holds the bundle's certificates. */
+static int write_java_store(const struct trust *t, int original, size_t size, int file)
+{
+	AUTO_BUF struct buf store = { 0 }, all = { 0 };
+
+	buf_reserve(&store, size + t->root->certificates->len + BUFSIZ);
+	if (read_all(original, STORE_MAX, &store) < 0 || !keystore_is_jks(&store)) {
+		buf_truncate(&store, 0);
+		if (read_file(t->dir, ALL, 2 * STORE_MAX, &all) < 0)
+			return -errno;
+	}
+	keystore_add(&store, buf_str(store.len ? t->root->certificates : &all));
+	return write_all(file, store.data, store.len);
+}
+
 static int extend_java(struct trust *t, const char *home, struct error *err)
 {
 	for (size_t i = 0; i < ARRAY_LEN(java_stores); i++) {
 		AUTO_FREE char *path = path_join(home, java_stores[i]), *name = NULL;
-		AUTO_BUF struct buf store = { 0 };
-		AUTO_CLOSE int original = read_original(t, path, &store);
+		struct stat st;
+		AUTO_CLOSE int original = open_original(t, path, &st), file = -1;
 
 		if (original < 0)
 			continue;
-		if (!keystore_is_jks(&store))
-			buf_truncate(&store, 0);
-		keystore_add(&store, buf_str(store.len ? t->root->certificates : &t->all));
 		name = xasprintf("cacerts%zu", t->n_written);
-		if (replace(t, path, original, name, &store) < 0)
+		file = create(t, name);
+		if (file < 0 || write_java_store(t, original, (size_t)st.st_size, file) < 0 ||
+		    replace(t, path, original, file) < 0)
 			return fail_errno(err, "cannot add to %s", path);
 	}
 	return 0;
@@ -247,7 +273,7 @@ static int install(struct trust *t, const struct strv *env, struct error *err)
 
 	for (size_t i = 0; r == 0 && i < ARRAY_LEN(bundles); i++)
 		r = extend_bundle(t, bundles[i], err);
-	if (r == 0 && t->all.len == 0)
+	if (r == 0 && t->n_written == 0)
 		r = use_host_bundle(t, err);
 	add_to_local_certificates(t);
 	list_java_homes(t->root, env, &homes);
@@ -275,7 +301,6 @@ int trust_install(const struct trust_target *root, const char *authority, const 
 	r = install(&t, env, err);
 	umask(mask);
 	close_fd(&t.dir);
-	buf_free(&t.all);
 	free(t.written);
 	return r;
 }
