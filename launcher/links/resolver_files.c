@@ -12,8 +12,10 @@
 
 #define REQUEST_CHECK_MS 100
 
+static const char *const paths[] = { ROUTER_RESOLV_CONF, ROUTER_HOSTS };
+
 static struct {
-	struct stat seen[2];
+	struct stat seen[ARRAY_LEN(paths)];
 	uint64_t checked_ms;
 } files;
 
@@ -28,9 +30,15 @@ static bool has_changed(const char *path, struct stat *seen)
 	       seen->st_ctim.tv_nsec != before.st_ctim.tv_nsec;
 }
 
+static int start(struct supervisor *s, struct error *err)
+{
+	for (size_t i = 0; i < ARRAY_LEN(paths); i++)
+		(void)has_changed(paths[i], &files.seen[i]);
+	return 0;
+}
+
 static void check(void)
 {
-	static const char *const paths[] = { ROUTER_RESOLV_CONF, ROUTER_HOSTS };
 	static const enum router_message messages[] = { ROUTER_NEW_RESOLV_CONF, ROUTER_NEW_HOSTS };
 
 	files.checked_ms = clock_now_ms();
@@ -63,6 +71,6 @@ static void stop(struct supervisor *s)
 	files = (typeof(files)){ 0 };
 }
 
-const struct supervisor_part resolver_files_part = { .notice = on_notice,
-						     .event = on_event,
-						     .stop = stop };
+const struct supervisor_part resolver_files_part = {
+	.start = start, .notice = on_notice, .event = on_event, .stop = stop
+};
