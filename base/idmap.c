@@ -104,24 +104,26 @@ gid_t idmap_host_gid(const struct idmap *map, gid_t inside)
 						      map->host_gid;
 }
 
-static int write_map(pid_t pid, const char *file, unsigned inside, unsigned outside)
+static int write_map(int process, const char *file, unsigned inside, unsigned outside)
 {
-	char path[64], line[64];
+	char line[64];
 
-	snprintf(path, sizeof(path), "/proc/%d/%s", pid, file);
 	snprintf(line, sizeof(line), "%u %u 1\n", inside, outside);
-	return write_existing(AT_FDCWD, path, line);
+	return write_existing(process, file, line);
 }
 
 int idmap_write(const struct idmap *map, pid_t pid, uid_t uid, gid_t gid, struct error *err)
 {
-	char path[64];
+	AUTO_CLOSE int process = -1;
+	char path[64] = "/proc/self";
 
+	if (pid)
+		snprintf(path, sizeof(path), "/proc/%d", pid);
+	process = open(path, O_PATH | O_CLOEXEC);
 	/* Root's child needs setgroups() once, to drop root's groups. */
-	snprintf(path, sizeof(path), "/proc/%d/setgroups", pid);
-	if ((map->by_root || write_existing(AT_FDCWD, path, "deny") == 0) &&
-	    write_map(pid, "uid_map", uid, map->host_uid) == 0 &&
-	    write_map(pid, "gid_map", gid, map->host_gid) == 0)
+	if (process >= 0 && (map->by_root || write_existing(process, "setgroups", "deny") == 0) &&
+	    write_map(process, "uid_map", uid, map->host_uid) == 0 &&
+	    write_map(process, "gid_map", gid, map->host_gid) == 0)
 		return 0;
 	if (map->by_root)
 		return fail_errno(err, "cannot run as uid %u (AGENTRUN_UID chooses another)",

@@ -58,7 +58,7 @@ enum id_view {
 /* Appends the lines of uid_map, or of gid_map. */
 void idmap_format(const struct idmap *map, bool groups, enum id_view view, struct buf *out);
 
-/* Maps one id in the new user namespace of `pid`, in which that process is to be uid and gid. */
+/* Maps one id in the new user namespace of `pid` (0 for our own), where it is to be uid and gid. */
 MUST_CHECK int idmap_write(const struct idmap *map, pid_t pid, uid_t uid, gid_t gid,
 			   struct error *err);
 

@@ -7,7 +7,10 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "base/alloc.h"
 #include "base/subprocess.h"
+
+#define SPAWN_STACK_SIZE (32 << 10)
 
 /* `parent` is a pidfd, which becomes readable at its death; `go` does when the ids are mapped. */
 static bool take_ids(const struct userns_request *request, int parent, int go)
@@ -89,4 +92,49 @@ pid_t userns_fork(const struct userns_request *request, struct error *err)
 		return r;
 	}
 	return pid;
+}
+
+struct spawn {
+	const struct userns_request *request;
+	void (*become)(void *arg);
+	void *arg;
+	struct error *err;
+	int result;
+};
+
+static int run_spawned(void *arg)
+{
+	struct spawn *spawn = arg;
+	const struct userns_request *request = spawn->request;
+
+	spawn->result =
+		idmap_write(&request->account->ids, 0, request->uid, request->gid, spawn->err);
+	if (spawn->result == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0)
+		spawn->become(spawn->arg);
+	return 125;
+}
+
+pid_t userns_spawn(const struct userns_request *request, void (*become)(void *arg), void *arg,
+		   struct error *err)
+{
+	const int flags = CLONE_VM | CLONE_VFORK | CLONE_NEWUSER | request->namespaces | SIGCHLD;
+	struct spawn spawn = { request, become, arg, err, 0 };
+	AUTO_FREE char *stack = NULL;
+	pid_t pid;
+
+	/* A process can map only its own id by itself. */
+	if (request->account->ids.by_root) {
+		pid = userns_fork(request, err);
+		if (pid != 0)
+			return pid;
+		become(arg);
+		_exit(125);
+	}
+	stack = xmalloc(SPAWN_STACK_SIZE);
+	pid = clone(run_spawned, stack + SPAWN_STACK_SIZE, flags, &spawn);
+	if (pid < 0)
+		return fail_errno(err, "cannot create namespaces");
+	if (spawn.result < 0)
+		subprocess_wait(pid);
+	return spawn.result ?: pid;
 }

@@ -22,3 +22,11 @@ struct userns_request {
  * 125 if it cannot get that far. The caller must have no other thread, as no fork handler runs.
  */
 MUST_CHECK pid_t userns_fork(const struct userns_request *request, struct error *err);
+
+/*
+ * The same, for a child that only executes a program. `become` does that or exits, and must leave
+ * memory as it is: where it can, the child borrows the caller's, who waits meanwhile. A child that
+ * outlives the caller before it runs gets no signal. `every_user` must be false.
+ */
+MUST_CHECK pid_t userns_spawn(const struct userns_request *request, void (*become)(void *arg),
+			      void *arg, struct error *err);

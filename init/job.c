@@ -11,6 +11,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/subprocess.h"
+#include "init/gvisor.h"
 #include "init/process.h"
 
 struct job {
@@ -91,6 +92,38 @@ static int fork_and_confirm(struct job *job)
 	return r < 0 ? r : job->process.failure->stage == JOB_RAN;
 }
 
+/* The same, without copying page tables only to drop them. A key could stop one with a terminal. */
+static bool can_vfork(const struct init_start *start)
+{
+	return start->job == INIT_MAIN_JOB && start->flags & START_QUICK && !start->terminal &&
+	       LIST_EMPTY(&jobs) && !guest_is_running();
+}
+
+static int vfork_job(struct job *job, bool confirm)
+{
+	char **const own_environment = environ;
+	/* NOLINTBEGIN(clang-analyzer-*.vfork, clang-analyzer-unix.Vfork) */
+	const pid_t pid = vfork();
+
+	if (pid == 0)
+		process_exec(&job->process, false);
+	/* NOLINTEND(clang-analyzer-*.vfork, clang-analyzer-unix.Vfork) */
+	environ = own_environment;
+	if (pid < 0)
+		return -errno;
+	job->pid = pid;
+	return confirm && job->failure.stage == JOB_RAN;
+}
+
+static int make_process(struct job *job, const struct init_start *start)
+{
+	const bool confirm = start->flags & START_CONFIRM;
+
+	if (can_vfork(start))
+		return vfork_job(job, confirm);
+	return confirm ? fork_and_confirm(job) : fork_job(job);
+}
+
 int job_start(const struct job_request *request)
 {
 	const struct init_start *start = request->start;
@@ -110,7 +143,7 @@ int job_start(const struct job_request *request)
 		if (p->job == INIT_MAIN_JOB && p->terminal)
 			r = adopt_terminal(p);
 		if (r == 0)
-			r = start->flags & START_CONFIRM ? fork_and_confirm(job) : fork_job(job);
+			r = make_process(job, start);
 		for (int i = 0; i < 3; i++)
 			close_fd(&p->streams[i]);
 	}

@@ -73,12 +73,23 @@ static json_t *start_event(const struct supervisor *s)
 			 plan->options->fork ? plan->options->fork->parent : NULL);
 }
 
+uint32_t agent_start_flags(const struct launch_plan *plan)
+{
+	const char *name = plan->policy->sandbox.seccomp;
+
+	/* A user's own profile may forbid, or kill for, what init does under the filter. */
+	return !strcmp(name, "default") || !strcmp(name, "strict") || !strcmp(name, "nested") ?
+		       START_QUICK :
+		       0;
+}
+
 static int execute(struct supervisor *s, struct error *err)
 {
 	const struct launch_plan *plan = supervisor_plan(s);
 	struct init_start start = { .job = INIT_MAIN_JOB,
 				    .terminal = terminal >= 0 ? TERMINAL_GIVEN : TERMINAL_NONE,
-				    .flags = plan->options->detached ? START_CONFIRM : 0 };
+				    .flags = agent_start_flags(plan) |
+					     (plan->options->detached ? START_CONFIRM : 0) };
 	AUTO_BUF struct buf list = { 0 };
 	int fds[3], n_fds = 0;
 

@@ -16,3 +16,6 @@ struct streams *agent_streams(void);
 /* Why the agent's or a job's command did not start; to be freed. */
 char *agent_explain_failure(const struct launch_plan *plan, const char *command,
 			    const struct init_ended *ended);
+
+/* The enum start_flag bits that suit every job of this run. */
+uint32_t agent_start_flags(const struct launch_plan *plan);

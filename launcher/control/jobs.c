@@ -150,14 +150,6 @@ static bool record_start(const struct job *job, const char *operation, bool term
 	return supervisor_record(job->s, event);
 }
 
-/* A user's own profile may forbid, or kill for, what init does under the filter. */
-static bool has_shipped_filter(const struct launch_plan *plan)
-{
-	const char *name = plan->policy->sandbox.seccomp;
-
-	return !strcmp(name, "default") || !strcmp(name, "strict") || !strcmp(name, "nested");
-}
-
 static void send_to_init(struct job *job, struct init_start *start, const char *operation,
 			 const int *streams)
 {
@@ -178,7 +170,7 @@ static void send_to_init(struct job *job, struct init_start *start, const char *
 		init_list_add(&list, JOB_OPERATION, operation);
 	buf_add(&list, job->list.bytes.data, job->list.bytes.len);
 	start->job = job->id;
-	start->flags = has_shipped_filter(plan) ? START_QUICK : 0;
+	start->flags = agent_start_flags(plan);
 	if (supervisor_runtime(job->s)->start(*start, &list, streams) < 0)
 		end(job, &(struct init_ended){ job->id, 0, JOB_FAILED_SETUP, errno, 0 });
 }

@@ -26,29 +26,36 @@ static struct router_process {
 	int ca; /* a gateway's ROUTER_CA_FD, while it is empty */
 } router = { .channel = -1, .ca = -1 };
 
-static _Noreturn void become_router(const char *name, int program, int channel, int filter, int ca,
-				    const struct recording *recording)
+struct start {
+	const char *name;
+	char *const *env;
+	int program, channel, filter, ca;
+	const struct recording *recording;
+};
+
+static void become_router(void *arg)
 {
+	const struct start *start = arg;
+	const struct recording *recording = start->recording;
 	int fds[] = { DEV_NULL,
 		      DEV_NULL,
 		      KEEP_STDERR ? STDERR_FILENO : DEV_NULL,
-		      [ROUTER_CHANNEL_FD] = channel,
-		      [ROUTER_FILTER_FD] = filter,
-		      [ROUTER_CA_FD] = ca,
+		      [ROUTER_CHANNEL_FD] = start->channel,
+		      [ROUTER_FILTER_FD] = start->filter,
+		      [ROUTER_CA_FD] = start->ca,
 		      [ROUTER_EXCHANGES_FD] =
 			      recording ? recording->files[RECORDING_EXCHANGES] : -1,
 		      [ROUTER_BODIES_FD] = recording ? recording->files[RECORDING_BODIES] : -1 };
-	const int count = recording ? (int)ARRAY_LEN(fds) : ROUTER_CA_FD + (ca >= 0);
+	const int count = recording ? (int)ARRAY_LEN(fds) : ROUTER_CA_FD + (start->ca >= 0);
 	const char *mode = !recording ? NULL : recording->replays ? "replay" : "record";
-	struct strv env = { 0 };
+	int program = start->program;
 	struct error err;
 
 	if (setsid() >= 0 && arrange_fds(fds, count, &program) == 0)
-		execveat(program, "", (char *[]){ (char *)name, (char *)mode, NULL },
-			 helper_environment(&env), AT_EMPTY_PATH);
-	(void)fail_errno(&err, "cannot execute %s", name);
+		execveat(program, "", (char *[]){ (char *)start->name, (char *)mode, NULL },
+			 start->env, AT_EMPTY_PATH);
+	(void)fail_errno(&err, "cannot execute %s", start->name);
 	(void)!msg_send(fds[ROUTER_CHANNEL_FD], ROUTER_FAILED, err.text, strlen(err.text), NULL, 0);
-	_exit(EXIT_FAILURE);
 }
 
 int router_start(const struct account *account, bool gateway, const struct recording *recording,
@@ -63,6 +70,7 @@ int router_start(const struct account *account, bool gateway, const struct recor
 	const char *path =
 		gateway ? INSTALL_LIBEXEC "agentrun-gateway" : INSTALL_LIBEXEC "agentrun-router";
 	AUTO_CLOSE int program = -1, filter = -1, ca_file = -1, ours = -1, theirs = -1;
+	AUTO_STRV struct strv env = { 0 };
 	int pair[2];
 	pid_t pid;
 
@@ -79,9 +87,10 @@ int router_start(const struct account *account, bool gateway, const struct recor
 		return fail_errno(err, "cannot make a channel to the router");
 	ours = pair[0];
 	theirs = pair[1];
-	pid = userns_fork(&request, err);
-	if (pid == 0)
-		become_router(strrchr(path, '/') + 1, program, theirs, filter, ca_file, recording);
+	pid = userns_spawn(&request, become_router,
+			   &(struct start){ strrchr(path, '/') + 1, helper_environment(&env),
+					    program, theirs, filter, ca_file, recording },
+			   err);
 	if (pid < 0)
 		return pid;
 	router = (struct router_process){ pid, take_fd(&ours), take_fd(&ca_file) };
