@@ -23,7 +23,7 @@ static void on_timer(int fd, short what, void *s)
 		supervisor_arm(timer, (uint64_t)rest_ms);
 }
 
-/* The first step comes while init starts, and is all that a small workspace needs. */
+/* The first step comes while the agent loads, and is all that a small workspace needs. */
 static void begin(struct supervisor *s)
 {
 	const struct launch_plan *plan = supervisor_plan(s);
@@ -36,7 +36,7 @@ static void begin(struct supervisor *s)
 
 static void on_notice(struct supervisor *s, enum notice notice)
 {
-	if (notice == NOTICE_MOUNTED)
+	if (notice == NOTICE_LOADING)
 		begin(s);
 	if (notice == NOTICE_STARTED && survey) {
 		timer = supervisor_watch(s, -1, 0, on_timer, s);

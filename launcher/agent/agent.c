@@ -122,10 +122,11 @@ static int start_agent(struct supervisor *s, struct error *err)
 	supervisor_notify(s, NOTICE_STARTING);
 	if (!supervisor_record(s, NULL))
 		return fail(err, EIO, "the start cannot be recorded");
+	if (agent_exists(s) && (r = execute(s, err)) < 0)
+		return r;
+	supervisor_notify(s, NOTICE_LOADING);
 	if (!agent_exists(s))
 		detach_ready(s);
-	else if ((r = execute(s, err)) < 0)
-		return r;
 	close_fd(&terminal);
 	r = streams_start(streams, err);
 	if (r < 0)
