@@ -14,9 +14,10 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "base/io.h"
 #include "netns/private.h"
 
-#define SYSCTL_DIR "/proc/sys/net/"
+#define SYSCTL_DIR "sys/net/" /* in /proc */
 
 static const struct service {
 	enum netns_socket slot;
@@ -31,41 +32,40 @@ static const struct service {
 	{ NETNS_LISTENER, "listener", SOCK_STREAM, RULES_LISTENER_ADDR, RULES_LISTENER_PORT, true },
 };
 
-static int set_sysctl(const char *path, const char *value, struct error *err)
+static int set_sysctl(int proc, const char *path, const char *value, struct error *err)
 {
-	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+	int r = write_existing(proc, path, value);
 
-	if (fd < 0 && errno == EROFS)
-		return fail(err, EROFS,
-			    "cannot set %s: /proc/sys is read-only; start the container with an "
-			    "unmasked /proc (--security-opt systempaths=unconfined)",
-			    path);
-	if (fd < 0 || write(fd, value, strlen(value)) < 0)
-		return fail_errno(err, "cannot set %s", path);
-	return 0;
+	if (r == -EROFS)
+		return fail(
+			err, EROFS,
+			"cannot set /proc/%s: /proc/sys is read-only; start the container with an "
+			"unmasked /proc (--security-opt systempaths=unconfined)",
+			path);
+	return r < 0 ? fail(err, -r, "cannot set /proc/%s: %s", path, strerror(-r)) : 0;
 }
 
-static bool kernel_has_ipv6(void)
+static bool kernel_has_ipv6(int proc)
 {
-	return access(SYSCTL_DIR "ipv6", F_OK) == 0 || errno != ENOENT;
+	return faccessat(proc, SYSCTL_DIR "ipv6", F_OK, AT_EACCESS) == 0 || errno != ENOENT;
 }
 
 /*
  * For links made from now on; the loopback device keeps ::1. With no route, an IPv6 connection
  * fails at once and the client turns to IPv4. With no link-local address, nothing is solicited.
  */
-static int prepare_ipv6(unsigned features, struct error *err)
+static int prepare_ipv6(int proc, unsigned features, struct error *err)
 {
+	int r = set_sysctl(proc, SYSCTL_DIR "ipv6/conf/default/disable_ipv6",
+			   features & NETNS_IPV6 ? "0" : "1", err);
+
 	if (!(features & NETNS_IPV6))
-		return kernel_has_ipv6() ?
-			       set_sysctl(SYSCTL_DIR "ipv6/conf/default/disable_ipv6", "1", err) :
-			       0;
-	return set_sysctl(SYSCTL_DIR "ipv6/conf/default/disable_ipv6", "0", err) ?:
-		       set_sysctl(SYSCTL_DIR "ipv6/conf/default/addr_gen_mode", "1", err);
+		return r < 0 && kernel_has_ipv6(proc) ? r : 0;
+	return r ?: set_sysctl(proc, SYSCTL_DIR "ipv6/conf/default/addr_gen_mode", "1", err);
 }
 
 /* Moves to a new namespace, and gives a routing socket there. */
-static int enter_new_namespace(unsigned features, struct netlink *rtnl, struct error *err)
+static int enter_new_namespace(int proc, unsigned features, struct netlink *rtnl, struct error *err)
 {
 	if (unshare(CLONE_NEWNET) < 0) {
 		if (errno == ENOSPC)
@@ -76,19 +76,19 @@ static int enter_new_namespace(unsigned features, struct netlink *rtnl, struct e
 	}
 	if (netlink_open(rtnl, NETLINK_ROUTE) < 0)
 		return fail_errno(err, "cannot open a routing socket");
-	return prepare_ipv6(features, err);
+	return prepare_ipv6(proc, features, err);
 }
 
 /* The agent has no capabilities, yet may serve on port 80 and run ping. */
-static int allow_low_ports_and_ping(struct error *err)
+static int allow_low_ports_and_ping(int proc, struct error *err)
 {
 	char groups[sizeof("4294967295 4294967295")];
-	int r = set_sysctl(SYSCTL_DIR "ipv4/ip_unprivileged_port_start", "0", err);
+	int r = set_sysctl(proc, SYSCTL_DIR "ipv4/ip_unprivileged_port_start", "0", err);
 
 	if (r < 0)
 		return r;
 	(void)snprintf(groups, sizeof(groups), "%u %u", getegid(), getegid());
-	return set_sysctl(SYSCTL_DIR "ipv4/ping_group_range", groups, err);
+	return set_sysctl(proc, SYSCTL_DIR "ipv4/ping_group_range", groups, err);
 }
 
 static int bind_service(int fd, const struct service *e, bool dual)
@@ -136,21 +136,21 @@ static int open_router_sockets(unsigned features, int sockets[NETNS_SOCKETS], st
 	return 0;
 }
 
-static int build(unsigned features, struct netns *ns, sem_t *made, struct error *err)
+static int build(int proc, unsigned features, struct netns *ns, sem_t *made, struct error *err)
 {
 	AUTO_NETLINK struct netlink sandbox_rtnl = { 0 }, router_rtnl = { 0 };
-	int r = enter_new_namespace(features, &sandbox_rtnl, err);
+	int r = enter_new_namespace(proc, features, &sandbox_rtnl, err);
 
 	if (r < 0)
 		return r;
 	ns->sandbox = ioctl(nl_socket_get_fd(sandbox_rtnl.sock), SIOCGSKNS);
 	if (ns->sandbox < 0)
 		return fail_errno(err, "cannot open the sandbox's network namespace");
-	r = allow_low_ports_and_ping(err);
+	r = allow_low_ports_and_ping(proc, err);
 	if (r < 0)
 		return r;
 
-	r = enter_new_namespace(features, &router_rtnl, err);
+	r = enter_new_namespace(proc, features, &router_rtnl, err);
 	if (r < 0)
 		return r;
 	if (made)
@@ -165,16 +165,16 @@ static int build(unsigned features, struct netns *ns, sem_t *made, struct error 
 	return open_router_sockets(features, ns->sockets, err);
 }
 
-int netns_build(unsigned features, struct netns *out, sem_t *made, struct error *err)
+int netns_build(int proc, unsigned features, struct netns *out, sem_t *made, struct error *err)
 {
 	out->sandbox = -1;
 	for (size_t i = 0; i < ARRAY_LEN(out->sockets); i++)
 		out->sockets[i] = -1;
 
-	if ((features & NETNS_IPV6) && !kernel_has_ipv6())
+	if ((features & NETNS_IPV6) && !kernel_has_ipv6(proc))
 		features &= ~(unsigned)NETNS_IPV6;
 
-	int r = build(features, out, made, err);
+	int r = build(proc, features, out, made, err);
 	if (r < 0 && !made) /* or another thread may be using out->sandbox */
 		netns_close(out);
 	return r;

@@ -24,17 +24,20 @@ struct netns {
 /*
  * Builds both namespaces. The link carries packets as soon as this returns.
  *
- * The caller needs full capabilities in its user namespace, a mapped gid and a writable
- * /proc/sys/net. It is left in one of the new namespaces, so call this from a worker that hands
- * the descriptors on and exits. Closing the last copy of NETNS_CAPTURE can wait for an RCU grace
- * period: keep that off the launch path.
+ * `proc` is a writable /proc, and best a new one: in the host's, a look-up under sys/net compares
+ * an entry for each network namespace that has made one.
  *
- * `made`, unless NULL, is posted once out->sandbox can be entered and /proc is no longer needed.
+ * The caller needs full capabilities in its user namespace and a mapped gid. It is left in one of
+ * the new namespaces, so call this from a worker that hands the descriptors on and exits. Closing
+ * the last copy of NETNS_CAPTURE can wait for an RCU grace period: keep that off the launch path.
+ *
+ * `made`, unless NULL, is posted once out->sandbox can be entered and `proc` is no longer needed.
  * The caller then closes `out` even after a failure.
  *
  * When the kernel lacks something, the error names the feature and its module.
  */
-MUST_CHECK int netns_build(unsigned features, struct netns *out, sem_t *made, struct error *err);
+MUST_CHECK int netns_build(int proc, unsigned features, struct netns *out, sem_t *made,
+			   struct error *err);
 
 /* Closes every descriptor that is not -1, and sets it to -1. */
 void netns_close(struct netns *ns);

@@ -29,7 +29,7 @@ enum notice {
 	NOTICE_BUILT,	/* the sandbox is ready; a part can still hold the start with AWAIT_START */
 	NOTICE_TERMINAL, /* the last chance to print before the terminal is the agent's */
 	NOTICE_STARTING, /* `start` is queued, and events queued now are written with it */
-	NOTICE_LOADING, /* the agent has its order to start, but nobody can have heard from it */
+	NOTICE_LOADING,	 /* the agent has its order to start, but nobody can have heard from it */
 	NOTICE_STARTED,
 	NOTICE_RECORD_GREW,
 	NOTICE_POLICY_CHANGED,

@@ -2,6 +2,7 @@
 #include "launcher/doctor/doctor.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/landlock.h>
 #include <linux/seccomp.h>
 #include <string.h>
@@ -32,9 +33,10 @@ static void check_kernel(struct finding *finding)
 
 static int build_network(struct error *err)
 {
+	AUTO_CLOSE int proc = open("/proc", O_PATH | O_CLOEXEC);
 	struct netns ns;
 
-	return netns_build(0, &ns, NULL, err);
+	return netns_build(proc, 0, &ns, NULL, err);
 }
 
 static void check_network(struct finding *finding)

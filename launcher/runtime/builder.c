@@ -32,6 +32,7 @@ struct builder {
 	int channel;
 	int program; /* agentrun-init */
 	int runsc;
+	int proc;	  /* the sandbox's */
 	pthread_t worker; /* builds the network while we build the root */
 	struct netns network;
 	sem_t network_made;
@@ -67,11 +68,18 @@ static void *build_network(void *arg)
 	struct builder *b = arg;
 	struct error err;
 
-	if (netns_build(network_features(b->plan->policy), &b->network, &b->network_made, &err) < 0)
+	if (netns_build(b->proc, network_features(b->plan->policy), &b->network, &b->network_made,
+			&err) < 0)
 		exit_with_error(b, &err);
 	if (msg_send(b->channel, INIT_NETWORK, NULL, 0, b->network.sockets, NETNS_SOCKETS) < 0)
 		_exit(EXIT_FAILURE);
 	return NULL;
+}
+
+static int make_proc(struct builder *b, struct error *err)
+{
+	b->proc = root_make_proc(err);
+	return MIN(b->proc, 0);
 }
 
 static int start_network(struct builder *b, struct error *err)
@@ -148,7 +156,7 @@ static int change_profile(struct builder *b, struct error *err)
 
 static int enter_root(struct builder *b, struct error *err)
 {
-	return root_enter(b->plan->root, err);
+	return root_enter(b->plan->root, b->proc, err);
 }
 
 static int finish_network(struct builder *b, struct error *err)
@@ -248,7 +256,8 @@ static int become_init(struct builder *b, struct error *err)
 }
 
 static int (*const stages[])(struct builder *b, struct error *err) = {
-	start_network,	 /* first, as it takes longest */
+	make_proc,	 /* through which the network is tuned */
+	start_network,	 /* early, as it takes longest */
 	set_hostname,	 /* and leave the caller's session, terminal and signals */
 	build_root,	 /* not yet the root, so that the host's tree can be bound */
 	protect_program, /* in the host's tree, once nothing more is bound from it */

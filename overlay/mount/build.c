@@ -394,9 +394,9 @@ static long seal_top(int top)
 	return syscall(SYS_mount_setattr, top, "", AT_EMPTY_PATH, &read_only, sizeof(read_only));
 }
 
-int root_enter(struct root *root, struct error *err)
+int root_enter(struct root *root, int proc, struct error *err)
 {
-	int r = system_mount_kernel(root->top, err);
+	int r = system_mount_kernel(root->top, proc, err);
 
 	if (r < 0)
 		return r;

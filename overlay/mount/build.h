@@ -42,7 +42,7 @@ MUST_CHECK int system_fill_list(const struct root *root, const struct mount *m, 
 MUST_CHECK int system_fill_dev(const struct root *root, int dir, struct error *err);
 MUST_CHECK int system_seal_dev(const struct root *root, int dir);
 /* /proc and /sys, in the new root. */
-MUST_CHECK int system_mount_kernel(int top, struct error *err);
+MUST_CHECK int system_mount_kernel(int top, int proc, struct error *err);
 
 /* etc.c: writes the files that give the user, host name and resolver. `source` may be -1. */
 MUST_CHECK int etc_write(const struct root *root, const struct mount *m, int source, int dir);

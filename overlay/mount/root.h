@@ -51,12 +51,15 @@ MUST_CHECK int root_build(struct root *root, struct error *err);
 MUST_CHECK int root_install_trust(struct root *root, const char *authority, const struct strv *env,
 				  struct error *err);
 
+/* In the builder: returns the sandbox's /proc, not yet attached. */
+MUST_CHECK int root_make_proc(struct error *err);
+
 /*
- * In the builder, once it is in the sandbox's network namespace: mounts /proc and /sys, makes the
+ * In the builder, once it is in the sandbox's network namespace: mounts `proc` and /sys, makes the
  * new tree the root, drops the host's, and changes to root_cwd(). Open what is to be executed
  * first.
  */
-MUST_CHECK int root_enter(struct root *root, struct error *err);
+MUST_CHECK int root_enter(struct root *root, int proc, struct error *err);
 
 /* Paths inside. Each writable one exists, and may be a file. */
 const char *root_cwd(const struct root *root);

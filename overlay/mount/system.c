@@ -208,16 +208,22 @@ static int cover_tunables(int proc)
 	return 0;
 }
 
-int system_mount_kernel(int top, struct error *err)
+int root_make_proc(struct error *err)
 {
-	AUTO_CLOSE int proc = kernel_new_mount("proc", NULL, INERT | atime_of("/proc"));
-	AUTO_CLOSE int sys = -1;
+	int proc = kernel_new_mount("proc", NULL, INERT | atime_of("/proc"));
 
 	if (proc == -EPERM)
 		return fail(err, EPERM,
 			    "cannot mount /proc: parts of this container's /proc are masked; "
 			    "`agentrun doctor` tells how to start it without");
-	if (proc < 0 || kernel_attach(proc, top, "proc") < 0 || cover_tunables(proc) < 0)
+	return proc < 0 ? fail_errno(err, "cannot mount /proc") : proc;
+}
+
+int system_mount_kernel(int top, int proc, struct error *err)
+{
+	AUTO_CLOSE int sys = -1;
+
+	if (kernel_attach(proc, top, "proc") < 0 || cover_tunables(proc) < 0)
 		return fail_errno(err, "cannot mount /proc");
 
 	sys = kernel_new_mount("sysfs", NULL, INERT | MOUNT_ATTR_RDONLY | atime_of("/sys"));

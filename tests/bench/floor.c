@@ -89,9 +89,10 @@ static void place(const char *source, const char *at, const char *type, const ch
 
 static void *build_network(void *arg)
 {
+	AUTO_CLOSE int proc = open("proc", O_PATH | O_CLOEXEC);
 	struct error error;
 
-	if (netns_build(0, &network, NULL, &error) < 0)
+	if (netns_build(proc, 0, &network, NULL, &error) < 0)
 		errx(1, "%s", error.text);
 	return NULL;
 }
@@ -106,12 +107,12 @@ static _Noreturn void be_init(const char *run, struct sock_fprog *filter, char *
 	pthread_t worker;
 	int status;
 
-	MUST(-pthread_create(&worker, NULL, build_network, NULL));
 	new_root(run);
+	place("proc", "proc", "proc", NULL);
+	MUST(-pthread_create(&worker, NULL, build_network, NULL));
 	place("/usr", "usr", NULL, NULL);
 	place("/etc", "etc", NULL, NULL);
 	place("/dev", "dev", NULL, NULL);
-	place("proc", "proc", "proc", NULL);
 	place("overlay", "workspace", "overlay", overlay);
 	MUST(symlink("usr/bin", "bin") + symlink("usr/lib", "lib") + symlink("usr/lib64", "lib64"));
 	MUST(-pthread_join(worker, NULL));

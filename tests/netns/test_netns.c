@@ -8,6 +8,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/rtnetlink.h>
@@ -34,9 +35,10 @@ static struct netns ns;
 
 static int build(void **state)
 {
+	AUTO_CLOSE int proc = open("/proc", O_PATH | O_CLOEXEC);
 	struct error err = { 0 };
 
-	assert_int_equal(netns_build(0, &ns, NULL, &err), 0);
+	assert_int_equal(netns_build(proc, 0, &ns, NULL, &err), 0);
 	return setns(ns.sandbox, CLONE_NEWNET);
 }
 
