@@ -66,7 +66,7 @@ PROGRAMS = $(BUILD)/bin/agentrun $(LIBEXEC)/agentrun-tools $(LIBEXEC)/agentrun-k
 	$(LIBEXEC)/agentrun-init $(LIBEXEC)/agentrun-helper $(LIBEXEC)/agentrun-cdi $(LIBEXEC)/agentrun-live \
 	$(LIBEXEC)/agentrun-router $(LIBEXEC)/agentrun-gateway \
 	$(LIBEXEC)/agentrun-seccomp $(LIBEXEC)/agentrun-fetch $(LIBEXEC)/agentrun-task-list \
-	$(LIBEXEC)/agentrun-docker $(LIBEXEC)/agentrun-token
+	$(LIBEXEC)/agentrun-docker $(LIBEXEC)/agentrun-token $(LIBEXEC)/agentrun-history
 DATA = $(patsubst configs/%,$(SHARE)/%,$(wildcard configs/*/*)) \
 	$(patsubst configs/%.profile,$(SHARE)/%.bpf,$(wildcard configs/seccomp/*.profile))
 
@@ -133,6 +133,9 @@ $(LIBEXEC)/agentrun-helper: $(OBJ)/launcher/helper/main.o $(call archives,launch
 $(LIBEXEC)/agentrun-live: $(OBJ)/overlay/live/main.o $(call archives,overlay evidence store policy \
 		protocol base)
 	$(call link,$(SANITIZERS) $(call embedded,jansson inih libsodium libcap libmd))
+
+$(LIBEXEC)/agentrun-history: $(OBJ)/overlay/live/history_main.o $(call archives,overlay store base)
+	$(call link,$(SANITIZERS) $(call libs,jansson libsodium libgit2))
 
 $(LIBEXEC)/agentrun-cdi: $(OBJ)/launcher/devices/cdi_main.o $(call archives,launcher base)
 	$(call link,$(SANITIZERS) $(call embedded,$(CDI_PACKAGES)))

@@ -227,9 +227,16 @@ static int bring_back(const struct selection *s, char **paths, struct error *err
 	    settings.json)
 		return command_misuse(err,
 				      "for a run with files.live, --trust takes no other option");
-	for (; *paths && (r = live_trust(&s->changes.layers, s->run.path, *paths, err)) == 0;
-	     paths++)
-		command_print("brought back %s", *paths);
+	for (; *paths && r == 0; paths++) {
+		AUTO_BUF struct buf lines = { 0 };
+
+		if ((r = live_trust(&s->changes.layers, s->run.path, *paths, &lines, err)) == 0)
+			command_print("brought back %s%s", lines.len ? "these to " : "", *paths);
+		for (char *rest = lines.data, *line;
+		     r == 0 && (line = strsep(&rest, "\n")) && rest;)
+			command_print("  %s", line + (*line == '\t'));
+	}
+	live_trust_wait(s->run.path);
 	return r;
 }
 

@@ -95,9 +95,10 @@ static json_t *describe_notes(const char *run_dir)
 
 	live_notes_load(&notes, run_dir);
 	for (const struct live_note *n = notes.v; n && n < notes.v + notes.n; n++)
-		json_array_append_new(list, json_pack("{ss so so*}", "action", note_names[n->kind],
-						      "path", json_from_text(n->path), "kept",
-						      n->kept ? json_from_text(n->kept) : NULL));
+		json_array_append_new(list,
+				      json_pack("{ss so so*}", "action", note_forms[n->kind].action,
+						"path", json_from_text(n->path), "kept",
+						n->kept ? json_from_text(n->kept) : NULL));
 	return list;
 }
 

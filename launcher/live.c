@@ -51,16 +51,18 @@ static void give_up(struct supervisor *s, const char *why)
 static void tell_set_aside(struct supervisor *s, const char *path)
 {
 	const struct launch_plan *plan = supervisor_plan(s);
+	const char *part = text_ends_with(path, ".git/config") ? "a setting of " : "";
 	AUTO_FREE char *quoted = text_shell_quote(path);
 
 	if (!guard.readable ||
 	    (!console_is_attached() && (plan->options->quiet || guard.said++ >= SAID_MAX)))
 		return;
-	if (text_ends_with(path, ".git/config"))
-		notice_tell("%.200s may gain no setting that names a program during a run", quoted);
+	if (console_is_attached() && plan->policy->network.ask)
+		notice_tell("set aside %s%.200s. If it is yours, press " CONSOLE_KEY_NAME, part,
+			    quoted);
 	else
-		notice_tell("set aside %.200s. If it is yours: agentrun apply %s --trust %s",
-			    quoted, plan->run.id, quoted);
+		notice_tell("set aside %s%.200s. If it is yours: agentrun apply %s --trust %s",
+			    part, quoted, plan->run.id, quoted);
 }
 
 /* False once the guard has ended. */
@@ -81,7 +83,7 @@ static bool receive(struct supervisor *s)
 
 		(void)supervisor_record(s, json_pack("{ss ss so}", "event", "guard", "action",
 						     action, "path", json_from_text(text ?: "")));
-		if (text && strcmp(action, note_names[NOTE_SET_ASIDE]) == 0)
+		if (text && strcmp(action, note_forms[NOTE_SET_ASIDE].action) == 0)
 			tell_set_aside(s, text);
 	}
 	return true;

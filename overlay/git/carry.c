@@ -18,20 +18,10 @@ const char git_carry_lfs_filter[] = "[filter \"lfs\"]\n"
 				    "\tprocess = git-lfs filter-process\n"
 				    "\trequired = true\n";
 
-static void add_setting(struct buf *text, const char *key, const char *value)
-{
-	const int section = (int)strcspn(key, ".");
-
-	buf_printf(text, "[%.*s]\n\t%s = \"", section, key, key + section + 1);
-	for (; *value; value++)
-		buf_printf(text, "%s%c", strchr("\"\\\n", *value) ? "\\" : "",
-			   *value == '\n' ? 'n' : *value);
-	buf_add_str(text, "\"\n");
-}
-
 void git_carry_settings(const struct git_settings *settings, struct buf *config)
 {
 	for (size_t i = 0; i < ARRAY_LEN(carried); i++)
 		if (git_settings_get(settings, carried[i]))
-			add_setting(config, carried[i], git_settings_get(settings, carried[i]));
+			git_setting_write(config, carried[i],
+					  git_settings_get(settings, carried[i]));
 }

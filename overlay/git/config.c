@@ -226,6 +226,36 @@ const char *git_settings_get(const struct git_settings *settings, const char *ke
 	return NULL;
 }
 
+static void write_quoted(struct buf *text, const char *from, const char *to)
+{
+	buf_add_char(text, '"');
+	for (; from < to; from++)
+		buf_printf(text, "%s%c", strchr("\"\\\n", *from) ? "\\" : "",
+			   *from == '\n' ? 'n' : *from);
+	buf_add_char(text, '"');
+}
+
+void git_setting_write(struct buf *text, const char *key, const char *value)
+{
+	const char *first = strchrnul(key, '.'), *last = strrchr(key, '.');
+
+	if (!last)
+		return;
+	buf_printf(text, "[%.*s%s", (int)(first - key), key, first < last ? " " : "");
+	if (first < last)
+		write_quoted(text, first + 1, last);
+	buf_printf(text, "]\n\t%s = ", last + 1);
+	write_quoted(text, value, strchr(value, '\0'));
+	buf_add_char(text, '\n');
+}
+
+size_t git_settings_id_size(const struct git_settings *settings)
+{
+	const char *format = git_settings_get(settings, "extensions.objectformat") ?: "";
+
+	return strcmp(format, "sha256") == 0 ? 32 : 20;
+}
+
 void git_settings_free(struct git_settings *settings)
 {
 	for (size_t i = 0; i < settings->n; i++) {

@@ -33,6 +33,12 @@ void git_settings_parse(struct git_settings *settings, const char *text);
 /* The last value, or NULL. */
 const char *git_settings_get(const struct git_settings *settings, const char *key);
 
+/* Appends one setting, with the heading of its section. */
+void git_setting_write(struct buf *text, const char *key, const char *value);
+
+/* The size of an object's id in that repository, in bytes. */
+size_t git_settings_id_size(const struct git_settings *settings);
+
 void git_settings_free(struct git_settings *settings);
 #define AUTO_GIT_SETTINGS __attribute__((cleanup(git_settings_free)))
 

@@ -200,3 +200,36 @@ void git_index_list_paths(const struct buf *index, size_t id_size, const char *f
 	}
 	buf_free(&e.path);
 }
+
+/* An extension that git cannot do without has a name in lower case. */
+static bool needs_extension(struct cursor *in, size_t id_size)
+{
+	for (uint32_t len; cursor_left(in) > id_size;)
+		if (*in->at < 'A' || *in->at > 'Z' || !cursor_skip(in, 4) ||
+		    !cursor_be32(in, &len) || !cursor_skip(in, len))
+			return true;
+	return false;
+}
+
+bool git_index_visit(const struct buf *index, size_t id_size,
+		     void (*visit)(const struct git_staged *staged, void *arg), void *arg)
+{
+	struct cursor in = cursor_of(index->data, index->len);
+	uint32_t version, count, mode;
+	struct entry e = { 0 };
+	bool whole = true;
+
+	if (!read_heading(&in, &version, &count))
+		return false;
+	for (; count && read_entry(&in, version, id_size, &e) && e.path.len < FLAG_LENGTH;
+	     count--) {
+		memcpy(&mode, e.stat.at + BEFORE_MODE, sizeof(mode));
+		whole &= is_safe(&e);
+		if (e.path.len)
+			visit(&(struct git_staged){ e.path.data, be32toh(mode),
+						    e.stat.at + STAT_SIZE, id_size },
+			      arg);
+	}
+	buf_free(&e.path);
+	return whole && !count && !needs_extension(&in, id_size);
+}

@@ -1,6 +1,8 @@
 /* Git's index without libgit2, which a launch cannot load, and which does not read every kind. */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/buf.h"
 #include "base/strv.h"
 
@@ -24,3 +26,14 @@ bool git_index_paths_are_safe(const struct buf *index, size_t id_size);
 /* Appends the paths beneath `folder`, as seen from there, of as many entries as can be read. */
 void git_index_list_paths(const struct buf *index, size_t id_size, const char *folder,
 			  struct strv *paths);
+
+struct git_staged {
+	const char *path;
+	uint32_t mode;
+	const uint8_t *id;
+	size_t id_size;
+};
+
+/* Visits each entry. False if that is not all that is staged, as in a split or sparse index. */
+bool git_index_visit(const struct buf *index, size_t id_size,
+		     void (*visit)(const struct git_staged *staged, void *arg), void *arg);

@@ -20,10 +20,27 @@
 #include "overlay/changes/listing.h"
 #include "overlay/live/inventory.h"
 
-const char *const note_names[] = {
-	[NOTE_SET_ASIDE] = "set-aside", [NOTE_REPLACED] = "replaced",
-	[NOTE_UNCOVERED] = "uncovered", [NOTE_PRIVATE] = "private",
-	[NOTE_SETID] = "setid",
+const struct note_form note_forms[] = {
+	[NOTE_SET_ASIDE] = { "set-aside", "set aside ",
+			     ", which the host would act on unasked; if you trust it, it is in " },
+	[NOTE_REPLACED] = { "replaced", "",
+			    " was replaced on the host, and unguarded for that moment: check it" },
+	[NOTE_UNCOVERED] = { "uncovered", "undo does not cover ",
+			     ", which is too large, too deep or unreadable" },
+	[NOTE_PRIVATE] = { "private", "what the agent set in ", " stayed in its own copy, " },
+	[NOTE_SETID] = { "setid", "took the setuid and setgid bits off ", "" },
+	[NOTE_ENVIRONMENT] = { "environment", "packages changed in ",
+			       ", which is not guarded: you run them when you or your editor use it" },
+	[NOTE_COMMITTED] = { "committed", "a new commit has its own ",
+			     ", which git would check out unasked: read it with git log --all -p" },
+	[NOTE_STAGED] = { "staged", "git's index has its own ",
+			  ", which git would check out unasked: read it with git diff --cached" },
+	[NOTE_REF] = { "ref", "the new ref ",
+		       " stands in for another ref or object: unless you made it, delete it" },
+	[NOTE_OBJECT] = { "object", "git's object ",
+			  " was overwritten: agentrun undo with that path puts it back" },
+	[NOTE_UNCHECKED] = { "unchecked", "",
+			     " could not be checked for hooks and settings: read git's diff" },
 };
 
 int aside_make_way(int kept, const char *path)
@@ -93,6 +110,42 @@ int aside_move(int dir, const char *name, int kept, const char *path, struct err
 	return move_by_copy(dir, name, to, path, err);
 }
 
+int aside_move_back(int from, const char *name, int to)
+{
+	AUTO_FREE char *draft = xasprintf(".agentrun-draft-%d", getpid());
+	AUTO_ENTRY struct node entry = ENTRY_INIT;
+	struct error err;
+	int r;
+
+	if (renameat2(from, name, to, name, RENAME_NOREPLACE) == 0)
+		return 0;
+	if (errno != EXDEV)
+		return -errno;
+	r = entry_find(&entry, from, name, false) ?: copy_entry(&entry, to, draft, &err);
+	if (r == 0 && renameat2(to, draft, to, name, RENAME_NOREPLACE) < 0)
+		r = -errno;
+	(void)!tree_remove(r < 0 ? to : from, r < 0 ? draft : name, NULL);
+	return r;
+}
+
+int aside_renew(int dir, const char *name, struct error *err)
+{
+	AUTO_FREE char *draft = xasprintf(".agentrun-draft-%d", getpid());
+	AUTO_ENTRY struct node entry = ENTRY_INIT;
+	int r = entry_find(&entry, dir, name, false);
+
+	if (r < 0)
+		return fail(err, -r, "cannot open %.400s: %s", name, strerror(-r));
+	r = copy_entry(&entry, dir, draft, err);
+	(void)!fchownat(dir, draft, entry.st.st_uid, entry.st.st_gid, AT_SYMLINK_NOFOLLOW);
+	if (r == 0 && renameat2(dir, draft, dir, name, RENAME_EXCHANGE) < 0 &&
+	    (errno != EINVAL || tree_remove(dir, name, err) < 0 ||
+	     renameat(dir, draft, dir, name) < 0))
+		return fail_errno(err, "cannot replace %.400s with its copy, %s", name, draft);
+	(void)!tree_remove(dir, draft, NULL);
+	return r;
+}
+
 int live_notes_add(int live, enum note_kind kind, size_t number, const char *path)
 {
 	AUTO_CLOSE int fd =
@@ -144,21 +197,8 @@ void live_notes_say(const char *run_dir, size_t max)
 
 	live_notes_load(&notes, run_dir);
 	for (const struct live_note *n = notes.v; n && n < notes.v + MIN(notes.n, max); n++)
-		if (n->kind == NOTE_SET_ASIDE)
-			say("set aside %.300s, which the host would act on unasked; if you trust it, "
-			    "it is in %.600s",
-			    n->path, n->kept);
-		else if (n->kind == NOTE_PRIVATE)
-			say("what the agent set in %.300s stayed in its own copy, %.600s", n->path,
-			    n->kept);
-		else if (n->kind == NOTE_SETID)
-			say("took the setuid and setgid bits off %.400s", n->path);
-		else if (n->kind == NOTE_REPLACED)
-			say("%.400s was replaced on the host, and unguarded for that moment: check it",
-			    n->path);
-		else
-			say("undo does not cover %.400s, which is too large, too deep or unreadable",
-			    n->path);
+		say("%s%.300s%s%.600s", note_forms[n->kind].before, n->path,
+		    note_forms[n->kind].after, n->kept ?: "");
 	if (notes.n > max)
 		say("and %zu more, which agentrun diff lists", notes.n - max);
 }

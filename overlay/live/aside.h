@@ -16,16 +16,32 @@ MUST_CHECK int aside_make_way(int kept, const char *path);
  */
 MUST_CHECK int aside_move(int dir, const char *name, int kept, const char *path, struct error *err);
 
+/* Moves the entry `name` from one folder to another, where it replaces nothing. */
+MUST_CHECK int aside_move_back(int from, const char *name, int to);
+
+/* Puts a copy in the entry's place, to which no descriptor of the agent's leads. */
+MUST_CHECK int aside_renew(int dir, const char *name, struct error *err);
+
 enum note_kind {
 	NOTE_SET_ASIDE,
 	NOTE_REPLACED,	/* a guarded path got a new file, which was unguarded for a moment */
 	NOTE_UNCOVERED, /* undo has no copy of it */
 	NOTE_PRIVATE,	/* the agent changed its copy of a repository's settings */
 	NOTE_SETID,	/* a file lost its setuid and setgid bits */
+	/* The rest are found when the run ends. */
+	NOTE_ENVIRONMENT, /* installed packages changed */
+	NOTE_COMMITTED,	  /* a new commit has a held-back file that is not known as the user's */
+	NOTE_STAGED,	  /* the index has one */
+	NOTE_REF,	  /* a new ref hides a branch or replaces an object */
+	NOTE_OBJECT,	  /* one of git's objects was overwritten */
+	NOTE_UNCHECKED,	  /* a part of the repository that cannot be looked through */
 	NOTE_KINDS
 };
 
-extern const char *const note_names[];
+extern const struct note_form {
+	const char *action;	    /* in the record */
+	const char *before, *after; /* the path, for the user; then comes where it is kept */
+} note_forms[];
 
 struct live_notes {
 	struct live_note {

@@ -53,7 +53,8 @@ static int mount_over(const struct guarded_tree *tree, const struct guarded *g)
 					  live_mounts_make_read_only(tree->inside, g->path);
 }
 
-static void protect(struct guarded_tree *tree, struct guarded *g)
+/* Returns whether the path is now out of the agent's reach. */
+static bool protect(struct guarded_tree *tree, struct guarded *g)
 {
 	int r;
 
@@ -63,6 +64,17 @@ static void protect(struct guarded_tree *tree, struct guarded *g)
 		r = mount_over(tree, g);
 	if (r < 0 && r != -ENOENT)
 		guard_fail(tree->guard, "cannot guard %.400s: %s", g->path, strerror(-r));
+	g->seen_ns = 0;
+	tree->guard->unseen = true;
+	return r == 0;
+}
+
+/* Whatever comes there next is new. */
+static void give_up(struct guarded_tree *tree, struct guarded *g)
+{
+	if (live_mounts_has(tree->inside, g->path))
+		live_mounts_remove(tree->inside, g->path);
+	g->gone_ms = 1;
 }
 
 static int note_links(const struct tree_entry *entry, void *arg)
@@ -103,15 +115,43 @@ static void add_guarded(struct guarded_tree *tree, const char *path, enum rule r
 	if (rule != RULE_HIDDEN && rule != RULE_COVERED)
 		find_links(tree, path);
 	ARRAY_PUSH(tree->v, tree->n, g);
-	protect(tree, &tree->v[tree->n - 1]);
+	(void)protect(tree, &tree->v[tree->n - 1]);
+}
+
+/* The agent may be swapping it meanwhile, so it counts only as it is once the mount is on it. */
+bool guard_admit(struct guarded_tree *tree, const char *path)
+{
+	struct guarded *g = find_guarded(tree, path);
+
+	if (!g) {
+		ARRAY_PUSH(tree->v, tree->n, (struct guarded){ xstrdup(path), .rule = RULE_HELD });
+		g = &tree->v[tree->n - 1];
+	}
+	g->on_proof = true;
+	g->replaced_ms = 0;
+	if (protect(tree, g) && live_mounts_has(tree->inside, path) && arrivals_compare(tree, path))
+		return true;
+	give_up(tree, g);
+	return false;
+}
+
+/* What git has just checked out needs no word. */
+static void name_if_unknown(struct guarded_tree *tree, struct guarded *g)
+{
+	if (g->named || g->rule == RULE_SETTINGS ||
+	    arrivals_compare(tree, g->path) == LIKE_COMMITTED)
+		return;
+	g->named = true;
+	guard_note(tree->guard, tree->rules.layer, NOTE_REPLACED, g->path);
 }
 
 static void take_save(struct guarded_tree *tree, struct guarded *g)
 {
-	protect(tree, g);
+	(void)protect(tree, g);
 	g->replaced_ms = clock_now_ms();
-	if (g->rule != RULE_SETTINGS && !g->exposed)
-		guard_note(tree->guard, tree->rules.layer, NOTE_REPLACED, g->path);
+	g->on_proof = false;
+	if (g->rule != RULE_HELD || !known_has_path(&tree->guard->history.known, g->path))
+		name_if_unknown(tree, g);
 	g->exposed = true;
 	if (g->rule == RULE_SETTINGS)
 		settings_check(tree, g, false);
@@ -124,7 +164,9 @@ static bool keep_guarding(struct guarded_tree *tree, struct guarded *g)
 		g->gone_ms = 0;
 		if (g->rule == RULE_SETTINGS)
 			settings_check(tree, g, !g->replaced_ms);
-		return true;
+		if (g->on_proof && !arrivals_compare(tree, g->path))
+			give_up(tree, g);
+		return !g->gone_ms;
 	}
 	if (g->gone_ms && clock_now_ms() - g->gone_ms > SAVE_MS &&
 	    !is_in_guarded_folder(tree, g->path))
@@ -133,13 +175,19 @@ static bool keep_guarding(struct guarded_tree *tree, struct guarded *g)
 	return true;
 }
 
-static bool changed_during_run(const struct guarded_tree *tree, const char *path)
+bool guard_changed_during_run(const struct guard *guard, const struct stat *st)
 {
 	const uint64_t tick_ns = 20000000;
+
+	return timespec_ns(&st->st_ctim) + tick_ns >= timespec_ns(&guard->layers->started);
+}
+
+static bool changed_during_run(const struct guarded_tree *tree, const char *path)
+{
 	struct stat st;
 
 	return fstatat(tree->rules.top, path, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
-	       timespec_ns(&st.st_ctim) + tick_ns >= timespec_ns(&tree->guard->layers->started);
+	       guard_changed_during_run(tree->guard, &st);
 }
 
 static bool is_tolerated(struct guarded_tree *tree, const char *path, enum rule rule)
@@ -196,6 +244,8 @@ enum guard_sequel guard_judge(struct guarded_tree *tree, const char *path, mode_
 	enum rule rule = live_rules_find(&tree->rules, path, type, starting);
 	struct guarded *g = starting && !rule && !tree->n_linked ? NULL : find_guarded(tree, path);
 
+	if (rule != RULE_HIDDEN && rule != RULE_COVERED && arrivals_is_in_open_folder(tree, path))
+		rule = rules_is_draft(path, type) ? RULE_DRAFT : RULE_HELD;
 	if (starting && S_ISREG(type) && is_linked(tree, ino) && !rule)
 		rule = RULE_HELD;
 	if (starting && S_ISSOCK(type) && !rule && !g && guard_is_served(tree->rules.top, path))
@@ -203,7 +253,7 @@ enum guard_sequel guard_judge(struct guarded_tree *tree, const char *path, mode_
 	if (rule == RULE_POINTER && strcmp(basename(path), "commondir") == 0)
 		settings_spare_work_tree(tree, path);
 	if (g && keep_guarding(tree, g))
-		return after_guarding(tree, path, type, rule);
+		return g->on_proof ? SEQUEL_WATCH_FILE : after_guarding(tree, path, type, rule);
 	if (rule == RULE_FREE || (rule == RULE_INDEX && strv_contains(&tree->unchecked, path)))
 		return S_ISDIR(type) ? SEQUEL_ENTER : SEQUEL_NONE;
 	if (is_tolerated(tree, path, rule)) {
@@ -228,6 +278,8 @@ enum guard_sequel guard_judge(struct guarded_tree *tree, const char *path, mode_
 		if (!g)
 			add_guarded(tree, path, rule);
 		take_save(tree, g ?: &tree->v[tree->n - 1]);
+	} else if (rule == RULE_HELD || rule == RULE_DRAFT) {
+		return arrivals_judge(tree, path, type);
 	} else {
 		guard_set_aside(tree, path, NULL);
 		return SEQUEL_NONE;
@@ -250,6 +302,7 @@ void guard_see_gone(struct guarded_tree *tree, const char *path)
 {
 	drop_beneath(&tree->pinned, path);
 	drop_beneath(&tree->tolerated, path);
+	drop_beneath(&tree->open, path);
 	for (struct guarded *g = tree->v; g && g < tree->v + tree->n; g++)
 		if (!g->gone_ms && path_below(g->path, path))
 			g->gone_ms = clock_now_ms();
@@ -276,10 +329,12 @@ static void look_into_save(struct guarded_tree *tree, struct guarded *g)
 		return;
 	}
 	g->replaced_ms = 0;
+	tree->guard->unseen = true;
 	if (open) {
-		live_mounts_remove(tree->inside, g->path);
+		give_up(tree, g);
 		guard_set_aside(tree, g->path, NULL);
-		g->gone_ms = 1;
+	} else if (!tree->guard->history.lister) {
+		name_if_unknown(tree, g);
 	}
 }
 
@@ -303,9 +358,25 @@ static void look_at_tolerated(struct guarded_tree *tree, const char *path)
 		(void)guard_judge(tree, path, S_IFREG, 0);
 }
 
+/* Its watch is lost if the agent gives the file a second name, so its time is looked at too. */
+static void look_at_proved(struct guarded_tree *tree, struct guarded *g)
+{
+	struct stat st;
+
+	if (fstatat(tree->rules.top, g->path, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
+	    !live_mounts_has(tree->inside, g->path))
+		return;
+	if (is_kept_open(tree, g->path) ||
+	    (timespec_ns(&st.st_ctim) != g->seen_ns && !arrivals_compare(tree, g->path))) {
+		give_up(tree, g);
+		guard_set_aside(tree, g->path, NULL);
+	}
+	g->seen_ns = timespec_ns(&st.st_ctim);
+}
+
 bool guard_look_again(struct guarded_tree *tree)
 {
-	bool more = tree->tolerated.n > 0;
+	bool more = arrivals_settle(tree) || tree->tolerated.n > 0;
 
 	for (size_t i = 0; i < tree->tolerated.n; i++)
 		look_at_tolerated(tree, tree->tolerated.v[i]);
@@ -319,7 +390,11 @@ bool guard_look_again(struct guarded_tree *tree)
 		    (tree->guard->phase == GUARD_ENDING ||
 		     clock_now_ms() - g->replaced_ms >= SETTLE_MS))
 			look_into_save(tree, g);
-		more |= g->replaced_ms && !g->gone_ms;
+		if (g->on_proof && !g->gone_ms)
+			look_at_proved(tree, g);
+		else if (g->exposed && !g->gone_ms && tree->guard->phase == GUARD_ENDING)
+			name_if_unknown(tree, g);
+		more |= (g->replaced_ms || g->on_proof) && !g->gone_ms;
 	}
 	return more;
 }

@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "base/msg.h"
 #include "base/subprocess.h"
+#include "evidence/project.h"
 #include "overlay/live/guard.h"
 #include "overlay/live/protocol.h"
 #include "overlay/live/store.h"
@@ -25,6 +26,7 @@ static struct run run = RUN_INIT;
 
 static int open_run(const char *id, struct error *err)
 {
+	AUTO_FREE char *project = NULL;
 	int r = state_open(&state, false, err) ?: run_open(&run, &state, id, err);
 
 	r = r ?: layers_open(&layers, run.path, NULL, err);
@@ -38,6 +40,9 @@ static int open_run(const char *id, struct error *err)
 	(void)flock(guard.live, LOCK_EX);
 	for (size_t i = 0; r == 0 && i < layers.n; i++)
 		r = live_store_open(&stores[i], &state, guard.live, &layers.v[i], err);
+	r = r ?: project_folder(&state, layers.v->source, true, &project, err);
+	if (r == 0)
+		live_history_open(&guard.history, layers.v->source, project);
 	/* There we may mount, and no mode that the agent sets keeps us out. */
 	if (r == 0 && geteuid() != 0 && setns(LIVE_INIT_FD, CLONE_NEWUSER) < 0)
 		return fail_errno(err, "cannot join the sandbox's user namespace");
@@ -106,6 +111,8 @@ static bool start(pid_t *keeper)
 	if (!guard.failed && TEMP_FAILURE_RETRY(read(done[0], &byte, 1)) != 1)
 		guard_fail(&guard, "cannot keep a copy for undo");
 	close(done[0]);
+	if (!guard.failed)
+		guard_furnish(&guard);
 	return !guard.failed && msg_send(LIVE_CHANNEL_FD, LIVE_READY, "", 0, NULL, 0) == 0;
 }
 
@@ -125,9 +132,11 @@ int main(int argc, char **argv)
 		return 1;
 	guard_run(&guard, LIVE_INIT_FD);
 	(void)subprocess_wait(keeper);
-	if (!take_inventories(INVENTORY_END))
-		return 0;
-	for (size_t i = 0; i < layers.n; i++)
-		live_store_publish(&stores[i], INVENTORY_END);
+	if (take_inventories(INVENTORY_END)) {
+		for (size_t i = 0; i < layers.n; i++) {
+			closing_check_objects(&guard, &layers.v[i], stores[i].packs);
+			live_store_publish(&stores[i], INVENTORY_END);
+		}
+	}
 	return 0;
 }

@@ -11,12 +11,15 @@
 #include "base/fs.h"
 #include "base/io.h"
 #include "base/path.h"
+#include "base/tree.h"
 #include "base/tree_entry.h"
 
 #define WORKSHOP "guard"
 #define EMPTY_FOLDER "empty"
 #define EMPTY_FILE "empty-file"
 #define PINS "pins"
+#define WRAPPED "bin"
+#define WRAPPER "wrapper"
 #define DRAFT "draft"
 #define UMOUNT_DETACH 2
 
@@ -70,6 +73,7 @@ int live_mounts_open(struct live_mounts *m, int init, const struct layers *layer
 	for (size_t i = 0; i < layers->n; i++)
 		if ((m->tops[i] = kernel_open(AT_FDCWD, layers->v[i].inside, O_PATH, 0)) < 0)
 			return fail_errno(err, "cannot open %s inside", layers->v[i].inside);
+	m->root = kernel_open(AT_FDCWD, "/", O_PATH, 0);
 	m->scratch = kernel_open(AT_FDCWD, LIVE_SCRATCH, O_PATH | O_DIRECTORY, 0);
 	if (m->scratch < 0)
 		return fail_errno(err, "cannot open " LIVE_SCRATCH);
@@ -81,15 +85,34 @@ int live_mounts_open(struct live_mounts *m, int init, const struct layers *layer
 	return r < 0 ? fail(err, -r, "cannot set up " LIVE_SCRATCH ": %s", strerror(-r)) : 0;
 }
 
+/* Each has its own, since the host can remove a pinned folder, and with it all that is on top. */
+static int make_pin_point(struct live_mounts *m)
+{
+	AUTO_FREE char *name = xasprintf("%u", m->made++);
+	int r;
+
+	act_as_owner_of(m->scratch);
+	r = mkdirat(m->pins, name, 0755) < 0 ? -errno : 0;
+	act_as_owner_of(-1);
+	return r ?: find(m->pins, name);
+}
+
 /*
  * A mount in the agent's own view would make each rename across it fail with EXDEV. But a folder is
  * a mount point through whichever bind it was mounted on, so this uses one that is out of sight.
  */
-int live_mounts_pin(const struct live_mounts *m, int top, const char *path)
+int live_mounts_pin(struct live_mounts *m, int top, const char *path)
 {
-	AUTO_CLOSE int folder = find(top, path);
+	AUTO_CLOSE int folder = find(top, path), point = make_pin_point(m), after = -1;
+	const int r = bind_on(folder, "", point) ?: bind_on(m->workshop, EMPTY_FOLDER, point);
+	struct stat pinned, there;
 
-	return bind_on(folder, "", m->pins) ?: bind_on(m->workshop, EMPTY_FOLDER, m->pins);
+	if (r < 0)
+		return r;
+	after = find(top, path); /* it may have been moved just before */
+	if (fstat(folder, &pinned) < 0 || fstat(after, &there) < 0 || pinned.st_ino != there.st_ino)
+		return -ENOENT;
+	return 0;
 }
 
 int live_mounts_make_read_only(int top, const char *path)
@@ -138,6 +161,47 @@ int live_mounts_redirect(const struct live_mounts *m, int top, const char *path,
 	AUTO_CLOSE int point = find(top, path);
 
 	return live_mounts_copy_in(m, name, text) ?: bind_on(m->workshop, name, point);
+}
+
+int live_mounts_lend(struct live_mounts *m, int top, const char *path)
+{
+	AUTO_FREE char *name = xasprintf("lent.%u", m->made++);
+	AUTO_CLOSE int point = find(top, path), tree = -1;
+	int r;
+
+	act_as_owner_of(m->scratch);
+	r = tree_copy(point, m->workshop, name, &(struct tree_copy_options){ 0 }, NULL);
+	act_as_owner_of(-1);
+	if (r < 0 || (tree = kernel_clone(m->workshop, name, 0)) < 0)
+		return r ?: tree;
+	return kernel_attach(tree, point, "");
+}
+
+/* The agent may be at work, so the folder is filled out of its reach. */
+static int make_wrapper(const struct live_mounts *m, const char *name, const struct buf *script)
+{
+	int r = mkdirat(m->workshop, WRAPPED, 0755) < 0 ? -errno : 0;
+
+	r = r						      ?:
+		    write_new(m->workshop, name, 0755, "", 0) ?:
+		    write_new(m->workshop, WRAPPER, 0755, script->data, script->len);
+	return r ?: renameat(m->workshop, WRAPPED, m->scratch, WRAPPED) < 0 ? -errno : 0;
+}
+
+int live_mounts_wrap(const struct live_mounts *m, const char *path, const struct buf *script)
+{
+	AUTO_FREE char *name = path_join(WRAPPED, basename(path));
+	AUTO_ENTRY struct node program = ENTRY_INIT;
+	AUTO_CLOSE int point = -1;
+	int r = entry_find(&program, m->root, path, false);
+
+	if (r < 0 || !S_ISREG(program.st.st_mode) || faccessat(m->root, "bin/sh", X_OK, 0) < 0)
+		return -ENOENT;
+	act_as_owner_of(m->scratch);
+	r = make_wrapper(m, name, script);
+	act_as_owner_of(-1);
+	point = find(m->scratch, name);
+	return r ?: bind_on(program.fd, "", point) ?: bind_on(m->workshop, WRAPPER, program.fd);
 }
 
 bool live_mounts_has(int top, const char *path)

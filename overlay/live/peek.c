@@ -17,14 +17,18 @@
 #define CIFS_MAGIC 0xff534d42
 #define SMB2_MAGIC 0xfe534d42
 
+int guard_open_entry(const struct node *file)
+{
+	return S_ISREG(file->st.st_mode) ?
+		       kernel_open(AT_FDCWD, FD_PATH(file->fd), O_RDONLY | O_NONBLOCK, 0) :
+		       -EINVAL;
+}
+
 static int open_at_once(int top, const char *path)
 {
 	AUTO_ENTRY struct node entry = ENTRY_INIT;
-	const int r = entry_find(&entry, top, path, false);
 
-	if (r < 0 || !S_ISREG(entry.st.st_mode))
-		return r ?: -EINVAL;
-	return kernel_open(AT_FDCWD, FD_PATH(entry.fd), O_RDONLY | O_NONBLOCK, 0);
+	return entry_find(&entry, top, path, false) ?: guard_open_entry(&entry);
 }
 
 int guard_read_text(int top, const char *path, struct buf *text)
@@ -45,13 +49,19 @@ static bool is_remote(int fd)
 		(uint32_t)fs.f_type == SMB2_MAGIC);
 }
 
+bool guard_has_writer(int fd)
+{
+	if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
+		return errno == EAGAIN && !is_remote(fd);
+	(void)fcntl(fd, F_SETLEASE, F_UNLCK);
+	return false;
+}
+
 bool guard_is_being_written(int top, const char *path)
 {
 	AUTO_CLOSE int fd = open_at_once(top, path);
 
-	if (fd < 0)
-		return fd == -EWOULDBLOCK;
-	return fcntl(fd, F_SETLEASE, F_RDLCK) < 0 && errno == EAGAIN && !is_remote(fd);
+	return fd < 0 ? fd == -EWOULDBLOCK : guard_has_writer(fd);
 }
 
 bool guard_is_served(int top, const char *path)

@@ -17,6 +17,12 @@
 
 #define SET_ASIDE_MAX 1000
 #define REPEATS_MAX 10
+#define STRAGGLERS_MAX 64
+
+/* A file that was moved to another filesystem while an editor was still writing it. */
+struct straggler {
+	int original, copy;
+};
 
 void guard_fail(struct guard *guard, const char *format, ...)
 {
@@ -42,7 +48,7 @@ void guard_note(struct guard *guard, const struct layer *layer, enum note_kind k
 		const char *path)
 {
 	AUTO_FREE char *shown = shown_path(layer, path);
-	AUTO_FREE char *text = xasprintf("%s %s", note_names[kind], shown);
+	AUTO_FREE char *text = xasprintf("%s %s", note_forms[kind].action, shown);
 	const int r = live_notes_add(guard->live, kind, guard->set_aside.n, shown);
 
 	if (r < 0)
@@ -82,28 +88,77 @@ static int keep_text(int kept, const char *shown, const struct buf *text, struct
 	return 0;
 }
 
-void guard_set_aside(struct guarded_tree *tree, const char *path, const struct buf *text)
+int guard_next_place(const struct guard *guard)
 {
-	struct guard *guard = tree->guard;
+	AUTO_FREE char *place = xasprintf(ASIDE_FOLDER "/%zu/", guard->set_aside.n + 1);
+
+	return aside_make_way(guard->live, place);
+}
+
+bool guard_catch_up(struct guard *guard)
+{
+	for (size_t i = guard->n_stragglers; i-- > 0;) {
+		struct straggler *s = &guard->stragglers[i];
+		AUTO_CLOSE int copy = -1;
+		AUTO_BUF struct buf text = { 0 };
+
+		if (guard->phase != GUARD_ENDING && guard_has_writer(s->original))
+			continue;
+		if (read_all(s->original, KNOWN_TOTAL_MAX, &text) == 0 &&
+		    (copy = open(FD_PATH(s->copy), O_WRONLY | O_TRUNC | O_NONBLOCK | O_CLOEXEC)) >=
+			    0)
+			(void)!write_all(copy, buf_str(&text), text.len);
+		close(s->original);
+		close(s->copy);
+		*s = guard->stragglers[--guard->n_stragglers];
+	}
+	return guard->n_stragglers;
+}
+
+int guard_move(struct guard *guard, int from, const char *path, int to, const char *new_path,
+	       struct error *err)
+{
 	const char *name = basename(path);
 	AUTO_FREE char *folder = xstrndup(path, (size_t)(name - path));
-	AUTO_FREE char *shown = shown_path(tree->rules.layer, path);
-	AUTO_FREE char *place = xasprintf(ASIDE_FOLDER "/%zu/", guard->set_aside.n + 1);
-	AUTO_ENTRY struct node dir = ENTRY_INIT;
-	AUTO_CLOSE int kept = -1;
-	struct error err;
+	AUTO_ENTRY struct node dir = ENTRY_INIT, old = ENTRY_INIT, new = ENTRY_INIT;
+	AUTO_CLOSE int original = -1;
+	bool written;
 	int r;
 
-	if (!text && (entry_find(&dir, tree->rules.top, folder, false) < 0 ||
-		      faccessat(dir.fd, name, F_OK, AT_SYMLINK_NOFOLLOW | AT_EACCESS) < 0))
-		return;
-	kept = aside_make_way(guard->live, place);
-	r = text ? keep_text(kept, shown, text, &err) : aside_move(dir.fd, name, kept, shown, &err);
+	if (entry_find(&dir, from, folder, false) < 0 || entry_find(&old, dir.fd, name, false) < 0)
+		return -ENOENT;
+	original = guard_open_entry(&old);
+	written = original >= 0 && guard_has_writer(original);
+	r = aside_move(dir.fd, name, to, new_path, err);
+	if (r == 0 && written && guard->n_stragglers < STRAGGLERS_MAX &&
+	    entry_find(&new, to, new_path, false) == 0 &&
+	    (new.st.st_ino != old.st.st_ino || new.st.st_dev != old.st.st_dev))
+		ARRAY_PUSH(guard->stragglers, guard->n_stragglers,
+			   (struct straggler){ take_fd(&original), take_fd(&new.fd) });
+	return r;
+}
+
+void guard_tell_set_aside(struct guarded_tree *tree, const char *path, enum note_kind kind, int r,
+			  const struct error *err)
+{
+	AUTO_FREE char *shown = shown_path(tree->rules.layer, path);
+
 	if (r == -ENOENT)
 		return;
-	count(guard, shown);
+	count(tree->guard, shown);
 	if (r < 0)
-		guard_fail(guard, "%s; remove it before you use the workspace", err.text);
+		guard_fail(tree->guard, "%s; remove it before you use the workspace", err->text);
 	else
-		guard_note(guard, tree->rules.layer, text ? NOTE_PRIVATE : NOTE_SET_ASIDE, path);
+		guard_note(tree->guard, tree->rules.layer, kind, path);
+}
+
+void guard_set_aside(struct guarded_tree *tree, const char *path, const struct buf *text)
+{
+	AUTO_FREE char *shown = shown_path(tree->rules.layer, path);
+	AUTO_CLOSE int kept = guard_next_place(tree->guard);
+	struct error err;
+	const int r = text ? keep_text(kept, shown, text, &err) :
+			     guard_move(tree->guard, tree->rules.top, path, kept, shown, &err);
+
+	guard_tell_set_aside(tree, path, text ? NOTE_PRIVATE : NOTE_SET_ASIDE, r, &err);
 }

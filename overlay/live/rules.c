@@ -1,6 +1,7 @@
 #include "overlay/live/rules.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <string.h>
 
@@ -62,8 +63,8 @@ static const char *const harmless_settings[] = {
 };
 
 /* Each ends so that no tool takes it for the real file. */
-static const char *const drafts[] = { "*~",    "*.tmp",	 "*.new",	"*.bak",
-				      "*.swp", "*.lock", "*___jb_*___", NULL };
+static const char *const drafts[] = { "*~",    "*.tmp",	 "*.new", "*.bak",  "*.swp",	   "*.swo",
+				      "*.swx", "*.swpx", "4913",  "*.lock", "*___jb_*___", NULL };
 
 int rules_open(struct rules *rules, const struct layers *layers, const struct layer *layer,
 	       struct error *err)
@@ -157,13 +158,72 @@ static enum rule find_git_rule(const struct rules *rules, const char *path, mode
 	return RULE_FREE;
 }
 
-/* Packages ship their authors' settings, which no tool reads there. */
-static bool is_in_package(const char *path)
+/* The length of the path up to the end of its first folder of this name, or 0. */
+static size_t through_folder(const char *path, const char *name)
 {
-	const char *python = strstr(path, "/site-packages/");
+	const size_t len = strlen(name);
 
-	return text_after(path, "node_modules/") || strstr(path, "/node_modules/") ||
-	       (python && strchr(python + strlen("/site-packages/"), '/'));
+	for (const char *at = path; (at = strstr(at, name)); at++)
+		if ((at == path || at[-1] == '/') && at[len] == '/')
+			return (size_t)(at - path) + len;
+	return 0;
+}
+
+/*
+ * For a path in ENV/lib/python3.N/site-packages, the length of ENV; or 0. Only ENV's own Python
+ * reads that, unless ENV is ~/.local. Some tools write pyvenv.cfg last, so it cannot be asked for.
+ */
+static size_t python_environment(const char *path)
+{
+	AUTO_FREE char *folder = xstrndup(path, through_folder(path, "site-packages"));
+
+	if (!is_among(LIST("*/lib/py*/site-packages", "*/lib64/py*/site-packages"), folder))
+		return 0;
+	for (int i = 0; i < 3; i++)
+		*strrchr(folder, '/') = '\0';
+	return strcmp(basename(folder), ".local") == 0 ? 0 : strlen(folder);
+}
+
+/*
+ * Packages ship their authors' settings, which no tool reads there. And whoever runs a project's
+ * own Python runs what the agent has installed, with or without a .pth file.
+ */
+bool rules_is_in_package(const char *path)
+{
+	const size_t python = through_folder(path, "site-packages");
+
+	return through_folder(path, "node_modules") ||
+	       (python && (strchr(path + python + 1, '/') || python_environment(path)));
+}
+
+char *rules_environment_of(const struct rules *rules, const char *path)
+{
+	const size_t folder = (size_t)(basename(path) - path);
+	const ssize_t bin = folder_before(path, folder, "bin/");
+	size_t len = through_folder(path, "node_modules");
+
+	if (is_among(LIST("*/__pycache__/*.pyc", "*node_modules/.cache/*", "*node_modules/.vite*"),
+		     path))
+		return NULL;
+	len = len ?: python_environment(path) ?: through_folder(path, "site-packages");
+	if (!len && bin > 0 &&
+	    (has(rules, path, (size_t)bin, "pyvenv.cfg") ||
+	     has(rules, path, (size_t)bin, "conda-meta")))
+		len = (size_t)bin - 1;
+	if (!len && folder && strcmp(basename(path), "pyvenv.cfg") == 0)
+		len = folder - 1;
+	return len ? xstrndup(path, len) : NULL;
+}
+
+bool rules_is_object(const char *path)
+{
+	return fnmatch("*objects/[0-9a-f][0-9a-f]/[0-9a-f]*[0-9a-f]", path, 0) == 0 ||
+	       is_among(LIST("*objects/pack/pack-*.pack", "*objects/pack/pack-*.idx"), path);
+}
+
+bool rules_is_draft(const char *path, mode_t type)
+{
+	return S_ISREG(type) && is_among(drafts, basename(path));
 }
 
 enum rule live_rules_find(const struct rules *rules, const char *path, mode_t type, bool at_start)
@@ -180,10 +240,10 @@ enum rule live_rules_find(const struct rules *rules, const char *path, mode_t ty
 	if (held_back_referred_to(&rules->held_back, path, S_ISLNK(type)))
 		return RULE_HELD;
 	if ((!S_ISLNK(type) && !held_names_may_end_in(names, basename(path))) ||
-	    is_in_dot_git(rules, path) || is_in_package(path) ||
+	    is_in_dot_git(rules, path) || rules_is_in_package(path) ||
 	    !held_names_reason(names, path, S_ISLNK(type)))
 		return RULE_FREE;
-	if (S_ISREG(type) && is_among(drafts, basename(path)))
+	if (rules_is_draft(path, type))
 		return RULE_DRAFT;
 	return S_ISREG(type) && text_ends_with(path, ".pth") ? RULE_SEARCH_PATH : RULE_HELD;
 }
@@ -261,12 +321,10 @@ static bool tolerate_index(const struct rules *rules, const char *path, const st
 		xasprintf("%s/%.*s", rules->layer->source, (int)(basename(path) - path), path);
 	AUTO_GIT_SETTINGS struct git_settings settings = { 0 };
 	AUTO_GIT_PLACE struct git_place place = { 0 };
-	const char *format;
 
 	git_settings_read_repository(
 		&settings, git_place_of(&place, folder) ? place.common_dir : folder, folder);
-	format = git_settings_get(&settings, "extensions.objectformat") ?: "";
-	return !index->len || git_index_paths_are_safe(index, strcmp(format, "sha256") ? 20 : 32);
+	return !index->len || git_index_paths_are_safe(index, git_settings_id_size(&settings));
 }
 
 /* Git runs git-merge-STRATEGY, which with a slash in it is a path in the work tree. */
@@ -352,4 +410,15 @@ void rules_settings_drop_gained(const struct buf *before, const struct buf *afte
 		done = s->to;
 	}
 	buf_add_str(out, buf_str(after) + done);
+}
+
+void rules_settings_list_gained(const struct buf *before, const struct buf *after, struct buf *out)
+{
+	AUTO_GIT_SETTINGS struct git_settings old = { 0 }, new = { 0 };
+
+	git_settings_parse(&old, buf_str(before));
+	git_settings_parse(&new, buf_str(after));
+	for (const struct git_setting *s = new.v; s &&s < new.v + new.n; s++)
+		if (leads_to_program(s) && !has_setting(&old, s))
+			git_setting_write(out, s->key, s->value);
 }

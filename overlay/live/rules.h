@@ -34,6 +34,16 @@ MUST_CHECK int rules_open(struct rules *rules, const struct layers *layers,
 /* For an entry whose folder is not held. `type` is the S_IFMT part of its mode. */
 enum rule live_rules_find(const struct rules *rules, const char *path, mode_t type, bool at_start);
 
+bool rules_is_draft(const char *path, mode_t type);
+bool rules_is_in_package(const char *path);
+
+/* The node_modules or Python environment in which this is an installed file, to be freed; or NULL.
+ */
+char *rules_environment_of(const struct rules *rules, const char *path);
+
+/* Whether it is one of the files that git names by their content. */
+bool rules_is_object(const char *path);
+
 /* Whether a file with this content is harmless there. */
 bool rules_tolerate(const struct rules *rules, enum rule rule, const char *path,
 		    const struct buf *text);
@@ -43,6 +53,9 @@ bool rules_settings_gained_program(const struct buf *before, const struct buf *a
 
 /* Appends `after` without those. */
 void rules_settings_drop_gained(const struct buf *before, const struct buf *after, struct buf *out);
+
+/* Appends only those, in git's syntax. */
+void rules_settings_list_gained(const struct buf *before, const struct buf *after, struct buf *out);
 
 /* If an entry of this name can turn its folder into a git folder: the paths to judge again. */
 const char *const *rules_git_parts(const char *name);

@@ -2,17 +2,20 @@
  * A repository's settings. Git follows a symlink to them, so inside it changes a private copy. The
  * host's git saves them by renaming, and the agent could write to the new file until it is mounted
  * over, or later through an O_PATH descriptor that it took then. So once the file has been saved in
- * that way, it may gain no setting that names a program.
+ * that way, it may gain no setting that names a program, but on the user's word (trust.h).
  */
 #include <fcntl.h>
 #include <string.h>
+#include <sys/inotify.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/fs.h"
 #include "base/io.h"
 #include "base/path.h"
 #include "overlay/git/locate.h"
 #include "overlay/live/guard.h"
+#include "overlay/live/trust.h"
 
 static char *private_name(const struct guarded_tree *tree, const struct guarded *g)
 {
@@ -62,12 +65,13 @@ void settings_put_back(struct guarded_tree *tree, struct guarded *g)
 }
 
 /* The rest of the save may well be the user's. */
-static void drop_programs(struct guarded_tree *tree, struct guarded *g, const struct buf *text)
+static void drop_programs(struct guarded_tree *tree, struct guarded *g, const struct buf *allowed,
+			  const struct buf *text)
 {
 	AUTO_BUF struct buf rest = { 0 };
 
-	rules_settings_drop_gained(&g->trusted, text, &rest);
-	if (!rules_settings_gained_program(&g->trusted, &rest))
+	rules_settings_drop_gained(allowed, text, &rest);
+	if (!rules_settings_gained_program(allowed, &rest))
 		assign(&g->shown, &rest);
 	settings_put_back(tree, g);
 }
@@ -75,13 +79,15 @@ static void drop_programs(struct guarded_tree *tree, struct guarded *g, const st
 void settings_check(struct guarded_tree *tree, struct guarded *g, bool settled)
 {
 	AUTO_FREE char *name = private_name(tree, g);
-	AUTO_BUF struct buf text = { 0 };
+	AUTO_BUF struct buf text = { 0 }, allowed = { 0 };
 	const int r = guard_read_text(tree->rules.top, g->path, &text);
 
 	if (r == -ENOENT || (r < 0 && !g->exposed))
 		return;
-	if (r < 0 || (g->exposed && rules_settings_gained_program(&g->trusted, &text))) {
-		drop_programs(tree, g, r < 0 ? &g->shown : &text);
+	live_trust_read_settings(tree->guard->live, &allowed);
+	buf_add_str(&allowed, buf_str(&g->trusted));
+	if (r < 0 || (g->exposed && rules_settings_gained_program(&allowed, &text))) {
+		drop_programs(tree, g, &allowed, r < 0 ? &g->shown : &text);
 		return;
 	}
 	/* A file that is no longer mounted over has been saved again since it was read. */
@@ -127,4 +133,37 @@ void settings_spare_work_tree(struct guarded_tree *tree, const char *commondir)
 	buf_add_str(&text, LIVE_SCRATCH "\n");
 	if (live_mounts_redirect(&tree->guard->mounts, tree->inside, path, "gitdir", &text) < 0)
 		guard_fail(tree->guard, "cannot guard %.400s", path);
+}
+
+/* From the top of the last tree, which holds the repository; to be freed, or NULL. */
+static char *fetch_head_path(const struct guard *guard)
+{
+	AUTO_FREE char *whole = path_join(guard->history.place.git_dir ?: "", "FETCH_HEAD");
+	const char *path = path_below(whole, guard->layers->v[guard->layers->n - 1].source);
+
+	return path ? xstrdup(path) : NULL;
+}
+
+void settings_free_fetch_head(struct guard *guard)
+{
+	AUTO_FREE char *path = fetch_head_path(guard);
+
+	if (guard->fetch_watch > 0)
+		live_mounts_remove(guard->trees[guard->layers->n - 1].inside, path);
+}
+
+void settings_keep_fetch_head(struct guard *guard)
+{
+	struct live_history *history = &guard->history;
+	const struct guarded_tree *tree = &guard->trees[guard->layers->n - 1];
+	AUTO_FREE char *path = fetch_head_path(guard);
+	AUTO_BUF struct buf text = { 0 };
+
+	if (path)
+		live_history_open_fetch_head(history);
+	if (history->fetch_head >= 0 && guard_read_text(tree->rules.top, path, &text) == 0 &&
+	    live_mounts_redirect(&guard->mounts, tree->inside, path, "FETCH_HEAD", &text) == 0)
+		guard->fetch_watch =
+			inotify_add_watch(guard->inotify, FD_PATH(history->fetch_head), IN_MODIFY);
+	history->trusts_fetch_head = guard->fetch_watch > 0;
 }

@@ -1,11 +1,14 @@
 /* Brings each entry of the workspace before the guard: all at the start, and then each new one. */
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/sched.h>
 #include <poll.h>
+#include <sched.h>
 #include <search.h>
 #include <string.h>
 #include <sys/inotify.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -19,6 +22,7 @@
 #define LOOK_AGAIN_MS 250 /* on average; an agent that knew when could be harmless just then */
 #define ROUND_MAX_S 10	  /* of our own processor time */
 #define FOLDERS_AT_ONCE 16
+#define SLICE_NS 100000 /* the least that the kernel grants */
 
 struct watch {
 	int id;
@@ -94,6 +98,9 @@ static void judge(struct guarded_tree *tree, const char *path, mode_t type, ino_
 
 static void judge_found(struct guarded_tree *tree, const char *path, const struct stat *st)
 {
+	if (!S_ISDIR(st->st_mode) && tree->guard->phase == GUARD_ENDING &&
+	    guard_changed_during_run(tree->guard, st))
+		closing_see_changed(tree, path);
 	if (S_ISREG(st->st_mode) && tree->guard->phase != GUARD_STARTING)
 		guard_judge_mode(tree, path, st->st_mode);
 	judge(tree, path, st->st_mode & S_IFMT, st->st_ino);
@@ -223,6 +230,9 @@ static void see_event(struct guard *guard, const struct inotify_event *event)
 
 	if (event->mask & IN_Q_OVERFLOW)
 		queue_all(guard);
+	if (event->wd == guard->fetch_watch || (event->mask & IN_Q_OVERFLOW))
+		live_history_see_fetch(&guard->history);
+	guard->unseen |= !watch;
 	if (!watch)
 		return;
 	if (event->mask & IN_IGNORED) {
@@ -286,9 +296,15 @@ void guard_start(struct guard *guard, int init)
 	guard->phase = GUARD_RUNNING;
 }
 
+void guard_furnish(struct guard *guard)
+{
+	settings_keep_fetch_head(guard);
+	aids_start(guard);
+}
+
 static bool look_again(struct guard *guard)
 {
-	bool more = false;
+	bool more = guard_catch_up(guard);
 
 	if (guard->missed)
 		queue_all(guard);
@@ -306,16 +322,52 @@ static uint64_t next_look_ms(void)
 	return clock_now_ms() + 2 * LOOK_AGAIN_MS * luck / UINT8_MAX;
 }
 
+/* Since Linux 6.12, a process that asks for a short time slice runs as soon as it is woken. */
+static void ask_to_be_prompt(void)
+{
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime_ns, deadline_ns, period_ns;
+	} attr;
+
+	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) < 0 || attr.policy != SCHED_OTHER)
+		return;
+	attr.flags = SCHED_FLAG_RESET_ON_FORK;
+	attr.runtime_ns = SLICE_NS;
+	(void)syscall(SYS_sched_setattr, 0, &attr, 0);
+}
+
+/* What waited for the lister is settled at once, since the host's git may be at work on it. */
+static void learn(struct guard *guard, bool listed)
+{
+	(void)live_history_update(&guard->history);
+	if (listed) {
+		(void)guard_catch_up(guard);
+		(void)arrivals_settle(guard->trees);
+	}
+	if (listed || guard->unseen)
+		aids_update_git(guard);
+	seen_update(guard);
+}
+
 /* Events come between the folders of the queue, so that a large new tree delays nothing else. */
 void guard_run(struct guard *guard, int init)
 {
-	struct pollfd fds[] = { { init, POLLIN, 0 }, { guard->inotify, POLLIN, 0 } };
-	bool busy = false, waiting = true;
+	struct pollfd fds[] = { { init, POLLIN, 0 },
+				{ guard->inotify, POLLIN, 0 },
+				{ -1, POLLIN, 0 } };
+	bool busy = true, waiting = true;
 
+	ask_to_be_prompt();
+	(void)live_history_update(&guard->history);
 	for (uint64_t due_ms = 0; !fds[0].revents;) {
 		const uint64_t now_ms = clock_now_ms();
 		const int pause_ms = (int)(MAX(due_ms, now_ms) - now_ms);
 
+		fds[2].fd = guard->history.lister_done;
 		(void)poll(fds, ARRAY_LEN(fds), busy ? 0 : waiting ? pause_ms : -1);
 		waiting |= see_events(guard);
 		busy = look_through_some(guard);
@@ -323,6 +375,7 @@ void guard_run(struct guard *guard, int init)
 			waiting = look_again(guard);
 			due_ms = next_look_ms();
 		}
+		learn(guard, fds[2].revents);
 	}
 	/* Nothing moves now, so one more look at all finds whatever the events did not show. */
 	guard->phase = GUARD_ENDING;
@@ -332,4 +385,8 @@ void guard_run(struct guard *guard, int init)
 	(void)look_again(guard);
 	for (size_t i = 0; i < guard->layers->n; i++)
 		settings_keep_private(&guard->trees[i]);
+	settings_free_fetch_head(guard);
+	aids_end(guard);
+	closing_check_repository(guard);
+	live_history_close(&guard->history);
 }

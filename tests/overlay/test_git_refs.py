@@ -284,3 +284,23 @@ def test_a_killed_apply_ends_where_an_undisturbed_one_does(user, lab):
     for i, name in enumerate(calls):
         where = f"inject={name}:signal=KILL:when={calls[: i + 1].count(name)}"
         assert outcome("-e", f"trace={name}", "-e", where) == (-9, expected), where
+
+
+def test_no_ref_of_the_run_hides_a_branch(user):
+    both(user, COMMIT + "git update-ref refs/main HEAD^; git tag main HEAD^; git tag v1")
+    assert apply(user).count("git would take it for your ref of that name") == 2
+    assert (log(user, "main"), shell(user, "git tag")) == (["agent", "one"], "v1\n")
+
+
+@slow
+@pytest.mark.parametrize(
+    "before",
+    [
+        "git update-index --split-index",
+        "rm -rf .git; " + REPOSITORY.replace("init", "init --object-format=sha256"),
+    ],
+    ids=["split", "sha256"],
+)
+def test_an_index_that_is_taken_whole_names_what_is_held_back(user, before):
+    both(user, COMMIT + "echo true > .envrc; git add .envrc", before=before)
+    assert re.search(r"\.git/index is taken whole, and .*held-back", apply(user))

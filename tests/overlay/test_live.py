@@ -145,12 +145,12 @@ def test_a_linked_worktree_commits_and_is_guarded(user):
 
 PLANTS = {
     ".envrc": "echo evil >.envrc",
-    "new/deep/.VSCode": "mkdir -p new/deep/.VSCode",
+    "new/deep/.VSCode": "mkdir -p new/deep/.VSCode; touch new/deep/.VSCode/x",
     "moved/.mcp.json": "mkdir /tmp/m; touch /tmp/m/.mcp.json; mv /tmp/m moved",
     "closed/mise.toml": "mkdir -m 300 closed; touch closed/mise.toml",
     ".cargo/config.toml": "mkdir c; touch c/config.toml; mv c .cargo",
     "v/site-packages/x.pth": "mkdir -p v/site-packages; echo import os >v/site-packages/x.pth",
-    "my-hooks": "mkdir my-hooks",
+    "my-hooks": "mkdir my-hooks; touch my-hooks/x",
     ".git/commondir": "echo ../evil >.git/commondir",
     ".git/ORIG_HEAD": "ln -s ~/.bashrc .git/ORIG_HEAD",
     "sub/.git/config": "git init -q sub; git -C sub config core.fsmonitor ./evil",
@@ -205,7 +205,7 @@ def test_the_steps_of_a_rebase_are_set_aside_at_the_end(user):
 def test_a_workspace_on_another_filesystem(user):
     kernel.mount("tmpfs", user.workspace, "tmpfs", options=f"uid={user.uid},gid={user.gid}")
     shell(user, "printf old >a")
-    live(user, "echo new >a; mkdir d; ln -s a l; mkdir d/.zed; echo 1 >d/.zed/x || true; mv d e")
+    live(user, "echo new >a; mkdir d; ln -s a l; mkdir d/.zed; echo 1 >d/.zed/x")
     assert not list(user.workspace.rglob(".*")) and len(notes(user, "set-aside")) == 1
     kept = Path(facts(user, "undo")["kept"])
     assert {path: content for path, (_, content) in tree(kept).items()} == {"a": b"new\n", "l": "a"}

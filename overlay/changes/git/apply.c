@@ -13,6 +13,7 @@
 #include "base/sha256.h"
 #include "base/text.h"
 #include "overlay/changes/git/objects.h"
+#include "overlay/changes/git/staged.h"
 #include "overlay/changes/git/transfer.h"
 #include "overlay/git/config.h"
 #include "overlay/git/index_file.h"
@@ -257,9 +258,10 @@ static int check_objects(const struct plan *plan, const struct change *change, s
 }
 
 /* For an index that is written as a file. `found` is NULL if the host lacks the repository. */
-static void check_index(const struct plan *plan, const struct found_folder *found,
+static void check_index(struct plan *plan, const struct found_folder *found,
 			const struct change *change)
 {
+	const size_t id_size = found && found->sha256 ? SHA256_SIZE : REF_ID_HEX / 2;
 	AUTO_ENTRY struct node file = ENTRY_INIT;
 	AUTO_BUF struct buf bytes = { 0 };
 
@@ -270,15 +272,16 @@ static void check_index(const struct plan *plan, const struct found_folder *foun
 	if (change_find_new(plan->changes, change, &file) < 0 ||
 	    entry_read(&file, REF_FILE_MAX, &bytes) < 0 ||
 	    (text_after(buf_str(&bytes), INDEX_SIGNATURE) &&
-	     !git_index_paths_are_safe(&bytes,
-				       found && found->sha256 ? SHA256_SIZE : REF_ID_HEX / 2)))
+	     !git_index_paths_are_safe(&bytes, id_size)))
 		plan_rule(plan, change, VERDICT_HELD,
 			  "it may make git write outside the work tree");
+	else if (found && strcmp(basename(change->path), "index") == 0)
+		staged_warn_of_paths(plan, change, &bytes, id_size);
 }
 
 static int rule_all(struct git_apply *git, struct error *err)
 {
-	const struct plan *plan = git->plan;
+	struct plan *plan = git->plan;
 	int r = 0;
 
 	for (size_t i = 0; r == 0 && i < plan->changes->n; i++) {

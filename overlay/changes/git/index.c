@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "base/tree.h"
 #include "overlay/changes/git/parts.h"
+#include "overlay/changes/git/staged.h"
 #include "overlay/git/index_file.h"
 
 #define SCRATCH "git-index" /* in RUN/files, since libgit2 works only on files */
@@ -252,8 +253,10 @@ static int copy_whole(const struct merge *m, const struct change *change, const 
 	if (w->follows && side_is_untouched(t->folder, change) &&
 	    text_after(buf_str(run), INDEX_SIGNATURE) &&
 	    (t->folder->plan->request->trust ||
-	     (!m->host && git_index_paths_are_safe(run, SHA_DIGEST_LENGTH))))
+	     (!m->host && git_index_paths_are_safe(run, SHA_DIGEST_LENGTH)))) {
+		staged_warn_of_paths(t->folder->plan, change, run, SHA_DIGEST_LENGTH);
 		return replace(t->folder, w, run, err);
+	}
 	if (!ref_equal(w->old_commit, w->new_commit))
 		transfer_note(
 			t,

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "overlay/changes/git/parts.h"
+#include "overlay/git/ref_names.h"
 
 #define STASH "refs/stash"
 #define MERGE "merge --autostash"
@@ -181,6 +182,8 @@ static void decide_new(struct transfer *t, const struct ref *ref)
 		set_aside(t, ref, "you have deleted yours");
 	} else if (!has_room(t, ref->name)) {
 		set_aside(t, ref, "the name clashes with one of yours");
+	} else if (git_ref_hides_another(t->host, ref->name)) {
+		set_aside(t, ref, "git would take it for your ref of that name");
 	} else {
 		transfer_edit(t, ref->name, NULL, ref->run, ref->name);
 		if (is_branch(ref) || is_tag(ref))
@@ -260,7 +263,8 @@ static bool host_has_passed(const struct transfer *t, const struct ref *ref)
 
 static void decide_symbolic(struct transfer *t, const struct ref *ref)
 {
-	if (ref->host ? ref_target(ref->host) && host_left_it(ref) : has_room(t, ref->name))
+	if (ref->host ? ref_target(ref->host) && host_left_it(ref) :
+			has_room(t, ref->name) && !git_ref_hides_another(t->host, ref->name))
 		transfer_edit(t, ref->name, ref->host, ref->run, NULL);
 	else
 		transfer_note(t, "%s stays as it is; the run made it a link to %s", ref->name,

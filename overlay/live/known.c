@@ -1,0 +1,114 @@
+#include "overlay/live/known.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/cursor.h"
+#include "base/path.h"
+#include "base/text.h"
+
+#define VERSIONS_MAX 20000
+#define SEEN_PER_PATH 8
+
+enum likeness known_compare(const struct known *known, const char *path, mode_t mode,
+			    const struct buf *content)
+{
+	enum likeness best = LIKE_NONE;
+
+	for (struct version *v = known->v; v && v < known->v + known->n; v++) {
+		if (!v->has_content || v->content.len < content->len ||
+		    ((v->mode ^ mode) & (S_IFMT | S_IXUSR)) || strcmp(v->path, path) != 0 ||
+		    memcmp(buf_str(&v->content), buf_str(content), content->len) != 0)
+			continue;
+		best = MAX(best, v->content.len > content->len ? LIKE_START :
+				 *v->id			       ? LIKE_COMMITTED :
+								 LIKE_SEEN);
+	}
+	return best;
+}
+
+bool known_has_path(const struct known *known, const char *path)
+{
+	for (struct version *v = known->v; v && v < known->v + known->n; v++)
+		if (path_below(v->path, path))
+			return true;
+	return false;
+}
+
+bool known_has_id(const struct known *known, const char *path, const char *id)
+{
+	for (struct version *v = known->v; v && v < known->v + known->n; v++)
+		if (strcmp(v->id, id) == 0 && strcmp(v->path, path) == 0)
+			return true;
+	return false;
+}
+
+static void add(struct known *known, struct version version, const void *content, size_t len)
+{
+	if (known->n >= VERSIONS_MAX)
+		return;
+	version.path = xstrdup(version.path);
+	version.has_content = content && known->bytes + len <= 2 * KNOWN_TOTAL_MAX;
+	if (version.has_content)
+		buf_add(&version.content, content, len);
+	known->bytes += version.content.len;
+	ARRAY_PUSH(known->v, known->n, version);
+}
+
+/* Some editors save their state every few seconds. */
+static void forget_oldest(struct known *known, const char *path)
+{
+	size_t count = 0;
+
+	for (size_t i = known->n; i-- > 0;) {
+		struct version *v = &known->v[i];
+
+		if (*v->id || strcmp(v->path, path) != 0 || ++count < SEEN_PER_PATH)
+			continue;
+		known->bytes -= v->content.len;
+		free(v->path);
+		buf_free(&v->content);
+		memmove(v, v + 1, (--known->n - i) * sizeof(*v));
+	}
+}
+
+void known_add_seen(struct known *known, const char *path, mode_t mode, const struct buf *content)
+{
+	if (known_compare(known, path, mode, content) >= LIKE_SEEN)
+		return;
+	forget_oldest(known, path);
+	add(known, (struct version){ (char *)path, .mode = mode }, buf_str(content), content->len);
+}
+
+void known_add_listed(struct known *known, const struct buf *listing, const char *except)
+{
+	struct cursor in = cursor_of(buf_str(listing), listing->len), content;
+
+	for (const char *heading; cursor_string(&in, &heading);) {
+		AUTO_FREE char *copy = xstrdup(heading);
+		struct version version = { copy, .mode = 0 };
+		const char *mode = strsep(&version.path, " "), *id = strsep(&version.path, " ");
+		const char *size = strsep(&version.path, " ");
+		uint64_t len = 0;
+
+		content = (struct cursor){ 0 };
+		if (!version.path || strlen(id) >= KNOWN_ID_MAX ||
+		    (text_to_u64(size, KNOWN_FILE_MAX, &len) && !cursor_sub(&in, len, &content)))
+			return;
+		version.mode = (mode_t)strtoul(mode, NULL, 8);
+		memcpy(version.id, id, strlen(id) + 1);
+		if (!strstr(except, id) && !known_has_id(known, version.path, id))
+			add(known, version, content.at, len);
+	}
+}
+
+void known_free(struct known *known)
+{
+	for (struct version *v = known->v; v && v < known->v + known->n; v++) {
+		free(v->path);
+		buf_free(&v->content);
+	}
+	free(known->v);
+	*known = (struct known){ 0 };
+}
