@@ -30,7 +30,7 @@ static int run_job(const struct invocation *call, json_t **result, struct error 
 	settings.command.flags = settings.tty ? AGENTRUN_TERMINAL : 0;
 	relay_prepare(&settings.command);
 	r = job_begin(sandbox, &settings.command, NULL, &job, err);
-	r = r ?: relay_job(job, err);
+	r = r ?: relay_job(sandbox, job, err);
 	r = r ?: agentrun_job_wait(job, -1, NULL, as_public(err));
 	if (r == 0)
 		*result = json_incref(job->result);

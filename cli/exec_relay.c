@@ -10,6 +10,9 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "base/io.h"
+#include "cli/exec_notices.h"
+#include "launcher/streams/console.h"
 #include "launcher/streams/terminal.h"
 
 /* One of the three streams, on its way. It is closed once the job's end of it is -1. */
@@ -25,6 +28,8 @@ struct lane {
 static struct lane lanes[3];
 static sigset_t watched;
 static int output_error;
+static bool notice_changed;
+static bool on_console; /* the job's terminal is shown on ours, with notices between its bytes */
 
 static void block_signals(void)
 {
@@ -69,14 +74,29 @@ static bool is_open(const struct lane *lane)
 	return *lane->inner >= 0 && (lane->read_left || lane->start < lane->end);
 }
 
+/* Lets the console add to the `size` bytes that have just been read, which leave it room. */
+static void add_notice(struct lane *lane, size_t size)
+{
+	AUTO_BUF struct buf out = { 0 };
+
+	console_filter_output(lane->bytes, size, &out);
+	lane->start = 0;
+	lane->end = MIN(out.len, sizeof(lane->bytes));
+	memcpy(lane->bytes, buf_str(&out), lane->end);
+}
+
 static void fill(struct agentrun_job *job, struct lane *lane)
 {
-	ssize_t n = read(lane->from, lane->bytes, MIN(sizeof(lane->bytes), lane->read_left));
+	const bool shared = on_console && lane == &lanes[1];
+	const size_t room = sizeof(lane->bytes) / (shared ? 2 : 1);
+	ssize_t n = read(lane->from, lane->bytes, MIN(room, lane->read_left));
 
 	if (n > 0) {
 		lane->start = 0;
 		lane->end = (size_t)n;
 		lane->read_left -= (size_t)n;
+		if (shared)
+			add_notice(lane, (size_t)n);
 	} else if (n == 0 || errno != EAGAIN || job->over) {
 		lane->read_left = 0;
 		if (lane == lanes)
@@ -129,7 +149,12 @@ static int turn(struct agentrun_job *job, int signals, struct error *err)
 	struct pollfd news[] = {
 		[3] = { signals, POLLIN, 0 }, [4] = { job->over ? -1 : job->connection, POLLIN, 0 }
 	};
+	const int pause_ms = job->over ? -1 : exec_notices_check();
 
+	if (notice_changed && lanes[1].start == lanes[1].end) {
+		notice_changed = false;
+		add_notice(&lanes[1], 0);
+	}
 	for (int n = 0; n < 3; n++) {
 		struct lane *lane = &lanes[n];
 
@@ -142,7 +167,7 @@ static int turn(struct agentrun_job *job, int signals, struct error *err)
 	}
 	if (job->over && news[1].fd < 0 && news[2].fd < 0)
 		return 1;
-	if (poll(news, ARRAY_LEN(news), -1) < 0)
+	if (poll(news, ARRAY_LEN(news), pause_ms) < 0)
 		return errno == EINTR ? 0 : fail_errno(err, "cannot wait for the job");
 	for (int n = 0; n < 3; n++) {
 		if (news[n].revents && news[n].events == POLLIN)
@@ -157,7 +182,32 @@ static int turn(struct agentrun_job *job, int signals, struct error *err)
 	return 0;
 }
 
-int relay_job(struct agentrun_job *job, struct error *err)
+static void on_notice_changed(void *arg)
+{
+	notice_changed = true;
+}
+
+static void begin_notices(struct agentrun_sandbox *sandbox, const struct agentrun_job *job)
+{
+	on_console = job->terminal && terminal_is(STDOUT_FILENO);
+	if (on_console)
+		console_attach(on_notice_changed, NULL);
+	if (on_console || isatty(STDERR_FILENO))
+		exec_notices_begin(sandbox, on_console);
+}
+
+static void end_notices(void)
+{
+	AUTO_BUF struct buf out = { 0 };
+
+	if (!on_console)
+		return;
+	console_filter_output(NULL, 0, &out);
+	(void)!write_all(STDOUT_FILENO, out.data, out.len);
+	console_attach(NULL, NULL);
+}
+
+int relay_job(struct agentrun_sandbox *sandbox, struct agentrun_job *job, struct error *err)
 {
 	AUTO_CLOSE int signals = signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK);
 	int r = signals < 0 ? fail_errno(err, "cannot watch for signals") : 0;
@@ -170,8 +220,10 @@ int relay_job(struct agentrun_job *job, struct error *err)
 	}
 	if (r == 0 && job->terminal && isatty(STDIN_FILENO))
 		r = terminal_attach(fcntl(job->streams[1], F_DUPFD_CLOEXEC, 0), err);
+	begin_notices(sandbox, job);
 	while (r == 0)
 		r = turn(job, signals, err);
+	end_notices();
 	terminal_detach();
 	if (r > 0 && output_error)
 		return fail(err, output_error, "output was lost: %s", strerror(output_error));

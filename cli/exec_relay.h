@@ -7,4 +7,5 @@
 void relay_prepare(struct agentrun_command *command);
 
 /* Until the job, or its sandbox, has ended and our reader has taken what it wrote. */
-MUST_CHECK int relay_job(struct agentrun_job *job, struct error *err);
+MUST_CHECK int relay_job(struct agentrun_sandbox *sandbox, struct agentrun_job *job,
+			 struct error *err);

@@ -131,6 +131,20 @@ def test_only_an_interactive_run_is_warned_of_its_deadline(user):
     assert "ends in" not in runs[1].stderr
 
 
+@pytest.mark.parametrize("flags", [(), ("-t",)])
+def test_exec_on_a_terminal_tells_of_questions_and_the_deadline(user, net, flags):
+    net.http("new.test")
+    run = user.run("start", "--timeout=1m", *ASK, status=0).stdout.strip()
+    unseen = user.spawn("exec", run, "--", "curl", "-s", "new.test")
+    job = user.spawn("exec", *flags, run, "--", "curl", "-s", "new.test", tty=True)
+    job.wait_for(f"agentrun: a connection waits for: agentrun allow {run} new.test:80")
+    job.wait_for(f"to add time: agentrun extend {run} 30m")
+    user.run("allow", run, "new.test:80", status=0)
+    job.wait(status=0)
+    unseen.wait(status=0)
+    assert "hello from new.test" in job.stdout and unseen.stderr == ""
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("program", "typed"),
