@@ -29,21 +29,34 @@ struct field {
 static const struct field agent_fields[] = {
 	TEXT(agent, title), TEXT(agent, program), TEXT(agent, policy), LIST(agent, search),
 	LIST(agent, keys), TEXT(agent, folder), TEXT(agent, folder_variable), LIST(agent, share),
+	LIST(agent, saves),
 	{ 0 },
 };
 
 static const struct field settings_fields[] = {
 	LIST(agent_settings, from), LIST(agent_settings, keep), LIST(agent_settings, drop),
 	TEXT(agent_settings, projects), TEXT(agent_settings, argument),
-	TEXT(agent_settings, initial), EACH(agent_settings, set),
+	TEXT(agent_settings, initial), EACH(agent_settings, set), EACH(agent_settings, set_signed_in),
+	{ 0 },
+};
+
+static const struct field project_fields[] = {
+	TEXT(agent_project, option), TEXT(agent_project, script_variable),
+	EACH(agent_project, script), LIST(agent_project, show), LIST(agent_project, settings),
 	{ 0 },
 };
 
 static const struct field login_fields[] = {
-	LIST(agent_login, arguments), TEXT(agent_login, file), TEXT(agent_login, token),
-	TEXT(agent_login, refresh_token), TEXT(agent_login, expires), TEXT(agent_login, account),
-	TEXT(agent_login, token_url), TEXT(agent_login, client_id), TEXT(agent_login, policy),
-	TEXT(agent_login, service), TEXT(agent_login, account_header),
+	LIST(agent_login, arguments), LIST(agent_login, variables), EACH(agent_login, set),
+	TEXT(agent_login, settings_file), TEXT(agent_login, settings), TEXT(agent_login, file),
+	{ 0 },
+};
+
+static const struct field account_fields[] = {
+	TEXT(agent_account, token), TEXT(agent_account, refresh_token), TEXT(agent_account, expires),
+	TEXT(agent_account, account), TEXT(agent_account, token_url), TEXT(agent_account, client_id),
+	TEXT(agent_account, client_secret), TEXT(agent_account, policy),
+	LIST(agent_account, service), TEXT(agent_account, account_header),
 	{ 0 },
 };
 /* clang-format on */
@@ -54,6 +67,15 @@ struct reading {
 	void *base;
 };
 
+static void open_account(struct reading *r, const char *name)
+{
+	struct agent *agent = r->agent;
+
+	ARRAY_PUSH(agent->accounts, agent->n_accounts,
+		   (struct agent_account){ .name = name ? xstrdup(name) : NULL });
+	*r = (struct reading){ agent, account_fields, &agent->accounts[agent->n_accounts - 1] };
+}
+
 static int open_section(struct reading *r, const char *name, struct error *err)
 {
 	const char *inside = text_after(name, "settings ");
@@ -63,13 +85,19 @@ static int open_section(struct reading *r, const char *name, struct error *err)
 		*r = (struct reading){ agent, agent_fields, agent };
 	} else if (strcmp(name, "login") == 0) {
 		*r = (struct reading){ agent, login_fields, &agent->login };
+	} else if (text_after(name, "login ") && !strchr(name, '/')) {
+		open_account(r, text_after(name, "login "));
+	} else if (strcmp(name, "project") == 0) {
+		*r = (struct reading){ agent, project_fields, &agent->project };
 	} else if (inside && (*inside == '/' || text_after(inside, "~/"))) {
 		ARRAY_PUSH(agent->settings, agent->n_settings,
 			   (struct agent_settings){ .inside = xstrdup(inside) });
 		*r = (struct reading){ agent, settings_fields,
 				       &agent->settings[agent->n_settings - 1] };
 	} else {
-		return fail(err, EINVAL, "expected [agent], [login] or [settings PATH]");
+		return fail(
+			err, EINVAL,
+			"expected [agent], [project], [login], [login NAME] or [settings PATH]");
 	}
 	return 0;
 }
@@ -93,17 +121,31 @@ static int set_field(const struct field *f, void *field, const char *value, stru
 	return r;
 }
 
+static const struct field *find_field(const struct field *fields, const char *key)
+{
+	for (const struct field *f = fields; f && f->name; f++)
+		if (strcasecmp(f->name, key) == 0)
+			return f;
+	return NULL;
+}
+
 static int take_line(const struct reader_line *line, void *arg, struct error *err)
 {
 	struct reading *r = arg;
+	const struct field *f;
+	void *base = NULL;
 
 	if (line->section)
 		return open_section(r, line->section, err);
-	for (const struct field *f = r->fields; f && f->name; f++)
-		if (strcasecmp(f->name, line->key) == 0)
-			return set_field(f, (char *)r->base + f->offset,
-					 syntax_cut_comment(line->value, false), err);
-	return fail(err, EINVAL, "unknown key \"%.80s\"", line->key);
+	if (r->fields == login_fields && find_field(account_fields, line->key))
+		open_account(r, NULL);
+	f = find_field(r->fields, line->key);
+	if (!f && r->fields == account_fields && (f = find_field(login_fields, line->key)))
+		base = &r->agent->login;
+	if (!f)
+		return fail(err, EINVAL, "unknown key \"%.80s\"", line->key);
+	return set_field(f, (char *)(base ?: r->base) + f->offset,
+			 syntax_cut_comment(line->value, false), err);
 }
 
 static int check_complete(const struct agent *a, const char *path, struct error *err)
@@ -112,12 +154,24 @@ static int check_complete(const struct agent *a, const char *path, struct error 
 
 	if (!a->policy)
 		return fail(err, EINVAL, "%s: [agent] needs a policy", path);
-	if (l->arguments.n && !(a->folder_variable && l->file && l->token && l->refresh_token &&
-				l->token_url && l->client_id && l->policy && l->service))
+	if (a->project.option && !a->project.settings.n)
+		return fail(err, EINVAL, "%s: [project] needs settings", path);
+	if (l->arguments.n ? !l->file || !a->n_accounts || !(a->folder_variable || l->variables.n) :
+			     a->n_accounts > 0)
 		return fail(err, EINVAL,
-			    "%s: [login] needs file, token, refresh_token, token_url, client_id, "
-			    "policy and service, and [agent] a folder_variable",
+			    "%s: [login] needs arguments, file, token, and variables or else a "
+			    "folder_variable in [agent]",
 			    path);
+	for (size_t i = 0; i < a->n_accounts; i++) {
+		const struct agent_account *c = &a->accounts[i];
+
+		if (!c->token || !c->policy || !c->service.n ||
+		    (c->refresh_token && !(c->token_url && c->client_id)))
+			return fail(err, EINVAL,
+				    "%s: [login] needs token, policy and service, and with "
+				    "refresh_token also token_url and client_id",
+				    path);
+	}
 	return 0;
 }
 
@@ -194,6 +248,12 @@ void agent_free(struct agent *agent)
 		free_fields(&agent->settings[i], settings_fields);
 	}
 	free(agent->settings);
+	for (size_t i = 0; i < agent->n_accounts; i++) {
+		free(agent->accounts[i].name);
+		free_fields(&agent->accounts[i], account_fields);
+	}
+	free(agent->accounts);
+	free_fields(&agent->project, project_fields);
 	free(agent->name);
 	free_fields(&agent->login, login_fields);
 	free_fields(agent, agent_fields);

@@ -3,10 +3,12 @@
 
 #include "cli/pair/session.h"
 
-/* STATE/logins/AGENT.json, to be freed. Makes the folder. */
-MUST_CHECK int model_sign_in_path(const struct agent *agent, char **path, struct error *err);
+/* STATE/logins/AGENT.json, or AGENT.NAME.json for a named account; to be freed. Makes the folder.
+ */
+MUST_CHECK int model_sign_in_path(const struct agent *agent, const struct agent_account *account,
+				  char **path, struct error *err);
 
-/* Starts the session's policy with the agent's, and with the sign-in if there is one. */
+/* Starts the session's policy with the agent's, and with each sign-in that there is. */
 MUST_CHECK int model_choose(struct session *s, struct error *err);
 
 /* Once the policy is resolved: fails with advice if the agent would have no way to its model. */

@@ -1,6 +1,7 @@
 #include "cli/pair/session.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,6 +11,7 @@
 #include "base/host_paths.h"
 #include "base/io.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "base/tree.h"
 #include "cli/pair/user.h"
 #include "cli/policy_options.h"
@@ -178,7 +180,7 @@ int session_write(struct session *s, const char *inside, const char *text, enum 
 	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(st.st_mode))
 		(void)!tree_remove(dir, name, NULL);
 	(void)!tree_remove(dir, draft, NULL);
-	if (write_new(dir, draft, 0644, text, strlen(text)) < 0 ||
+	if (write_new(dir, draft, text_after(text, "#!") ? 0755 : 0644, text, strlen(text)) < 0 ||
 	    renameat(dir, draft, dir, name) < 0)
 		return fail_errno(err, "cannot write %s", whole);
 	return 0;
@@ -207,11 +209,39 @@ void session_remove_mount_point(const struct session *s, const char *inside)
 	remove_file(s, inside, true);
 }
 
+/* In s->folder; NULL if it is not in HOME. */
+static char *path_in_home(const char *inside)
+{
+	const char *rest =
+		path_below(inside, "~") ?: path_below(inside, user_variable("HOME") ?: "~");
+
+	return rest && *rest ? path_join("home", rest) : NULL;
+}
+
+void session_link(const struct session *s, const char *inside, const char *target)
+{
+	AUTO_FREE char *path = path_in_home(inside), *aside = NULL;
+	AUTO_CLOSE int dir = path ? open_parent(s->folder, path) : -1;
+	const char *name = path ? basename(path) : "";
+	char old[PATH_MAX] = "";
+	struct stat st;
+
+	if (dir < 0)
+		return;
+	if (readlinkat(dir, name, old, sizeof(old) - 1) < 0) {
+		if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0 && st.st_size == 0)
+			(void)unlinkat(dir, name, 0);
+		if (unlinkat(dir, name, AT_REMOVEDIR) < 0)
+			(void)renameat(dir, name, dir, aside = xasprintf("%s.%d", name, getpid()));
+	} else if (strcmp(old, target) != 0) {
+		(void)unlinkat(dir, name, 0);
+	}
+	(void)!symlinkat(target, dir, name);
+}
+
 static void clear_way(const struct session *s, const struct policy_mount *mount)
 {
-	const char *rest = path_below(mount->inside, "~") ?:
-				   path_below(mount->inside, user_variable("HOME") ?: "~");
-	AUTO_FREE char *path = rest && *rest ? path_join("home", rest) : NULL;
+	AUTO_FREE char *path = path_in_home(mount->inside);
 	AUTO_CLOSE int dir = -1;
 	struct stat st;
 

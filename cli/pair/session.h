@@ -54,6 +54,10 @@ enum session_write { SESSION_REPLACE, SESSION_IF_MISSING };
 MUST_CHECK int session_write(struct session *s, const char *inside, const char *text,
 			     enum session_write how, struct error *err);
 
+/* Puts a symlink at `inside`, if that is in HOME. What the agent had made there gets a longer name.
+ */
+void session_link(const struct session *s, const char *inside, const char *target);
+
 /* Takes away a file in HOME that an earlier session was given. */
 void session_remove(const struct session *s, const char *inside);
 

@@ -1,6 +1,7 @@
 /*
- * A sign-in has `format`, `agent`, `token`, `refresh_token`, `expires` (seconds since 1970),
- * `token_url`, `client_id` and perhaps `account`.
+ * A sign-in has `format`, `agent` and `token`. Unless that is a plain key, it has `refresh_token`,
+ * `expires` (seconds since 1970), `token_url`, `client_id`, and perhaps `client_secret` and
+ * `account`.
  */
 #include "cli/pair/sign_in.h"
 
@@ -52,6 +53,12 @@ int sign_in_save(const char *path, const json_t *sign_in, struct error *err)
 	    rename(draft, path) < 0)
 		return fail_errno(err, "cannot write %s", path);
 	return 0;
+}
+
+bool sign_in_ends_by(const json_t *sign_in, time_t when)
+{
+	return json_object_get(sign_in, "refresh_token") &&
+	       json_integer_value(json_object_get(sign_in, "expires")) <= when;
 }
 
 json_int_t sign_in_expiry_of(const char *token)

@@ -5,6 +5,8 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
+#include <time.h>
 
 #include "base/error.h"
 
@@ -17,6 +19,9 @@ MUST_CHECK int sign_in_lock(const char *path, struct error *err);
 /* -ENOENT if there is none. */
 MUST_CHECK int sign_in_load(const char *path, json_t **sign_in, struct error *err);
 MUST_CHECK int sign_in_save(const char *path, const json_t *sign_in, struct error *err);
+
+/* Never, for one that is a plain key. */
+bool sign_in_ends_by(const json_t *sign_in, time_t when);
 
 /* The `exp` of a token that is a JWT, in seconds since 1970; else 0. */
 json_int_t sign_in_expiry_of(const char *token);

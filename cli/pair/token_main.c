@@ -26,10 +26,32 @@ static size_t take_body(char *bytes, size_t one, size_t len, void *arg)
 	return body->len > ANSWER_MAX ? 0 : len;
 }
 
-/* Returns the status. */
-static int post_json(const char *url, const char *request, struct buf *body, struct error *err)
+/* Each agent's own form: the one with a client secret posts a form, and the others JSON. */
+static char *write_request(const json_t *sign_in)
 {
-	struct curl_slist *headers = curl_slist_append(NULL, "Content-Type: application/json");
+	static const char *const keys[] = { "refresh_token", "client_id", "client_secret" };
+	AUTO_JSON json_t *object = json_pack("{ss}", "grant_type", "refresh_token");
+	AUTO_BUF struct buf form = { 0 };
+
+	buf_add_str(&form, "grant_type=refresh_token");
+	for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
+		char *value =
+			allocated(curl_easy_escape(NULL, json_get_text(sign_in, keys[i], ""), 0));
+
+		buf_printf(&form, "&%s=%s", keys[i], value);
+		curl_free(value);
+		json_object_set(object, keys[i], json_object_get(sign_in, keys[i]));
+	}
+	return json_object_get(sign_in, "client_secret") ?
+		       buf_take(&form) :
+		       allocated(json_dumps(object, JSON_COMPACT));
+}
+
+/* Returns the status. */
+static int post(const char *url, const char *request, struct buf *body, struct error *err)
+{
+	struct curl_slist *headers =
+		*request == '{' ? curl_slist_append(NULL, "Content-Type: application/json") : NULL;
 	CURL *curl = allocated(curl_easy_init());
 	long status = 0;
 	CURLcode code;
@@ -54,15 +76,11 @@ static int post_json(const char *url, const char *request, struct buf *body, str
 static int renew(json_t *sign_in, struct error *err)
 {
 	const char *url = json_get_text(sign_in, "token_url", ""), *token;
-	AUTO_JSON json_t *answer = NULL,
-			 *request = json_pack("{ss sO* sO*}", "grant_type", "refresh_token",
-					      "refresh_token",
-					      json_object_get(sign_in, "refresh_token"),
-					      "client_id", json_object_get(sign_in, "client_id"));
-	AUTO_FREE char *text = allocated(json_dumps(request, JSON_COMPACT));
+	AUTO_FREE char *text = write_request(sign_in);
+	AUTO_JSON json_t *answer = NULL;
 	AUTO_BUF struct buf body = { 0 };
 	json_int_t life, expires;
-	int status = post_json(url, text, &body, err);
+	int status = post(url, text, &body, err);
 
 	if (status < 0)
 		return status;
@@ -86,16 +104,14 @@ static int print_token(const char *path, struct error *err)
 {
 	AUTO_CLOSE int lock = sign_in_lock(path, err);
 	AUTO_JSON json_t *sign_in = NULL;
-	json_int_t expires;
 	int r = lock < 0 ? lock : sign_in_load(path, &sign_in, err);
 
 	if (r < 0)
 		return r;
-	expires = json_integer_value(json_object_get(sign_in, "expires"));
-	if (expires < time(NULL) + MARGIN_S)
-		r = renew(sign_in, err) ?: sign_in_save(path, sign_in, err);
+	if (sign_in_ends_by(sign_in, time(NULL) + MARGIN_S) && (r = renew(sign_in, err)) == 0)
+		r = sign_in_save(path, sign_in, err);
 	/* A token that is still good outlasts a server that is down. */
-	if (r < 0 && expires <= time(NULL))
+	if (r < 0 && sign_in_ends_by(sign_in, time(NULL)))
 		return r;
 	if (puts(json_get_text(sign_in, "token", "")) < 0 || fflush(stdout) != 0)
 		return fail_errno(err, "cannot print the token");

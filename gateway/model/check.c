@@ -18,6 +18,7 @@ const struct shape *const grammars[GRAMMARS] = {
 	[GRAMMAR_BEDROCK_COUNT] = &bedrock_count,
 	[GRAMMAR_GEMINI_REQUEST] = &gemini_request,
 	[GRAMMAR_GEMINI_INTERACTION] = &gemini_interaction,
+	[GRAMMAR_CODE_ASSIST_REQUEST] = &code_assist_request,
 	[GRAMMAR_OLLAMA_REQUEST] = &ollama_request,
 };
 

@@ -116,3 +116,10 @@ static const struct member request_fields[] = {
 
 static const struct shape inner = { "request", .fields = request_fields };
 const struct shape gemini_request = { .fields = request_fields };
+
+/* Code Assist, which serves Gemini to a Google account, takes the same request in an envelope. */
+const struct shape code_assist_request = {
+	.fields = FIELDS({ "model", check_model, "models/", false },
+			 DATA("project userPromptId enabledCreditTypes"),
+			 OBJECT("request", DATA("sessionId"), ALSO(request_fields))),
+};

@@ -126,7 +126,7 @@ bool check_object(struct check *c, const struct jnode *value, const char *reason
 
 extern const struct shape openai_chat, openai_completion, openai_embedding, openai_response;
 extern const struct shape anthropic_message, bedrock_count, ollama_request;
-extern const struct shape gemini_request, gemini_interaction;
+extern const struct shape gemini_request, gemini_interaction, code_assist_request;
 /* Those, by enum grammar. */
 extern const struct shape *const grammars[GRAMMARS];
 

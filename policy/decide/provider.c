@@ -141,6 +141,28 @@ static const struct provider anthropic = {
 	.error = anthropic_error,
 };
 
+/* Gemini CLI's API for a Google account. */
+static const struct provider code_assist = {
+	ROUTES({ "POST", "/v1internal:generateContent", GRAMMAR_CODE_ASSIST_REQUEST,
+		 CALL_GENERATES },
+	       { "POST", "/v1internal:streamGenerateContent", GRAMMAR_CODE_ASSIST_REQUEST,
+		 CALL_GENERATES },
+	       { "POST", "/v1internal:countTokens", GRAMMAR_CODE_ASSIST_REQUEST, CALL_ANY_MODEL },
+	       { "GET", "/v1internal/operations/*", NO_BODY, 0 }),
+	LIST(""),
+	LIST("x-goog-user-project"),
+	.snake_case = true,
+	.counts = COUNTED({ "response.usageMetadata.promptTokenCount", COUNT_INPUT },
+			  { "response.usageMetadata.cachedContentTokenCount", COUNT_CACHE_READ },
+			  { "response.usageMetadata.toolUsePromptTokenCount", COUNT_TOOL_INPUT },
+			  { "response.usageMetadata.candidatesTokenCount", COUNT_OUTPUT },
+			  { "response.usageMetadata.thoughtsTokenCount", COUNT_THOUGHTS },
+			  { "response.usageMetadata.totalTokenCount", COUNT_TOTAL }),
+	.model_paths = LIST("response.modelVersion"),
+	.id_paths = LIST(NULL),
+	.error = gemini_error,
+};
+
 static const struct provider gemini = {
 	ROUTES({ "POST", "/models/*:generateContent", GRAMMAR_GEMINI_REQUEST,
 		 CALL_NAMES_MODEL | CALL_GENERATES | CALL_ISSUES },
@@ -163,7 +185,7 @@ static const struct provider gemini = {
 	.secret_parameter = "key",
 	.snake_case = true,
 	.unique_paths = LIST(":generateContent", ":streamGenerateContent"),
-	.guests = GUESTS(&anthropic),
+	.guests = GUESTS(&anthropic, &code_assist),
 	.counts = COUNTED({ "usageMetadata.promptTokenCount", COUNT_INPUT },
 			  { "usageMetadata.cachedContentTokenCount", COUNT_CACHE_READ },
 			  { "usageMetadata.toolUsePromptTokenCount", COUNT_TOOL_INPUT },

@@ -93,4 +93,21 @@ def test_a_program_in_the_project_is_never_run_on_the_host(user, model):
 
 
 def test_an_agent_with_no_sign_in_is_refused_by_name(user):
-    assert "export GEMINI_API_KEY" in user.run("login", "gemini", status=125).stderr
+    user.write(user.home / ".config/agentrun/agents/mine.ini", "[agent]\npolicy=dev\nkeys=A_KEY\n")
+    assert "export A_KEY" in user.run("login", "mine", status=125).stderr
+
+
+def test_keys_that_a_sign_in_leaves_are_kept_for_each_vendor(user, net, model):
+    script = '#!/bin/sh\n[ "$1" = auth ] || exec sh -c "$1"\ncd $XDG_DATA_HOME; mkdir opencode\n'
+    script += 'echo "{\\"$3\\": {\\"key\\": \\"made-up-$3\\"}}" >opencode/auth.json'
+    user.write(user.home / ".local/bin/opencode", script, mode=0o755)
+    other = net.https("openrouter.ai", Provider())
+    for vendor in "anthropic", "openrouter":
+        user.run("login", "opencode", "--", vendor, status=0)
+    assert "for chatgpt, openai" in user.run("login", "opencode", "--", "x", status=125).stderr
+    r = user.run("pair", "opencode", f"{ASK}; curl -s {other.url}/api/v1/models; env", status=0)
+    assert "made-up" not in r.stdout
+    assert model.requests[0].headers["x-api-key"] == "made-up-anthropic"
+    assert other.requests[0].headers["Authorization"] == "Bearer made-up-openrouter"
+    user.run("login", "--remove", "opencode", status=0)
+    assert list((user.state / "logins").iterdir()) == []

@@ -112,6 +112,56 @@ def test_instructions_and_skills_come_in_read_only(user, pair):
     pair("claude", "test -e ~/.claude/CLAUDE.md", status=1)
 
 
+def link(path, target):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.symlink_to(target)
+
+
+def test_symlinks_into_dotfiles_and_into_the_project_come_in(user, pair):
+    claude, dotfiles = user.home / ".claude", user.home / "dotfiles"
+    link(claude / "CLAUDE.md", user.write("docs/rules.md", "1\n"))
+    link(claude / "commands", user.write("commands/a.md", "2\n").parent)
+    link(user.home / "app", user.write("skill/SKILL.md", "3\n").parents[1])
+    link(claude / "skills/own", "../../app/skill")
+    link(claude / "skills/stowed/run.sh", "../../../dotfiles/skills/stowed/run.sh")
+    user.write(dotfiles / "skills/stowed/run.sh", "4\n")
+    link(claude / "skills/linked", dotfiles / "linked")
+    link(dotfiles / "linked/SKILL.md", "../texts/five.md")
+    user.write(dotfiles / "texts/five.md", "5\n")
+    link(dotfiles / "linked/sly", user.write(user.home / ".ssh/id_key", KEY))
+    files = "CLAUDE.md commands/a.md skills/own/SKILL.md skills/stowed/* skills/linked/*"
+    for _ in range(2):
+        assert pair("claude", f"cd ~/.claude; cat {files}", status=1).stdout == "1\n2\n3\n4\n5\n"
+
+    # The agent can change the project's symlinks, so none of them leads out of it.
+    pair("claude", f"ln -sf {user.home}/.ssh/id_key docs/rules.md")
+    assert KEY not in pair("claude", "cat ~/.claude/CLAUDE.md", status=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("agent", "file"),
+    [("codex", ".codex/rules/default.rules"), ("gemini", ".gemini/policies/auto-saved.toml")],
+)
+def test_the_agent_saves_its_own_permissions_beside_the_users(user, pair, agent, file):
+    mine = user.write(user.home / file, "mine\n")
+    pair(agent, f"echo its >>~/{file}")
+    assert pair(agent, f"cat {mine.parent}/*").stdout == "its\nmine\n"
+    assert mine.read_text() == "mine\n"
+
+
+def test_claudes_project_settings_move_only_if_it_has_the_option(user, pair):
+    user.write(".claude/settings.json", '{"permissions": {"deny": ["A"]}}')
+    user.write(".claude/settings.local.json", '{"permissions": {"deny": ["B"]}}')
+    user.write(".claude/commands/a.md", "")
+    user.host("git", "init", "-q", status=0)
+    assert "root" not in pair("claude", "echo $0").stdout
+    user.write(user.home / ".local/bin/claude", SCRIPT + "# --project-config-root", mode=0o755)
+    pair("claude", 'cd "${0#*=}/.claude"; echo its >settings.local.json')
+    script = 'cd "${0#*=}/.claude"; cat commands/a.md settings.json; grep -q its *.local.json'
+    r = pair("claude", script, cwd=user.write("src/a", "").parent)
+    assert json.loads(r.stdout) == {"permissions": {"deny": ["A", "B"]}}
+
+
 SERVER = {
     "command": "db-mcp",
     "args": ["--port", "5432", "--password", "hush1", "--api-key=hush2", "pg://u:hush3@db.test/x"],

@@ -169,3 +169,55 @@ def trust_the_folder(tmux):
 
     tmux.shows("Trust this folder?")
     tmux.until(answer)
+
+
+HOOK = {"type": "command", "command": 'echo "$PWD $CLAUDE_PROJECT_DIR" >hook-ran'}
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_dont_ask_again_lasts_and_stays_inside(user, net, lab, name):
+    _, variable, host, _, leave = AGENTS[name]
+    install(user, lab, name)
+    user.env |= {variable: KEY, "LANG": "C.UTF-8"}
+    user.host("git", "init", "-q", status=0)
+    settings = {"permissions": {"defaultMode": "default"}, "hooks": {"Stop": [{"hooks": [HOOK]}]}}
+    user.write(".claude/settings.json", json.dumps(settings))
+    local = user.write(".claude/settings.local.json", '{"permissions": {"allow": ["Bash(perl *)"]}}')
+    user.write(".claude/skills/sum/SKILL.md", "---\nname: sum\ndescription: Adds well.\n---\n")
+    rule = 'prefix_rule(pattern=["perl"], decision="allow")\n'
+    rules = user.write(user.home / ".codex/rules/default.rules", rule)
+    user.write(user.home / ".codex/config.toml", 'approval_policy = "on-request"\n')
+    before = local.read_text(), rules.read_text()
+
+    def escalated(command):
+        asked = {"sandbox_permissions": "require_escalated", "justification": "May I?"}
+        arguments = json.dumps({"cmd": command, "prefix_rule": command.split()[:2], **asked})
+        return Call("exec", f"text(await tools.exec_command({arguments}))")
+
+    steps = {"known": "perl -e 1", "new": "git gc"}
+    model = Model(bash if name == "claude" else escalated, steps)
+    net.https(host, model)
+    flags = " -s workspace-write" if name == "codex" else ""
+    with Tmux(user, lab, "PS1='shell> ' sh", columns=160, rows=70) as tmux:
+        enter(tmux, f"agentrun pair {name}{flags}")
+        trust_the_folder(tmux)
+        enter(tmux, "Do step-known")
+        tmux.shows("Finished with known.")
+        enter(tmux, "Do step-new")
+        tmux.shows("ask again")
+        tmux.until(lambda screen: "Finished with new." in screen or press(tmux, "2"))
+        tmux.keys("C-u")
+        enter(tmux, leave)
+        assert "set aside" not in tmux.until(lambda screen: screen.rstrip().endswith("shell>"))
+
+        enter(tmux, f"clear; agentrun pair {name}{flags} 'Do step-new'")
+        tmux.until(lambda screen: "Finished with new." in screen and "known" not in screen)
+    assert (local.read_text(), rules.read_text()) == before
+    if name == "claude":
+        assert (user.workspace / "hook-ran").read_text().split() == [str(user.workspace)] * 2
+        assert any("Adds well." in json.dumps(prompt.body) for prompt in model.prompts)
+
+
+def press(tmux, key):
+    tmux.keys(key)
+    time.sleep(0.5)

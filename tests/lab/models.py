@@ -20,6 +20,7 @@ ROUTES = {
     "anthropic": r"/messages$|/models/([^/]+):(?:streamR|r)awPredict$|/model/([^/]+)/invoke",
     "interactions": r"/interactions$",
     "ollama": r"/api/chat$",
+    "code_assist": r"/v1internal:(?:streamG|g)enerateContent$",
     "gemini": r"/models/([^/]+):(?:streamG|g)enerateContent$",
 }
 RESULT_TYPES = ("tool_result", "function_call_output", "custom_tool_call_output", "function_result")
@@ -92,6 +93,8 @@ class Provider:
                 in_frames = path.endswith("/invoke-with-response-stream")
                 stream = body.get("stream", api == "ollama") or "alt=sse" in request.path
                 return self._reply(Prompt(api, model, bool(stream) or in_frames, body), in_frames)
+        if path == "/v1internal:loadCodeAssist":
+            return {"currentTier": {"id": "free-tier"}, "cloudaicompanionProject": "lab-project"}
         return {"id": self._issue("file"), "input_tokens": 5, "totalTokens": 5}
 
     def _issue(self, prefix):

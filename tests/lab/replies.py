@@ -158,6 +158,11 @@ def gemini(prompt, turn, usage, issue):
     return reply(parts, finishReason="STOP"), events
 
 
+def code_assist(prompt, turn, usage, issue):
+    whole, events = gemini(prompt, turn, usage, issue)
+    return {"response": whole}, [{"response": event, "traceId": "trace"} for event in events]
+
+
 def interactions(prompt, turn, usage, issue):
     head = {"id": issue("interaction"), "model": served(prompt)}
     counts = {

@@ -22,19 +22,22 @@ class SignInServer:
 
     def __init__(self, life=3600, client=None, refresh_token=None):
         self.life, self.client, self.refresh_token = life, client, refresh_token
-        self.tokens = []
+        self.secret, self.tokens = None, []
 
     def __call__(self, request):
         if request.path.endswith("/deviceauth/usercode"):
             return {"device_auth_id": "device", "user_code": "ABCD", "interval": "0"}
         if request.path.endswith("/deviceauth/token"):
             return {"authorization_code": "code", "code_challenge": "c", "code_verifier": "v"}
-        if not request.path.endswith("/oauth/token"):
+        if not request.path.endswith("/token"):
             return Response({}, status=200 if request.path.endswith("/hello") else 404)
         is_json = "json" in request.headers["Content-Type"]
         asked = request.json if is_json else dict(parse_qsl(request.body.decode()))
         if asked["grant_type"] == "authorization_code" and asked["code"] == "code":
             self.client = asked["client_id"]
+            self.secret = asked.get("client_secret")
+        elif asked.get("client_secret") != self.secret:
+            return Response({"error": "invalid_client"}, status=401)
         elif (asked.get("refresh_token"), asked["client_id"]) != (self.refresh_token, self.client):
             return Response({"error": "invalid_grant"}, status=400)
         return self._issue()

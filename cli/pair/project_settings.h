@@ -1,0 +1,10 @@
+/*
+ * An agent that saves permissions among the project's settings cannot write there, since the same
+ * agent on the host would obey them. If it has an option that moves those settings, it is given a
+ * folder in its HOME, with symlinks to the project's.
+ */
+#pragma once
+
+#include "cli/pair/session.h"
+
+MUST_CHECK int project_settings_move(struct session *s, struct error *err);
