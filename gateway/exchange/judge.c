@@ -44,18 +44,22 @@ bool exchange_is_observed(const struct exchange *x)
 	return x->service == &unnamed_service;
 }
 
-/* As the name check would judge a host that is not the connection's own. */
+/*
+ * As the name check would judge a host that is not the connection's own. That does not see into
+ * TLS, so there only a host that a rule claims is refused.
+ */
 static bool may_name_another(const struct exchange *x, const char *host)
 {
+	const char *only = x->verdict.check_name && !x->request.tls ? x->target.name : NULL;
 	char name[NAME_TEXT_MAX], full[NAME_TEXT_MAX];
 	struct addr addr;
 
 	if (!x->verdict.check_name && !x->verdict.check_claims)
 		return true;
 	if (!name_normalise(host, strlen(host), name))
-		return !x->verdict.check_name && addr_parse(host, &addr);
-	if (x->verdict.check_name)
-		return search_complete(name, full) && strcmp(full, x->target.name) == 0;
+		return !only && addr_parse(host, &addr);
+	if (only)
+		return search_complete(name, full) && strcmp(full, only) == 0;
 	return decide_asked(router.policy, &x->target, name).allow;
 }
 

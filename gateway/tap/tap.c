@@ -188,19 +188,18 @@ static bool has_unsent_upload(const struct tap *t)
 static bool end_if_over(struct tap *t)
 {
 	const struct connection *agent = t->agent, *server = t->connected ? &t->link->conn : NULL;
+	bool delivered = !t->exchanging && connection_unsent(agent) == 0;
 
 	if (is_refused(t)) {
 		flow_record_refusal(t->flow, t->name_check);
 		flow_cut(t->flow, t->name_check->reason);
 	} else if (agent->error || agent->unwritable) {
 		flow_cut(t->flow, t->exchanging || t->mode == TAP_PASSING ? FLOW_AGENT_LEFT : NULL);
-	} else if (t->exchanging || connection_unsent(agent) > 0) {
-		return false;
-	} else if (server && server->ended && server->error && cursor_left(&server->in) == 0) {
+	} else if (delivered && server && server->ended && server->error &&
+		   cursor_left(&server->in) == 0) {
 		flow_cut(t->flow, server->error);
-	} else if (agent->ended && !has_unsent_upload(t) &&
+	} else if (delivered && agent->ended && !has_unsent_upload(t) &&
 		   (t->agent_shut || (!t->link && t->mode == TAP_WATCHING))) {
-		t->agent_shut = true;
 		flow_cut(t->flow, NULL);
 	} else {
 		return false;

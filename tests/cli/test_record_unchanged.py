@@ -1,5 +1,6 @@
 """What a plain `allow` passes, --record passes in the same way."""
 
+import re
 import socket
 import ssl
 from functools import partial
@@ -68,23 +69,36 @@ REPLAYABLE = {
         message("HTTP/1.1 102 Processing") + message("HTTP/1.1 103 Hints", "Link: </a>") + DONE,
     ],
     "trailers": [
-        message("POST / HTTP/1.1", HOST, "Trailer: A", CHUNKED, body="01;x=y\r\na\r\n0\r\nA: 1\r\n\r\n"),
+        message(
+            "POST / HTTP/1.1", HOST, "Trailer: A", CHUNKED, body="01;x=y\r\na\r\n0\r\nA: 1\r\n\r\n"
+        ),
         message(OK, "Trailer: B", CHUNKED, body="1\r\nb\r\n0\r\nB: 2\r\n\r\n"),
     ],
     "old": [message("GET /old HTTP/1.0"), message("HTTP/1.0 200 OK", body="until the end")],
     "pipelined": [
-        message("HEAD /1 HTTP/1.1", HOST) + message("GET /2 HTTP/1.1", HOST, "Content-Length: 1", body="x"),
+        message("HEAD /1 HTTP/1.1", HOST)
+        + message("GET /2 HTTP/1.1", HOST, "Content-Length: 1", body="x"),
         message(OK, "Content-Length: 5") + message("HTTP/1.1 304 Not Modified"),
     ],
     "declined upgrade": [
         message("GET /up HTTP/1.1", HOST, "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c"),
         DONE,
     ],
-    "cut short": [message("GET /cut HTTP/1.1", HOST), message(OK, "Content-Length: 9", body="some")],
+    "cut short": [
+        message("GET /cut HTTP/1.1", HOST),
+        message(OK, "Content-Length: 9", body="some"),
+    ],
     "no answer": [message("GET /none HTTP/1.1", HOST), b""],
 }
 UNREPLAYABLE = {
-    "tunnel": [GET, DONE, message("CONNECT api.test:22 HTTP/1.1", HOST), message(OK), b"\0up", b"down"],
+    "tunnel": [
+        GET,
+        DONE,
+        message("CONNECT api.test:22 HTTP/1.1", HOST),
+        message(OK),
+        b"\0up",
+        b"down",
+    ],
     "no host": [message("GET / HTTP/1.1"), DONE],
     "many fields": [message("GET / HTTP/1.1", HOST, *["A: 1"] * 300), DONE],
     "h2c": [
@@ -193,6 +207,17 @@ def test_a_mapped_server_is_asked_for_any_host_that_no_rule_claims(user, net):
     user.run("replay", "last", status=0)
 
 
+def test_inside_tls_any_host_passes_that_no_rule_claims(user, net, lab):
+    secure, plain = net.https("api.test", lambda q: q.headers["Host"]), net.http("api.test")
+    policy = user.policy(f"[network]\nallow = api.test\ndeny = no.test\nca = {lab.ca.file}")
+    script = """for ask in 'site.test https' 'no.test https' 'site.test http'; do
+        curl -s -H Host:$ask://api.test | head -c 16
+    done"""
+    run = user.run("--record", "-p", policy, sh=script, status=0)
+    assert run.stdout == "site.test" + "agentrun refused" * 2
+    assert len(secure.requests) == 1 and plain.requests == []
+
+
 def test_a_target_that_is_a_url_of_any_scheme_cannot_name_another_host(user, net):
     server = net.http("api.test")
     code = r"""
@@ -231,7 +256,7 @@ def test_interim_responses_and_any_field_pass_in_http2(user, net, lab, same):
     NodeServer(user, net, lab)
     fields = "-H 'Expect: 100-continue' -H 'Trailer: a' -H 'Keep_Alive: 1' $(seq -f -Hx%g:1 300)"
     out = same(sh=f"curl -sSi {fields} -d up https://api.test/hints").stdout
-    assert [line[7:10] for line in out.splitlines() if "HTTP/2" in line] == "100 102 103 200".split()
+    assert re.findall(r"HTTP/2 (\d+)", out) == ["100", "102", "103", "200"]
     assert "trailer: y" in out and "expect,keep_alive,trailer," in out and ",x300," in out
     user.run("replay", "last", status=0)
 
@@ -253,7 +278,8 @@ def test_a_tunnel_passes_in_http2_and_is_listed(user, net, lab, same):
     code = r"""
         peer = Peer()
         pseudo = (":method", "CONNECT"), (":authority", "far.test:22")
-        peer.send(frame(HEADERS, 4, 1, b"".join(b"\0" + literal(k) + literal(v) for k, v in pseudo)))
+        block = b"".join(b"\0" + literal(k) + literal(v) for k, v in pseudo)
+        peer.send(frame(HEADERS, 4, 1, block))
         peer.send(frame(DATA, 1, 1, b"there and back"))
         print(peer.answer(1))
     """

@@ -34,7 +34,8 @@ function answer(request, reply) {
     request.pipe(reply);
 }
 const key = fs.readFileSync(pem);
-const options = {key, cert: key, maxHeaderListPairs: 999, allowHTTP1: both == 'both', maxSessionMemory: 999};
+const limits = {maxHeaderListPairs: 999, maxSessionMemory: 999};
+const options = {key, cert: key, allowHTTP1: both == 'both', ...limits};
 http2.createServer(answer).listen({fd: +plain}, () => http2.createSecureServer(options, answer)
     .on('connect', (request, reply) => request.pipe(reply.writeHead(200)))
     .on('session', () => sessions++).listen({fd: +secure}, () => console.log('"up"')));
