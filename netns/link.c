@@ -151,6 +151,20 @@ struct route {
 	const struct link_end *gateway;
 };
 
+/*
+ * The link is never congested, and a host's default such as BBR would pace it with a timer for each
+ * packet. Every kernel has Reno. libnl sends any metric as four bytes, which this name just fills.
+ */
+static void use_reno(struct rtnl_route *route)
+{
+	const union {
+		char name[4];
+		uint32_t metric;
+	} reno = { { 'r', 'e', 'n', 'o' } };
+
+	rtnl_route_set_metric(route, RTAX_CC_ALGO, reno.metric);
+}
+
 static int add_route(struct netlink *nl, int family, struct route wanted, struct error *err)
 {
 	AUTO_OBJECT struct rtnl_route *route = allocated(rtnl_route_alloc());
@@ -163,6 +177,8 @@ static int add_route(struct netlink *nl, int family, struct route wanted, struct
 	rtnl_route_set_dst(route, to);
 	rtnl_route_set_type(route, wanted.type);
 	rtnl_route_set_scope(route, wanted.scope);
+	if (wanted.type == RTN_UNICAST)
+		use_reno(route);
 	rtnl_route_nh_set_ifindex(hop, wanted.index);
 	rtnl_route_nh_set_gateway(hop, via);
 	rtnl_route_nh_set_flags(hop, via ? RTNH_F_ONLINK : 0);

@@ -101,6 +101,9 @@ static int start_connecting(enum proto proto, const struct endpoint *to)
 
 	if (fd < 0 || (type == SOCK_STREAM && !tune_tcp(fd)))
 		return -errno;
+	/* As on the sandbox's link, there is no network to be paced for. */
+	if (type == SOCK_STREAM && addr_is_loopback(&to->addr))
+		setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof("reno"));
 	if (connect(fd, (struct sockaddr *)&address, len) < 0 && errno != EINPROGRESS)
 		return -errno;
 	return take_fd(&fd);
