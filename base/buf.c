@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 
 char *buf_reserve(struct buf *buf, size_t more)
 {
@@ -45,12 +46,9 @@ void buf_add_char(struct buf *buf, char c)
 
 void buf_add_number(struct buf *buf, uint64_t number)
 {
-	char digits[20], *end = digits + sizeof(digits), *at = end;
+	char room[TEXT_U64_SIZE];
 
-	do
-		*--at = (char)('0' + number % 10);
-	while ((number /= 10) > 0);
-	buf_add(buf, at, (size_t)(end - at));
+	buf_add_str(buf, text_from_u64(number, room));
 }
 
 void buf_printf(struct buf *buf, const char *format, ...)

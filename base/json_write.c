@@ -3,6 +3,9 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/alloc.h"
+#include "base/json.h"
+
 size_t json_plain_span(const char *text, size_t len)
 {
 	size_t n = 0;
@@ -26,6 +29,19 @@ static bool add_plain(struct buf *out, const char *text, size_t len)
 	*(char *)mempcpy(at + 1, text, len) = '"';
 	buf_commit(out, len + 2);
 	return json_plain_span(text, len) == len;
+}
+
+void json_add_text(struct buf *out, const char *text)
+{
+	const size_t start = out->len;
+	AUTO_JSON json_t *value = NULL;
+
+	if (add_plain(out, text, strlen(text)))
+		return;
+	buf_truncate(out, start);
+	value = json_from_text(text);
+	if (json_dump_callback(value, append, out, JSON_ENCODE_ANY) < 0)
+		out_of_memory();
 }
 
 /* False at the first member that is neither a plain text nor a count. */

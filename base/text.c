@@ -79,6 +79,17 @@ bool text_to_u64(const char *text, uint64_t max, uint64_t *out)
 	return true;
 }
 
+const char *text_from_u64(uint64_t number, char room[static TEXT_U64_SIZE])
+{
+	char *at = room + TEXT_U64_SIZE;
+
+	*--at = '\0';
+	do
+		*--at = (char)('0' + number % 10);
+	while ((number /= 10) > 0);
+	return at;
+}
+
 size_t utf8_decode(const void *bytes, size_t len, uint32_t *code)
 {
 	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };

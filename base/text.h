@@ -42,6 +42,10 @@ bool text_glob_n(const char *pattern, size_t pattern_len, const char *text, size
 /* Takes decimal digits and nothing else, up to `max`. */
 MUST_CHECK bool text_to_u64(const char *text, uint64_t max, uint64_t *out);
 
+/* The reverse, at a fraction of snprintf()'s cost. The result points into `room`. */
+#define TEXT_U64_SIZE sizeof("18446744073709551615")
+const char *text_from_u64(uint64_t number, char room[static TEXT_U64_SIZE]);
+
 /* The length of the valid UTF-8 character at the start of `bytes`, or 0. `code` may be NULL. */
 size_t utf8_decode(const void *bytes, size_t len, uint32_t *code);
 

@@ -1,13 +1,14 @@
 #include "router/audit.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "base/json.h"
 #include "base/json_write.h"
+#include "base/text.h"
 #include "protocol/router.h"
 #include "router/router.h"
 
+static struct buf line;
 static char batch[ROUTER_BATCH_MAX];
 static size_t batch_len;
 static uint64_t batches_sent;
@@ -53,33 +54,68 @@ const char *audit_target(const struct target *target, char out[static AUDIT_TARG
 {
 	const char *scheme = target->proto == PROTO_UDP ? "udp://" : "";
 	struct endpoint endpoint = { target->addr, target->port };
-	char text[ADDR_TEXT_MAX];
+	char text[ADDR_TEXT_MAX], *at = stpcpy(out, scheme);
 
-	if (target->name)
-		snprintf(out, AUDIT_TARGET_MAX, "%s%s:%u", scheme, target->name, target->port);
-	else
-		snprintf(out, AUDIT_TARGET_MAX, "%s%s", scheme, endpoint_format(&endpoint, text));
+	if (target->name) {
+		at = mempcpy(at, target->name, strnlen(target->name, NAME_TEXT_MAX));
+		stpcpy(stpcpy(at, ":"), text_from_u64(target->port, text));
+	} else {
+		stpcpy(at, endpoint_format(&endpoint, text));
+	}
 	return out;
 }
 
-void audit_record(json_t *event, struct audit_wait *wait)
+static void add_key(const char *key)
 {
-	static struct buf line;
+	buf_add(&line, line.len > 0 ? ",\"" : "{\"", 2);
+	buf_add_str(&line, key);
+	buf_add(&line, "\":", 2);
+}
 
-	buf_truncate(&line, 0);
-	buf_add_char(&line, '{');
-	if (!json_add_members(&line, event, 0) || line.len + 2 > sizeof(batch))
-		channel_fail("an event is too large to record");
+void audit_write_text(const char *key, const char *text)
+{
+	if (!text)
+		return;
+	add_key(key);
+	json_add_text(&line, text);
+}
+
+void audit_write_number(const char *key, uint64_t number)
+{
+	add_key(key);
+	buf_add_number(&line, number);
+}
+
+void audit_write_fields(const json_t *fields)
+{
+	if (json_object_size(fields) == 0)
+		return;
+	buf_add_char(&line, line.len > 0 ? ',' : '{');
+	if (!json_add_members(&line, fields, 0))
+		channel_fail("an event is not valid JSON");
+}
+
+void audit_write_end(struct audit_wait *wait)
+{
 	buf_add_str(&line, "}\n");
+	if (line.len > sizeof(batch))
+		channel_fail("an event is too large to record");
 	if (line.len > sizeof(batch) - batch_len)
 		audit_flush();
 	memcpy(batch + batch_len, line.data, line.len);
 	batch_len += line.len;
-	json_decref(event);
+	buf_truncate(&line, 0);
 	if (wait) {
 		wait->batch = batches_sent + 1;
 		TAILQ_INSERT_TAIL(&waits, wait, link);
 	}
+}
+
+void audit_record(json_t *event, struct audit_wait *wait)
+{
+	audit_write_fields(event);
+	audit_write_end(wait);
+	json_decref(event);
 }
 
 void audit_cancel(struct audit_wait *wait)

@@ -38,6 +38,16 @@ const char *audit_target(const struct target *target, char out[static AUDIT_TARG
  */
 void audit_record(json_t *event, struct audit_wait *wait);
 
+/*
+ * The same in steps, with nothing allocated, for the events that each request brings. Write
+ * `event` first, and the rest in the order of protocol/schema.c: the supervisor then copies the
+ * line without parsing it.
+ */
+void audit_write_text(const char *key, const char *text);
+void audit_write_number(const char *key, uint64_t number);
+void audit_write_fields(const json_t *fields); /* an object's members; takes NULL */
+void audit_write_end(struct audit_wait *wait);
+
 /* The event is still recorded, but nobody is called. Harmless when not waiting. */
 void audit_cancel(struct audit_wait *wait);
 

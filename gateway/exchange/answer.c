@@ -10,15 +10,22 @@
 
 /* The most of a path, a query or an error that goes into the record. */
 #define RECORDED_MAX 2048
+#define CLIPPED_SIZE (RECORDED_MAX + sizeof("..."))
+
+/* NULL for an empty text, which is left out. */
+static const char *clip(const char *text, char room[static CLIPPED_SIZE])
+{
+	if (strnlen(text, RECORDED_MAX + 1) <= RECORDED_MAX)
+		return *text ? text : NULL;
+	stpcpy(mempcpy(room, text, RECORDED_MAX), "...");
+	return room;
+}
 
 static void set_clipped(json_t *event, const char *key, const char *text)
 {
-	AUTO_FREE char *clipped = NULL;
+	char room[CLIPPED_SIZE];
 
-	if (strnlen(text, RECORDED_MAX + 1) > RECORDED_MAX)
-		text = clipped = xasprintf("%.*s...", RECORDED_MAX, text);
-	if (*text)
-		audit_set_text(event, key, text);
+	audit_set_text(event, key, clip(text, room));
 }
 
 static const char *judged_method(const struct exchange *x)
@@ -158,40 +165,58 @@ void exchange_refuse_for(struct exchange *x, unsigned status, const char *reason
 	exchange_refuse(x, status, &verdict, why);
 }
 
-/* An event that follows the `http` event of an allowed request. */
-static json_t *follow_up_event(const struct exchange *x, const char *kind)
+/* It writes what exchange_event() would build. */
+void exchange_record_request(const struct exchange *x, struct audit_wait *wait)
+{
+	char target[AUDIT_TARGET_MAX], room[CLIPPED_SIZE];
+
+	audit_write_text("event", "http");
+	audit_write_text("decision", "allow");
+	audit_write_text("target", audit_target(&x->target, target));
+	audit_write_text("rule", x->verdict.rule);
+	audit_write_text("reason", x->verdict.reason);
+	audit_write_text("service", x->service->name);
+	audit_write_text("method", judged_method(x));
+	audit_write_text("path", clip(buf_str(&x->request.path.sent), room));
+	if (x->request.query.len > 0)
+		audit_write_text("query", clip(x->request.query.data + 1, room));
+	audit_write_number("flow", x->flow);
+	audit_write_number("request", x->id);
+	audit_write_fields(x->private->state.notes);
+	audit_write_end(wait);
+}
+
+/* Begins an event that follows the `http` event of an allowed request. */
+static void write_follow_up(const struct exchange *x, const char *kind)
 {
 	char target[AUDIT_TARGET_MAX];
-	json_t *event = audit_event(kind);
 
-	audit_set_text(event, "target", audit_target(&x->target, target));
-	audit_set_number(event, "flow", x->flow);
-	audit_set_number(event, "request", x->id);
-	return event;
+	audit_write_text("event", kind);
+	audit_write_text("target", audit_target(&x->target, target));
+	audit_write_number("flow", x->flow);
+	audit_write_number("request", x->id);
 }
 
 void exchange_record_response(const struct exchange *x)
 {
-	json_t *event = follow_up_event(x, "response");
-
-	audit_set_number(event, "status", x->response.status);
-	audit_record(event, NULL);
+	write_follow_up(x, "response");
+	audit_write_number("status", x->response.status);
+	audit_write_end(NULL);
 }
 
 void exchange_fail(struct exchange *x, unsigned status, const char *why)
 {
 	AUTO_BUF struct buf text = { 0 };
-	char target[AUDIT_TARGET_MAX];
-	json_t *event;
+	char target[AUDIT_TARGET_MAX], room[CLIPPED_SIZE];
 
 	x->private->state.drains = false; /* the rest of the body will not come */
 	if (is_over(x) || x->private->state.phase == PHASE_ANSWERING)
 		return;
-	event = follow_up_event(x, "failure");
+	write_follow_up(x, "failure");
 	if (!x->private->state.head_sent)
-		audit_set_number(event, "status", status);
-	set_clipped(event, "error", why);
-	audit_record(event, NULL);
+		audit_write_number("status", status);
+	audit_write_text("error", clip(why, room));
+	audit_write_end(NULL);
 
 	buf_printf(&text, "agentrun could not serve a request to %s: %s",
 		   audit_target(&x->target, target), why);

@@ -56,18 +56,14 @@ static void on_recorded(void *arg)
 static void record(struct exchange *x)
 {
 	struct exchange_state *state = &x->private->state;
-	json_t *event;
 
 	if (x->origin->remote && !x->request.tls && service_needs_tls(x->service)) {
 		exchange_refuse_for(x, 403, REASON_CLEARTEXT,
 				    "this service has a credential; use https://");
 		return;
 	}
-	event = exchange_event(x, "http", &x->verdict);
-	if (state->notes)
-		json_object_update(event, state->notes);
 	state->record = (struct audit_wait){ .recorded = on_recorded, .arg = x };
-	audit_record(event, &state->record);
+	exchange_record_request(x, &state->record);
 	exchange_enter(x, PHASE_RECORDING);
 }
 

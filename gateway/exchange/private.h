@@ -179,7 +179,8 @@ bool exchange_redacts(const struct exchange *x);
 /* A service's `upstream` redirects to its real name, which the sandbox cannot reach. */
 void upstream_restore_location(struct exchange *x);
 
-/* Records the status of the origin's response. */
+/* These record that the request is allowed, and the status of the origin's response. */
+void exchange_record_request(const struct exchange *x, struct audit_wait *wait);
 void exchange_record_response(const struct exchange *x);
 
 /* These return whether they did anything, as exchange_step() does. */

@@ -1,4 +1,3 @@
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/text.h"
@@ -48,14 +47,12 @@ void http1_write_fields(struct buf *out, const struct fields *fields)
 
 void http1_write_framing(struct buf *out, uint64_t length)
 {
-	char text[24];
+	char room[TEXT_U64_SIZE];
 
-	if (length == LENGTH_UNKNOWN) {
+	if (length == LENGTH_UNKNOWN)
 		http1_write_field(out, "Transfer-Encoding", "chunked");
-		return;
-	}
-	(void)snprintf(text, sizeof(text), "%" PRIu64, length);
-	http1_write_field(out, "Content-Length", text);
+	else
+		http1_write_field(out, "Content-Length", text_from_u64(length, room));
 }
 
 void http1_write_chunk(struct buf *out, const char *data, size_t len)

@@ -1,7 +1,5 @@
 #include "gateway/http2/head.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -128,10 +126,9 @@ const struct fields *head_trailers(struct head *head)
 
 void block_add_number(struct block *block, const char *name, uint64_t number)
 {
-	char text[24];
+	char room[TEXT_U64_SIZE];
 
-	(void)snprintf(text, sizeof(text), "%" PRIu64, number);
-	fields_add(&block->fields, name, text);
+	fields_add(&block->fields, name, text_from_u64(number, room));
 }
 
 const nghttp2_nv *block_pairs(struct block *block)
