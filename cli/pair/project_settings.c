@@ -12,9 +12,10 @@
 #include "base/text.h"
 #include "cli/pair/document.h"
 #include "cli/pair/user.h"
+#include "overlay/git/locate.h"
 
-#define ROOTS "~/.project-settings"
-#define SCRIPT ROOTS "/script"
+#define ROOT "~/.project-settings"
+#define SCRIPT ROOT "/.script"
 
 /* An older version would refuse to start, and asking it would take longer than this. */
 static bool has_option(const char *program, const char *option)
@@ -32,34 +33,18 @@ static bool has_option(const char *program, const char *option)
 	return found;
 }
 
-/* The nearest folder, from the working directory up to the project's, that has the settings' own.
- */
-static char *find_source(const struct session *s, const char *cwd)
+/* The agent would read those of a subfolder, if it starts in one that has any. */
+static bool has_own_settings(const struct session *s, const char *cwd)
 {
 	const char *settings = s->agent.project.settings.v[0];
-	char *folder = xstrdup(path_below(cwd, session_project(s)) ? cwd : session_project(s));
+	AUTO_FREE char *path = xasprintf("%s/%.*s", cwd, (int)strcspn(settings, "/"), settings);
 
-	for (; strcmp(folder, session_project(s)) != 0; *strrchr(folder, '/') = '\0') {
-		AUTO_FREE char *path =
-			xasprintf("%s/%.*s", folder, (int)strcspn(settings, "/"), settings);
-
-		if (access(path, F_OK) == 0)
-			break;
-	}
-	return folder;
+	return strcmp(cwd, session_project(s)) != 0 && access(path, F_OK) == 0;
 }
 
-static char *root_for(const struct session *s, const char *source)
+static void link_entries(struct session *s, const char *show)
 {
-	char *root = xasprintf(ROOTS "/top%s", source + strlen(session_project(s)));
-
-	for (char *slash = root + strlen(ROOTS "/"); (slash = strchr(slash, '/'));)
-		*slash = '-';
-	return root;
-}
-
-static void link_entries(struct session *s, const char *source, const char *root, const char *show)
-{
+	const char *source = session_project(s);
 	AUTO_BUF struct buf pattern = { 0 };
 	glob_t found = { 0 };
 
@@ -73,7 +58,7 @@ static void link_entries(struct session *s, const char *source, const char *root
 
 		if (text_ends_with(path, "/"))
 			path[strlen(path) - 1] = '\0';
-		inside = path_join(root, path_below(path, source));
+		inside = path_join(ROOT, path_below(path, source));
 		if (!strv_contains(&s->agent.project.settings, path_below(path, source)))
 			session_link(s, inside, path);
 	}
@@ -97,15 +82,15 @@ static void add_up(json_t *into, json_t *more)
 	}
 }
 
-static int copy_settings(struct session *s, const char *source, const char *root, struct error *err)
+static int copy_settings(struct session *s, struct error *err)
 {
 	const struct strv *files = &s->agent.project.settings;
-	AUTO_FREE char *inside = path_join(root, files->v[0]);
+	AUTO_FREE char *inside = path_join(ROOT, files->v[0]);
 	AUTO_JSON json_t *all = json_object();
 	AUTO_BUF struct buf text = { 0 };
 
 	for (size_t i = 0; i < files->n; i++) {
-		AUTO_FREE char *path = path_join(source, files->v[i]);
+		AUTO_FREE char *path = path_join(session_project(s), files->v[i]);
 		AUTO_JSON json_t *one = json_object();
 
 		if (session_may_copy(s, path) &&
@@ -135,17 +120,26 @@ static int add_script(struct session *s, struct error *err)
 int project_settings_move(struct session *s, struct error *err)
 {
 	const struct agent_project *project = &s->agent.project;
-	AUTO_FREE char *cwd = getcwd(NULL, 0), *source = NULL, *root = NULL, *place = NULL;
+	AUTO_FREE char *cwd = getcwd(NULL, 0), *place = user_path(ROOT);
 
-	if (!project->option || !cwd || !s->resolved->files.live ||
+	if (!project->option || !cwd || !s->resolved->files.live || has_own_settings(s, cwd) ||
 	    !has_option(s->command.v[0], project->option))
 		return 0;
-	source = find_source(s, cwd);
-	root = root_for(s, source);
 	for (size_t i = 0; i < project->show.n; i++)
-		link_entries(s, source, root, project->show.v[i]);
-	strv_take(&s->command, xasprintf("%s=%s", project->option, place = user_path(root)));
+		link_entries(s, project->show.v[i]);
+	strv_take(&s->command, xasprintf("%s=%s", project->option, place));
 	session_set_variable(s, "AGENTRUN_PROJECT", cwd);
 	session_set_variable(s, "AGENTRUN_SETTINGS", place);
-	return copy_settings(s, source, root, err) ?: add_script(s, err);
+	return copy_settings(s, err) ?: add_script(s, err);
+}
+
+void project_settings_list_places(const struct session *s, struct strv *places)
+{
+	AUTO_GIT_PLACE struct git_place git = { 0 };
+
+	strv_take(places, user_path(ROOT));
+	strv_push(places, session_project(s));
+	if (git_place_around(&git, session_project(s)) && text_ends_with(git.common_dir, "/.git"))
+		strv_take(places,
+			  xstrndup(git.common_dir, strlen(git.common_dir) - strlen("/.git")));
 }

@@ -8,3 +8,7 @@
 #include "cli/pair/session.h"
 
 MUST_CHECK int project_settings_move(struct session *s, struct error *err);
+
+/* The paths by which the agent may know the project: that folder, its own, and the main work tree.
+ */
+void project_settings_list_places(const struct session *s, struct strv *places);

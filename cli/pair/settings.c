@@ -63,6 +63,26 @@ static int add_policys(const struct session *s, const char *inside, json_t *docu
 	return 0;
 }
 
+static int write_initial(struct session *s, const struct agent_settings *settings,
+			 struct error *err)
+{
+	AUTO_JSON json_t *document = json_loads(settings->initial, 0, NULL);
+	json_t *projects = json_object_get(document, settings->projects ?: "");
+	AUTO_JSON json_t *each = json_incref(json_object_get(projects, "*"));
+	AUTO_STRV struct strv places = { 0 };
+	AUTO_BUF struct buf text = { 0 };
+
+	if (!each)
+		return session_write(s, settings->inside, settings->initial, SESSION_IF_MISSING,
+				     err);
+	json_object_del(projects, "*");
+	project_settings_list_places(s, &places);
+	for (size_t i = 0; i < places.n; i++)
+		json_object_set(projects, places.v[i], each);
+	document_write(&text, document, DOCUMENT_JSON);
+	return session_write(s, settings->inside, text.data, SESSION_IF_MISSING, err);
+}
+
 static int bring_in(struct session *s, const struct agent_settings *settings, struct error *err)
 {
 	AUTO_JSON json_t *document = json_object();
@@ -70,8 +90,7 @@ static int bring_in(struct session *s, const struct agent_settings *settings, st
 	int r;
 
 	if (settings->initial)
-		return session_write(s, settings->inside, settings->initial, SESSION_IF_MISSING,
-				     err);
+		return write_initial(s, settings, err);
 	r = read_users(s, settings, document, err);
 	if (r < 0 || (json_object_size(document) == 0 && settings->set.n == 0))
 		return r;

@@ -160,6 +160,8 @@ def test_claudes_project_settings_move_only_if_it_has_the_option(user, pair):
     script = 'cd "${0#*=}/.claude"; cat commands/a.md settings.json; grep -q its *.local.json'
     r = pair("claude", script, cwd=user.write("src/a", "").parent)
     assert json.loads(r.stdout) == {"permissions": {"deny": ["A", "B"]}}
+    trusted = json.loads(pair("claude", "cat ~/.claude.json").stdout)["projects"]
+    assert set(trusted) == {str(user.workspace), f"{user.home}/.project-settings"}
 
 
 SERVER = {

@@ -110,7 +110,7 @@ def test_a_day(user, net, lab, name):
 
     with Tmux(user, lab, "PS1='shell> ' sh", columns=160, rows=70) as tmux:
         enter(tmux, f"agentrun pair -p github-push {name}")
-        trust_the_folder(tmux)
+        wait_until_ready(tmux, name)
         do("edit")
         assert "a + b" in calc.read_text()
         assert "sum is 5" in do("test")
@@ -157,17 +157,17 @@ def served():
         return urllib.request.urlopen("http://localhost:3000/calc.py", timeout=5).read()
 
 
-def trust_the_folder(tmux):
+def wait_until_ready(tmux, name):
     """A dialog ignores keys for a moment after it opens, so they are pressed until they work."""
 
     def answer(screen):
         if "Trust this folder?" not in screen:
             return "/work" in screen and "loading" not in screen
-        tmux.keys("Down" if "❯ No" in screen else "Enter")
+        tmux.keys("Enter")
         time.sleep(0.5)
         return False
 
-    tmux.shows("Trust this folder?")
+    tmux.shows("Trust this folder?" if name == "codex" else "Claude Code v")
     tmux.until(answer)
 
 
@@ -200,7 +200,7 @@ def test_dont_ask_again_lasts_and_stays_inside(user, net, lab, name):
     flags = " -s workspace-write" if name == "codex" else ""
     with Tmux(user, lab, "PS1='shell> ' sh", columns=160, rows=70) as tmux:
         enter(tmux, f"agentrun pair {name}{flags}")
-        trust_the_folder(tmux)
+        wait_until_ready(tmux, name)
         enter(tmux, "Do step-known")
         tmux.shows("Finished with known.")
         enter(tmux, "Do step-new")
