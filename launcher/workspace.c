@@ -59,7 +59,8 @@ int workspace_open_earlier(struct workspace *w, const struct launch_plan *plan,
 	return r;
 }
 
-static void count_live_changes(const struct launch_plan *plan, struct result_changes *sum)
+static void count_live_changes(struct workspace *w, const struct launch_plan *plan,
+			       struct result_changes *sum)
 {
 	uint64_t *const counts[] = { [CHANGE_ADDED] = &sum->added,
 				     [CHANGE_MODIFIED] = &sum->modified,
@@ -71,16 +72,24 @@ static void count_live_changes(const struct launch_plan *plan, struct result_cha
 	if (r < 0 && r != -ENOENT)
 		say("%s", err.text);
 	sum->counted = sum->live = r == 0;
-	for (size_t i = 0; i < changes.n; i++)
-		*counts[change_kind(&changes.v[i])] += change_counts(&changes, &changes.v[i]);
+	for (const struct change *c = changes.v; c && c < changes.v + changes.n; c++) {
+		*counts[change_kind(c)] += change_counts(&changes, c);
+		w->own[change_kind(c)] += change_counts(&changes, c) && !change_in_git(c);
+	}
 }
 
-static void advise_on_live(const struct launch_plan *plan, const struct result_changes *c)
+static void advise_on_live(const struct workspace *w, const struct launch_plan *plan,
+			   const struct result_changes *c)
 {
-	if (c->added + c->modified + c->deleted > 0)
+	const uint64_t all = c->added + c->modified + c->deleted;
+	const uint64_t own =
+		w->own[CHANGE_ADDED] + w->own[CHANGE_MODIFIED] + w->own[CHANGE_DELETED];
+
+	if (all > 0)
 		say("%" PRIu64 " added, %" PRIu64 " modified, %" PRIu64
-		    " deleted in your workspace itself: see agentrun diff %s, or take them back with agentrun undo %s",
-		    c->added, c->modified, c->deleted, plan->run.id, plan->run.id);
+		    " deleted in your workspace itself%s: see agentrun diff %s, or take them back with agentrun undo %s",
+		    w->own[CHANGE_ADDED], w->own[CHANGE_MODIFIED], w->own[CHANGE_DELETED],
+		    all > own ? ", besides git's own files" : "", plan->run.id, plan->run.id);
 	else if (c->counted)
 		say("no files changed in your workspace, unless git ignores them");
 }
@@ -100,7 +109,7 @@ int64_t workspace_finish(struct workspace *w, const struct launch_plan *plan, st
 		return -1;
 	}
 	if (plan->policy->files.live) {
-		count_live_changes(plan, &result->changes);
+		count_live_changes(w, plan, &result->changes);
 		live_notes_say(plan->run.path,
 			       NOTES_SHOWN); /* even under -q: one may be the user's */
 		return -1;
@@ -140,7 +149,7 @@ void workspace_advise(const struct workspace *w, const struct launch_plan *plan,
 
 	explain_failure(plan, result);
 	if (plan->policy->files.live) {
-		advise_on_live(plan, &result->changes);
+		advise_on_live(w, plan, &result->changes);
 		return;
 	}
 	if (written)

@@ -7,6 +7,7 @@
 struct workspace {
 	struct changes *earlier; /* of the run that --from names, or NULL */
 	struct root_changes changes;
+	uint64_t own[3]; /* under files.live, by enum change_kind: the files that are not git's */
 };
 
 /* For --from. It comes before the run is made, which would be `last` itself. */

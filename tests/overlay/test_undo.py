@@ -28,7 +28,8 @@ def without_objects(found):
 def test_all_or_some_is_taken_back_and_nothing_is_destroyed(user):
     repository(user, "mkdir d; echo c >d/c; echo e >e")
     before = tree(user.workspace)
-    live(user, WORK)
+    summary = "1 added, 1 modified, 1 deleted in your workspace itself, besides git's own files"
+    assert summary in live(user, WORK).stderr
     tip = shell(user, "git rev-parse --short=12 HEAD").strip()
     shell(user, "echo mine >>a; echo later >e")
     assert changed(user) == {"a": "modified", "b": "added", "d/c": "deleted"}
