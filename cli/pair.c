@@ -11,6 +11,7 @@
 #include "cli/pair/opening.h"
 #include "cli/pair/packages.h"
 #include "cli/pair/program.h"
+#include "cli/pair/project_settings.h"
 #include "cli/pair/settings.h"
 #include "cli/pair/user.h"
 #include "cli/policy_options.h"
@@ -122,6 +123,7 @@ static int pair(struct invocation *call, struct error *err)
 	if (!run_options_given.quiet)
 		opening_print(&s);
 	session_clear_mount_points(&s);
+	project_settings_complete(&s);
 	return become_run(&s, err);
 }
 

@@ -41,6 +41,7 @@ static const struct field settings_fields[] = {
 };
 
 static const struct field project_fields[] = {
+	TEXT(agent_project, needs), LIST(agent_project, lines),
 	TEXT(agent_project, option), TEXT(agent_project, script_variable),
 	EACH(agent_project, script), LIST(agent_project, show), LIST(agent_project, settings),
 	{ 0 },

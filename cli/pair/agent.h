@@ -19,6 +19,8 @@ struct agent_settings {
 /* The [project] section, which project_settings.h describes. Paths start from the project. */
 struct agent_project {
 	char *option, *script_variable;
+	char *needs; /* a file that it would make, and fails without; it holds `lines` */
+	struct strv lines;
 	struct strv script;   /* lines for sh */
 	struct strv show;     /* patterns */
 	struct strv settings; /* files, which the agent gets as one, in the place of the first */

@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/fs.h"
+#include "base/io.h"
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -131,6 +133,35 @@ int project_settings_move(struct session *s, struct error *err)
 	session_set_variable(s, "AGENTRUN_PROJECT", cwd);
 	session_set_variable(s, "AGENTRUN_SETTINGS", place);
 	return copy_settings(s, err) ?: add_script(s, err);
+}
+
+static void make_needed(const struct agent_project *project, int top, const char *folder)
+{
+	const char *name = basename(project->needs);
+	AUTO_FREE char *path =
+		xasprintf("./%s/%.*s", folder, (int)(name - project->needs), project->needs);
+	AUTO_CLOSE int dir =
+		kernel_open(top, path, O_PATH | O_DIRECTORY, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+	AUTO_BUF struct buf text = { 0 };
+
+	for (size_t i = 0; i < project->lines.n; i++)
+		buf_printf(&text, "%s\n", project->lines.v[i]);
+	if (dir >= 0)
+		(void)!write_new(dir, name, 0644, buf_str(&text), text.len);
+}
+
+void project_settings_complete(const struct session *s)
+{
+	AUTO_FREE char *cwd = getcwd(NULL, 0);
+	AUTO_FREE char *folder = xstrdup(path_below(cwd ?: "/", session_project(s)) ?: "");
+	AUTO_CLOSE int top = -1;
+
+	if (!s->agent.project.needs || !s->resolved->files.live)
+		return;
+	top = kernel_open(AT_FDCWD, session_project(s), O_PATH | O_DIRECTORY, 0);
+	for (; *folder; *(strrchr(folder, '/') ?: folder) = '\0')
+		make_needed(&s->agent.project, top, folder);
+	make_needed(&s->agent.project, top, "");
 }
 
 void project_settings_list_places(const struct session *s, struct strv *places)

@@ -9,6 +9,10 @@
 
 MUST_CHECK int project_settings_move(struct session *s, struct error *err);
 
+/* Makes the agent's file in each folder of settings from here up, since those are read-only inside.
+ */
+void project_settings_complete(const struct session *s);
+
 /* The paths by which the agent may know the project: that folder, its own, and the main work tree.
  */
 void project_settings_list_places(const struct session *s, struct strv *places);

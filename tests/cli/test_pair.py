@@ -164,6 +164,15 @@ def test_claudes_project_settings_move_only_if_it_has_the_option(user, pair):
     assert set(trusted) == {str(user.workspace), f"{user.home}/.project-settings"}
 
 
+def test_opencode_gets_the_one_file_that_it_would_write_among_its_settings(user, pair):
+    pair("opencode", "true")
+    assert list(user.workspace.iterdir()) == []
+    folder = user.write(".opencode/commands/a.md", "").parents[1]
+    assert "node_modules\n" in pair("opencode", "cat .opencode/.gitignore").stdout
+    user.write(folder / ".gitignore", "mine")
+    assert pair("opencode", "cat .opencode/.gitignore").stdout == "mine"
+
+
 SERVER = {
     "command": "db-mcp",
     "args": ["--port", "5432", "--password", "hush1", "--api-key=hush2", "pg://u:hush3@db.test/x"],

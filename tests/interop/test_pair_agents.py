@@ -68,6 +68,7 @@ def test_it_edits_and_resumes(user, net, lab, agent, vendor, file, text):
     user.write(user.home / file, text)
     user.host("git", "init", "-q", status=0)
     path = user.write("calc.py", BROKEN)
+    user.write(f".{name}/commands/mine.md", "A command of the project's.")
     script, start, resume = agent(str(path))
     provider = Provider(script)
     server = net.https(host, provider)
