@@ -11,7 +11,7 @@
 
 #define COARSEST_TICK_NS 2000000000
 #define BATCH 256
-#define THREADS_MAX 8
+#define THREADS_MAX 8 /* whatever the cores, since they may wait for the disk */
 
 struct job {
 	const struct examiner *model;
@@ -171,16 +171,6 @@ static void *work_apart(void *job)
 	return NULL;
 }
 
-static size_t count_threads(size_t entries)
-{
-	cpu_set_t cpus;
-	const size_t cores = sched_getaffinity(0, sizeof(cpus), &cpus) < 0 ?
-				     THREADS_MAX :
-				     (size_t)CPU_COUNT(&cpus);
-
-	return MIN(MIN(cores, THREADS_MAX), entries / BATCH + 1);
-}
-
 int examine_all(const struct examiner *model, const struct listed *entries, size_t n,
 		struct item *items, const char *paths, const char **failed)
 {
@@ -192,7 +182,7 @@ int examine_all(const struct examiner *model, const struct listed *entries, size
 			   PTHREAD_MUTEX_INITIALIZER,
 			   .progress = { .doing = "keeping a copy for undo of",
 					 .what = model->request->layer->source } };
-	const size_t others = count_threads(n) - 1;
+	const size_t others = MIN(THREADS_MAX - 1, n / BATCH);
 	pthread_t threads[THREADS_MAX];
 	size_t started = 0;
 

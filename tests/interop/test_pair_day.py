@@ -182,7 +182,8 @@ def test_dont_ask_again_lasts_and_stays_inside(user, net, lab, name):
     user.host("git", "init", "-q", status=0)
     settings = {"permissions": {"defaultMode": "default"}, "hooks": {"Stop": [{"hooks": [HOOK]}]}}
     user.write(".claude/settings.json", json.dumps(settings))
-    local = user.write(".claude/settings.local.json", '{"permissions": {"allow": ["Bash(perl *)"]}}')
+    allowed = {"permissions": {"allow": ["Bash(perl *)"]}}
+    local = user.write(".claude/settings.local.json", json.dumps(allowed))
     user.write(".claude/skills/sum/SKILL.md", "---\nname: sum\ndescription: Adds well.\n---\n")
     rule = 'prefix_rule(pattern=["perl"], decision="allow")\n'
     rules = user.write(user.home / ".codex/rules/default.rules", rule)
