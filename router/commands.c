@@ -85,16 +85,18 @@ static int on_configure(struct msg *msg, struct error *err)
 		r = host_addresses_open(err);
 	if (r == 0)
 		r = resolve_open(err);
-	if (r == 0)
-		r = lockdown_enter(ROUTER_FILTER_FD, err);
 	phase = CONFIGURED;
 	return r;
 }
 
+/* Any sooner, the lockdown would take a core from the threads that build the sandbox. */
 static int on_sockets(struct msg *msg, struct error *err)
 {
 	int sockets[NETNS_SOCKETS];
+	int r = lockdown_enter(ROUTER_FILTER_FD, err);
 
+	if (r < 0)
+		return r;
 	for (size_t i = 0; i < NETNS_SOCKETS; i++)
 		sockets[i] = take_fd(&msg->fds[i]);
 	flow_setup(sockets[NETNS_INJECT], sockets[NETNS_INJECT6], flow_max);
