@@ -249,10 +249,11 @@ int compile_rules(const struct rules *rules, uint32_t arch, int fd, struct error
 	r = add_part(&(struct part){ .last_action = rules->fallback }, arch, &code, err);
 	if (r < 0)
 		return r;
-	emit(&code, TRAILER_CODE, trailer, 0, 0);
-	if (code.len > BPF_MAXINSNS * sizeof(struct sock_filter))
+	if (code.len >= BPF_MAXINSNS * sizeof(struct sock_filter))
 		return fail(err, E2BIG, "the filter passes the kernel's limit of %d instructions",
 			    BPF_MAXINSNS);
+	shorten_filter(&code);
+	emit(&code, TRAILER_CODE, trailer, 0, 0);
 	r = write_all(fd, code.data, code.len);
 	return r < 0 ? fail(err, -r, "cannot write the filter: %s", strerror(-r)) : 0;
 }

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/buf.h"
 #include "base/error.h"
 
 /*
@@ -99,3 +100,6 @@ int names_errno(const char *name);
  * any other ABI (i386, x32, 32-bit Arm) kills the process.
  */
 MUST_CHECK int compile_rules(const struct rules *rules, uint32_t arch, int fd, struct error *err);
+
+/* Rewrites a filter of struct sock_filter as a shorter one that gives the same verdicts. */
+void shorten_filter(struct buf *code);
