@@ -262,8 +262,8 @@ static int (*const stages[])(struct builder *b, struct error *err) = {
 	build_root,	 /* not yet the root, so that the host's tree can be bound */
 	protect_program, /* in the host's tree, once nothing more is bound from it */
 	protect_runsc,	 /* likewise */
+	install_trust,	 /* late, since it waits for the router */
 	enter_network,	 /* before /sys is mounted, which shows its interfaces */
-	install_trust,	 /* as late as possible, since it waits for the router */
 	change_profile,	 /* AppArmor's, while /proc is the host's */
 	enter_root,	 /* from here on, the host's files are out of reach */
 	drop_privileges, /* this thread's: all of the above needs them */
