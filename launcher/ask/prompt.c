@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "launcher/ask/answers.h"
+#include "launcher/ask/offer.h"
 #include "launcher/ask/questions.h"
 #include "launcher/limits/limits.h"
 #include "launcher/streams/console.h"
@@ -62,11 +63,14 @@ static void show_question(struct supervisor *s)
 	AUTO_JSON json_t *list = questions_list();
 	const uint64_t left_ms = limits_left_ms(s);
 	AUTO_BUF struct buf text = { 0 };
+	bool offered;
 
 	add_heading(s, &text);
-	if (json_array_size(list))
+	offered = !json_integer_value(json_object_get(json_array_get(list, 0), "left_ms")) &&
+		  offer_add(s, &text);
+	if (!offered && json_array_size(list))
 		add_question(list, &text);
-	else
+	else if (!offered)
 		buf_add_str(&text, "The agent is not asking for anything.\n\n");
 	if (left_ms != LIMIT_NONE)
 		buf_printf(&text, "  e    add %d minutes to the %" PRIu64 " that are left\n",
@@ -91,6 +95,7 @@ static void show_after(struct supervisor *s, uint64_t ms)
 	AUTO_BUF struct buf text = { 0 };
 
 	free(take_ptr(prompt.target));
+	offer_withdraw();
 	add_heading(s, &text);
 	console_show(text.data, false);
 	supervisor_arm(prompt.settled, ms);
@@ -101,6 +106,7 @@ static void close_prompt(bool pass_key)
 	event_del(prompt.settled);
 	free(take_ptr(prompt.target));
 	free(take_ptr(prompt.outcome));
+	offer_withdraw();
 	prompt.open = false;
 	prompt.skipped = 0;
 	console_close(pass_key);
@@ -147,6 +153,10 @@ static void take_key(struct supervisor *s, int key)
 		give(s, answer, false);
 	} else if (prompt.target && key == 'x') {
 		give(s, ANSWER_NO, true);
+	} else if (offer_takes_key(key)) {
+		int r = offer_answer(s, key, &err);
+
+		go_on(s, r, err.text);
 	} else if (key == 'e' && limits_left_ms(s) != LIMIT_NONE) {
 		int r = limits_extend(s, EXTENSION_MINUTES * 60000, &err);
 

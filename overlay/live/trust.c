@@ -24,8 +24,7 @@
 #define WORD "trusted."
 #define SETTINGS "settings"
 #define SETTINGS_MAX (4 << 20)
-#define SHOWN_BYTES_MAX 1000
-#define SHOWN_LINES_MAX 12
+#define SHOWN_BYTES_MAX 8000
 #define WAITS_MAX 300
 #define WAIT_US 10000
 
@@ -262,17 +261,13 @@ static bool show(const struct live_note *note, int from, int to, struct buf *tex
 	static const struct tree_visitor visitor = { .visit = show_entry };
 	struct tree_entry top = { from, .name = basename(note->kept), .path = "" };
 	AUTO_BUF struct buf now = { 0 };
-	size_t lines = 0;
 
 	if (!find_lost_settings(note, to, &now, text) &&
 	    (fstatat(from, top.name, &top.st, AT_SYMLINK_NOFOLLOW) < 0 ||
 	     (S_ISDIR(top.st.st_mode) ? tree_walk(from, top.name, -1, &visitor, text, NULL) :
 					show_entry(&top, text)) < 0))
 		return false;
-	for (size_t i = 0; i < text->len; i++)
-		lines += text->data[i] == '\n';
-	return text->len <= SHOWN_BYTES_MAX && lines <= SHOWN_LINES_MAX &&
-	       strlen(buf_str(text)) == text->len;
+	return text->len <= SHOWN_BYTES_MAX && strlen(buf_str(text)) == text->len;
 }
 
 bool live_trust_show(const struct layers *layers, const char *run_dir, const char *kept,

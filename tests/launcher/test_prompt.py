@@ -169,3 +169,20 @@ def test_the_display_is_as_it_was_in_tmux(user, lab, net, program, typed):
         first = 0 if "vim" in program else 20
         text = "".join(f"line {i} of the text\n" for i in range(first, first + 20))
         tmux.until(lambda screen: text in screen and "agentrun" not in screen)
+
+
+def test_a_file_that_was_set_aside_is_shown_whole_and_brought_back(user):
+    r = start(user, options=(*ASK, "--set", "files.live=yes"))
+    user.host(sh="seq 500 >mise.toml; printf 'mine\\033[2J%100s' end >.envrc", status=0)
+    wait_until(lambda: len(r.events("guard", action="set-aside")) == 2)
+    press(r, KEY, "it is mine")
+    assert r"mine\x1b[2J" in r.stdout and " end" in r.stdout
+    r.send(b"t")
+    wait_until(lambda: r.events("guard", action="replaced", path=".envrc"))
+    time.sleep(GAP)
+    press(r, KEY, "--trust mise.toml")
+    time.sleep(GAP)
+    press(r, b"t", "--trust mise.toml")
+    press(r, b"l", "\x1b[?1049l")
+    finish(r)
+    assert [path.name for path in user.workspace.iterdir()] == [".envrc"]
