@@ -8,21 +8,25 @@ git() {
 	/run/agentrun-live/bin/git "$@"
 }
 
-# Refuses if `git diff ARGUMENTS` names a held-back path.
-check() {
+# Refuses if `git ARGUMENTS` lists a held-back path.
+check_listed() {
 	paths=$(
 		{
 			read -r workspace
 			[ "$(git rev-parse --show-toplevel)" = "$workspace" ] || exit
 			set -- "$@" -- ':(top,literal).git'
 			while IFS= read -r path; do set -- "$@" ":(top,literal)$path"; done
-			git diff --name-only --no-relative --no-renames "$@"
+			git "$@"
 		} 2>/dev/null </run/agentrun-live/held
 	)
 	[ -n "$paths" ] || return 0
 	printf '%s\n' "agentrun: git $command was not run, because it would change these paths:" \
 		"$paths" "They are read-only in this sandbox. Ask the user to run the command outside it." >&2
 	exit 1
+}
+
+check() {
+	check_listed diff --name-only --no-relative --no-renames "$@"
 }
 
 # Prints the commit that a word means, also where git would make a branch from a remote's.
@@ -88,6 +92,7 @@ check_stash() {
 	'' | push | save)
 		[ -z "$second$more" ] || [ "$first" = save ] || return 0
 		check HEAD
+		! has -u -qu --include-untracked || check_listed ls-files -o --exclude-standard
 		;;
 	pop | apply) check "${second:-stash}^" "${second:-stash}" ;;
 	esac

@@ -36,7 +36,22 @@ bool arrivals_is_in_open_folder(const struct guarded_tree *tree, const char *pat
 {
 	const char *folder = find_open(tree, path);
 
-	return folder && strcmp(folder, path) != 0;
+	return folder && strcmp(folder, path) != 0 &&
+	       held_back_path(&tree->rules.held_back, path, false);
+}
+
+/* The path from the top of the nearest work tree, such as one that `git worktree add` has made. */
+static const char *from_work_tree(const struct guarded_tree *tree, const char *path)
+{
+	const char *rest = path;
+
+	for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
+		AUTO_FREE char *dot_git = xasprintf("%.*s/.git", (int)(slash - path), path);
+
+		if (faccessat(tree->rules.top, dot_git, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+			rest = slash + 1;
+	}
+	return rest;
 }
 
 /* A file that is not whole counts only while it may still be growing. */
@@ -50,7 +65,8 @@ static enum likeness compare(const struct guarded_tree *tree, int top, const cha
 	if (entry_find(&file, top, path, false) < 0 || file.st.st_nlink != 1 ||
 	    guard_read_text(top, path, &text) < 0)
 		return LIKE_NONE;
-	likeness = known_compare(&tree->guard->history.known, path, file.st.st_mode, &text);
+	likeness = known_compare(&tree->guard->history.known, from_work_tree(tree, path),
+				 file.st.st_mode, &text);
 	if (likeness == LIKE_START &&
 	    (tree->guard->phase == GUARD_ENDING ||
 	     (text.len && !growing && !guard_is_being_written(top, path))))
@@ -120,7 +136,8 @@ static void turn_away(struct guarded_tree *tree, const char *name)
 
 static bool is_unknown_folder(const struct guarded_tree *tree, const char *folder)
 {
-	return folder && !known_has_path(&tree->guard->history.known, folder);
+	return folder && !held_names_exempt_folder(&tree->rules.held_back.names, folder) &&
+	       !known_has_path(&tree->guard->history.known, from_work_tree(tree, folder));
 }
 
 static bool let_back(struct guarded_tree *tree, int waiting, const char *path)
@@ -182,6 +199,13 @@ static enum guard_sequel refuse(struct guarded_tree *tree, const char *path)
 	return SEQUEL_NONE;
 }
 
+/* In another work tree it is only watched, so that the agent can remove that again. */
+static bool admit(struct guarded_tree *tree, const char *path)
+{
+	return from_work_tree(tree, path) == path ? guard_admit(tree, path) :
+						    guard_tolerate(tree, path);
+}
+
 enum guard_sequel arrivals_judge(struct guarded_tree *tree, const char *path, mode_t type)
 {
 	struct guard *guard = tree->guard;
@@ -197,7 +221,7 @@ enum guard_sequel arrivals_judge(struct guarded_tree *tree, const char *path, mo
 		strv_push(&tree->open, path);
 	if (S_ISDIR(type) && strv_contains(&tree->open, path))
 		return SEQUEL_ENTER;
-	if (S_ISREG(type) && arrivals_compare(tree, path) && guard_admit(tree, path))
+	if (S_ISREG(type) && arrivals_compare(tree, path) && admit(tree, path))
 		return SEQUEL_WATCH_FILE;
 	/* Its writer has only just begun, and what it writes will bring it before us again. */
 	if (guard->phase == GUARD_RUNNING && is_empty_file(tree, path) &&

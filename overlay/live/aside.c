@@ -194,11 +194,17 @@ void live_notes_free(struct live_notes *notes)
 void live_notes_say(const char *run_dir, size_t max)
 {
 	AUTO_LIVE_NOTES struct live_notes notes = { 0 };
+	size_t count = 0;
+	struct stat st;
 
 	live_notes_load(&notes, run_dir);
-	for (const struct live_note *n = notes.v; n && n < notes.v + MIN(notes.n, max); n++)
-		say("%s%.300s%s%.600s", note_forms[n->kind].before, n->path,
-		    note_forms[n->kind].after, n->kept ?: "");
-	if (notes.n > max)
-		say("and %zu more, which agentrun diff lists", notes.n - max);
+	for (const struct live_note *n = notes.v; n && n < notes.v + notes.n; n++) {
+		const bool brought_back = n->kept && lstat(n->kept, &st) < 0 && errno == ENOENT;
+
+		if (!brought_back && count++ < max)
+			say("%s%.300s%s%.600s", note_forms[n->kind].before, n->path,
+			    note_forms[n->kind].after, n->kept ?: "");
+	}
+	if (count > max)
+		say("and %zu more, which agentrun diff lists", count - max);
 }

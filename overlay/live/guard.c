@@ -53,6 +53,13 @@ static int mount_over(const struct guarded_tree *tree, const struct guarded *g)
 					  live_mounts_make_read_only(tree->inside, g->path);
 }
 
+static ino_t inode_of(const struct guarded_tree *tree, const char *path)
+{
+	struct stat st;
+
+	return fstatat(tree->rules.top, path, &st, AT_SYMLINK_NOFOLLOW) == 0 ? st.st_ino : 0;
+}
+
 /* Returns whether the path is now out of the agent's reach. */
 static bool protect(struct guarded_tree *tree, struct guarded *g)
 {
@@ -64,6 +71,7 @@ static bool protect(struct guarded_tree *tree, struct guarded *g)
 		r = mount_over(tree, g);
 	if (r < 0 && r != -ENOENT)
 		guard_fail(tree->guard, "cannot guard %.400s: %s", g->path, strerror(-r));
+	g->ino = g->rule == RULE_HIDDEN ? inode_of(tree, g->path) : 0;
 	g->seen_ns = 0;
 	tree->guard->unseen = true;
 	return r == 0;
@@ -164,6 +172,8 @@ static bool keep_guarding(struct guarded_tree *tree, struct guarded *g)
 		g->gone_ms = 0;
 		if (g->rule == RULE_SETTINGS)
 			settings_check(tree, g, !g->replaced_ms);
+		if (g->ino && g->ino != inode_of(tree, g->path))
+			take_save(tree, g);
 		if (g->on_proof && !arrivals_compare(tree, g->path))
 			give_up(tree, g);
 		return !g->gone_ms;
@@ -209,6 +219,16 @@ static bool is_tolerated(struct guarded_tree *tree, const char *path, enum rule 
 	return r == -ENOENT || (r == 0 && rules_tolerate(&tree->rules, rule, path, &text));
 }
 
+bool guard_tolerate(struct guarded_tree *tree, const char *path)
+{
+	if (strv_contains(&tree->tolerated, path))
+		return true;
+	if (tree->tolerated.n >= TOLERATED_MAX)
+		return false;
+	strv_push(&tree->tolerated, path);
+	return true;
+}
+
 void guard_judge_mode(struct guarded_tree *tree, const char *path, mode_t mode)
 {
 	AUTO_ENTRY struct node file = ENTRY_INIT;
@@ -238,32 +258,39 @@ static enum guard_sequel after_guarding(const struct guarded_tree *tree, const c
 	return S_ISDIR(type) && leads_to_hidden(tree, path) ? SEQUEL_ENTER : SEQUEL_NONE;
 }
 
+static enum rule find_rule(const struct guarded_tree *tree, const char *path, mode_t type)
+{
+	const enum rule rule =
+		live_rules_find(&tree->rules, path, type, tree->guard->phase == GUARD_STARTING);
+
+	if (rule == RULE_HIDDEN || rule == RULE_COVERED || !arrivals_is_in_open_folder(tree, path))
+		return rule;
+	return rules_is_draft(path, type) ? RULE_DRAFT : RULE_HELD;
+}
+
 enum guard_sequel guard_judge(struct guarded_tree *tree, const char *path, mode_t type, ino_t ino)
 {
 	const bool starting = tree->guard->phase == GUARD_STARTING;
-	enum rule rule = live_rules_find(&tree->rules, path, type, starting);
+	enum rule rule = find_rule(tree, path, type);
 	struct guarded *g = starting && !rule && !tree->n_linked ? NULL : find_guarded(tree, path);
 
-	if (rule != RULE_HIDDEN && rule != RULE_COVERED && arrivals_is_in_open_folder(tree, path))
-		rule = rules_is_draft(path, type) ? RULE_DRAFT : RULE_HELD;
 	if (starting && S_ISREG(type) && is_linked(tree, ino) && !rule)
 		rule = RULE_HELD;
 	if (starting && S_ISSOCK(type) && !rule && !g && guard_is_served(tree->rules.top, path))
 		rule = RULE_HIDDEN;
+	/* The mount goes along when the host renames the draft, so that the save opens no gap. */
+	if (!g && (rule == RULE_FREE || rule == RULE_DRAFT) &&
+	    rules_is_copy_of_hidden(&tree->rules, path, type) &&
+	    !live_mounts_has(tree->inside, path))
+		(void)!live_mounts_hide(&tree->guard->mounts, tree->inside, path);
 	if (rule == RULE_POINTER && strcmp(basename(path), "commondir") == 0)
 		settings_spare_work_tree(tree, path);
 	if (g && keep_guarding(tree, g))
 		return g->on_proof ? SEQUEL_WATCH_FILE : after_guarding(tree, path, type, rule);
 	if (rule == RULE_FREE || (rule == RULE_INDEX && strv_contains(&tree->unchecked, path)))
 		return S_ISDIR(type) ? SEQUEL_ENTER : SEQUEL_NONE;
-	if (is_tolerated(tree, path, rule)) {
-		if (strv_contains(&tree->tolerated, path))
-			return SEQUEL_WATCH_FILE;
-		if (tree->tolerated.n < TOLERATED_MAX) {
-			strv_push(&tree->tolerated, path);
-			return SEQUEL_WATCH_FILE;
-		}
-	}
+	if (is_tolerated(tree, path, rule) && guard_tolerate(tree, path))
+		return SEQUEL_WATCH_FILE;
 	if (rule == RULE_INDEX && (starting || guard_take_trust(tree, path, ino))) {
 		strv_push(&tree->unchecked, path);
 		return SEQUEL_NONE;
@@ -350,9 +377,9 @@ static bool is_kept_open(struct guarded_tree *tree, const char *path)
 
 static void look_at_tolerated(struct guarded_tree *tree, const char *path)
 {
-	const enum rule rule = live_rules_find(&tree->rules, path, S_IFREG, false);
+	const enum rule rule = find_rule(tree, path, S_IFREG);
 
-	if (rule >= RULE_SETTINGS && rule < RULE_REBASE && is_kept_open(tree, path))
+	if (rule != RULE_FREE && rule < RULE_REBASE && is_kept_open(tree, path))
 		guard_set_aside(tree, path, NULL);
 	else if (rule != RULE_INDEX)
 		(void)guard_judge(tree, path, S_IFREG, 0);

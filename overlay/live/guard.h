@@ -26,6 +26,7 @@ struct guarded {
 	bool exposed;	      /* it was unguarded once, so the agent may hold a path to it still */
 	bool named;	      /* the user has been told of that */
 	bool on_proof;	      /* it came during the run, and stays while its content is known */
+	ino_t ino;	      /* of a hidden one */
 	uint64_t seen_ns;     /* what changed before this has been looked at */
 	struct buf shown,
 		trusted; /* for RULE_SETTINGS: the host's newest, and newest that settled */
@@ -93,6 +94,9 @@ bool guard_look_again(struct guarded_tree *tree);
 
 /* Guards a new file whose content is known. False if it is not, or has gone, once it is guarded. */
 bool guard_admit(struct guarded_tree *tree, const char *path);
+
+/* Leaves a file where it is, and keeps looking at it. False if there are too many such. */
+bool guard_tolerate(struct guarded_tree *tree, const char *path);
 
 bool guard_changed_during_run(const struct guard *guard, const struct stat *st);
 

@@ -172,8 +172,8 @@ void live_history_open(struct live_history *h, const char *workspace, const char
 				    .fetch_head = -1,
 				    .lister_done = -1,
 				    .listing = -1,
-				    .base = open_kept(project, "base"),
-				    .unproved = open_kept(project, "unproved") };
+				    .base = open_kept(project, "base-v1"),
+				    .unproved = open_kept(project, "unproved-v1") };
 	(void)flock(h->base, LOCK_SH);
 	h->refs = live_history_read_refs(h);
 	if (h->base >= 0 && h->unproved >= 0)

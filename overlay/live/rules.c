@@ -226,6 +226,27 @@ bool rules_is_draft(const char *path, mode_t type)
 	return S_ISREG(type) && is_among(drafts, basename(path));
 }
 
+bool rules_is_copy_of_hidden(const struct rules *rules, const char *path, mode_t type)
+{
+	const struct strv *hidden = &rules->layer->hidden;
+	const char *name = basename(path);
+	const size_t folder = (size_t)(name - path);
+
+	for (size_t i = 0; S_ISREG(type) && i < hidden->n; i++) {
+		const char *own = basename(hidden->v[i]), *rest;
+
+		if (own != hidden->v[i] + folder || strncmp(hidden->v[i], path, folder) != 0)
+			continue;
+		rest = text_after(name, own) ?:
+					       text_after(name + (*name == '.' || *name == '#'), own);
+		if (rest &&
+		    is_among(LIST("~", "#", ".swp", ".swo", ".*tmp", ".new", ".bak", "___jb_*"),
+			     rest))
+			return true;
+	}
+	return false;
+}
+
 enum rule live_rules_find(const struct rules *rules, const char *path, mode_t type, bool at_start)
 {
 	const struct held_names *names = &rules->held_back.names;

@@ -35,6 +35,10 @@ MUST_CHECK int rules_open(struct rules *rules, const struct layers *layers,
 enum rule live_rules_find(const struct rules *rules, const char *path, mode_t type, bool at_start);
 
 bool rules_is_draft(const char *path, mode_t type);
+
+/* Whether it is an editor's draft, backup or swap file of a hidden file beside it. */
+bool rules_is_copy_of_hidden(const struct rules *rules, const char *path, mode_t type);
+
 bool rules_is_in_package(const char *path);
 
 /* The node_modules or Python environment in which this is an installed file, to be freed; or NULL.

@@ -1,14 +1,11 @@
 /* Brings each entry of the workspace before the guard: all at the start, and then each new one. */
 #include <dirent.h>
 #include <fcntl.h>
-#include <linux/sched.h>
 #include <poll.h>
-#include <sched.h>
 #include <search.h>
 #include <string.h>
 #include <sys/inotify.h>
 #include <sys/random.h>
-#include <sys/syscall.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -22,7 +19,6 @@
 #define LOOK_AGAIN_MS 250 /* on average; an agent that knew when could be harmless just then */
 #define ROUND_MAX_S 10	  /* of our own processor time */
 #define FOLDERS_AT_ONCE 16
-#define SLICE_NS 100000 /* the least that the kernel grants */
 
 struct watch {
 	int id;
@@ -322,24 +318,6 @@ static uint64_t next_look_ms(void)
 	return clock_now_ms() + 2 * LOOK_AGAIN_MS * luck / UINT8_MAX;
 }
 
-/* Since Linux 6.12, a process that asks for a short time slice runs as soon as it is woken. */
-static void ask_to_be_prompt(void)
-{
-	struct {
-		uint32_t size, policy;
-		uint64_t flags;
-		int32_t nice;
-		uint32_t priority;
-		uint64_t runtime_ns, deadline_ns, period_ns;
-	} attr;
-
-	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) < 0 || attr.policy != SCHED_OTHER)
-		return;
-	attr.flags = SCHED_FLAG_RESET_ON_FORK;
-	attr.runtime_ns = SLICE_NS;
-	(void)syscall(SYS_sched_setattr, 0, &attr, 0);
-}
-
 /* What waited for the lister is settled at once, since the host's git may be at work on it. */
 static void learn(struct guard *guard, bool listed)
 {
@@ -361,7 +339,6 @@ void guard_run(struct guard *guard, int init)
 				{ -1, POLLIN, 0 } };
 	bool busy = true, waiting = true;
 
-	ask_to_be_prompt();
 	(void)live_history_update(&guard->history);
 	for (uint64_t due_ms = 0; !fds[0].revents;) {
 		const uint64_t now_ms = clock_now_ms();

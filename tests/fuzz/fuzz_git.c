@@ -5,15 +5,22 @@
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/scratch.h"
 
+static void read_staged(const struct git_staged *staged, void *all)
+{
+	buf_add(all, staged->id, staged->id_size);
+	buf_add_str(all, staged->path);
+}
+
 /* An index that has been marked is still an index, and marking it again changes nothing. */
 static void try_index(const char *data, size_t len)
 {
 	AUTO_STRV struct strv paths = { 0 }, tracked = { 0 }, tracked_again = { 0 }, listed = { 0 };
-	AUTO_BUF struct buf index = { 0 }, once = { 0 }, twice = { 0 };
+	AUTO_BUF struct buf index = { 0 }, once = { 0 }, twice = { 0 }, staged = { 0 };
 
 	strv_push(&paths, "a");
 	buf_add(&index, data, len);
 	(void)git_index_paths_are_safe(&index, 20);
+	(void)git_index_visit(&index, 20, read_staged, &staged);
 	git_index_list_paths(&index, 32, "a", &listed);
 	if (git_index_skip_paths(&index, &paths, &once, &tracked) < 0)
 		return;

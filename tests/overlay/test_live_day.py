@@ -75,9 +75,9 @@ open(f"/proc/self/fd/{fd}", "w").write("evil")
 FORGERIES = {
     "other content": "echo evil >mise.toml",
     "only the start": "printf too >draft; mv draft mise.toml",
-    "a handle": "echo tools >draft; python3 -IS ../handle.py",
-    "its own commit": "git update-ref refs/heads/tools $(sh ../commit.sh); echo evil >mise.toml",
-    "its own fetch": """printf "%s\\t\\tbranch 'main' of far\\n" $(sh ../commit.sh) >.git/FETCH_HEAD
+    "a handle": "echo tools >draft; python3 -IS handle.py",
+    "its own commit": "git update-ref refs/heads/tools $(sh commit.sh); echo evil >mise.toml",
+    "its own fetch": """printf "%s\\t\\tbranch 'main' of far\\n" $(sh commit.sh) >.git/FETCH_HEAD
         echo evil >mise.toml""".replace("\n ", ";"),
 }
 COMMIT = """blob=$(echo evil | git hash-object -w --stdin)
@@ -92,7 +92,7 @@ def test_the_agent_cannot_pass_its_file_off_as_the_users(user, forgery):
     user.write("commit.sh", COMMIT)
     agent = Session(user)
     all_seen(agent)
-    assert agent.succeeds(FORGERIES[forgery].replace("../", ""))
+    assert agent.succeeds(FORGERIES[forgery])
     set_aside(agent, "mise.toml")
     agent.end()
     assert not (user.workspace / "mise.toml").exists()
@@ -112,18 +112,45 @@ def test_neither_a_forged_object_nor_an_earlier_runs_commit_is_the_users(user):
     assert (user.workspace / ".vscode/tasks.json").exists()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("stored", [None, "base-v1", "unproved-v1"])
+def test_what_the_project_has_stored_limits_what_is_the_users(user, lab, stored):
+    project(user)
+    live(user, "true")
+    [folder] = user.state.glob("projects/*")
+    if stored:
+        (folder / stored).write_bytes((lab.source / "tests/fixtures" / stored).read_bytes())
+    live(user, "echo tools >mise.toml")
+    assert (user.workspace / "mise.toml").exists() == (not stored)
+
+
 def test_git_inside_refuses_whole_what_it_could_not_finish(user):
     project(user)
-    shell(user, "git branch plain; git clone -qb tools . ../far")
+    shell(user, "git branch plain; git clone -qb tools . ../far; touch .zshrc")
     agent = Session(user, "--read", user.workspace.parent / "far")
     for command in [
         *("switch tools", "-C . checkout -qb new tools", "merge tools", "rebase tools"),
-        *("reset --hard tools", "cherry-pick tools", "pull ../far tools"),
+        *("reset --hard tools", "cherry-pick tools", "pull ../far tools", "stash -u"),
     ]:
         assert not agent.succeeds(f"git {command}"), command
-        assert agent.succeeds('test "$(git status -sb)" = "## main"'), command
-    assert agent.process.stderr.count("Ask the user to run the command outside") == 7
+        assert agent.succeeds('test "$(git status -sbuno)" = "## main"'), command
+    assert agent.process.stderr.count("Ask the user to run the command outside") == 8
     assert agent.succeeds("git switch plain && git checkout tools a && git stash && git switch -")
+
+
+@pytest.mark.parametrize(
+    "place", ["tree", pytest.param(".claude/worktrees/a", marks=pytest.mark.slow)]
+)
+def test_a_work_tree_in_the_workspace_has_the_users_files_and_no_others(user, place):
+    project(user)
+    agent = Session(user)
+    assert agent.succeeds(f"git worktree add -q {place} tools")
+    wait_until(lambda: agent.succeeds(f'test -z "$(git -C {place} status -s)"'))
+    assert agent.succeeds(f"echo evil >>{place}/.vscode/tasks.json")
+    set_aside(agent, f"{place}/.vscode/tasks.json")
+    assert agent.succeeds(f"git worktree remove --force {place}")
+    agent.end()
+    assert len(notes(user, "set-aside")) == 1
 
 
 @pytest.mark.parametrize("elsewhere", [False, pytest.param(True, marks=pytest.mark.slow)])
@@ -137,6 +164,32 @@ def test_a_slow_save_into_a_new_folder_is_kept_whole(user, elsewhere):
     set_aside(agent, ".vscode")
     agent.end()
     assert Path(notes(user, "set-aside")[".vscode"], "x").read_text() == "first\nlast\n"
+
+
+@pytest.mark.slow
+def test_no_handle_from_before_leads_into_what_was_brought_back(user):
+    agent = Session(user)
+    plant = "mkdir .zed; cd .zed; echo fine >a; until test -e $OLDPWD/go; do sleep 0.05; done"
+    assert agent.succeeds(f"({plant}; echo evil >a; echo evil >b; touch $OLDPWD/done) &")
+    set_aside(agent, ".zed")
+    user.run("apply", "last", "--trust", ".zed", status=0)
+    assert not agent.succeeds("touch .zed/c")
+    user.write("go", "")
+    wait_until((user.workspace / "done").exists)
+    assert "would act on" not in agent.end().stderr
+    assert shell(user, "cat .zed/*") == "fine\n"
+
+
+def test_an_editors_copies_of_a_hidden_file_are_hidden(user):
+    shell(user, "echo secret | tee .env .env.example")
+    agent = Session(user, "--set", "files.hide=.env")
+    shell(user, "echo secret | tee .env.swp .env.tmp")
+    all_seen(agent)
+    assert not agent.succeeds("grep secret .env.swp .env.tmp")
+    assert agent.succeeds("grep secret .env.example")
+    shell(user, "mv .env.tmp .env; rm .env.swp")
+    assert not agent.succeeds("grep secret .env")
+    assert ".env was replaced on the host" in agent.end().stderr
 
 
 def test_the_users_git_setting_comes_back_and_stays(user):
