@@ -11,6 +11,7 @@
 #include <openssl/opensslv.h>
 #include <openssl/sha.h>
 #include <sodium.h>
+#include <stdlib.h>
 
 #define LIBCRYPTO "libcrypto.so." OPENSSL_MSTR(OPENSSL_SHLIB_VERSION)
 
@@ -30,8 +31,12 @@ static struct {
 
 void sha256_load_libcrypto(void)
 {
-	void *library = libcrypto.init ? NULL : dlopen(LIBCRYPTO, RTLD_LAZY | RTLD_LOCAL);
+	void *library;
 
+	/* That path may lead to what a running agent has written, if only by an empty entry. */
+	if (libcrypto.init || getenv("LD_LIBRARY_PATH"))
+		return;
+	library = dlopen(LIBCRYPTO, RTLD_LAZY | RTLD_LOCAL);
 	if (library && (libcrypto.update = dlsym(library, "SHA256_Update")) &&
 	    (libcrypto.final = dlsym(library, "SHA256_Final")))
 		libcrypto.init = dlsym(library, "SHA256_Init");

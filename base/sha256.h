@@ -13,8 +13,7 @@ struct sha256 {
 	bool by_libcrypto;
 };
 
-/* Takes a millisecond or two, and makes later hashes faster if it can. Not for use beside threads.
- */
+/* Makes later hashes faster if it can, in a millisecond or two. Not for use beside threads. */
 void sha256_load_libcrypto(void);
 
 void sha256_init(struct sha256 *hash);

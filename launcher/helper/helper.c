@@ -26,10 +26,12 @@ pid_t helper_start(char *const *argv, int proc, int *channel, struct error *err)
 	if (msg_pair(pair) < 0)
 		return fail_errno(err, "cannot make a channel to %s", path);
 	AUTO_CLOSE int ours = pair[0], theirs = pair[1];
+	/* Not in a live workspace, where an empty entry of LD_LIBRARY_PATH would find libraries. */
 	pid_t pid = subprocess_start(
 		&(struct subprocess){ .program = path,
 				      .argv = argv,
 				      .env = helper_environment(&env),
+				      .dir = "/",
 				      .new_session = true,
 				      SUBPROCESS_FDS(DEV_NULL, DEV_NULL, DEV_NULL, theirs, proc) },
 		err);

@@ -180,3 +180,13 @@ def test_damage_is_reported(user, stored, damage, words):
     record = stored / "audit.jsonl"
     record.write_text("".join(damage(record.read_text().splitlines(keepends=True))))
     assert words in user.run("log", FIXTURE_RUN, status=125).stderr
+
+
+@pytest.mark.parametrize("path", [{}, {"LD_LIBRARY_PATH": "/opt/lib:"}], ids=["unset", "cwd"])
+def test_a_long_record_takes_no_library_from_where_the_agent_writes(user, net, path):
+    net.http("api.test")
+    policy = user.policy("[service api]\nhost = api.test:80\nallow = GET /**")
+    env = {"LD_DEBUG": "files", **path}
+    r = user.run("-p", policy, sh="curl -so /dev/null 'api.test/[1-510]'", env=env, status=0)
+    assert len(r.events()) > 1000 and ("file=libcrypto" in r.stderr) == (not path)
+    user.run("verify", "last", status=0)

@@ -55,6 +55,15 @@ def test_it_can_quarantine_and_log_follows_along(user):
     assert "outcome=stopped" in follower.stdout
 
 
+def test_a_quarantine_loads_no_library_that_the_agent_wrote(user):
+    script = "echo no library >libc.so.6; echo ready; sleep 30"
+    env = {"LD_LIBRARY_PATH": "/opt/lib:"}  # an empty entry is the working directory
+    user.spawn("--set", "files.live=yes", sh=script, env=env).wait_for("ready")
+    user.run("quarantine", "last", status=0)
+    assert "libc.so.6" in user.host("/bin/true", env=env, status=127).stderr
+    user.run("stop", "last", status=0)
+
+
 def test_a_run_whose_monitor_is_gone_is_not_released(user, lab):
     p = user.spawn("--set", "monitor.command=echo quarantine", sh="sleep 30")
     p.wait_for("in quarantine")
