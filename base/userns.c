@@ -133,7 +133,7 @@ pid_t userns_spawn(const struct userns_request *request, void (*become)(void *ar
 	stack = xmalloc(SPAWN_STACK_SIZE);
 	pid = clone(run_spawned, stack + SPAWN_STACK_SIZE, flags, &spawn);
 	if (pid < 0)
-		return fail_errno(err, "cannot create namespaces");
+		return fail(err, errno, "cannot create namespaces: %s", subprocess_strerror(errno));
 	if (spawn.result < 0)
 		subprocess_wait(pid);
 	return spawn.result ?: pid;

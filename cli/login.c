@@ -110,9 +110,9 @@ static int run_sign_in(const struct agent *agent, char **extra, const char *fold
 	return 0;
 }
 
-static json_int_t find_expiry(const struct agent_account *login, json_t *left, const char *token)
+static json_int_t find_expiry(const struct agent_account *account, json_t *left, const char *token)
 {
-	json_int_t when = (json_int_t)json_number_value(document_get(left, login->expires ?: ""));
+	json_int_t when = (json_int_t)json_number_value(document_get(left, account->expires ?: ""));
 
 	return when > SECONDS_MAX ? when / 1000 : when ?: sign_in_expiry_of(token);
 }

@@ -24,8 +24,8 @@ struct grpc_unpacker *grpc_take_compression(struct fields *response)
 	static const char *const names[] = { "Grpc-Encoding", "Connect-Content-Encoding", NULL };
 
 	for (size_t i = 0; i < response->n; i++) {
-		const char *encoding =
-			field_value(response, i); /* which removing leaves in place */
+		/* Removing a field leaves its text where it is. */
+		const char *encoding = field_value(response, i);
 
 		if (name_is_like_any(field_name(response, i), names) &&
 		    strcasecmp(encoding, "identity") != 0) {

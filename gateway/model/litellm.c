@@ -21,18 +21,15 @@ bool litellm_is_likely(const struct call *call)
 
 void litellm_note_doubt(const struct call *call)
 {
-	static unsigned recorded;
 	const struct exchange *x = call->x;
-	char target[AUDIT_TARGET_MAX];
+	const struct buf *path = &x->request.path.strict;
 	json_t *event;
 
-	if (!call->check.doubtful_tool || is_vendor(x) || recorded == UNGUARDED_EVENTS_MAX)
+	if (!call->check.doubtful_tool || is_vendor(x))
 		return;
-	recorded++;
-	event = audit_event("unguarded");
-	audit_set_text(event, "target", audit_target(&x->target, target));
-	audit_set_text(event, "path", buf_str(&x->request.path.strict));
-	audit_set_text(event, "kind", service_kinds[x->service->kind]);
+	event = unguarded_event(&x->target, service_kinds[x->service->kind], path->data, path->len);
+	if (!event)
+		return;
 	audit_set_text(event, "service", x->service->name);
 	audit_set_text(event, "tool", call->check.doubtful_tool);
 	audit_record(event, NULL);

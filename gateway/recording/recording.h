@@ -18,8 +18,8 @@
  *	request, response	the bodies: `sha256`, and `extents`, pairs of offset and length
  *	text			in the same form, the first 4 MiB of what `steady` covers
  *	status, headers, length	the response's head; with `trailers`
- *	interim			in HTTP/2, the `status` and `headers` of the first responses below
- *200 wire			in HTTP/1, `heads` as they were written; `chunked`, `last`, `reset`
+ *	interim			in HTTP/2, `status` and `headers` of the first 1xx responses
+ *	wire			in HTTP/1, `heads` as they were written; `chunked`, `last`, `reset`
  *	rpc_id, http2		the request's JSON-RPC id; whether the client spoke HTTP/2
  *	stream			for an HTTP/2 body of no declared length, the head's SHA-256
  *	turns			if its answer began early, pairs of bytes received and sent

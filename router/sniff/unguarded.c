@@ -8,22 +8,31 @@
 
 #define POST "POST "
 #define PATH_SEEN_MAX 512
+#define EVENTS_MAX 16 /* one is enough to mark the run */
+
+json_t *unguarded_event(const struct target *target, const char *kind, const char *path, size_t len)
+{
+	static unsigned recorded;
+	char text[AUDIT_TARGET_MAX];
+	json_t *event;
+
+	if (recorded == EVENTS_MAX)
+		return NULL;
+	recorded++;
+	event = audit_event("unguarded");
+	audit_set_text(event, "target", audit_target(target, text));
+	json_object_set_new(event, "path", json_from_bytes(path, MIN(len, PATH_SEEN_MAX)));
+	audit_set_text(event, "kind", kind);
+	return event;
+}
 
 bool unguarded_note(const struct target *target, const char *path, size_t len)
 {
-	static unsigned recorded;
 	const char *kind = provider_kind_of_path(path, len);
-	char text[AUDIT_TARGET_MAX];
+	json_t *event = kind ? unguarded_event(target, kind, path, len) : NULL;
 
-	if (kind && recorded < UNGUARDED_EVENTS_MAX) {
-		json_t *event = audit_event("unguarded");
-
-		audit_set_text(event, "target", audit_target(target, text));
-		json_object_set_new(event, "path", json_from_bytes(path, MIN(len, PATH_SEEN_MAX)));
-		audit_set_text(event, "kind", kind);
+	if (event)
 		audit_record(event, NULL);
-		recorded++;
-	}
 	return kind;
 }
 

@@ -148,6 +148,14 @@ def test_such_a_tool_never_reaches_an_unknown_host_without_a_word(models):
     assert statuses(models, own) == [400]
 
 
+def test_the_word_about_such_a_tool_has_only_the_start_of_a_long_path(models):
+    named = anthropic(tools=[{"name": "web_search", "input_schema": {}}])
+    names = "m", "m" * 1000
+    cases = [at(f"/publishers/anthropic/models/{name}:rawPredict", named) for name in names]
+    assert statuses(models, cases) == [200, 200]
+    assert [len(e["path"]) for e in models.run.events("unguarded")] == [41, 512]
+
+
 def test_such_a_tool_is_refused_once_the_host_shows_itself_to_be_litellm(models):
     named = anthropic(tools=[{"name": "web_search", "input_schema": {}}])
     models.provider = lambda q: Response("found", headers={"X-LiteLLM-Call-Id": "1"})
