@@ -111,3 +111,27 @@ def test_keys_that_a_sign_in_leaves_are_kept_for_each_vendor(user, net, model):
     assert other.requests[0].headers["Authorization"] == "Bearer made-up-openrouter"
     user.run("login", "--remove", "opencode", status=0)
     assert list((user.state / "logins").iterdir()) == []
+
+
+def test_a_google_account_reaches_code_assist_under_the_guard(user, net, lab):
+    server = net.https("cloudcode-pa.googleapis.com", Provider())
+    user.env["GOOGLE_CLOUD_ACCESS_TOKEN"] = "made-up-token"
+    contents = [{"role": "user", "parts": [{"text": "Hello."}]}]
+    calls = [
+        ("generateContent", "flash", {}),
+        ("generateContent", "pro", {}),
+        ("generateContent", "flash", {"tools": [{"urlContext": {}}]}),
+        ("setCodeAssistGlobalUserSetting", "flash", {}),
+    ]
+    script = ""
+    for method, name, more in calls:
+        request = {"contents": contents, "session_id": "s", **more}
+        body = json.dumps({"model": name, "project": "p", "request": request})
+        script += f"curl -so /dev/null -w '%{{http_code}} ' {server.url}/v1internal:{method}"
+        script += f" -d '{body}'\n"
+    keys = ["--set", f"network.ca={lab.ca.file}", "--set", "service.gemini.models=flash"]
+    r = user.run("-p", "pair-gemini-account", *keys, sh=script)
+    assert r.stdout == "200 400 400 403 ", r.stderr
+    (sent,) = server.requests
+    assert sent.headers["Authorization"] == "Bearer made-up-token"
+    assert r.events("inference", decision="allow")[0]["usage"]["total_tokens"] == 120
