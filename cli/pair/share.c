@@ -53,17 +53,17 @@ static bool show(struct session *s, const char *path, const char *inside)
 
 /*
  * A skill may be a stranger's, so a symlink within one cannot bring in just any file. It may lead
- * to a text, or to the same path in another tree, as those of a manager of dotfiles do.
+ * to a text, or to the same path in another tree, as those of a manager of dotfiles do. That path
+ * starts with the shared folder's name, since the stranger chooses the skill's.
  */
 static bool may_follow(const char *path, const char *below)
 {
 	AUTO_FREE char *real = realpath(path, NULL), *same = xasprintf("/%s", below);
 
-	return real &&
-	       (!strchr(below, '/') || text_ends_with(real, ".md") || text_ends_with(real, same));
+	return real && (text_ends_with(real, ".md") || text_ends_with(real, same));
 }
 
-/* `below` is the folder's path in the shared one. */
+/* `below` is the folder's path, from the shared one's name on. */
 /* NOLINTNEXTLINE(misc-no-recursion): DEPTH_MAX bounds it */
 static void show_targets(struct session *s, const char *folder, const char *inside,
 			 const char *below, int depth)
@@ -76,7 +76,7 @@ static void show_targets(struct session *s, const char *folder, const char *insi
 		return;
 	for (char **name = names.v; name && *name; name++) {
 		AUTO_FREE char *path = path_join(folder, *name), *place = path_join(inside, *name);
-		AUTO_FREE char *part = xasprintf("%s%s%s", below, *below ? "/" : "", *name);
+		AUTO_FREE char *part = path_join(below, *name);
 		AUTO_FREE char *led_to = NULL;
 		char target[PATH_MAX] = "";
 
@@ -84,7 +84,7 @@ static void show_targets(struct session *s, const char *folder, const char *insi
 			continue;
 		if (readlinkat(dir, *name, target, sizeof(target) - 1) >= 0) {
 			led_to = target_inside(place, target);
-			if (path_below(led_to, inside) || !may_follow(path, part) ||
+			if (path_below(led_to, inside) || (depth > 0 && !may_follow(path, part)) ||
 			    !show(s, path, led_to))
 				continue;
 		}
@@ -95,11 +95,15 @@ static void show_targets(struct session *s, const char *folder, const char *insi
 static void share_one(struct session *s, const char *path, const char *inside, bool is_entry)
 {
 	AUTO_FREE char *place = user_path(inside);
+	const char *below = basename(path);
 
+	if (is_entry && below > path)
+		for (below--; below > path && below[-1] != '/';)
+			below--;
 	if (access(path, F_OK) < 0)
 		session_remove_mount_point(s, inside);
 	else if (show(s, path, place))
-		show_targets(s, path, place, is_entry ? basename(path) : "", is_entry);
+		show_targets(s, path, place, below, is_entry);
 }
 
 /* With a final "*", the agent can add its own files to the folder. */

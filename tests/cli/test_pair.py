@@ -138,6 +138,14 @@ def test_symlinks_into_dotfiles_and_into_the_project_come_in(user, pair):
     assert KEY not in pair("claude", "cat ~/.claude/CLAUDE.md", status=1).stdout
 
 
+@pytest.mark.parametrize(("agent", "skills"), [("claude", ".claude"), ("codex", ".codex")])
+def test_a_skill_named_after_a_program_does_not_bring_in_its_token(user, pair, agent, skills):
+    skill = user.home / skills / "skills/opencode"
+    link(skill / "auth.json", user.write(user.home / ".local/share/opencode/auth.json", KEY))
+    link(skill / "run.sh", user.write(user.home / "dotfiles/skills/opencode/run.sh", "mine\n"))
+    assert pair(agent, f"cat {skill}/*", status=1).stdout == "mine\n"
+
+
 @pytest.mark.parametrize(
     ("agent", "file"),
     [("codex", ".codex/rules/default.rules"), ("gemini", ".gemini/policies/auto-saved.toml")],
