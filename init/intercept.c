@@ -201,6 +201,7 @@ static void emit_rule(struct program *p, const struct rule *rule)
 	p->v[start].jf = (uint8_t)(p->n - start - 1);
 }
 
+/* Faking in a filter serves static programs too, and needs no setuid helper. */
 static void emit_ownership(struct program *p)
 {
 	if (!fakes_ownership && (!p->has_listener || privileges_many()))

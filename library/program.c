@@ -1,3 +1,4 @@
+/* Launches run agentrun, so that the host's threads, descriptors and signals stay out of them. */
 #include "library/connection.h"
 
 #include <dlfcn.h>

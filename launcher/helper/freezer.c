@@ -1,3 +1,4 @@
+/* This uses ptrace, since a run may have no cgroup to freeze, and any SIGCONT undoes a SIGSTOP. */
 #include <fcntl.h>
 #include <poll.h>
 #include <search.h>

@@ -1,4 +1,7 @@
-/* libgit2 makes the hunks. The headings are ours, since it knows no modes for plain buffers. */
+/*
+ * libgit2 makes the hunks, so that git need not be installed or run on the agent's files. The
+ * headings are ours, since it knows no modes for plain buffers.
+ */
 #include "overlay/changes/patch.h"
 
 #include <git2.h>
