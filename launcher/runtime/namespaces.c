@@ -187,6 +187,12 @@ static int on_faked_user(struct supervisor *s, struct msg *msg, struct error *er
 	return 0;
 }
 
+static void kill_all(void)
+{
+	if (sandbox.pid)
+		kill(sandbox.pid, SIGKILL);
+}
+
 static void report_exit(struct supervisor *s, const struct rusage *usage)
 {
 	struct result *result = supervisor_result(s);
@@ -206,6 +212,7 @@ static int on_empty(struct supervisor *s, struct msg *msg, struct error *err)
 	struct rusage usage;
 
 	memcpy(&usage, msg->data, sizeof(usage));
+	kill_all(); /* so that the end does not rest on init's word */
 	report_exit(s, &usage);
 	root_drop_work(supervisor_plan(s)->root); /* while the router winds down */
 	return 0;
@@ -335,12 +342,6 @@ static bool kill_largest(struct killed_process *out)
 }
 
 /* The kernel kills the rest of a pid namespace along with its first process. */
-static void kill_all(void)
-{
-	if (sandbox.pid)
-		kill(sandbox.pid, SIGKILL);
-}
-
 static void reap(void)
 {
 	if (unreaped)
