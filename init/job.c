@@ -92,13 +92,14 @@ static int fork_and_confirm(struct job *job)
 	return r < 0 ? r : job->process.failure->stage == JOB_RAN;
 }
 
-/* The same, without copying page tables only to drop them. A key could stop one with a terminal. */
-static bool can_vfork(const struct init_start *start)
+/* A key could stop a child with a terminal, and a change of user would make init traceable. */
+static bool can_vfork(const struct job *job, const struct init_start *start)
 {
 	return start->job == INIT_MAIN_JOB && start->flags & START_QUICK && !start->terminal &&
-	       LIST_EMPTY(&jobs) && !guest_is_running();
+	       !job->process.user && LIST_EMPTY(&jobs) && !guest_is_running();
 }
 
+/* Like the other two, but it does not copy page tables only to drop them. */
 static int vfork_job(struct job *job, bool confirm)
 {
 	char **const own_environment = environ;
@@ -119,7 +120,7 @@ static int make_process(struct job *job, const struct init_start *start)
 {
 	const bool confirm = start->flags & START_CONFIRM;
 
-	if (can_vfork(start))
+	if (can_vfork(job, start))
 		return vfork_job(job, confirm);
 	return confirm ? fork_and_confirm(job) : fork_job(job);
 }
