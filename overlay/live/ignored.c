@@ -106,10 +106,8 @@ static void read_indexes(const struct git_place *place, const char *prefix, stru
 	AUTO_CLOSE int dir = kernel_open(AT_FDCWD, place->git_dir, O_PATH | O_DIRECTORY, 0);
 	AUTO_GIT_SETTINGS struct git_settings settings = { 0 };
 	AUTO_STRV struct strv names = { 0 };
-	bool sha256;
 
 	git_settings_read_repository(&settings, place->common_dir, place->git_dir);
-	sha256 = !strcmp(git_settings_get(&settings, "extensions.objectformat") ?: "", "sha256");
 	(void)!tree_list(dir, &names);
 	for (size_t i = 0; i < names.n; i++) {
 		AUTO_FREE char *path = path_join(place->git_dir, names.v[i]);
@@ -117,7 +115,8 @@ static void read_indexes(const struct git_place *place, const char *prefix, stru
 
 		if ((!strcmp(names.v[i], "index") || text_after(names.v[i], "sharedindex.")) &&
 		    git_read_file(path, INDEX_MAX, &index) == 0)
-			git_index_list_paths(&index, sha256 ? 32 : 20, prefix, tracked);
+			git_index_list_paths(&index, git_settings_id_size(&settings), prefix,
+					     tracked);
 	}
 	strv_sort_unique(tracked);
 }
