@@ -40,6 +40,35 @@ static int bind_on(int dir, const char *name, int point)
 	return tree < 0 ? tree : kernel_attach(tree, point, "");
 }
 
+static void detach(int mount)
+{
+	(void)syscall(SYS_umount2, FD_PATH(mount), UMOUNT_DETACH);
+}
+
+static uint64_t mount_id(int fd)
+{
+	struct statx st;
+
+	return statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &st) == 0 ? st.stx_mnt_id : 0;
+}
+
+/*
+ * The same, where `point` was found at `path`. The agent may have renamed it since, and the guard
+ * would take whatever has a mount on it for the user's. So a mount that went astray comes off
+ * again.
+ */
+static int bind_at(int dir, const char *name, int point, int top, const char *path)
+{
+	AUTO_CLOSE int tree = point < 0 ? point : kernel_clone(dir, name, MOUNT_ATTR_RDONLY);
+	const int r = tree < 0 ? tree : kernel_attach(tree, point, "");
+	AUTO_CLOSE int there = r < 0 ? r : find(top, path);
+
+	if (r < 0 || (there >= 0 && mount_id(there) == mount_id(tree)))
+		return r;
+	detach(tree);
+	return MIN(there, 0) ?: -ENOENT;
+}
+
 /* Root has no id on the sandbox's tmpfs, so it makes files there as the agent. */
 static void act_as_owner_of(int dir)
 {
@@ -119,7 +148,7 @@ int live_mounts_make_read_only(int top, const char *path)
 {
 	AUTO_CLOSE int point = find(top, path);
 
-	return bind_on(point, "", point);
+	return bind_at(point, "", point, top, path);
 }
 
 int live_mounts_hide(const struct live_mounts *m, int top, const char *path)
@@ -128,8 +157,8 @@ int live_mounts_hide(const struct live_mounts *m, int top, const char *path)
 
 	if (entry_find(&point, top, path, false) < 0)
 		return -ENOENT;
-	return bind_on(m->workshop, S_ISDIR(point.st.st_mode) ? EMPTY_FOLDER : EMPTY_FILE,
-		       point.fd);
+	return bind_at(m->workshop, S_ISDIR(point.st.st_mode) ? EMPTY_FOLDER : EMPTY_FILE, point.fd,
+		       top, path);
 }
 
 /* The agent may have put anything at the name, so the file is made out of its reach. */
@@ -160,7 +189,7 @@ int live_mounts_redirect(const struct live_mounts *m, int top, const char *path,
 {
 	AUTO_CLOSE int point = find(top, path);
 
-	return live_mounts_copy_in(m, name, text) ?: bind_on(m->workshop, name, point);
+	return live_mounts_copy_in(m, name, text) ?: bind_at(m->workshop, name, point, top, path);
 }
 
 int live_mounts_lend(struct live_mounts *m, int top, const char *path)
@@ -218,5 +247,5 @@ void live_mounts_remove(int top, const char *path)
 	AUTO_CLOSE int point = find(top, path);
 
 	if (point >= 0)
-		(void)syscall(SYS_umount2, FD_PATH(point), UMOUNT_DETACH);
+		detach(point);
 }
