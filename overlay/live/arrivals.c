@@ -202,8 +202,12 @@ static enum guard_sequel refuse(struct guarded_tree *tree, const char *path)
 /* In another work tree it is only watched, so that the agent can remove that again. */
 static bool admit(struct guarded_tree *tree, const char *path)
 {
-	return from_work_tree(tree, path) == path ? guard_admit(tree, path) :
-						    guard_tolerate(tree, path);
+	const size_t len = (size_t)(from_work_tree(tree, path) - path);
+	AUTO_FREE char *work_tree = len ? xstrndup(path, len - 1) : NULL;
+
+	if (work_tree && tree->guard->phase == GUARD_ENDING)
+		closing_name(tree->guard, NOTE_WORK_TREE, work_tree);
+	return work_tree ? guard_tolerate(tree, path) : guard_admit(tree, path);
 }
 
 enum guard_sequel arrivals_judge(struct guarded_tree *tree, const char *path, mode_t type)

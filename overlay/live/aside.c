@@ -41,6 +41,10 @@ const struct note_form note_forms[] = {
 			  " was overwritten: agentrun undo with that path puts it back" },
 	[NOTE_UNCHECKED] = { "unchecked", "",
 			     " could not be checked for hooks and settings: read git's diff" },
+	[NOTE_CHECKED_OUT] = { "checked-out", "",
+			       " is now as one of your commits has it: unless you checked that out, read it" },
+	[NOTE_WORK_TREE] = { "work-tree", "the work tree ",
+			     " has your hooks or settings, but what they run there is not guarded" },
 };
 
 int aside_make_way(int kept, const char *path)

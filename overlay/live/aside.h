@@ -35,6 +35,8 @@ enum note_kind {
 	NOTE_REF,	  /* a new ref hides a branch or replaces an object */
 	NOTE_OBJECT,	  /* one of git's objects was overwritten */
 	NOTE_UNCHECKED,	  /* a part of the repository that cannot be looked through */
+	NOTE_CHECKED_OUT, /* a held-back file has changed to a version that a commit has */
+	NOTE_WORK_TREE,	  /* a new work tree has such files */
 	NOTE_KINDS
 };
 

@@ -16,7 +16,7 @@
 #define NAMED_MAX 100 /* of each kind */
 #define INDEX_MAX (512 << 20)
 
-static void name(struct guard *guard, enum note_kind kind, const char *what)
+void closing_name(struct guard *guard, enum note_kind kind, const char *what)
 {
 	struct strv *named = &guard->named[kind];
 
@@ -31,7 +31,7 @@ void closing_see_changed(struct guarded_tree *tree, const char *path)
 	AUTO_FREE char *folder = rules_environment_of(&tree->rules, path);
 
 	if (folder && tree == tree->guard->trees)
-		name(tree->guard, NOTE_ENVIRONMENT, folder);
+		closing_name(tree->guard, NOTE_ENVIRONMENT, folder);
 }
 
 static void check_refs(struct guard *guard, const json_t *refs)
@@ -43,22 +43,29 @@ static void check_refs(struct guard *guard, const json_t *refs)
 	json_object_foreach((json_t *)refs, ref, id)
 		if (!json_equal(id, json_object_get(before, ref)) &&
 		    (text_after(ref, "refs/replace/") || git_ref_hides_another(refs, ref)))
-			name(guard, NOTE_REF, ref);
+			closing_name(guard, NOTE_REF, ref);
+}
+
+/* A version that the user has left behind may be one that they removed for good reason. */
+static bool is_on_branch(const struct guard *guard, const char *path, const char *id)
+{
+	const struct version *v = known_find(&guard->history.known, path, id);
+
+	return v && v->current;
 }
 
 /* What stands in the workspace by now has passed the guard. */
-static bool is_users(struct guard *guard, const struct version *v)
+static bool is_or_was_in_workspace(const struct guard *guard, const struct version *v)
 {
+	const enum likeness likeness =
+		known_compare(&guard->history.known, v->path, v->mode, &v->content);
 	AUTO_BUF struct buf text = { 0 };
 
-	if (known_has_id(&guard->history.known, v->path, v->id))
-		return true;
-	return v->has_content &&
-	       (known_compare(&guard->history.known, v->path, v->mode, &v->content) >= LIKE_SEEN ||
-		(S_ISREG(v->mode) &&
-		 guard_read_text(guard->trees->rules.top, v->path, &text) == 0 &&
-		 text.len == v->content.len &&
-		 memcmp(buf_str(&text), buf_str(&v->content), text.len) == 0));
+	return v->has_content && (likeness == LIKE_SEEN || likeness == LIKE_ORIGINAL ||
+				  (S_ISREG(v->mode) &&
+				   guard_read_text(guard->trees->rules.top, v->path, &text) == 0 &&
+				   text.len == v->content.len &&
+				   memcmp(buf_str(&text), buf_str(&v->content), text.len) == 0));
 }
 
 static void check_commits(struct guard *guard, const json_t *refs)
@@ -68,14 +75,15 @@ static void check_commits(struct guard *guard, const json_t *refs)
 	const bool whole = live_history_list_new(&guard->history, refs, &found);
 
 	for (const struct version *v = found.v; v && v < found.v + found.n; v++) {
-		if (is_users(guard, v))
+		if (is_on_branch(guard, v->path, v->id) || is_or_was_in_workspace(guard, v))
 			continue;
-		buf_printf(&unproved, "%s\n", v->id);
+		if (!known_find(&guard->history.known, v->path, v->id))
+			buf_printf(&unproved, "%s\n", v->id);
 		if (!rules_is_in_package(v->path))
-			name(guard, NOTE_COMMITTED, v->path);
+			closing_name(guard, NOTE_COMMITTED, v->path);
 	}
 	if (!whole)
-		name(guard, NOTE_UNCHECKED, "the new commits");
+		closing_name(guard, NOTE_UNCHECKED, "the new commits");
 	live_history_settle(&guard->history, &unproved, whole);
 }
 
@@ -114,8 +122,8 @@ static void check_staged(const struct git_staged *staged, void *arg)
 		return;
 	live_history_wait(&guard->history);
 	sodium_bin2hex(id, sizeof(id), staged->id, staged->id_size);
-	if (!known_has_id(&guard->history.known, staged->path, id))
-		name(guard, NOTE_STAGED, staged->path);
+	if (!is_on_branch(guard, staged->path, id))
+		closing_name(guard, NOTE_STAGED, staged->path);
 }
 
 static void check_index(struct guard *guard)
@@ -131,7 +139,7 @@ static void check_index(struct guard *guard)
 	git_settings_read_repository(&settings, place->common_dir, place->git_dir);
 	if (git_read_file(path, INDEX_MAX, &index) < 0 ||
 	    !git_index_visit(&index, git_settings_id_size(&settings), check_staged, guard))
-		name(guard, NOTE_UNCHECKED, "git's split or sparse index");
+		closing_name(guard, NOTE_UNCHECKED, "git's split or sparse index");
 }
 
 void closing_check_repository(struct guard *guard)

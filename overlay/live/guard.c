@@ -143,14 +143,21 @@ bool guard_admit(struct guarded_tree *tree, const char *path)
 	return false;
 }
 
-/* What git has just checked out needs no word. */
+/* A checkout needs no word yet. But the agent may have chosen an old version, so the end has one.
+ */
 static void name_if_unknown(struct guarded_tree *tree, struct guarded *g)
 {
-	if (g->named || g->rule == RULE_SETTINGS ||
-	    arrivals_compare(tree, g->path) == LIKE_COMMITTED)
+	enum likeness likeness;
+
+	if (g->named || g->rule == RULE_SETTINGS)
+		return;
+	likeness = arrivals_compare(tree, g->path);
+	if (likeness == LIKE_ORIGINAL ||
+	    (likeness == LIKE_COMMITTED && tree->guard->phase != GUARD_ENDING))
 		return;
 	g->named = true;
-	guard_note(tree->guard, tree->rules.layer, NOTE_REPLACED, g->path);
+	guard_note(tree->guard, tree->rules.layer,
+		   likeness == LIKE_COMMITTED ? NOTE_CHECKED_OUT : NOTE_REPLACED, g->path);
 }
 
 static void take_save(struct guarded_tree *tree, struct guarded *g)
@@ -281,7 +288,7 @@ enum guard_sequel guard_judge(struct guarded_tree *tree, const char *path, mode_
 	/* The mount goes along when the host renames the draft, so that the save opens no gap. */
 	if (!g && (rule == RULE_FREE || rule == RULE_DRAFT) &&
 	    rules_is_copy_of_hidden(&tree->rules, path, type) &&
-	    !live_mounts_has(tree->inside, path))
+	    !live_mounts_has(tree->inside, path) && pin_folders(tree, path) == 0)
 		(void)!live_mounts_hide(&tree->guard->mounts, tree->inside, path);
 	if (rule == RULE_POINTER && strcmp(basename(path), "commondir") == 0)
 		settings_spare_work_tree(tree, path);
@@ -419,7 +426,8 @@ bool guard_look_again(struct guarded_tree *tree)
 			look_into_save(tree, g);
 		if (g->on_proof && !g->gone_ms)
 			look_at_proved(tree, g);
-		else if (g->exposed && !g->gone_ms && tree->guard->phase == GUARD_ENDING)
+		if ((g->exposed || g->on_proof) && !g->gone_ms &&
+		    tree->guard->phase == GUARD_ENDING)
 			name_if_unknown(tree, g);
 		more |= (g->replaced_ms || g->on_proof) && !g->gone_ms;
 	}

@@ -119,7 +119,8 @@ void aids_start(struct guard *guard);
 void aids_update_git(struct guard *guard);
 void aids_end(struct guard *guard);
 
-/* closing.c. The first is for each file that changed during the run. */
+/* closing.c. The first names each thing once; the second is for each file that has changed. */
+void closing_name(struct guard *guard, enum note_kind kind, const char *what);
 void closing_see_changed(struct guarded_tree *tree, const char *path);
 void closing_check_repository(struct guard *guard);
 void closing_check_objects(struct guard *guard, const struct layer *layer, int packs);

@@ -224,8 +224,7 @@ static bool end_lister(struct live_history *h, struct known *into, const char *e
 	close_fd(&h->lister_done);
 	read_whole(h->listing, &listing);
 	close_fd(&h->listing);
-	known_add_listed(into, &listing, except);
-	return status == 0;
+	return known_add_listed(into, &listing, except) && status == 0;
 }
 
 static void learn(struct live_history *h)
@@ -291,6 +290,7 @@ bool live_history_list_new(struct live_history *h, const json_t *refs, struct kn
 	if (!new.n)
 		return true;
 	live_history_wait(h);
+	buf_add_str(&commits, KNOWN_LIST_WHOLE);
 	add_lines(&commits, "^", &h->asked);
 	add_lines(&commits, "", &new);
 	start_lister(h, &commits);

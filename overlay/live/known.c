@@ -11,6 +11,11 @@
 #define VERSIONS_MAX 20000
 #define SEEN_PER_PATH 8
 
+static enum likeness trust_in(const struct version *v)
+{
+	return v->original ? LIKE_ORIGINAL : *v->id ? LIKE_COMMITTED : LIKE_SEEN;
+}
+
 enum likeness known_compare(const struct known *known, const char *path, mode_t mode,
 			    const struct buf *content)
 {
@@ -21,9 +26,7 @@ enum likeness known_compare(const struct known *known, const char *path, mode_t 
 		    ((v->mode ^ mode) & (S_IFMT | S_IXUSR)) || strcmp(v->path, path) != 0 ||
 		    memcmp(buf_str(&v->content), buf_str(content), content->len) != 0)
 			continue;
-		best = MAX(best, v->content.len > content->len ? LIKE_START :
-				 *v->id			       ? LIKE_COMMITTED :
-								 LIKE_SEEN);
+		best = MAX(best, v->content.len > content->len ? LIKE_START : trust_in(v));
 	}
 	return best;
 }
@@ -36,12 +39,12 @@ bool known_has_path(const struct known *known, const char *path)
 	return false;
 }
 
-bool known_has_id(const struct known *known, const char *path, const char *id)
+struct version *known_find(const struct known *known, const char *path, const char *id)
 {
 	for (struct version *v = known->v; v && v < known->v + known->n; v++)
 		if (strcmp(v->id, id) == 0 && strcmp(v->path, path) == 0)
-			return true;
-	return false;
+			return v;
+	return NULL;
 }
 
 static void add(struct known *known, struct version version, const void *content, size_t len)
@@ -73,15 +76,18 @@ static void forget_oldest(struct known *known, const char *path)
 	}
 }
 
-void known_add_seen(struct known *known, const char *path, mode_t mode, const struct buf *content)
+void known_add_seen(struct known *known, const char *path, mode_t mode, const struct buf *content,
+		    bool original)
 {
-	if (known_compare(known, path, mode, content) >= LIKE_SEEN)
+	const struct version version = { (char *)path, .mode = mode, .original = original };
+
+	if (known_compare(known, path, mode, content) >= trust_in(&version))
 		return;
 	forget_oldest(known, path);
-	add(known, (struct version){ (char *)path, .mode = mode }, buf_str(content), content->len);
+	add(known, version, buf_str(content), content->len);
 }
 
-void known_add_listed(struct known *known, const struct buf *listing, const char *except)
+bool known_add_listed(struct known *known, const struct buf *listing, const char *except)
 {
 	struct cursor in = cursor_of(buf_str(listing), listing->len), content;
 
@@ -89,18 +95,23 @@ void known_add_listed(struct known *known, const struct buf *listing, const char
 		AUTO_FREE char *copy = xstrdup(heading);
 		struct version version = { copy, .mode = 0 };
 		const char *mode = strsep(&version.path, " "), *id = strsep(&version.path, " ");
-		const char *size = strsep(&version.path, " ");
+		const char *age = strsep(&version.path, " "), *size = strsep(&version.path, " ");
+		struct version *same;
 		uint64_t len = 0;
 
 		content = (struct cursor){ 0 };
 		if (!version.path || strlen(id) >= KNOWN_ID_MAX ||
 		    (text_to_u64(size, KNOWN_FILE_MAX, &len) && !cursor_sub(&in, len, &content)))
-			return;
+			return false;
 		version.mode = (mode_t)strtoul(mode, NULL, 8);
 		memcpy(version.id, id, strlen(id) + 1);
-		if (!strstr(except, id) && !known_has_id(known, version.path, id))
+		version.current = strcmp(age, "0") == 0;
+		if ((same = known_find(known, version.path, id)))
+			same->current |= version.current;
+		else if (!strstr(except, id))
 			add(known, version, content.at, len);
 	}
+	return known->n < VERSIONS_MAX;
 }
 
 void known_free(struct known *known)

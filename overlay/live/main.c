@@ -6,10 +6,12 @@
 #include <sys/file.h>
 #include <sys/wait.h>
 
+#include "base/alloc.h"
 #include "base/fs.h"
 #include "base/io.h"
 #include "base/msg.h"
 #include "base/subprocess.h"
+#include "base/text.h"
 #include "evidence/project.h"
 #include "overlay/live/guard.h"
 #include "overlay/live/protocol.h"
@@ -24,9 +26,23 @@ static struct live_store stores[LIVE_LAYERS_MAX];
 static struct state state = STATE_INIT;
 static struct run run = RUN_INIT;
 
+/* A repository's work trees share their branches, and so what is known of their commits. */
+static int open_history(struct error *err)
+{
+	const struct layer *last = &layers.v[layers.n - 1];
+	AUTO_FREE char *owner = xstrdup(last->source), *project = NULL;
+	int r;
+
+	if (last->repository && text_ends_with(owner, "/.git"))
+		owner[strlen(owner) - strlen(".git")] = '\0';
+	r = project_folder(&state, owner, true, &project, err);
+	if (r == 0)
+		live_history_open(&guard.history, layers.v->source, project);
+	return r;
+}
+
 static int open_run(const char *id, struct error *err)
 {
-	AUTO_FREE char *project = NULL;
 	int r = state_open(&state, false, err) ?: run_open(&run, &state, id, err);
 
 	r = r ?: layers_open(&layers, run.path, NULL, err);
@@ -40,9 +56,7 @@ static int open_run(const char *id, struct error *err)
 	(void)flock(guard.live, LOCK_EX);
 	for (size_t i = 0; r == 0 && i < layers.n; i++)
 		r = live_store_open(&stores[i], &state, guard.live, &layers.v[i], err);
-	r = r ?: project_folder(&state, layers.v->source, true, &project, err);
-	if (r == 0)
-		live_history_open(&guard.history, layers.v->source, project);
+	r = r ?: open_history(err);
 	/* There we may mount, and no mode that the agent sets keeps us out. */
 	if (r == 0 && geteuid() != 0 && setns(LIVE_INIT_FD, CLONE_NEWUSER) < 0)
 		return fail_errno(err, "cannot join the sandbox's user namespace");

@@ -18,7 +18,7 @@
 
 struct look {
 	struct guard *guard;
-	const char *top;
+	const struct guarded *top;
 	uint64_t since_ns;
 	size_t entries;
 };
@@ -34,13 +34,14 @@ static void look_at(const struct look *look, const struct node *entry, const cha
 				IN_MASK_ADD | IN_CLOSE_WRITE | IN_MOVED_TO | IN_CREATE);
 	if (entry->st.st_size <= FILE_MAX && (fd = guard_open_entry(entry)) >= 0 &&
 	    read_all(fd, FILE_MAX, &text) == 0)
-		known_add_seen(&look->guard->history.known, path, entry->st.st_mode, &text);
+		known_add_seen(&look->guard->history.known, path, entry->st.st_mode, &text,
+			       !look->top->exposed);
 }
 
 static int visit(const struct tree_entry *entry, void *arg)
 {
 	struct look *look = arg;
-	AUTO_FREE char *path = path_join(look->top, entry->path);
+	AUTO_FREE char *path = path_join(look->top->path, entry->path);
 	AUTO_ENTRY struct node found = ENTRY_INIT;
 
 	if (++look->entries > ENTRIES_MAX)
@@ -56,7 +57,7 @@ static void remember(struct guarded_tree *tree, struct guarded *g)
 {
 	static const struct tree_visitor visitor = { .visit = visit };
 	const uint64_t coarsest_tick_ns = 2000000000;
-	struct look look = { tree->guard, g->path, g->seen_ns, 0 };
+	struct look look = { tree->guard, g, g->seen_ns, 0 };
 	AUTO_ENTRY struct node entry = ENTRY_INIT;
 	struct timespec now;
 

@@ -318,14 +318,18 @@ static uint64_t next_look_ms(void)
 	return clock_now_ms() + 2 * LOOK_AGAIN_MS * luck / UINT8_MAX;
 }
 
+static void settle_waiting(struct guard *guard)
+{
+	(void)guard_catch_up(guard);
+	(void)arrivals_settle(guard->trees);
+}
+
 /* What waited for the lister is settled at once, since the host's git may be at work on it. */
 static void learn(struct guard *guard, bool listed)
 {
 	(void)live_history_update(&guard->history);
-	if (listed) {
-		(void)guard_catch_up(guard);
-		(void)arrivals_settle(guard->trees);
-	}
+	if (listed)
+		settle_waiting(guard);
 	if (listed || guard->unseen)
 		aids_update_git(guard);
 	seen_update(guard);
@@ -356,6 +360,7 @@ void guard_run(struct guard *guard, int init)
 	}
 	/* Nothing moves now, so one more look at all finds whatever the events did not show. */
 	guard->phase = GUARD_ENDING;
+	settle_waiting(guard);
 	queue_all(guard);
 	while (see_events(guard) || look_through_some(guard))
 		continue;

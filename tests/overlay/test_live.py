@@ -308,10 +308,6 @@ def test_a_link_to_an_editors_draft_is_no_way_in(user):
 
 def test_the_run_ends_with_its_guard(user, lab):
     agent = Session(user)
-    ours = agent.process.descendants()
-    [guard, *_] = sorted(
-        p for p, argv in lab.processes().items() if p in ours and "agentrun-live" in str(argv[:1])
-    )
-    os.kill(guard, signal.SIGKILL)
+    os.kill(agent.guard(lab), signal.SIGKILL)
     agent.process.wait(status=125)
     assert "guard of the workspace died" in agent.process.stderr

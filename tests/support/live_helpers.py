@@ -37,6 +37,12 @@ class Session:
         self.process.wait_for(f"<{self.count}:")
         return f"<{self.count}:0>" in self.process.stdout
 
+    def guard(self, lab):
+        ours = self.process.descendants()
+        return min(
+            p for p, argv in lab.processes().items() if p in ours and "agentrun-live" in str(argv[:1])
+        )
+
     def end(self):
         self.process.close_stdin()
         self.process.wait(status=0)
