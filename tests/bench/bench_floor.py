@@ -4,7 +4,9 @@ import json
 import shutil
 from functools import partial
 
-from . import bench_files, bench_launches, bench_start
+from lab import wait_until
+
+from . import bench_files, bench_gateway, bench_launches, bench_start
 from .harness import Figure
 
 OVERLAY = """
@@ -46,6 +48,19 @@ def first_status(bench):
     yield Figure("floor: the first git status on an overlay", "ms", ours, "outside", theirs, target)
 
 
+def requests(bench):
+    s, port = bench_gateway.Setting(bench), 9446
+    program = bench.lab.compile("tests/bench/gateway_floor.c", "-lssl", "-lcrypto")
+    files = s.places["dir"]
+    bench.user.host_spawn(program, port, bench_gateway.ORIGIN, files / "host.pem", files / "record")
+    wait_until(partial(bench_gateway.listening, port))
+    ours, theirs = bench.alternate(
+        bench.size(5, quick=1), partial(s.rate, port), partial(s.rate, bench_gateway.PROXY)
+    )
+    yield Figure("floor: requests, 64 connections", "/s", ours, "nginx", theirs, (">=", 1))
+
+
 def measure(bench):
     yield from launches(bench)
     yield from first_status(bench)
+    yield from requests(bench)
