@@ -28,10 +28,10 @@ static struct end {
 	int peer;
 	bool is_client;
 	int len;
-	unsigned long batch; /* which must be recorded before `data` goes on, or 0 */
-	char data[2048];
+	unsigned long batch; /* which must be recorded before its message goes on, or 0 */
 } ends[FDS_MAX];
 
+static char messages[FDS_MAX][1500];
 static char lines[FDS_MAX * LINE_LEN];
 static unsigned long batches, recorded;
 static int poller;
@@ -85,7 +85,7 @@ static void close_end(int fd)
 
 static void pass_on(struct end *end)
 {
-	SSL_write(ends[end->peer].ssl, end->data, end->len);
+	SSL_write(ends[end->peer].ssl, messages[end - ends], end->len);
 	end->batch = 0;
 }
 
@@ -94,7 +94,7 @@ static bool receive(int fd)
 {
 	struct end *end = &ends[fd];
 
-	end->len = SSL_read(end->ssl, end->data, sizeof(end->data));
+	end->len = SSL_read(end->ssl, messages[fd], sizeof(messages[fd]));
 	if (end->len > 0 && end->is_client) {
 		end->batch = batches + 1;
 	} else if (end->len > 0) {

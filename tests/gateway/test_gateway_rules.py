@@ -1,6 +1,7 @@
 """Which requests reach a service, and with what."""
 
 import gzip
+import hashlib
 import json
 import time
 
@@ -48,6 +49,21 @@ def test_a_request_is_in_the_record_before_it_arrives(user, net, lab):
     assert [json.loads(x)["path"] for x in r.stdout.splitlines()] == [
         f"/{n + 1}" for n in range(20)
     ]
+
+
+def test_a_long_record_of_plain_and_escaped_requests_is_one_chain(user, net, lab):
+    """Plain events are copied and the others parsed, and the hash's library changes on the way."""
+    net.https("api.test")
+    script = r"""
+        curl -sS 'https://api.test/[1-510]'
+        curl -sS 'https://api.test/a?b="\\' "https://api.test/a?$(printf %03000d 0)"
+    """
+    r = user.run(*service(user, lab, "allow = GET /*"), sh=script, status=0)
+    assert [e.get("query") for e in r.events("http")] == [None] * 510 + ['b="\\\\', "0" * 2048 + "..."]
+    previous = "0" * 64
+    for line in (r.run_dir / "audit.jsonl").read_text().splitlines():
+        assert line == json.dumps(json.loads(line) | {"prev": previous}, separators=(",", ":"))
+        previous = hashlib.sha256(line.encode()).hexdigest()
 
 
 def test_there_is_no_way_round_the_rules(user, net, lab):

@@ -24,6 +24,12 @@ def test_half_close_by_the_agent(user, net):
     assert evaluate(user, "allow = a.test:7", attempt)[0][-1] == "QUESTION"
 
 
+def test_the_link_is_not_paced_whatever_the_hosts_default(user, net):
+    net.tcp("a.test", 7)
+    attempt = "connect('a.test', 7).getsockopt(6, socket.TCP_CONGESTION, 4).decode()"
+    assert evaluate(user, "allow = a.test:7", attempt)[0] == "reno"
+
+
 def test_half_close_by_the_server(user, net):
     heard = []
     net.tcp("a.test", 7, lambda s: (s.shutdown(socket.SHUT_WR), heard.append(read_all(s))))
