@@ -55,7 +55,8 @@ static void watch(int fd)
 
 static int open_socket(const char *port, typeof(connect) *attach)
 {
-	struct sockaddr_in addr = { AF_INET, htons(atoi(port)), { htonl(INADDR_LOOPBACK) }, { 0 } };
+	const uint16_t number = (uint16_t)strtoul(port, NULL, 10);
+	struct sockaddr_in addr = { AF_INET, htons(number), { htonl(INADDR_LOOPBACK) }, { 0 } };
 	int fd = socket(AF_INET, SOCK_STREAM, 0);
 
 	MUST(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)));

@@ -59,7 +59,8 @@ def test_a_long_record_of_plain_and_escaped_requests_is_one_chain(user, net, lab
         curl -sS 'https://api.test/a?b="\\' "https://api.test/a?$(printf %03000d 0)"
     """
     r = user.run(*service(user, lab, "allow = GET /*"), sh=script, status=0)
-    assert [e.get("query") for e in r.events("http")] == [None] * 510 + ['b="\\\\', "0" * 2048 + "..."]
+    queries = [e.get("query") for e in r.events("http")]
+    assert queries == [None] * 510 + ['b="\\\\', "0" * 2048 + "..."]
     previous = "0" * 64
     for line in (r.run_dir / "audit.jsonl").read_text().splitlines():
         assert line == json.dumps(json.loads(line) | {"prev": previous}, separators=(",", ":"))
