@@ -1,5 +1,7 @@
 """Renaming the folders of an overlay's lower layer."""
 
+import ctypes
+import errno
 import os
 
 import pytest
@@ -164,3 +166,30 @@ def test_no_signal_fails_a_rename_where_no_folder_needs_help(user):
         signal.setitimer(signal.ITIMER_REAL, 0)
     """
     user.run(*OVERLAY, py=code, status=0)
+
+
+def kernel_restarts_notified_calls():
+    """The kernel checks a filter's flags before it finds that there is no filter."""
+    seccomp = {"x86_64": 317, "aarch64": 277}[os.uname().machine]
+    set_mode_filter, new_listener, restart_before_recv = 1, 1 << 3, 1 << 6
+    libc = ctypes.CDLL(None, use_errno=True)
+    libc.syscall(seccomp, set_mode_filter, new_listener | restart_before_recv, None)
+    return ctypes.get_errno() == errno.EFAULT
+
+
+@pytest.mark.skipif(not kernel_restarts_notified_calls(), reason="it needs Linux 7.4")
+def test_no_signal_fails_a_rename_or_a_link(user):
+    user.write("0", ""), user.write("old/file", "")
+    code = """
+        import os, signal
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+        for n in range(3000):
+            os.rename(str(n), str(n + 1))
+            os.link(str(n + 1), "link")
+            os.unlink("link")
+        os.rename("old", "new")
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        print(*sorted(os.listdir(".")))
+    """
+    assert user.run(*OVERLAY, py=code, status=0).stdout == "3000 new\n"
