@@ -110,6 +110,8 @@ static const struct command_option options[] = {
 	{ "json", NULL, "print the answer as JSON", .flag = &policy_settings.json },
 	{ "markdown", NULL, "print the card to publish next to a score",
 	  .flag = &policy_settings.markdown, .only = "show" },
+	{ "egress", NULL, "keep the card to the ways out", .flag = &policy_settings.egress,
+	  .only = "show" },
 	{ "exceptions", "FILE", "accept the differences that it lists",
 	  .text = &policy_settings.exceptions, .only = "diff" },
 	{ "narrower-ok", NULL, "accept those that only take something away",

@@ -8,7 +8,7 @@ extern struct policy_settings {
 	const struct policy *policy; /* the resolved POLICY of a subcommand that takes one */
 	const char *policy_arg;
 	const char *resolves_to, *exceptions;
-	bool json, canonical, markdown, narrower_ok;
+	bool json, canonical, markdown, egress, narrower_ok;
 } policy_settings;
 
 /* Each returns 0 for yes, 1 for no, or -errno. POLICY is no longer among its operands. */

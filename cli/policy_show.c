@@ -46,13 +46,16 @@ static json_t *policy_to_json(const struct policy *p)
 
 int policy_cmd_show(struct invocation *call, struct error *err)
 {
+	const enum card_scope scope = policy_settings.egress ? CARD_EGRESS : CARD_WHOLE;
 	bool markdown = policy_settings.markdown;
 	AUTO_FREE char *text = NULL;
 
 	if (markdown && policy_settings.json)
 		return fail(err, EINVAL, "choose one of --markdown and --json");
+	if (policy_settings.egress && !markdown)
+		return fail(err, EINVAL, "--egress needs --markdown");
 	if (!policy_settings.json)
-		text = markdown ? card_markdown(policy_settings.policy) :
+		text = markdown ? card_markdown(policy_settings.policy, scope) :
 				  policy_format(policy_settings.policy);
 	if (text)
 		printf("%s", text);

@@ -97,7 +97,7 @@ static void add_section(struct writer *w, const struct policy *p, const struct s
 				add_key(w, &part, key);
 }
 
-struct card card_of(const struct policy *p)
+struct card card_of(const struct policy *p, enum card_scope scope)
 {
 	struct writer w = { .heading = "Policy" };
 	char hash[POLICY_HASH_MAX];
@@ -115,6 +115,8 @@ struct card card_of(const struct policy *p)
 				"refused");
 		}
 	}
+	if (scope == CARD_EGRESS)
+		return w.card;
 	add_section(&w, p, &section_sandbox, "Sandbox");
 	add_section(&w, p, &section_files, "Files");
 	add_section(&w, p, &section_env, "Environment");
@@ -150,9 +152,9 @@ static void add_code(struct buf *out, const char *text)
 	buf_printf(out, "%s%s", fence.len > 1 ? " " : "", fence.data);
 }
 
-char *card_markdown(const struct policy *p)
+char *card_markdown(const struct policy *p, enum card_scope scope)
 {
-	AUTO_CARD struct card card = card_of(p);
+	AUTO_CARD struct card card = card_of(p, scope);
 	struct buf out = { 0 };
 
 	buf_add_str(&out, "## Sandbox policy\n");

@@ -16,9 +16,12 @@ struct card {
 	struct strv texts; /* holds what the rows point to */
 };
 
-struct card card_of(const struct policy *p);
+/* A harness chooses each sandbox's root, files and limits, so for one only the egress is true. */
+enum card_scope { CARD_WHOLE, CARD_EGRESS };
+
+struct card card_of(const struct policy *p, enum card_scope scope);
 void card_free(struct card *card);
 #define AUTO_CARD __attribute__((cleanup(card_free)))
 
 /* To be freed. */
-char *card_markdown(const struct policy *p);
+char *card_markdown(const struct policy *p, enum card_scope scope);

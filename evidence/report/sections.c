@@ -219,7 +219,7 @@ static void write_card(const struct policy *policy, FILE *out)
 	AUTO_CARD struct card card = { 0 };
 
 	if (policy)
-		card = card_of(policy);
+		card = card_of(policy, CARD_WHOLE);
 	else
 		html(out, "<p class=quiet>The run's policy cannot be read.</p>");
 	for (size_t i = 0; i < card.n; i++) {

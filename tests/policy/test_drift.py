@@ -86,6 +86,15 @@ def test_the_card_names_the_policys_kernel_and_no_other(user, kernel):
     assert [row for row in card.splitlines() if "kernel" in row] == [f"| kernel | `{kernel}` |"]
 
 
+def test_the_card_can_keep_to_the_ways_out(user):
+    show = ["policy", "show", user.policy("[network]\nallow = a.test\n[limits]\nwall = 9m\n")]
+    whole = user.run(*show, "--markdown", status=0).stdout
+    egress = user.run(*show, "--markdown", "--egress", status=0).stdout
+    assert whole.startswith(egress) and "`a.test`" in egress and "egress hash" in egress
+    assert "`9m`" in whole and "`9m`" not in egress and "seccomp" not in egress
+    assert "needs --markdown" in user.run(*show, "--egress", status=125).stderr
+
+
 def against(user, text):
     r = user.run("log", "--against", user.policy(text, "other.ini"), "--json", status=0)
     return [json.loads(line) for line in r.stdout.splitlines()]
