@@ -143,8 +143,13 @@ bool guard_admit(struct guarded_tree *tree, const char *path)
 	return false;
 }
 
-/* A checkout needs no word yet. But the agent may have chosen an old version, so the end has one.
- */
+static void name(struct guarded_tree *tree, struct guarded *g, enum note_kind kind)
+{
+	g->named = true;
+	guard_note(tree->guard, tree->rules.layer, kind, g->path);
+}
+
+/* A checkout is named only at the end, in case the agent has chosen an old version. */
 static void name_if_unknown(struct guarded_tree *tree, struct guarded *g)
 {
 	enum likeness likeness;
@@ -152,12 +157,10 @@ static void name_if_unknown(struct guarded_tree *tree, struct guarded *g)
 	if (g->named || g->rule == RULE_SETTINGS)
 		return;
 	likeness = arrivals_compare(tree, g->path);
-	if (likeness == LIKE_ORIGINAL ||
-	    (likeness == LIKE_COMMITTED && tree->guard->phase != GUARD_ENDING))
-		return;
-	g->named = true;
-	guard_note(tree->guard, tree->rules.layer,
-		   likeness == LIKE_COMMITTED ? NOTE_CHECKED_OUT : NOTE_REPLACED, g->path);
+	if (likeness < LIKE_COMMITTED)
+		name(tree, g, NOTE_REPLACED);
+	else if (likeness == LIKE_COMMITTED && tree->guard->phase == GUARD_ENDING)
+		name(tree, g, NOTE_CHECKED_OUT);
 }
 
 static void take_save(struct guarded_tree *tree, struct guarded *g)
@@ -351,6 +354,15 @@ static bool has_other_way_in(const struct guarded_tree *tree, const char *path)
 	       (entry.st.st_nlink > 1 || guard_is_being_written(tree->rules.top, path));
 }
 
+static uint64_t ctime_of(const struct guarded_tree *tree, const char *path)
+{
+	struct stat st;
+
+	return fstatat(tree->rules.top, path, &st, AT_SYMLINK_NOFOLLOW) == 0 ?
+		       timespec_ns(&st.st_ctim) :
+		       0;
+}
+
 static void look_into_save(struct guarded_tree *tree, struct guarded *g)
 {
 	const bool open = has_other_way_in(tree, g->path);
@@ -363,6 +375,7 @@ static void look_into_save(struct guarded_tree *tree, struct guarded *g)
 		return;
 	}
 	g->replaced_ms = 0;
+	g->settled_ns = ctime_of(tree, g->path);
 	tree->guard->unseen = true;
 	if (open) {
 		give_up(tree, g);
@@ -395,17 +408,27 @@ static void look_at_tolerated(struct guarded_tree *tree, const char *path)
 /* Its watch is lost if the agent gives the file a second name, so its time is looked at too. */
 static void look_at_proved(struct guarded_tree *tree, struct guarded *g)
 {
-	struct stat st;
+	const uint64_t ctime_ns = ctime_of(tree, g->path);
 
-	if (fstatat(tree->rules.top, g->path, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
-	    !live_mounts_has(tree->inside, g->path))
+	if (!ctime_ns || !live_mounts_has(tree->inside, g->path))
 		return;
 	if (is_kept_open(tree, g->path) ||
-	    (timespec_ns(&st.st_ctim) != g->seen_ns && !arrivals_compare(tree, g->path))) {
+	    (ctime_ns != g->seen_ns && !arrivals_compare(tree, g->path))) {
 		give_up(tree, g);
 		guard_set_aside(tree, g->path, NULL);
 	}
-	g->seen_ns = timespec_ns(&st.st_ctim);
+	g->seen_ns = ctime_ns;
+}
+
+/* The agent could change such a file for a while, and have it as it was by the end. */
+static bool look_at_unnamed_save(struct guarded_tree *tree, struct guarded *g)
+{
+	if (g->rule != RULE_HELD || !g->exposed || g->named || g->on_proof || g->replaced_ms ||
+	    g->gone_ms)
+		return false;
+	if (ctime_of(tree, g->path) != g->settled_ns && live_mounts_has(tree->inside, g->path))
+		name(tree, g, NOTE_REPLACED);
+	return true;
 }
 
 bool guard_look_again(struct guarded_tree *tree)
@@ -424,6 +447,7 @@ bool guard_look_again(struct guarded_tree *tree)
 		    (tree->guard->phase == GUARD_ENDING ||
 		     clock_now_ms() - g->replaced_ms >= SETTLE_MS))
 			look_into_save(tree, g);
+		more |= look_at_unnamed_save(tree, g);
 		if (g->on_proof && !g->gone_ms)
 			look_at_proved(tree, g);
 		if ((g->exposed || g->on_proof) && !g->gone_ms &&

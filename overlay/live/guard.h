@@ -28,6 +28,7 @@ struct guarded {
 	bool on_proof;	      /* it came during the run, and stays while its content is known */
 	ino_t ino;	      /* of a hidden one */
 	uint64_t seen_ns;     /* what changed before this has been looked at */
+	uint64_t settled_ns;  /* its ctime when the last save was looked into */
 	struct buf shown,
 		trusted; /* for RULE_SETTINGS: the host's newest, and newest that settled */
 };

@@ -101,3 +101,32 @@ def test_a_folder_that_passes_for_a_work_tree_is_named(user):
     live(user, "mkdir -p sub/.git plain; echo tools | tee sub/mise.toml >plain/mise.toml")
     assert set(notes(user, "work-tree")) == {"sub"}
     assert set(notes(user, "set-aside")) == {"plain/mise.toml"}
+
+
+SWAP = """
+import os, time
+fd = os.open("draft", os.O_PATH)
+open("ready", "w")
+while not os.path.exists("go"):
+    time.sleep(0.01)
+for text in {texts}:
+    with open(f"/proc/self/fd/{{fd}}", "w") as file:
+        file.write(text)
+open("done", "w")
+"""
+
+
+@pytest.mark.parametrize("texts", [[], ["evil", "one\n"]])
+def test_a_save_that_the_agent_has_changed_for_a_while_is_named(user, texts):
+    repository(user, "echo one | tee .envrc >.gdbinit")
+    user.write("swap.py", SWAP.format(texts=texts))
+    agent = Session(user)
+    assert agent.succeeds("echo one >draft; echo two >other; python3 -IS swap.py &")
+    wait_until((user.workspace / "ready").exists)
+    # Saves are looked into in their order, and the second is named then.
+    shell(user, "mv draft .envrc; mv other .gdbinit")
+    wait_until(lambda: agent.process.events("guard", action="replaced", path=".gdbinit"))
+    user.write("go", "")
+    wait_until((user.workspace / "done").exists)
+    agent.end()
+    assert (".envrc" in notes(user, "replaced")) == bool(texts)
