@@ -18,6 +18,7 @@
 #include "base/tree.h"
 #include "base/tree_entry.h"
 #include "overlay/live/aside.h"
+#include "overlay/live/guard.h"
 #include "overlay/live/inventory.h"
 #include "overlay/live/rules.h"
 
@@ -162,12 +163,22 @@ static int bring_back(int live, const struct live_note *note, int to, struct err
 		       0;
 }
 
+/* The supervisor may be the caller, and must not wait for a lease of the agent's. */
+static int read_at_once(const struct node *entry, size_t max, struct buf *text)
+{
+	AUTO_CLOSE int fd = guard_open_entry(entry);
+
+	if (S_ISLNK(entry->st.st_mode))
+		return entry_read(entry, max, text);
+	return fd < 0 ? fd : read_all(fd, max, text);
+}
+
 static bool read_plain(int dir, const char *path, struct buf *text)
 {
 	AUTO_ENTRY struct node file = ENTRY_INIT;
 
 	return entry_find(&file, dir, path, false) == 0 && S_ISREG(file.st.st_mode) &&
-	       entry_read(&file, SETTINGS_MAX, text) == 0;
+	       read_at_once(&file, SETTINGS_MAX, text) == 0;
 }
 
 /* Whether the note is of git's settings, whose file the guard has put back without some. */
@@ -250,7 +261,7 @@ static int show_entry(const struct tree_entry *entry, void *text)
 	if (S_ISLNK(entry->st.st_mode))
 		buf_add_str(text, "a link to ");
 	r = entry_find(&node, entry->dir, entry->name, false) ?:
-		    entry_read(&node, SHOWN_BYTES_MAX, text);
+		    read_at_once(&node, SHOWN_BYTES_MAX, text);
 	if (!text_ends_with(buf_str(text), "\n"))
 		buf_add_char(text, '\n');
 	return r;

@@ -186,3 +186,25 @@ def test_a_file_that_was_set_aside_is_shown_whole_and_brought_back(user):
     press(r, b"l", "\x1b[?1049l")
     finish(r)
     assert [path.name for path in user.workspace.iterdir()] == [".envrc"]
+
+
+LEASE = """
+import fcntl, os, signal, time
+signal.signal(signal.SIGIO, signal.SIG_IGN)
+os.system("echo text >draft")
+fd = os.open("draft", os.O_RDONLY)
+fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+os.rename("draft", ".envrc")
+time.sleep(60)
+"""
+
+
+@pytest.mark.slow
+def test_a_lease_on_a_file_that_was_set_aside_does_not_hold_the_prompt_up(user):
+    r = start(user, options=(*ASK, "--set", "files.live=yes"))
+    user.host_spawn(py=LEASE)
+    wait_until(lambda: r.events("guard", action="set-aside"))
+    press(r, KEY, "--trust .envrc")
+    time.sleep(GAP)
+    press(r, b"l", "\x1b[?1049l")
+    finish(r)

@@ -39,9 +39,8 @@ class Session:
 
     def guard(self, lab):
         ours = self.process.descendants()
-        return min(
-            p for p, argv in lab.processes().items() if p in ours and "agentrun-live" in str(argv[:1])
-        )
+        running = lab.processes().items()
+        return min(p for p, argv in running if p in ours and "agentrun-live" in str(argv[:1]))
 
     def end(self):
         self.process.close_stdin()
