@@ -139,7 +139,7 @@ def test_a_day(user, net, lab, name):
         if name == "claude":
             enter(tmux, "/login")
             tmux.shows("run: agentrun login claude")
-        first = re.search(r"agentrun undo ([0-9a-f]{12})", quit_the_agent())[1]
+        first = re.search(r"run ([0-9a-f]{12}) exited", quit_the_agent())[1]
         user.host(sh="git status && git commit -q --allow-empty -m Later", status=0)
         assert not mark.exists()
 
