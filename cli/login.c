@@ -81,17 +81,16 @@ static int write_settings(const struct agent_login *login, const char *folder, s
 	return 0;
 }
 
-static int run_sign_in(const struct agent *agent, char **extra, const char *folder,
-		       struct error *err)
+static int run_sign_in(const struct agent *agent, const char *program, char **extra,
+		       const char *folder, struct error *err)
 {
 	AUTO_STRV struct strv argv = { 0 };
-	char *program;
 	pid_t pid;
-	int r = write_settings(&agent->login, folder, err) ?: find_program(agent, &program, err);
+	int r = write_settings(&agent->login, folder, err);
 
 	if (r < 0)
 		return r;
-	strv_take(&argv, program);
+	strv_push(&argv, program);
 	for (size_t i = 0; i < agent->login.arguments.n; i++)
 		strv_push(&argv, agent->login.arguments.v[i]);
 	while (*extra)
@@ -131,12 +130,27 @@ static json_t *find_sign_in(const struct agent *agent, const struct agent_accoun
 	if (!account->refresh_token)
 		return json_pack("{si ss ss}", "format", SIGN_IN_FORMAT, "agent", agent->name,
 				 "token", token);
-	return json_pack("{si ss ss sO sI ss* ss ss ss*}", "format", SIGN_IN_FORMAT, "agent",
+	return json_pack("{si ss ss sO sI ss* ss ss}", "format", SIGN_IN_FORMAT, "agent",
 			 agent->name, "token", token, "refresh_token", refresh_token, "expires",
 			 find_expiry(account, left, token), "account",
 			 json_string_value(document_get(left, account->account ?: "")), "token_url",
-			 account->token_url, "client_id", account->client_id, "client_secret",
-			 account->client_secret);
+			 account->token_url, "client_id", account->client_id);
+}
+
+/* An installed program's client secret is in every copy of it, and so we need ship none. */
+static int add_client_secret(json_t *sign_in, const char *name, const char *program,
+			     struct error *err)
+{
+	AUTO_FREE char *secret = name ? program_read_constant(program, name) : NULL;
+
+	if (name && !secret)
+		return fail(
+			err, ENOKEY,
+			"the token could not be renewed, since no script beside %s sets %s; install the agent with npm, or use a key",
+			program, name);
+	if (secret)
+		json_object_set_new(sign_in, "client_secret", json_from_text(secret));
+	return 0;
 }
 
 /* Forgets them all, or else the others for the same service as `newest`. */
@@ -170,7 +184,8 @@ static int explain_nothing(const struct agent *agent, struct error *err)
 		    agent->title, buf_str(&names), keys);
 }
 
-static int keep_tokens(const struct agent *agent, const char *folder, struct error *err)
+static int keep_tokens(const struct agent *agent, const char *program, const char *folder,
+		       struct error *err)
 {
 	AUTO_FREE char *file = path_join(folder, agent->login.file);
 	AUTO_JSON json_t *left = json_object();
@@ -188,7 +203,8 @@ static int keep_tokens(const struct agent *agent, const char *folder, struct err
 
 		if (!sign_in)
 			continue;
-		r = model_sign_in_path(agent, account, &path, err);
+		r = add_client_secret(sign_in, account->client_secret_in, program, err);
+		r = r ?: model_sign_in_path(agent, account, &path, err);
 		r = r ?: sign_in_save(path, sign_in, err);
 		return r ?: remove_sign_ins(agent, account, err);
 	}
@@ -197,13 +213,16 @@ static int keep_tokens(const struct agent *agent, const char *folder, struct err
 
 static int sign_in(const struct agent *agent, char **extra, const char *path, struct error *err)
 {
-	AUTO_FREE char *folder = xasprintf("%s.XXXXXX", path);
+	AUTO_FREE char *folder = xasprintf("%s.XXXXXX", path), *program = NULL;
 	struct error ignored;
-	int r;
+	int r = find_program(agent, &program, err);
 
+	if (r < 0)
+		return r;
 	if (!mkdtemp(folder))
 		return fail_errno(err, "cannot make %s", folder);
-	r = run_sign_in(agent, extra, folder, err) ?: keep_tokens(agent, folder, err);
+	r = run_sign_in(agent, program, extra, folder, err) ?:
+		    keep_tokens(agent, program, folder, err);
 	(void)!tree_remove(AT_FDCWD, folder, &ignored);
 	if (r == 0)
 		say("signed in; the token stays outside the sandbox. Start with: agentrun pair %s",

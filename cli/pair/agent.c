@@ -56,7 +56,7 @@ static const struct field login_fields[] = {
 static const struct field account_fields[] = {
 	TEXT(agent_account, token), TEXT(agent_account, refresh_token), TEXT(agent_account, expires),
 	TEXT(agent_account, account), TEXT(agent_account, token_url), TEXT(agent_account, client_id),
-	TEXT(agent_account, client_secret), TEXT(agent_account, policy),
+	TEXT(agent_account, client_secret_in), TEXT(agent_account, policy),
 	LIST(agent_account, service), TEXT(agent_account, account_header),
 	{ 0 },
 };

@@ -42,7 +42,8 @@ struct agent_login {
 struct agent_account {
 	char *name; /* NULL for that of [login] */
 	char *token, *refresh_token, *expires, *account;
-	char *token_url, *client_id, *client_secret;
+	char *token_url, *client_id;
+	char *client_secret_in; /* a constant in the scripts beside the agent's program */
 	char *policy, *account_header;
 	struct strv service;
 };

@@ -6,11 +6,15 @@
 
 #include "base/alloc.h"
 #include "base/host_paths.h"
+#include "base/io.h"
 #include "base/path.h"
 #include "base/script.h"
 #include "base/text.h"
+#include "base/tree.h"
 #include "cli/pair/user.h"
 #include "cli/policy_indexes.h"
+
+#define SCRIPT_MAX (128U << 20)
 
 /* Where package managers put programs, for a shell whose PATH lacks them. */
 static const char *const usual_folders[] = {
@@ -119,6 +123,27 @@ int program_find_agent(const struct agent *agent, const char *avoid, char **path
 			    agent->program, avoid ? " outside this project" : "", agent->title);
 	*path = behind_shim(found, avoid);
 	return 0;
+}
+
+char *program_read_constant(const char *path, const char *name)
+{
+	AUTO_FREE char *real = realpath(path, NULL), *lead = xasprintf("%s = \"", name);
+	AUTO_FREE char *folder = real ? xstrndup(real, (size_t)(basename(real) - real)) : NULL;
+	AUTO_CLOSE int dir = folder ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+	AUTO_STRV struct strv scripts = { 0 };
+
+	if (dir < 0 || tree_list(dir, &scripts) < 0)
+		return NULL;
+	for (size_t i = 0; i < scripts.n; i++) {
+		AUTO_BUF struct buf text = { 0 };
+		const char *found;
+
+		if (text_ends_with(scripts.v[i], ".js") &&
+		    read_file(dir, scripts.v[i], SCRIPT_MAX, &text) == 0 &&
+		    (found = strstr(buf_str(&text), lead)))
+			return xstrndup(found + strlen(lead), strcspn(found + strlen(lead), "\""));
+	}
+	return NULL;
 }
 
 static char *parent_of(const char *path)

@@ -15,5 +15,8 @@ void program_narrow_path(const char *avoid);
 MUST_CHECK int program_find_agent(const struct agent *agent, const char *avoid, char **path,
 				  struct error *err);
 
+/* The text of `NAME = "text"` in a script beside the program, to be freed; NULL if none has it. */
+char *program_read_constant(const char *path, const char *name);
+
 /* Mounts its package and its interpreter. Returns the path to run inside, to be freed. */
 char *program_bring_in(struct session *s, const char *path);

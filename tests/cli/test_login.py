@@ -113,6 +113,18 @@ def test_keys_that_a_sign_in_leaves_are_kept_for_each_vendor(user, net, model):
     assert list((user.state / "logins").iterdir()) == []
 
 
+def test_a_client_secret_is_read_from_the_agents_own_scripts(user, model):
+    tokens = json.dumps({"access_token": "made-up", "refresh_token": "made-up-refresh"})
+    script = f"#!/bin/sh\necho '{tokens}' >.gemini/oauth_creds.json"
+    user.write(user.home / ".local/bin/gemini", script, mode=0o755)
+    assert "sets OAUTH_CLIENT_SECRET" in user.run("login", "gemini", status=125).stderr
+    assert list((user.state / "logins").iterdir()) == []
+    user.write(user.home / ".local/bin/chunk.js", 'var OAUTH_CLIENT_SECRET = "made-up-client";')
+    user.run("login", "gemini", status=0)
+    [stored] = (user.state / "logins").iterdir()
+    assert json.loads(stored.read_text())["client_secret"] == "made-up-client"
+
+
 def test_a_google_account_reaches_code_assist_under_the_guard(user, net, lab):
     server = net.https("cloudcode-pa.googleapis.com", Provider())
     user.env["GOOGLE_CLOUD_ACCESS_TOKEN"] = "made-up-token"
