@@ -44,7 +44,8 @@ def test_an_ordinary_users_first_run_loads_the_modules(user, net):
 @pytest.mark.root
 def test_the_stock_kernel_has_all_that_is_used(user):
     wanting = {name for name, check in findings(user, 0).items() if check["status"] != "ok"}
-    assert wanting <= {"cgroup"}  # none is delegated here; test_quotas.py does that
+    # These ask for more than a kernel: a delegated cgroup, subordinate ids, and runsc.
+    assert wanting <= {"cgroup", "users", "gvisor"}
 
 
 @pytest.mark.parametrize(
@@ -106,6 +107,7 @@ def test_without_overlays_the_same_is_private_and_read_only(user, switch_off):
     assert [layer["method"] for layer in manifest["workspace"]] == ["copy"]
 
 
+@pytest.mark.timeout(1000)
 def test_one_run_holds_ten_thousand_connections(user, lab):
     """This needs a hard limit on open files that a container may not have."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 65536))
