@@ -66,6 +66,14 @@ bool text_glob(const char *pattern, const char *text)
 	return text_glob_n(pattern, strlen(pattern), text, strlen(text));
 }
 
+bool text_glob_any(const char *const *patterns, const char *text)
+{
+	for (; *patterns; patterns++)
+		if (text_glob(*patterns, text))
+			return true;
+	return false;
+}
+
 bool text_to_u64(const char *text, uint64_t max, uint64_t *out)
 {
 	uint64_t value = 0;

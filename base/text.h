@@ -39,6 +39,10 @@ bool text_ends_with(const char *text, const char *suffix);
 bool text_glob(const char *pattern, const char *text);
 bool text_glob_n(const char *pattern, size_t pattern_len, const char *text, size_t len);
 
+/* For a list that ends with NULL, as one from GLOBS() does. */
+bool text_glob_any(const char *const *patterns, const char *text);
+#define GLOBS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
 /* Takes decimal digits and nothing else, up to `max`. */
 MUST_CHECK bool text_to_u64(const char *text, uint64_t max, uint64_t *out);
 

@@ -25,8 +25,6 @@
 
 const char held_back_for_history[] = "git's objects never change";
 
-#define PATTERNS(...) ((const char *const[]){ __VA_ARGS__, NULL })
-
 /* Paths in a git folder. Here "*" matches "/" too. */
 static const char *const git_data[] = {
 	"objects",	  "objects/*",	"refs",		 "refs/*",	  "logs",
@@ -95,20 +93,19 @@ static const char *in_git_folder(const struct change *change, const char *rest)
 	if (worktree)
 		rest = strchr(worktree, '/') + 1;
 	if (S_ISREG(change->old_mode) &&
-	    matches(PATTERNS("objects/[0-9a-f]?/*", "objects/pack/pack-*", "lfs/objects/*"), rest,
-		    0))
+	    matches(GLOBS("objects/[0-9a-f]?/*", "objects/pack/pack-*", "lfs/objects/*"), rest, 0))
 		return held_back_for_history;
 	/* Git can do without these, and would believe them about the objects that it has. */
 	if (S_ISREG(change->new_mode) &&
-	    matches(PATTERNS("objects/info/commit-graph*", "objects/pack/multi-pack-index*"), rest,
+	    matches(GLOBS("objects/info/commit-graph*", "objects/pack/multi-pack-index*"), rest,
 		    FNM_CASEFOLD))
 		return held_back_for_history;
-	if (S_ISREG(change->new_mode) && matches(PATTERNS("refs/replace/*"), rest, FNM_CASEFOLD))
+	if (S_ISREG(change->new_mode) && matches(GLOBS("refs/replace/*"), rest, FNM_CASEFOLD))
 		return REPLACED;
 	if (strcmp(rest, "HEAD") == 0 && !S_ISREG(change->new_mode))
 		return GIT;
 	/* A branch may have any name. */
-	if (matches(PATTERNS("refs/*", "logs/*"), rest, 0))
+	if (matches(GLOBS("refs/*", "logs/*"), rest, 0))
 		return NULL;
 	return matches(git_data, rest, 0) && !matches(git_never, rest, FNM_CASEFOLD) ? NULL : GIT;
 }
@@ -122,7 +119,7 @@ static bool configures_repository(const struct held_back *h, const struct change
 	if (strcasecmp(name, "hooks") == 0) {
 		if (S_ISDIR(change->new_mode) || text_ends_with(path, ".sample"))
 			return false;
-	} else if (matches(PATTERNS("HEAD", "objects", "refs"), name, FNM_CASEFOLD)) {
+	} else if (matches(GLOBS("HEAD", "objects", "refs"), name, FNM_CASEFOLD)) {
 		if (path[at + strlen(name)] || S_ISDIR(change->old_mode) ||
 		    is_repository(h, path, at))
 			return false;
@@ -131,8 +128,7 @@ static bool configures_repository(const struct held_back *h, const struct change
 		    !host_has(h, path, at, "hooks") &&
 		    (host_has(h, path, at, "HEAD") || !host_has(h, path, at, "commondir")))
 			return false;
-	} else if (!matches(PATTERNS("config", "config.worktree", "commondir"), name,
-			    FNM_CASEFOLD)) {
+	} else if (!matches(GLOBS("config", "config.worktree", "commondir"), name, FNM_CASEFOLD)) {
 		return false;
 	}
 	return would_be_repository(h, path, at);

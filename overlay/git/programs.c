@@ -62,18 +62,10 @@ struct search {
 	struct strv repositories; /* their common folders; the list grows while it is visited */
 };
 
-static bool is_among(const char *const *patterns, const char *key)
-{
-	for (; *patterns; patterns++)
-		if (text_glob(*patterns, key))
-			return true;
-	return false;
-}
-
 bool git_setting_names_program(const char *key)
 {
-	return strcmp(key, "core.hookspath") == 0 || is_among(path_keys, key) ||
-	       is_among(command_keys, key);
+	return strcmp(key, "core.hookspath") == 0 || text_glob_any(path_keys, key) ||
+	       text_glob_any(command_keys, key);
 }
 
 static void add(struct search *s, const char *real)
@@ -156,9 +148,9 @@ static void add_settings(struct search *s, const struct git_place *place,
 			continue;
 		if (strcmp(key, "core.hookspath") == 0)
 			add_hooks(s, place, from, value);
-		if (is_among(path_keys, key))
+		if (text_glob_any(path_keys, key))
 			add_path(s, from, value);
-		if (is_among(command_keys, key))
+		if (text_glob_any(command_keys, key))
 			add_command(s, from, value);
 	}
 }

@@ -9,9 +9,7 @@
 #include "base/path.h"
 #include "base/tree.h"
 
-#define SAVE_MS 100   /* from the old file's going to the new one's coming */
-#define SETTLE_MS 500 /* until an editor has closed the new one */
-#define FOUND_OPEN_MAX 3
+#define SAVE_MS 100 /* from the old file's going to the new one's coming */
 #define TOLERATED_MAX 1000
 
 static struct guarded *find_guarded(const struct guarded_tree *tree, const char *path)
@@ -77,8 +75,7 @@ static bool protect(struct guarded_tree *tree, struct guarded *g)
 	return r == 0;
 }
 
-/* Whatever comes there next is new. */
-static void give_up(struct guarded_tree *tree, struct guarded *g)
+void guard_give_up(struct guarded_tree *tree, struct guarded *g)
 {
 	if (live_mounts_has(tree->inside, g->path))
 		live_mounts_remove(tree->inside, g->path);
@@ -139,18 +136,17 @@ bool guard_admit(struct guarded_tree *tree, const char *path)
 	g->replaced_ms = 0;
 	if (protect(tree, g) && live_mounts_has(tree->inside, path) && arrivals_compare(tree, path))
 		return true;
-	give_up(tree, g);
+	guard_give_up(tree, g);
 	return false;
 }
 
-static void name(struct guarded_tree *tree, struct guarded *g, enum note_kind kind)
+void guard_name(struct guarded_tree *tree, struct guarded *g, enum note_kind kind)
 {
 	g->named = true;
 	guard_note(tree->guard, tree->rules.layer, kind, g->path);
 }
 
-/* A checkout is named only at the end, in case the agent has chosen an old version. */
-static void name_if_unknown(struct guarded_tree *tree, struct guarded *g)
+void guard_name_if_unknown(struct guarded_tree *tree, struct guarded *g)
 {
 	enum likeness likeness;
 
@@ -158,9 +154,9 @@ static void name_if_unknown(struct guarded_tree *tree, struct guarded *g)
 		return;
 	likeness = arrivals_compare(tree, g->path);
 	if (likeness < LIKE_COMMITTED)
-		name(tree, g, NOTE_REPLACED);
+		guard_name(tree, g, NOTE_REPLACED);
 	else if (likeness == LIKE_COMMITTED && tree->guard->phase == GUARD_ENDING)
-		name(tree, g, NOTE_CHECKED_OUT);
+		guard_name(tree, g, NOTE_CHECKED_OUT);
 }
 
 static void take_save(struct guarded_tree *tree, struct guarded *g)
@@ -169,7 +165,7 @@ static void take_save(struct guarded_tree *tree, struct guarded *g)
 	g->replaced_ms = clock_now_ms();
 	g->on_proof = false;
 	if (g->rule != RULE_HELD || !known_has_path(&tree->guard->history.known, g->path))
-		name_if_unknown(tree, g);
+		guard_name_if_unknown(tree, g);
 	g->exposed = true;
 	if (g->rule == RULE_SETTINGS)
 		settings_check(tree, g, false);
@@ -185,7 +181,7 @@ static bool keep_guarding(struct guarded_tree *tree, struct guarded *g)
 		if (g->ino && g->ino != inode_of(tree, g->path))
 			take_save(tree, g);
 		if (g->on_proof && !arrivals_compare(tree, g->path))
-			give_up(tree, g);
+			guard_give_up(tree, g);
 		return !g->gone_ms;
 	}
 	if (g->gone_ms && clock_now_ms() - g->gone_ms > SAVE_MS &&
@@ -268,7 +264,7 @@ static enum guard_sequel after_guarding(const struct guarded_tree *tree, const c
 	return S_ISDIR(type) && leads_to_hidden(tree, path) ? SEQUEL_ENTER : SEQUEL_NONE;
 }
 
-static enum rule find_rule(const struct guarded_tree *tree, const char *path, mode_t type)
+enum rule guard_find_rule(const struct guarded_tree *tree, const char *path, mode_t type)
 {
 	const enum rule rule =
 		live_rules_find(&tree->rules, path, type, tree->guard->phase == GUARD_STARTING);
@@ -281,7 +277,7 @@ static enum rule find_rule(const struct guarded_tree *tree, const char *path, mo
 enum guard_sequel guard_judge(struct guarded_tree *tree, const char *path, mode_t type, ino_t ino)
 {
 	const bool starting = tree->guard->phase == GUARD_STARTING;
-	enum rule rule = find_rule(tree, path, type);
+	enum rule rule = guard_find_rule(tree, path, type);
 	struct guarded *g = starting && !rule && !tree->n_linked ? NULL : find_guarded(tree, path);
 
 	if (starting && S_ISREG(type) && is_linked(tree, ino) && !rule)
@@ -343,117 +339,4 @@ void guard_see_gone(struct guarded_tree *tree, const char *path)
 	for (struct guarded *g = tree->v; g && g < tree->v + tree->n; g++)
 		if (!g->gone_ms && path_below(g->path, path))
 			g->gone_ms = clock_now_ms();
-}
-
-/* A link or a descriptor that the agent got in the unguarded moment would outlast it. */
-static bool has_other_way_in(const struct guarded_tree *tree, const char *path)
-{
-	AUTO_ENTRY struct node entry = ENTRY_INIT;
-
-	return entry_find(&entry, tree->rules.top, path, false) == 0 && S_ISREG(entry.st.st_mode) &&
-	       (entry.st.st_nlink > 1 || guard_is_being_written(tree->rules.top, path));
-}
-
-static uint64_t ctime_of(const struct guarded_tree *tree, const char *path)
-{
-	struct stat st;
-
-	return fstatat(tree->rules.top, path, &st, AT_SYMLINK_NOFOLLOW) == 0 ?
-		       timespec_ns(&st.st_ctim) :
-		       0;
-}
-
-static void look_into_save(struct guarded_tree *tree, struct guarded *g)
-{
-	const bool open = has_other_way_in(tree, g->path);
-
-	if (g->rule == RULE_SETTINGS) {
-		if (open)
-			settings_put_back(tree, g);
-		else
-			settings_check(tree, g, true);
-		return;
-	}
-	g->replaced_ms = 0;
-	g->settled_ns = ctime_of(tree, g->path);
-	tree->guard->unseen = true;
-	if (open) {
-		give_up(tree, g);
-		guard_set_aside(tree, g->path, NULL);
-	} else if (!tree->guard->history.lister) {
-		name_if_unknown(tree, g);
-	}
-}
-
-/*
- * A write through mmap() makes no event, so an open file can be harmless only while we read it.
- * Git closes its files at once, and a look seldom meets one.
- */
-static bool is_kept_open(struct guarded_tree *tree, const char *path)
-{
-	return guard_is_being_written(tree->rules.top, path) &&
-	       tree->found_open++ >= FOUND_OPEN_MAX;
-}
-
-static void look_at_tolerated(struct guarded_tree *tree, const char *path)
-{
-	const enum rule rule = find_rule(tree, path, S_IFREG);
-
-	if (rule != RULE_FREE && rule < RULE_REBASE && is_kept_open(tree, path))
-		guard_set_aside(tree, path, NULL);
-	else if (rule != RULE_INDEX)
-		(void)guard_judge(tree, path, S_IFREG, 0);
-}
-
-/* Its watch is lost if the agent gives the file a second name, so its time is looked at too. */
-static void look_at_proved(struct guarded_tree *tree, struct guarded *g)
-{
-	const uint64_t ctime_ns = ctime_of(tree, g->path);
-
-	if (!ctime_ns || !live_mounts_has(tree->inside, g->path))
-		return;
-	if (is_kept_open(tree, g->path) ||
-	    (ctime_ns != g->seen_ns && !arrivals_compare(tree, g->path))) {
-		give_up(tree, g);
-		guard_set_aside(tree, g->path, NULL);
-	}
-	g->seen_ns = ctime_ns;
-}
-
-/* The agent could change such a file for a while, and have it as it was by the end. */
-static bool look_at_unnamed_save(struct guarded_tree *tree, struct guarded *g)
-{
-	if (g->rule != RULE_HELD || !g->exposed || g->named || g->on_proof || g->replaced_ms ||
-	    g->gone_ms)
-		return false;
-	if (ctime_of(tree, g->path) != g->settled_ns && live_mounts_has(tree->inside, g->path))
-		name(tree, g, NOTE_REPLACED);
-	return true;
-}
-
-bool guard_look_again(struct guarded_tree *tree)
-{
-	bool more = arrivals_settle(tree) || tree->tolerated.n > 0;
-
-	for (size_t i = 0; i < tree->tolerated.n; i++)
-		look_at_tolerated(tree, tree->tolerated.v[i]);
-	for (struct guarded *g = tree->v; g && g < tree->v + tree->n; g++) {
-		if (g->rule == RULE_SETTINGS && g->exposed && !g->replaced_ms && !g->gone_ms) {
-			if (is_kept_open(tree, g->path))
-				settings_put_back(tree, g);
-			more = true;
-		}
-		if (g->replaced_ms && !g->gone_ms &&
-		    (tree->guard->phase == GUARD_ENDING ||
-		     clock_now_ms() - g->replaced_ms >= SETTLE_MS))
-			look_into_save(tree, g);
-		more |= look_at_unnamed_save(tree, g);
-		if (g->on_proof && !g->gone_ms)
-			look_at_proved(tree, g);
-		if ((g->exposed || g->on_proof) && !g->gone_ms &&
-		    tree->guard->phase == GUARD_ENDING)
-			name_if_unknown(tree, g);
-		more |= (g->replaced_ms || g->on_proof) && !g->gone_ms;
-	}
-	return more;
 }

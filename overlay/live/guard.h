@@ -90,8 +90,14 @@ enum guard_sequel guard_judge(struct guarded_tree *tree, const char *path, mode_
 /* Something has left this path. */
 void guard_see_gone(struct guarded_tree *tree, const char *path);
 
-/* Looks again at what may have changed without an event. False if there is no such thing left. */
-bool guard_look_again(struct guarded_tree *tree);
+enum rule guard_find_rule(const struct guarded_tree *tree, const char *path, mode_t type);
+
+/* Whatever comes there next is new. */
+void guard_give_up(struct guarded_tree *tree, struct guarded *g);
+
+/* Tells the user of it. A checkout is named only at the end, in case the agent chose an old one. */
+void guard_name(struct guarded_tree *tree, struct guarded *g, enum note_kind kind);
+void guard_name_if_unknown(struct guarded_tree *tree, struct guarded *g);
 
 /* Guards a new file whose content is known. False if it is not, or has gone, once it is guarded. */
 bool guard_admit(struct guarded_tree *tree, const char *path);
@@ -103,6 +109,9 @@ bool guard_changed_during_run(const struct guard *guard, const struct stat *st);
 
 /* For a regular file with this mode. */
 void guard_judge_mode(struct guarded_tree *tree, const char *path, mode_t mode);
+
+/* recheck.c. False if nothing is left to look at. */
+bool guard_look_again(struct guarded_tree *tree);
 
 /* arrivals.c, for a new path under RULE_HELD. */
 enum guard_sequel arrivals_judge(struct guarded_tree *tree, const char *path, mode_t type);

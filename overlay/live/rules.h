@@ -48,6 +48,11 @@ char *rules_environment_of(const struct rules *rules, const char *path);
 /* Whether it is one of the files that git names by their content. */
 bool rules_is_object(const char *path);
 
+/* If an entry of this name can turn its folder into a git folder: the paths to judge again. */
+const char *const *rules_git_parts(const char *name);
+
+/* The rest is in contents.c. */
+
 /* Whether a file with this content is harmless there. */
 bool rules_tolerate(const struct rules *rules, enum rule rule, const char *path,
 		    const struct buf *text);
@@ -60,6 +65,3 @@ void rules_settings_drop_gained(const struct buf *before, const struct buf *afte
 
 /* Appends only those, in git's syntax. */
 void rules_settings_list_gained(const struct buf *before, const struct buf *after, struct buf *out);
-
-/* If an entry of this name can turn its folder into a git folder: the paths to judge again. */
-const char *const *rules_git_parts(const char *name);

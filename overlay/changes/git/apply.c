@@ -18,8 +18,6 @@
 #include "overlay/git/config.h"
 #include "overlay/git/index_file.h"
 
-#define PATTERNS(...) ((const char *const[]){ __VA_ARGS__, NULL })
-
 struct found_folder {
 	struct git_folder folder;
 	bool readable; /* it has SHA-1 ids, and refs in files */
@@ -49,14 +47,6 @@ static const char *const never_needed[] = { "gc.pid",	   "gc.log",	"lfs/cache",
 /* Git can do without these, and would believe them about a pack. They cannot be checked here. */
 static const char *const pack_hints[] = { "objects/pack/*.bitmap", "objects/pack/*.rev", NULL };
 
-static bool matches(const char *const *patterns, const char *text)
-{
-	for (; *patterns; patterns++)
-		if (text_glob(*patterns, text))
-			return true;
-	return false;
-}
-
 static bool has(int dir, const char *name, mode_t type)
 {
 	struct stat st;
@@ -76,8 +66,8 @@ static void read_format(struct found_folder *found)
 		!strcmp(git_settings_get(&settings, "extensions.refstorage") ?: "files", "files");
 	folder->bare = ref_equal(git_settings_get(&settings, "core.bare"), "true");
 	for (size_t i = 0; i < settings.n; i++)
-		folder->partial |= matches(PATTERNS("remote.*.promisor", "extensions.partialclone"),
-					   settings.v[i].key);
+		folder->partial |= text_glob_any(
+			GLOBS("remote.*.promisor", "extensions.partialclone"), settings.v[i].key);
 }
 
 /* The repository at the first `len` bytes of the change's path, or NULL. */
@@ -113,16 +103,15 @@ static struct found_folder *open_folder(struct git_apply *git, const struct chan
 /* The repository that the change lies in. One can hold another only under modules/. */
 static struct found_folder *folder_of(struct git_apply *git, const struct change *change)
 {
-	const char *const *starts =
-		PATTERNS("objects/*", "refs/*", "logs/*", "worktrees/*", "lfs/*", "packed-refs",
-			 "index", "sharedindex.*", "*HEAD");
+	const char *const *starts = GLOBS("objects/*", "refs/*", "logs/*", "worktrees/*", "lfs/*",
+					  "packed-refs", "index", "sharedindex.*", "*HEAD");
 	const char *path = change->path;
 	struct found_folder *found;
 
 	for (const char *at = path, *slash; at; at = slash ? slash + 1 : NULL) {
 		slash = strchr(at, '/');
 		if (!text_after(at, "modules/") &&
-		    (matches(starts, at) || (change_in_git(change) && at > path)) &&
+		    (text_glob_any(starts, at) || (change_in_git(change) && at > path)) &&
 		    (found = open_folder(git, change, (size_t)(at - path))))
 			return found;
 	}
@@ -143,7 +132,7 @@ static bool is_object(const char *rest)
 	const char *loose = text_after(rest, "objects/");
 
 	return (loose && strcspn(loose, "/") == 2) ||
-	       matches(PATTERNS("objects/pack/pack-*", "lfs/objects/*"), rest);
+	       text_glob_any(GLOBS("objects/pack/pack-*", "lfs/objects/*"), rest);
 }
 
 /* Git touches a pack that it needs. That alone is of no use without the pack's index. */
@@ -174,8 +163,9 @@ static void rule_object(const struct plan *plan, const struct change *change, co
 
 static bool is_for_transfer(const struct found_folder *found, const char *rest, const char *own)
 {
-	return found->readable && (matches(ref_files, rest) || matches(worktree_files, own) ||
-				   matches(worktree_state_files, own));
+	return found->readable &&
+	       (text_glob_any(ref_files, rest) || text_glob_any(worktree_files, own) ||
+		text_glob_any(worktree_state_files, own));
 }
 
 /* `git status` rewrites the index. If nothing else beside it changed, that is all it was. */
@@ -199,9 +189,9 @@ static bool is_left_alone(const struct change *change, enum verdict verdict, con
 {
 	const bool folder = !S_ISREG(change->old_mode) && !S_ISREG(change->new_mode);
 
-	if (!change->new_mode && matches(PATTERNS("objects*", "refs", "*sharedindex.*"), rest))
+	if (!change->new_mode && text_glob_any(GLOBS("objects*", "refs", "*sharedindex.*"), rest))
 		return true;
-	return verdict == VERDICT_CONFLICT && (folder || matches(scratch_files, own));
+	return verdict == VERDICT_CONFLICT && (folder || text_glob_any(scratch_files, own));
 }
 
 static void rule(struct found_folder *found, const struct change *change)
@@ -211,7 +201,7 @@ static void rule(struct found_folder *found, const struct change *change)
 	const char *own = within_worktree(&found->folder, rest);
 	const enum verdict verdict = plan_ruling(plan, change)->verdict;
 	const bool held = verdict == VERDICT_HELD;
-	const bool hint = S_ISREG(change->new_mode) && matches(pack_hints, rest);
+	const bool hint = S_ISREG(change->new_mode) && text_glob_any(pack_hints, rest);
 
 	if (!hint && (S_ISREG(change->old_mode) || S_ISREG(change->new_mode)) && is_object(rest)) {
 		rule_object(plan, change, rest);
@@ -222,7 +212,7 @@ static void rule(struct found_folder *found, const struct change *change)
 
 		found->transfers = true;
 		plan_rule(plan, change, nothing_new ? VERDICT_PRESENT : VERDICT_BY_GIT, NULL);
-	} else if (hint || matches(never_needed, rest) ||
+	} else if (hint || text_glob_any(never_needed, rest) ||
 		   (!held && is_left_alone(change, verdict, rest, own))) {
 		plan_rule(plan, change, VERDICT_PRESENT, NULL);
 	}
@@ -231,12 +221,12 @@ static void rule(struct found_folder *found, const struct change *change)
 /* What is left are settings that the user trusts, and repositories that cannot be read. */
 static void settle_conflict(const struct plan *plan, const struct change *change)
 {
-	const char *const *history = PATTERNS("*/refs/*", "*/packed-refs", "*/reftable/*", "*/HEAD",
-					      "*/logs/*", "*/shallow");
+	const char *const *history = GLOBS("*/refs/*", "*/packed-refs", "*/reftable/*", "*/HEAD",
+					   "*/logs/*", "*/shallow");
 
 	if (only_refreshed_index(plan->changes, change))
 		plan_rule(plan, change, VERDICT_PRESENT, NULL);
-	else if (matches(history, change->path))
+	else if (text_glob_any(history, change->path))
 		plan_rule(plan, change, VERDICT_CONFLICT,
 			  "the host changed it too, and --force could lose a commit");
 	else if (plan->request->force)
@@ -267,7 +257,7 @@ static void check_index(struct plan *plan, const struct found_folder *found,
 
 	if (plan->request->trust || plan_ruling(plan, change)->verdict != VERDICT_WRITE ||
 	    !S_ISREG(change->new_mode) ||
-	    !matches(PATTERNS("index", "sharedindex.*"), basename(change->path)))
+	    !text_glob_any(GLOBS("index", "sharedindex.*"), basename(change->path)))
 		return;
 	if (change_find_new(plan->changes, change, &file) < 0 ||
 	    entry_read(&file, REF_FILE_MAX, &bytes) < 0 ||
