@@ -88,7 +88,9 @@ static bool is_held(const char *path, bool symlink)
 /* NOLINTNEXTLINE(misc-no-recursion): DEPTH_MAX bounds it */
 static void list_tree(const git_oid *id, const char *folder, bool in_held, size_t depth)
 {
+	AUTO_BUF struct buf joined = { 0 };
 	git_tree *tree;
+	size_t prefix;
 
 	if (!is_new(seen, id, folder))
 		return;
@@ -96,13 +98,18 @@ static void list_tree(const git_oid *id, const char *folder, bool in_held, size_
 		incomplete = true;
 		return;
 	}
+	buf_printf(&joined, "%s%s", folder, *folder ? "/" : "");
+	prefix = joined.len;
 	for (size_t i = 0; i < git_tree_entrycount(tree); i++) {
 		const git_tree_entry *entry = git_tree_entry_byindex(tree, i);
 		const git_filemode_t mode = git_tree_entry_filemode(entry);
-		AUTO_FREE char *path =
-			xasprintf("%s%s%s", folder, *folder ? "/" : "", git_tree_entry_name(entry));
-		const bool held = in_held || is_held(path, mode == GIT_FILEMODE_LINK);
+		const char *path;
+		bool held;
 
+		buf_truncate(&joined, prefix);
+		buf_add_str(&joined, git_tree_entry_name(entry));
+		path = buf_str(&joined);
+		held = in_held || is_held(path, mode == GIT_FILEMODE_LINK);
 		if (mode == GIT_FILEMODE_TREE)
 			list_tree(git_tree_entry_id(entry), path, held, depth + 1);
 		else if (held && is_new(seen, git_tree_entry_id(entry), path))
