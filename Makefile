@@ -14,8 +14,9 @@ WARNINGS = -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 -Wno-format-t
 	-Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
 HARDENING = -fPIC -fstack-protector-strong -fstack-clash-protection \
 	$(if $(SANITIZE),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
-SANITIZERS = $(if $(SANITIZE),-O1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all \
-	-fno-omit-frame-pointer)
+SANITIZE_OPT = -O1
+SANITIZERS = $(if $(SANITIZE),$(SANITIZE_OPT) -fsanitize=address -fsanitize=undefined \
+	-fno-sanitize-recover=all -fno-omit-frame-pointer)
 
 # Debian 12 has llhttp only as C sources.
 LLHTTP_SOURCES := $(shell $(PKG_CONFIG) --exists libllhttp || ls $(SYSROOT)/usr/share/llhttp/*.c 2>/dev/null)
