@@ -6,6 +6,9 @@
 /* `dir`, one "/" and `name`; just `dir` if `name` is empty. To be freed. */
 MUST_CHECK char *path_join(const char *dir, const char *name);
 
+/* Resolves "." and ".." by the text alone, and starts a relative path from "/". To be freed. */
+MUST_CHECK char *path_clean(const char *path);
+
 /*
  * For clean absolute paths: the rest of `path` below `dir`, with no leading "/"; "" if they are
  * the same; NULL if `path` is elsewhere.

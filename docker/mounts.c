@@ -32,24 +32,9 @@ static bool is_type(const json_t *mount, const char *type)
 	return strcmp(field_text(mount, "Type"), type) == 0;
 }
 
-/* To be freed. Docker starts a relative one from "/". */
-static char *clean_target(const char *target)
-{
-	AUTO_FREE char *copy = xstrdup(target);
-	struct buf clean = { 0 };
-
-	for (char *rest = copy, *name; (name = strsep(&rest, "/"));) {
-		if (strcmp(name, "..") == 0 && clean.len)
-			buf_truncate(&clean, (size_t)(strrchr(clean.data, '/') - clean.data));
-		else if (*name && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
-			buf_printf(&clean, "/%s", name);
-	}
-	return buf_take(&clean);
-}
-
 static bool is_taken(const struct container *c, const char *target)
 {
-	AUTO_FREE char *clean = clean_target(target);
+	AUTO_FREE char *clean = path_clean(target);
 	const json_t *mount;
 	size_t i;
 
@@ -93,7 +78,7 @@ static int provide(const struct wish *wish, json_t *mount, char **path, struct e
 
 static int add(struct container *c, const struct wish *wish, struct error *err)
 {
-	AUTO_FREE char *target = clean_target(wish->target), *path = NULL;
+	AUTO_FREE char *target = path_clean(wish->target), *path = NULL;
 	const bool is_bind = strcmp(wish->type, "bind") == 0;
 	AUTO_JSON json_t *mount = NULL;
 	int r;
@@ -231,7 +216,7 @@ static bool policy_mounts_on(const char *target)
 {
 	const struct policy_files *files = &engine.policy->files;
 	const struct policy_mounts *const lists[] = { &files->read, &files->cache, &files->write };
-	AUTO_FREE char *clean = clean_target(target);
+	AUTO_FREE char *clean = path_clean(target);
 
 	for (size_t i = 0; i < ARRAY_LEN(lists); i++)
 		for (size_t k = 0; k < lists[i]->n; k++)

@@ -20,15 +20,8 @@ static char *target_inside(const char *inside, const char *target)
 {
 	AUTO_FREE char *whole =
 		*target == '/' ? xstrdup(target) : xasprintf("%s/../%s", inside, target);
-	struct buf out = { 0 };
 
-	for (char *rest = whole, *name; (name = strsep(&rest, "/"));) {
-		if (strcmp(name, "..") == 0 && out.len)
-			buf_truncate(&out, (size_t)(strrchr(out.data, '/') - out.data));
-		else if (*name && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
-			buf_printf(&out, "/%s", name);
-	}
-	return buf_take(&out);
+	return path_clean(whole);
 }
 
 /*
