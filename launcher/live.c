@@ -4,9 +4,11 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/alloc.h"
 #include "base/install.h"
 #include "base/json.h"
 #include "base/msg.h"
+#include "base/path.h"
 #include "base/subprocess.h"
 #include "base/text.h"
 #include "launcher/core/supervisor.h"
@@ -137,6 +139,20 @@ static int start_guard(struct supervisor *s, struct error *err)
 	return 0;
 }
 
+static void warn_of_library_path(const char *workspace)
+{
+	AUTO_FREE char *list = xstrdup(getenv("LD_LIBRARY_PATH") ?: "");
+
+	for (char *rest = *list ? list : NULL, *entry; (entry = strsep(&rest, ":;"));) {
+		if (*entry == '/' && !path_below(entry, workspace))
+			continue;
+		say("warning: LD_LIBRARY_PATH has %s%.200s, so your own programs may load a library "
+		    "that the agent writes; remove that entry",
+		    *entry ? "" : "an empty entry, which means the working directory", entry);
+		return;
+	}
+}
+
 static void notice(struct supervisor *s, enum notice what)
 {
 	const struct launch_plan *plan = supervisor_plan(s);
@@ -145,6 +161,8 @@ static void notice(struct supervisor *s, enum notice what)
 	if (what != NOTICE_BUILT || !plan->policy->files.live || plan->options->attestation)
 		return;
 	supervisor_await(s, AWAIT_START);
+	if (!plan->options->quiet)
+		warn_of_library_path(plan->policy->files.workspace.source);
 	if (start_guard(s, &err) < 0)
 		give_up(s, err.text);
 }

@@ -118,6 +118,10 @@ static int start_agent(struct supervisor *s, struct error *err)
 {
 	int r;
 
+	/* The agent may write there, and an empty entry of LD_LIBRARY_PATH finds libraries there.
+	 */
+	if (chdir("/") < 0)
+		return fail_errno(err, "cannot leave the working directory");
 	supervisor_queue(s, start_event(s));
 	supervisor_notify(s, NOTICE_STARTING);
 	if (!supervisor_record(s, NULL))

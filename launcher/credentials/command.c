@@ -90,7 +90,7 @@ static void on_ended(int fd, short what, void *arg)
 	command_cancel(c);
 }
 
-static int start_process(struct command *c, char *const *argv, const char *dir, const char *text)
+static int start_process(struct command *c, char *const *argv, char *const *env, const char *text)
 {
 	AUTO_CLOSE int input = memory_file("input", text, strlen(text)), output = -1;
 	int ends[2];
@@ -102,7 +102,8 @@ static int start_process(struct command *c, char *const *argv, const char *dir, 
 	if (set_nonblocking(c->pipe) < 0)
 		return -errno;
 	c->pid = subprocess_start(&(struct subprocess){ .argv = argv,
-							.dir = dir,
+							.env = env,
+							.dir = "/",
 							.new_session = true,
 							.death_signal = SIGKILL,
 							SUBPROCESS_FDS(input, output, DEV_NULL) },
@@ -113,7 +114,7 @@ static int start_process(struct command *c, char *const *argv, const char *dir, 
 	return c->pidfd < 0 ? -errno : 0;
 }
 
-struct command *command_start(struct event_base *base, char *const *argv, const char *dir,
+struct command *command_start(struct event_base *base, char *const *argv, char *const *env,
 			      const char *input, command_done *done, void *arg)
 {
 	struct command *c = xcalloc(1, sizeof(*c));
@@ -122,7 +123,7 @@ struct command *command_start(struct event_base *base, char *const *argv, const 
 	c->done = done;
 	c->arg = arg;
 	c->pidfd = c->pipe = -1;
-	r = start_process(c, argv, dir, input);
+	r = start_process(c, argv, env, input);
 	c->readable = event_new(base, c->pipe, EV_READ | EV_PERSIST, on_readable, c);
 	c->ended = event_new(base, c->pidfd, EV_READ, on_ended, c);
 	if (!c->readable || !c->ended)

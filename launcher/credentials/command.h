@@ -12,11 +12,12 @@ struct command;
 typedef void command_done(const char *output, const char *error, void *arg);
 
 /*
- * Runs `argv` in `dir` (NULL: ours) with our environment and `input` to read, without a terminal.
- * What it writes to standard error is dropped, since that may quote the secret. `done` is called
- * once, never before this returns.
+ * Runs `argv` with `env` (NULL: ours) and `input` to read, without a terminal. It starts in "/",
+ * since git, the dynamic loader and others take orders from the working directory, which an agent
+ * may write. What it writes to standard error is dropped, since that may quote the secret. `done`
+ * is called once, never before this returns.
  */
-struct command *command_start(struct event_base *base, char *const *argv, const char *dir,
+struct command *command_start(struct event_base *base, char *const *argv, char *const *env,
 			      const char *input, command_done *done, void *arg);
 
 /* Kills its process group, without calling back. Takes NULL. */

@@ -261,6 +261,7 @@ static void sign_token(struct credential *c, const struct service *service)
 {
 	AUTO_JSON json_t *claims = token_claims(supervisor_plan(c->s), service);
 	AUTO_FREE char *text = json_dumps(claims, JSON_COMPACT), *program = NULL;
+	AUTO_STRV struct strv env = { 0 };
 	struct error err;
 
 	if (!text)
@@ -269,10 +270,13 @@ static void sign_token(struct credential *c, const struct service *service)
 		send_answer(c, err.text);
 		return;
 	}
+	for (char **variable = environ; *variable; variable++)
+		strv_push(&env, *variable);
+	strv_setenv(&env, "AGENTRUN_HOME", supervisor_plan(c->s)->state.path);
 	c->token_renewal = time(NULL) + TOKEN_RENEW_S;
 	c->signer =
 		command_start(supervisor_loop(c->s), (char *[]){ program, "keys", "sign", NULL },
-			      NULL, text, on_signed, c);
+			      env.v, text, on_signed, c);
 }
 
 /* A new policy may have changed what it should say. */

@@ -120,13 +120,12 @@ static void on_command_done(const char *output, const char *error, void *arg)
 	s->done(s->arg);
 }
 
-/* Not in the working directory: git and others take orders from files that an agent may write. */
 static void run_command(int fd, short what, void *arg)
 {
 	struct secret *s = arg;
 	char *const argv[] = { "/bin/sh", "-c", s->from.source, NULL };
 
-	s->command = command_start(event_get_base(s->delay), argv, "/", "", on_command_done, s);
+	s->command = command_start(event_get_base(s->delay), argv, NULL, "", on_command_done, s);
 	event_free(take_ptr(s->delay));
 }
 

@@ -165,14 +165,18 @@ static void on_exited(int fd, short what, void *arg)
 	if (what & EV_TIMEOUT)
 		(void)fail(&why, 0, "the monitor did not exit in time (monitor.timeout)");
 	else
-		(void)fail(&why, 0, "the monitor ended with status %d%s",
+		(void)fail(&why, 0, "the monitor ended with status %d%s%s",
 			   WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
-			   supervisor_phase(s) == PHASE_RUNNING ? " while the agent ran" : "");
+			   supervisor_phase(s) == PHASE_RUNNING ? " while the agent ran" : "",
+			   supervisor_plan(s)->policy->files.live ?
+				   "; with files.live, it starts in /" :
+				   "");
 	if (!supervisor_paused(s) && (status != 0 || supervisor_phase(s) == PHASE_RUNNING))
 		fail_run(s, why.text);
 	supervisor_arrived(s, AWAIT_MONITOR);
 }
 
+/* In a live workspace, a script or a library that it finds by a relative path is the agent's. */
 static int start_process(struct monitor *m, const struct launch_plan *plan, struct error *err)
 {
 	char *argv[] = { "/bin/sh", "-c", plan->policy->monitor.command, NULL };
@@ -192,6 +196,7 @@ static int start_process(struct monitor *m, const struct launch_plan *plan, stru
 		return -1;
 	m->pid = subprocess_start(
 		&(struct subprocess){ .argv = argv,
+				      .dir = plan->policy->files.live ? "/" : NULL,
 				      .new_session = true,
 				      .death_signal = SIGKILL,
 				      SUBPROCESS_FDS(its_input, its_output, STDERR_FILENO) },

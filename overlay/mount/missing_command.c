@@ -18,28 +18,20 @@
 /* `path` from `base`, without "." and "..". A mount's path inside is taken as text too. */
 static char *absolute(const char *base, const char *path)
 {
-	AUTO_FREE char *names = path_join(path[0] == '/' ? "/" : base, path);
-	char *clean = xmalloc(strlen(names) + 2), *end = clean, *rest = names, *name;
+	AUTO_FREE char *whole = path_join(path[0] == '/' ? "/" : base, path),
+		       *clean = path_clean(whole);
 
-	while ((name = strsep(&rest, "/"))) {
-		if (strcmp(name, "..") == 0)
-			while (end > clean && *--end != '/')
-				continue;
-		else if (*name && strcmp(name, ".") != 0)
-			end = stpcpy(stpcpy(end, "/"), name);
-	}
-	stpcpy(end, end == clean ? "/" : "");
-	return clean;
+	return xstrdup(*clean ? clean : "/");
 }
 
-static char *find_program(const char *command, const char *search_path)
+static char *find_program(const char *cwd, const char *command, const char *search_path)
 {
 	AUTO_FREE char *folders = xstrdup(search_path ? search_path : "");
-	AUTO_FREE char *cwd = getcwd(NULL, 0);
+	AUTO_FREE char *given = cwd && strchr(command, '/') ? absolute(cwd, command) : NULL;
 	char *rest = folders, *folder;
 
 	if (strchr(command, '/'))
-		return script_is_program(command) && cwd ? absolute(cwd, command) : NULL;
+		return given && script_is_program(given) ? take_ptr(given) : NULL;
 	while ((folder = strsep(&rest, ":"))) {
 		AUTO_FREE char *path = path_join(folder, command);
 
@@ -143,7 +135,8 @@ static void need_program(const struct root *root, const char *program, struct st
 
 char *root_explain_missing(const struct root *root, const char *command, const char *search_path)
 {
-	AUTO_FREE char *program = find_program(command, search_path), *interpreter = NULL;
+	const char *cwd = root->request.policy->cwd;
+	AUTO_FREE char *program = find_program(cwd, command, search_path), *interpreter = NULL;
 	AUTO_FREE char *named = NULL;
 	AUTO_STRV struct strv reads = { 0 };
 	char *flags = NULL;
@@ -153,7 +146,7 @@ char *root_explain_missing(const struct root *root, const char *command, const c
 		return NULL;
 	need_program(root, program, &reads);
 	named = script_interpreter(program);
-	interpreter = named ? find_program(named, search_path) : NULL;
+	interpreter = named ? find_program(cwd, named, search_path) : NULL;
 	if (interpreter)
 		need_program(root, interpreter, &reads);
 

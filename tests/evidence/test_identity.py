@@ -1,6 +1,7 @@
 """Identity tokens, as PyJWT and the spiffe package see them, and the keys that sign them."""
 
 import json
+from os.path import relpath
 import shutil
 import subprocess
 
@@ -100,6 +101,17 @@ def test_a_token_is_replaced_before_it_expires_and_by_the_key_in_use(user, net, 
     assert first == second != last
     old, new = run.events("token")
     assert new["exp"] - old["exp"] >= 240 and new["kid"] != old["kid"]
+
+
+def test_the_signer_loads_no_library_that_the_agent_wrote(user, net, lab):
+    server = net.https("a.test")
+    flags = ("-p", user.policy(ONE_SERVICE), "--set", f"network.ca={lab.ca.file}")
+    # An empty entry is the working directory, and a relative state directory starts from there.
+    env = {"LD_LIBRARY_PATH": "/opt/lib:", "AGENTRUN_HOME": relpath(user.state, user.workspace)}
+    script = "echo no library >libc.so.6; curl -fsS https://a.test"
+    user.run(*flags, "--set", "files.live=yes", sh=script, env=env, status=0)
+    assert verify(server.requests[0].headers["X-Agent"], jwks(user), "a.test")
+    assert "libc.so.6" in user.host("/bin/true", env=env, status=127).stderr
 
 
 def test_a_token_follows_a_new_policy(user, net, lab):

@@ -1,6 +1,7 @@
 """The policy's monitor, and log --follow."""
 
 import json
+import re
 import textwrap
 
 import pytest
@@ -62,6 +63,30 @@ def test_a_quarantine_loads_no_library_that_the_agent_wrote(user):
     user.run("quarantine", "last", status=0)
     assert "libc.so.6" in user.host("/bin/true", env=env, status=127).stderr
     user.run("stop", "last", status=0)
+
+
+@pytest.mark.parametrize("setting", ["files.live=yes", "files.write=."])
+def test_the_supervisor_loads_no_library_that_the_agent_wrote(user, setting):
+    """The supervisor loads libpsl for a policy's first wildcard, and the loader shows its tries."""
+    env = {"LD_LIBRARY_PATH": "/opt/lib:", "LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": user.tmp / "ld"}
+    script = "echo no library >libpsl.so.5; echo ready; sleep 30"
+    p = user.spawn("--set", setting, "--set", "network.widen=yes", sh=script, env=env)
+    p.wait_for("ready")
+    user.run("allow", "last", "*.origin.test", status=0)
+    user.run("stop", "last", status=0)
+    p.wait()
+    tries = (user.tmp / f"ld.{p.pid}").read_text()
+    assert "trying file=libpsl.so.5" in tries and re.search(r"calling init: /.*/libpsl", tries)
+    assert ("LD_LIBRARY_PATH has an empty entry" in p.stderr) == ("live" in setting)
+
+
+def test_a_monitor_runs_nothing_from_a_live_workspace(user):
+    user.write("check.sh", f"touch {user.tmp}/ran; cat >/dev/null")
+    flags = ["--set", "monitor.command=sh ./check.sh"]
+    live = user.run(*flags, "--set", "files.live=yes", sh="sleep 30", status=125)
+    assert "with files.live, it starts in /" in live.stderr and not (user.tmp / "ran").exists()
+    user.run(*flags, sh="true", status=0)
+    assert (user.tmp / "ran").exists()
 
 
 def test_a_run_whose_monitor_is_gone_is_not_released(user, lab):
