@@ -13,11 +13,12 @@
 #define SERVICE_NAME_MAX 15 /* RFC 6335 */
 #define WITHHELD_EVENTS_MAX 16
 
+/* On the stack, every page of it would be touched, and so stay with each run. */
+static struct dns_reply reply;
+
 static void send_empty(const struct dns_query *query, enum dns_code code,
 		       const struct dns_asker *asker)
 {
-	struct dns_reply reply;
-
 	dns_reply_empty(query, code, &reply);
 	dns_send(asker, &reply);
 }
@@ -44,7 +45,6 @@ static void send_address(const struct dns_query *query, const struct addr *addr,
 			 const struct dns_asker *asker)
 {
 	const uint16_t type = addr_is_v4(addr) ? DNS_TYPE_A : DNS_TYPE_AAAA;
-	struct dns_reply reply;
 
 	if (query->class == DNS_CLASS_IN && (query->type == type || query->type == DNS_TYPE_ANY))
 		dns_reply_addr(query, addr, &reply);
@@ -190,7 +190,6 @@ static const char *reverse_name(const struct dns_query *query)
 bool dns_answer(const void *message, size_t len, const struct dns_asker *asker)
 {
 	struct dns_query query = { 0 };
-	struct dns_reply reply;
 	struct addr loopback;
 
 	if (!dns_parse(message, len, &query)) {
