@@ -48,11 +48,11 @@ def idle_crowd(bench, sandbox, request, count=1000):
     crowd.wait_for("all ready", timeout=1200)
     # A gateway wakes once, a minute after its last request, to close its idle upstreams.
     time.sleep(bench.size(65, quick=0) if "https" in request else quiet)
+    each = (memory_mib() - before) / count  # first, since each look into /proc leaves an inode
     pids = crowd.descendants()
     woken = -switches(pids)
     time.sleep(quiet)
     woken += switches(pids)
-    each = (memory_mib() - before) / count
     crowd.close_stdin()
     crowd.wait(0, timeout=600)
     return [each], [woken * 60 / quiet]

@@ -24,6 +24,11 @@ def launches(bench):
     bwrap = [*bench.bwrap(), "/bin/true"]
     ours, theirs = bench.time_commands(bench.size(300, quick=2), floor, bwrap)
     yield Figure("floor: start to exit", "ms", ours, "bwrap", theirs, ("<=", bench_start.TARGET))
+    authority = bench.lab.compile("tests/bench/authority_floor.c", "-lssl", "-lcrypto")
+    with_service = [program, "-a", authority, *floor[1:]]
+    ours, theirs = bench.time_commands(bench.size(300, quick=2), with_service, bwrap)
+    target = ("<=", bench_start.SERVICE_TARGET)
+    yield Figure("floor: start to exit, with a service", "ms", ours, "bwrap", theirs, target)
     ours, theirs = bench.alternate(
         bench.size(3, quick=1), *(partial(bench_launches.rate, bench, c) for c in (floor, bwrap))
     )

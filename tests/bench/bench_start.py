@@ -4,6 +4,7 @@ from .harness import Figure
 
 WARM_UP = 5
 TARGET = 1.25
+SERVICE_TARGET = 1.6
 SERVICE = "[service api]\nhost = api.test\nallow = GET /**\nsecret = env:TOKEN\n"
 
 
@@ -12,7 +13,7 @@ def measure(bench):
     bench.user.env["TOKEN"] = "made-up-token"
     for name, flags, bound in (
         ("start to exit", ["--allow", "origin.test"], TARGET),
-        ("start to exit, with a service", ["-p", bench.user.policy(SERVICE)], 1.6),
+        ("start to exit, with a service", ["-p", bench.user.policy(SERVICE)], SERVICE_TARGET),
     ):
         ours, theirs = bench.time_commands(
             WARM_UP + bench.size(300, quick=2),

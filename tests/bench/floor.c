@@ -1,9 +1,9 @@
 /*
- * floor SHARE_DIR STATE_DIR COMMAND...
+ * floor [-a AUTHORITY] SHARE_DIR STATE_DIR COMMAND...
  *
  * The least that a launch of this design can cost: only its kernel work, in one program that
  * executes nothing but the command. It reads no policy, makes no /etc, checks nothing and signs
- * nothing.
+ * nothing. With -a, it also starts that program, and the command waits for a byte from it.
  */
 #include <err.h>
 #include <fcntl.h>
@@ -22,12 +22,14 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "base/subprocess.h"
 #include "base/tree.h"
 #include "netns/netns.h"
 
 #define MUST(call) ((call) < 0 ? err(1, "%s", #call) : (void)0)
 
 static struct netns network;
+static int authority_output = -1;
 
 static void put(const char *path, const char *text)
 {
@@ -97,6 +99,20 @@ static void *build_network(void *arg)
 	return NULL;
 }
 
+static pid_t start_authority(char *program)
+{
+	int ends[2];
+	pid_t pid;
+
+	MUST(pipe2(ends, O_CLOEXEC));
+	MUST(pid = subprocess_start(&(struct subprocess){ .argv = (char *[]){ program, NULL },
+							  SUBPROCESS_FDS(DEV_NULL, ends[1], 2) },
+				    NULL));
+	close(ends[1]);
+	authority_output = ends[0];
+	return pid;
+}
+
 static _Noreturn void be_init(const char *run, struct sock_fprog *filter, char **command)
 {
 	const int workspace = open(".", O_PATH), layers = open(run, O_PATH);
@@ -118,6 +134,8 @@ static _Noreturn void be_init(const char *run, struct sock_fprog *filter, char *
 	MUST(-pthread_join(worker, NULL));
 	MUST(setns(network.sandbox, CLONE_NEWNET));
 	pivot();
+	if (authority_output >= 0 && read(authority_output, &status, 1) != 1)
+		errx(1, "the authority failed");
 	if (fork() == 0) {
 		apply_filter(filter);
 		MUST(execv(command[0], command));
@@ -130,11 +148,16 @@ int main(int argc, char **argv)
 {
 	struct sock_fprog agents, routers;
 	AUTO_FREE char *run = NULL;
-	pid_t router, init;
+	pid_t authority = 0, router, init;
 	int status, dir;
 
+	if (argc > 2 && strcmp(argv[1], "-a") == 0) {
+		authority = start_authority(argv[2]);
+		argc -= 2;
+		argv += 2;
+	}
 	if (argc < 4)
-		errx(2, "usage: floor SHARE_DIR STATE_DIR COMMAND...");
+		errx(2, "usage: floor [-a AUTHORITY] SHARE_DIR STATE_DIR COMMAND...");
 	agents = load_filter(argv[1], "default");
 	routers = load_filter(argv[1], "router");
 	run = xasprintf("%s/XXXXXX", argv[2]);
@@ -150,6 +173,8 @@ int main(int argc, char **argv)
 	}
 	MUST(write_new(dir, "audit.jsonl", 0600, "{}\n", 3));
 	MUST(waitpid(router, NULL, 0));
+	if (authority)
+		MUST(waitpid(authority, NULL, 0));
 	MUST(waitpid(init, &status, 0));
 	MUST(tree_remove(dir, "work", NULL));
 	MUST(write_new(dir, "result.json", 0600, "{}\n", 3));
