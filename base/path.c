@@ -12,6 +12,11 @@ char *path_join(const char *dir, const char *name)
 	return xasprintf("%s%s%s", dir, !*name || text_ends_with(dir, "/") ? "" : "/", name);
 }
 
+char *path_folder(const char *path)
+{
+	return xstrndup(path, (size_t)(basename(path) - path));
+}
+
 char *path_clean(const char *path)
 {
 	AUTO_FREE char *copy = xstrdup(path);

@@ -6,6 +6,9 @@
 /* `dir`, one "/" and `name`; just `dir` if `name` is empty. To be freed. */
 MUST_CHECK char *path_join(const char *dir, const char *name);
 
+/* All of `path` up to and with its last "/"; "" if it has none. To be freed. */
+MUST_CHECK char *path_folder(const char *path);
+
 /* Resolves "." and ".." by the text alone, and starts a relative path from "/". To be freed. */
 MUST_CHECK char *path_clean(const char *path);
 

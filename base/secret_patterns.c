@@ -233,7 +233,7 @@ const char *credential_in_header(const char *header)
 static bool is_dotenv(const char *path)
 {
 	static const char *const templates[] = { "example", "sample", "template", ".dist" };
-	const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	const char *name = basename(path);
 
 	for (size_t i = 0; i < ARRAY_LEN(templates); i++)
 		if (strcasestr(name, templates[i]))

@@ -72,7 +72,7 @@ static void set_environment(const struct agent *agent, const char *folder)
 static int write_settings(const struct agent_login *login, const char *folder, struct error *err)
 {
 	AUTO_FREE char *path = path_join(folder, login->settings_file ?: "");
-	AUTO_FREE char *parent = xstrndup(path, (size_t)(basename(path) - path));
+	AUTO_FREE char *parent = path_folder(path);
 
 	if (login->settings_file && login->settings &&
 	    (make_folders(parent) < 0 ||

@@ -128,7 +128,7 @@ int program_find_agent(const struct agent *agent, const char *avoid, char **path
 char *program_read_constant(const char *path, const char *name)
 {
 	AUTO_FREE char *real = realpath(path, NULL), *lead = xasprintf("%s = \"", name);
-	AUTO_FREE char *folder = real ? xstrndup(real, (size_t)(basename(real) - real)) : NULL;
+	AUTO_FREE char *folder = real ? path_folder(real) : NULL;
 	AUTO_CLOSE int dir = folder ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 	AUTO_STRV struct strv scripts = { 0 };
 

@@ -189,7 +189,7 @@ int session_write(struct session *s, const char *inside, const char *text, enum 
 static void remove_file(const struct session *s, const char *inside, bool if_empty)
 {
 	AUTO_FREE char *path = path_in_folder(inside);
-	AUTO_FREE char *parent = xstrndup(path, (size_t)(basename(path) - path));
+	AUTO_FREE char *parent = path_folder(path);
 	AUTO_CLOSE int top = kernel_open(AT_FDCWD, s->folder, O_PATH | O_DIRECTORY, 0);
 	AUTO_CLOSE int dir = kernel_open(top, parent, O_PATH | O_DIRECTORY, STRICTLY);
 	struct stat st;

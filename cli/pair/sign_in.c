@@ -14,12 +14,13 @@
 #include "base/base64.h"
 #include "base/io.h"
 #include "base/json.h"
+#include "base/path.h"
 
 #define FILE_MAX (1U << 20)
 
 int sign_in_lock(const char *path, struct error *err)
 {
-	AUTO_FREE char *folder = xstrndup(path, (size_t)(basename(path) - path));
+	AUTO_FREE char *folder = path_folder(path);
 	AUTO_CLOSE int dir = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
 	if (dir < 0 || flock(dir, LOCK_EX) < 0)

@@ -34,22 +34,17 @@ static const char *const packages[] = {
 static const char *const interpreters[] = { "python*", "node", "nodejs", "bun",
 					    "deno",    "npx",  "uvx",	 "ruby" };
 
-static const char *base_name(const char *path)
-{
-	return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-}
-
 static bool is_interpreter(const char *word)
 {
 	for (size_t i = 0; i < ARRAY_LEN(interpreters); i++)
-		if (text_glob(interpreters[i], base_name(word)))
+		if (text_glob(interpreters[i], basename(word)))
 			return true;
 	return false;
 }
 
 static const char *match_word(const struct detector *detector, const char *word)
 {
-	const char *name = base_name(word);
+	const char *name = basename(word);
 
 	for (size_t i = 0; i < detector->programs.n; i++)
 		if (text_glob(detector->programs.v[i], name) ||

@@ -90,7 +90,7 @@ void aids_end(struct guard *guard)
 
 	for (size_t i = 0; i < guard->made.n; i++) {
 		const char *path = guard->made.v[i];
-		AUTO_FREE char *husky = xstrndup(path, (size_t)(basename(path) - path));
+		AUTO_FREE char *husky = path_folder(path);
 		AUTO_ENTRY struct node folder = ENTRY_INIT;
 
 		live_mounts_remove(tree->inside, path);

@@ -181,8 +181,7 @@ static bool is_empty_file(const struct guarded_tree *tree, const char *path)
 {
 	struct stat st;
 
-	return fstatat(tree->rules.top, path, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
-	       S_ISREG(st.st_mode) && !st.st_size;
+	return guard_stat(tree, path, &st) && S_ISREG(st.st_mode) && !st.st_size;
 }
 
 static enum guard_sequel refuse(struct guarded_tree *tree, const char *path)

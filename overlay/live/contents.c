@@ -37,6 +37,13 @@ static const char *const harmless_settings[] = {
 	NULL,
 };
 
+static char *host_folder(const struct rules *rules, const char *path)
+{
+	AUTO_FREE char *folder = path_folder(path);
+
+	return xasprintf("%s/%s", rules->layer->source, folder);
+}
+
 /*
  * Whether `target`, seen from the folder of the file at `path`, is a real path in the workspace or
  * its repository, where all is judged. A symlink on the way could be turned elsewhere later.
@@ -44,8 +51,7 @@ static const char *const harmless_settings[] = {
 static bool leads_within(const struct rules *rules, const char *path, const char *target,
 			 bool to_git)
 {
-	AUTO_FREE char *folder =
-		xasprintf("%s/%.*s", rules->layer->source, (int)(basename(path) - path), path);
+	AUTO_FREE char *folder = host_folder(rules, path);
 	AUTO_FREE char *whole = *target == '/' ? xstrdup(target) : path_join(folder, target);
 	AUTO_STRV struct strv links = { 0 };
 	AUTO_FREE char *real = NULL;
@@ -94,8 +100,7 @@ static bool tolerate_pointer(const struct rules *rules, const char *path, const 
 
 static bool tolerate_index(const struct rules *rules, const char *path, const struct buf *index)
 {
-	AUTO_FREE char *folder =
-		xasprintf("%s/%.*s", rules->layer->source, (int)(basename(path) - path), path);
+	AUTO_FREE char *folder = host_folder(rules, path);
 	AUTO_GIT_SETTINGS struct git_settings settings = { 0 };
 	AUTO_GIT_PLACE struct git_place place = { 0 };
 

@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/path.h"
 #include "base/progress.h"
 
 #define COARSEST_TICK_NS 2000000000
@@ -102,7 +103,7 @@ int examine(struct examiner *e, const struct listed *entry, int dir, const char 
 
 static int open_folder_of(int top, const char *path)
 {
-	AUTO_FREE char *folder = xstrndup(path, (size_t)(basename(path) - path));
+	AUTO_FREE char *folder = path_folder(path);
 
 	return kernel_open(top, *folder ? folder : ".", O_PATH | O_DIRECTORY,
 			   RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);

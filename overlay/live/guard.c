@@ -55,7 +55,7 @@ static ino_t inode_of(const struct guarded_tree *tree, const char *path)
 {
 	struct stat st;
 
-	return fstatat(tree->rules.top, path, &st, AT_SYMLINK_NOFOLLOW) == 0 ? st.st_ino : 0;
+	return guard_stat(tree, path, &st) ? st.st_ino : 0;
 }
 
 /* Returns whether the path is now out of the agent's reach. */
@@ -202,8 +202,7 @@ static bool changed_during_run(const struct guarded_tree *tree, const char *path
 {
 	struct stat st;
 
-	return fstatat(tree->rules.top, path, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
-	       guard_changed_during_run(tree->guard, &st);
+	return !guard_stat(tree, path, &st) || guard_changed_during_run(tree->guard, &st);
 }
 
 static bool is_tolerated(struct guarded_tree *tree, const char *path, enum rule rule)

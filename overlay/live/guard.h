@@ -136,6 +136,7 @@ void closing_check_repository(struct guard *guard);
 void closing_check_objects(struct guard *guard, const struct layer *layer, int packs);
 
 /* peek.c. None waits for a lease, by which the agent could hold the guard up. */
+bool guard_stat(const struct guarded_tree *tree, const char *path, struct stat *st);
 MUST_CHECK int guard_read_text(int top, const char *path, struct buf *text);
 MUST_CHECK int guard_open_entry(const struct node *file);
 bool guard_is_being_written(int top, const char *path);

@@ -17,6 +17,11 @@
 #define CIFS_MAGIC 0xff534d42
 #define SMB2_MAGIC 0xfe534d42
 
+bool guard_stat(const struct guarded_tree *tree, const char *path, struct stat *st)
+{
+	return fstatat(tree->rules.top, path, st, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 int guard_open_entry(const struct node *file)
 {
 	return S_ISREG(file->st.st_mode) ?

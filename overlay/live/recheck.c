@@ -20,9 +20,7 @@ static uint64_t ctime_of(const struct guarded_tree *tree, const char *path)
 {
 	struct stat st;
 
-	return fstatat(tree->rules.top, path, &st, AT_SYMLINK_NOFOLLOW) == 0 ?
-		       timespec_ns(&st.st_ctim) :
-		       0;
+	return guard_stat(tree, path, &st) ? timespec_ns(&st.st_ctim) : 0;
 }
 
 static void look_into_save(struct guarded_tree *tree, struct guarded *g)

@@ -108,7 +108,7 @@ static int open_parent(const struct layers *layers, const char *path)
 	if (layers->n > 1 && *(path_below(path, layers->v[1].prefix) ?: ""))
 		path = path_below(path, (++layer)->prefix);
 
-	AUTO_FREE char *folder = xstrndup(path, (size_t)(basename(path) - path));
+	AUTO_FREE char *folder = path_folder(path);
 	AUTO_CLOSE int top = layer_open_base(layer);
 
 	return kernel_open(top, folder, O_PATH | O_DIRECTORY,
@@ -135,7 +135,7 @@ static int move_in(int live, int from, const char *name, int to, const char *pat
 
 static int open_place(const struct live_note *note)
 {
-	AUTO_FREE char *folder = xstrndup(note->kept, (size_t)(basename(note->kept) - note->kept));
+	AUTO_FREE char *folder = path_folder(note->kept);
 
 	return kernel_open(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0);
 }

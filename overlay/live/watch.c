@@ -117,8 +117,7 @@ static bool is_another_users(const struct guarded_tree *tree, const char *path)
 {
 	struct stat st;
 
-	return fstatat(tree->rules.top, path, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
-	       st.st_uid != geteuid();
+	return guard_stat(tree, path, &st) && st.st_uid != geteuid();
 }
 
 static DIR *open_listing(struct guarded_tree *tree, const char *path)
@@ -215,7 +214,7 @@ static void see_mode(struct guarded_tree *tree, const char *path)
 {
 	struct stat st;
 
-	if (fstatat(tree->rules.top, path, &st, AT_SYMLINK_NOFOLLOW) == 0)
+	if (guard_stat(tree, path, &st))
 		guard_judge_mode(tree, path, st.st_mode);
 }
 

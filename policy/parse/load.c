@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/buf.h"
 #include "base/io.h"
+#include "base/path.h"
 #include "policy/parse/expand.h"
 #include "policy/parse/named.h"
 #include "policy/parse/reader.h"
@@ -140,7 +141,7 @@ static int load_file(const char *path, const struct source *from, struct error *
 	if (r < 0)
 		return r;
 	if (real) {
-		dir = xstrndup(real, (size_t)(strrchr(real, '/') - real) + 1);
+		dir = path_folder(real);
 		source.dir = dir;
 		source.file = real;
 		if (!strv_contains(&p->sources, real))
