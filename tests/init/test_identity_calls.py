@@ -36,10 +36,12 @@ child.kill()
 """
 
 
-def test_results_and_errnos_are_the_hosts(user):
+def test_results_and_errnos_are_the_hosts(user, lab):
     inside = user.run(py=CALLS, status=0).stdout
-    assert inside == user.host("python3", "-c", CALLS, status=0).stdout
     assert inside.startswith("EPERM\nEPERM\nNone\nENOENT\n") and "(80, 90)" in inside
+    if not lab.started_by_root:
+        pytest.skip("only a lab started by root has other users, as a real host does")
+    assert inside == user.host("python3", "-c", CALLS, status=0).stdout
 
 
 def test_without_a_listener_limits_are_only_read_by_process_id(user):

@@ -21,7 +21,7 @@ def play(user, lab, first, count):
     assert set(json.loads(done.stdout)) >= OUTCOMES
 
 
-@pytest.mark.parametrize("first", [0, 150])
+@pytest.mark.parametrize("first", [0, pytest.param(150, marks=pytest.mark.slow)])
 def test_random_work_on_both_sides_is_never_lost(user, lab, first):
     play(user, lab, first, 150)
 

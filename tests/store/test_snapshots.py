@@ -133,7 +133,7 @@ AWKWARD = """
     import os, time
     for top in (".", "/cache"):
         os.chdir(top)
-        for _ in range(1500):
+        for _ in range(1100):  # more than 1,024 descriptors, and than PATH_MAX
             os.mkdir("deep"); os.chdir("deep"); os.chmod("..", 0)
     print("ready", flush=True)
     time.sleep({})
