@@ -1,9 +1,9 @@
 """Identity tokens, as PyJWT and the spiffe package see them, and the keys that sign them."""
 
 import json
-from os.path import relpath
 import shutil
 import subprocess
+from os.path import relpath
 
 import jwt
 import pytest
