@@ -6,7 +6,7 @@ from functools import partial
 
 from lab import wait_until
 
-from . import bench_files, bench_gateway, bench_launches, bench_start
+from . import bench_files, bench_gateway, bench_launches, bench_start, bench_stream
 from .harness import Figure
 
 OVERLAY = """
@@ -53,6 +53,21 @@ def first_status(bench):
     yield Figure("floor: the first git status on an overlay", "ms", ours, "outside", theirs, target)
 
 
+def download(bench):
+    stream = bench.lab.compile("tests/bench/stream.c")
+    server = int(bench.user.host_spawn(stream, "serve").wait_for("\n").stdout)
+    relay = int(bench.user.host_spawn(stream, "relay", server).wait_for("\n").stdout)
+    ours, theirs = bench.alternate(
+        bench.size(7, quick=1),
+        *(
+            partial(bench_stream.rate, bench, [], "download", "127.0.0.1", p)
+            for p in (relay, server)
+        ),
+    )
+    target = (">=", bench_stream.TARGET)
+    yield Figure("floor: TCP download", "Gbit/s", ours, "loopback", theirs, target)
+
+
 def requests(bench):
     s, port = bench_gateway.Setting(bench), 9446
     program = bench.lab.compile("tests/bench/gateway_floor.c", "-lssl", "-lcrypto")
@@ -67,5 +82,6 @@ def requests(bench):
 
 def measure(bench):
     yield from launches(bench)
+    yield from download(bench)
     yield from first_status(bench)
     yield from requests(bench)
