@@ -118,8 +118,7 @@ static int start_agent(struct supervisor *s, struct error *err)
 {
 	int r;
 
-	/* The agent may write there, and an empty entry of LD_LIBRARY_PATH finds libraries there.
-	 */
+	/* An empty entry of LD_LIBRARY_PATH finds libraries here, where the agent may write. */
 	if (chdir("/") < 0)
 		return fail_errno(err, "cannot leave the working directory");
 	supervisor_queue(s, start_event(s));

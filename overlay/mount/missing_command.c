@@ -18,8 +18,8 @@
 /* `path` from `base`, without "." and "..". A mount's path inside is taken as text too. */
 static char *absolute(const char *base, const char *path)
 {
-	AUTO_FREE char *whole = path_join(path[0] == '/' ? "/" : base, path),
-		       *clean = path_clean(whole);
+	AUTO_FREE char *whole = path_join(path[0] == '/' ? "/" : base, path);
+	AUTO_FREE char *clean = path_clean(whole);
 
 	return xstrdup(*clean ? clean : "/");
 }
